@@ -1,7 +1,11 @@
+import re
 import socket
 from datetime import timedelta
+from functools import reduce
+from operator import getitem
 
 import pytest
+import yaml
 from django.db.migrations.recorder import MigrationRecorder
 from django.utils import timezone
 
@@ -10,6 +14,7 @@ from cluster.models import Exporter, Node, NodeReading, Pod, Turn
 from cluster.permissions import Feature, permissions_for
 from controlplane.operations.doctor import access, gpus, servers
 from foundation.wakeups import redis_client
+from tests.conftest import ROOT
 from tests.scheduling.world import World
 from tests.support import wait_for
 
@@ -63,7 +68,9 @@ def test_missing_permissions_are_named_by_namespace(
         found = said(access.check_permissions(with_database=True))
         return [each for each in found if not each.startswith("ok")]
 
-    most = permissions_for(set(Feature) - {Feature.CREATE_NAMESPACES})
+    most = permissions_for(
+        set(Feature) - {Feature.CREATE_NAMESPACES, Feature.NODE_MARKS, Feature.KUEUE}
+    )
     grant("ClusterRole", [each for each in most if each.cluster_wide])
     grant("Role", [each for each in most if not each.cluster_wide], namespace="default")
     identity = control_plane.authority.issue("patient")
@@ -74,11 +81,26 @@ def test_missing_permissions_are_named_by_namespace(
         "it must be allowed to create namespaces."
     )
     wait_for(lambda: ailments() == [optional], "the roles to take effect")
+    for switch in ("addLabelsToNodes", "addTaintsToGpuNodes"):
+        update_settings({"nodes": {switch: True}}, actor=None)
+        [failed] = [each for each in ailments() if each.startswith("failed")]
+        assert failed.endswith("it must be allowed to patch nodes.")
+        update_settings({"nodes": {switch: False}}, actor=None)
     World().queue("research", namespaces=["research"])
     [failed] = [each for each in ailments() if each.startswith("failed")]
     assert "it must be allowed to create jobs.batch, delete jobs.batch in research." in failed
     update_settings({"mode": "observe"}, actor=None)
     assert ailments() == []
+
+
+def test_each_remedy_for_a_permission_names_values_that_the_chart_has():
+    chart = yaml.safe_load((ROOT / "deploy/helm/cellwright/values.yaml").read_text())
+    for feature in Feature:
+        paths = re.findall(r"\w+(?:\.\w+)+", access._remedy(feature))
+        assert paths, feature
+        for path in paths:
+            *parents, key = path.split(".")
+            assert key in reduce(getitem, parents, chart), path
 
 
 def test_gaps_in_node_labels_are_named():

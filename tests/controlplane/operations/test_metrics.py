@@ -1,6 +1,7 @@
 import json
 import re
 from datetime import timedelta
+from itertools import cycle
 
 import httpx
 import pytest
@@ -142,15 +143,30 @@ def test_rules_and_dashboard_name_only_metrics_that_exist(ailing):
     assert [name for name in families if f"`{name.partition('_')[2]}" not in runbook] == []
 
 
-def test_prometheus_fires_the_alerts_and_answers_every_panel(ailing, exporters, tmp_path):
+@pytest.fixture
+def worse(ailing, scrape):
+    """The same installation, after many slow passes and preemptions."""
+    for _ in range(1000):
+        tallies.DECISION.observe(4), tallies.RECONCILE.observe(20)
+    Preemption.objects.bulk_create(
+        Preemption(victim_queue="research", reason="Idle") for _ in range(200)
+    )
+    return scrape()
+
+
+def test_prometheus_fires_the_alerts_and_answers_every_panel(ailing, worse, exporters, tmp_path):
     def serve(request):
         request.send_response(200)
         request.send_header("Content-Type", "text/plain; version=0.0.4")
         request.end_headers()
-        request.wfile.write(ailing.encode())
+        request.wfile.write(next(replies).encode())
 
+    replies = cycle([""])
     exporters.pages["web"] = serve
-    at_once = [{**rule, "for": "0s"} for rule in RULES["rules"]]
+    at_once = [
+        {**rule, "for": "0s", "expr": re.sub(r"\[\d+m\]", "[3s]", rule["expr"])}
+        for rule in RULES["rules"]
+    ]
     (tmp_path / "rules.yaml").write_text(json.dumps({"groups": [{**RULES, "rules": at_once}]}))
     job = {
         "job_name": "cellwright",
@@ -165,9 +181,8 @@ def test_prometheus_fires_the_alerts_and_answers_every_panel(ailing, exporters, 
     server = Process(
         "prometheus", [require_program("prometheus"), *flags], tmp_path / "log", cwd=tmp_path
     )
-    # These need a rate, or an outage of the web server.
-    quiet = {"Down", "SlowDecisions", "SlowReconciling", "PreemptionStorm"}
-    expected = {rule["alert"].removeprefix("Cellwright") for rule in at_once} - quiet
+    ailments = {rule["alert"].removeprefix("Cellwright") for rule in at_once} - {"Down"}
+    by_rate = {"SlowDecisions", "SlowReconciling", "PreemptionStorm"}
 
     def ask(path, **params):
         try:
@@ -177,7 +192,7 @@ def test_prometheus_fires_the_alerts_and_answers_every_panel(ailing, exporters, 
         assert reply.is_success, reply.text
         return reply.json()["data"]
 
-    def fired():
+    def fired(expected):
         rules = [rule for group in ask("rules")["groups"] for rule in group["rules"]]
         assert {rule["health"] for rule in rules} == {"ok"}
         firing = [rule for rule in rules if rule["state"] == "firing"]
@@ -187,7 +202,11 @@ def test_prometheus_fires_the_alerts_and_answers_every_panel(ailing, exporters, 
     with httpx.Client(base_url=f"http://{address}/api/v1/", trust_env=False, timeout=60) as http:
         server.start()
         try:
-            assert "error expanding" not in str(wait_for(fired))
+            wait_for(lambda: fired({"Down"}))
+            replies = cycle([ailing, worse])  # a fall reads as a restart, so the counters only rise
+            assert "error expanding" not in str(wait_for(lambda: fired(ailments)))
+            replies = cycle([worse])
+            wait_for(lambda: fired(ailments - by_rate))
             for query in QUERIES:
                 filled = re.sub(r"\$(job|queue)", ".*", query).replace("$__rate_interval", "1m")
                 assert ask("query", query=filled)["result"] or "[" in query, query
