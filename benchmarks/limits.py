@@ -51,6 +51,19 @@ def _requests() -> Iterator[tuple[str, str, str]]:
     yield "aliases, last of many documents", f"{many}---\n{_LAUGHS}", "aliases"
     yield "aliases, end of one document", one + _LAUGHS, "aliases"
     yield "aliases, one of a vast value", one.replace("env:", "env: &e") + "b: *e\n", "aliases"
+    yield from _in_brackets()
+
+
+def _in_brackets() -> Iterator[tuple[str, str, str]]:
+    """YAML's flow style: unquoted on one line, or JSON but for a trailing comma, a line a value."""
+    quoted = json.dumps(_json_workload(), indent=0, separators=(",", ":")).replace("\n}", "}")
+    plain = json.dumps(_json_workload()).replace('"', "")
+    laughs = ", ".join(_LAUGHS.splitlines())
+    for style, item in (("plain", f"{plain}, "), ("quoted", f"{quoted},\n")):
+        yield f"documents, {style} in brackets", f"{{items: [{item * 1001}]}}", "Too many documents"
+        yield f"depth, {style} in brackets", f"[{item * 999}{_DEEP},]", "depth limit"
+        yield f"aliases, {style} in brackets", f"[{item * 999}{{{laughs}}}]", "aliases"
+    yield "values, in brackets", f"a: [{'1,' * 4_000_000}]", "Too many values"
 
 
 def _start_django(database: str) -> Callable[[str], Any]:

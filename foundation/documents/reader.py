@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from foundation.documents.brackets import without_bulk
 from foundation.documents.builder import Builder, Fault, Path
 from foundation.documents.document import Document
 from foundation.documents.limits import Budget, OverLimit, check_size
@@ -82,11 +83,17 @@ def _skim(files: Sequence[tuple[str | None, bytes]]) -> None:
             if is_json(text := _text(content)):
                 skim_json(text, budget)
             else:
-                list(_read(rationed(yaml_tokens(yaml_outline(text))), name, budget))
+                list(_read(rationed(yaml_tokens(_abridged(text))), name, budget))
         except OverLimit as error:
             raise Invalid(replace(each, file=name) for each in error.errors) from None
         except Invalid:
             continue
+
+
+def _abridged(text: str) -> str:
+    rest = without_bulk(text)
+    was_all_in_brackets = rest != text and len(rest) - rest.count("\n") < _SKIMMED_ABOVE
+    return rest if was_all_in_brackets else yaml_outline(rest)
 
 
 def _read(tokens: Iterator[Token], name: str | None, budget: Budget) -> Iterator[Document]:

@@ -7,14 +7,13 @@ import json
 import re
 import sys
 from collections.abc import Iterable, Iterator
-from itertools import accumulate, islice
+from itertools import islice
 from typing import Any
 
+from foundation.documents.brackets import bracket_depths
 from foundation.documents.limits import MAX_ALIAS_VALUES, MAX_VALUES, Budget, check_depth
 from foundation.documents.tokens import json_roots
 
-_BRACKET_STEPS = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
-_NOT_BRACKETS = bytes(set(range(256)) - _BRACKET_STEPS.keys())
 _ANCHOR = re.compile(r"&(?<![^\s\[{,]&)[\w-]")
 _ALIAS = re.compile(r"\*(?<![^\s\[{,]\*)[\w-]")
 # A line with less indentation than this, and fewer levels of its own, is within the depth limit.
@@ -27,10 +26,9 @@ _MARKER, _EMPTY = -1, sys.maxsize
 def skim_json(text: str, budget: Budget) -> None:
     """For valid JSON. Every step runs at the speed of C."""
     unescaped = text.replace("\\\\", "").replace('\\"', "")
-    bare = "".join(unescaped.split('"')[::2]).encode()  # without its strings
-    brackets = bare.translate(None, _NOT_BRACKETS)
-    budget.spend_values(max(bare.count(b","), len(brackets) // 2), None)
-    check_depth(max(accumulate(map(_BRACKET_STEPS.__getitem__, brackets))), None)
+    bare = "".join(unescaped.split('"')[::2])  # without its strings
+    budget.spend_values(max(bare.count(","), bare.count("[") + bare.count("{")), None)
+    check_depth(max(bracket_depths(bare)), None)
     decoder = json.JSONDecoder(object_pairs_hook=_only_items, parse_int=len, parse_float=len)
     for root in json_roots(text, decoder):
         count = len(root) - root.count(None) if isinstance(root, list) else 1
@@ -106,7 +104,7 @@ def _document_starts(lines: list[str], ranks: list[int]) -> Iterator[int]:
             in_list, item_rank = rank == _MARKER or lines[number].startswith("items:"), None
         elif in_list and item_rank is None and rank != _EMPTY:
             item_rank = rank
-        if rank == item_rank or (is_first and rank != _EMPTY):
+        if rank == item_rank or (is_first and rank != _EMPTY) or (in_list and rank == 0):
             yield number
             is_first = False
         if rank == _MARKER:

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from enum import Enum, auto
+from itertools import islice
 from typing import Any, NamedTuple
 
 import yaml
@@ -11,7 +12,7 @@ import yaml
 from foundation.documents.limits import MAX_DEPTH, check_depth, check_documents
 from foundation.errors import FieldError, Invalid
 
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _STANDARD_TAGS = {
     f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "map", "seq")
 }
@@ -83,7 +84,7 @@ def _json_tokens(text: str) -> Iterator[Token]:
 
 def yaml_tokens(text: str) -> Iterator[Token]:
     try:
-        for event in yaml.parse(text, _LOADER):
+        for event in yaml.parse(text, LOADER):
             if isinstance(event, yaml.NodeEvent):
                 yield _node_token(event)
             elif isinstance(event, yaml.CollectionEndEvent):
@@ -126,8 +127,16 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> FieldError:
         message += "; remove the Markdown fence"
     elif any(each.lstrip().startswith(("//", "/*")) for each in lines[max(line - 3, 0) : line]):
         message += "; a comment starts with '#', not '//'"
-    elif any("\xa0" in each for each in lines[max(line - 2, 0) : line]):
-        message += "; replace the no-break spaces here, as copied from a web page, with spaces"
+    elif found := _line_with_no_break_space(lines, line):
+        message += (
+            f"; replace the no-break spaces on line {found}, as copied from a web page, with spaces"
+        )
     elif "mapping values are not allowed" in message:
         message += "; check the indentation, and quote a value that contains ': '"
     return FieldError("", f"{message}.", line)
+
+
+def _line_with_no_break_space(lines: list[str], line: int) -> int | None:
+    """One after a key's colon shows only at the next key, past any comments and empty lines."""
+    written = (n for n in range(line, 0, -1) if lines[n - 1].lstrip(" ")[:1] not in ("", "#"))
+    return next((n for n in islice(written, 2) if "\xa0" in lines[n - 1]), None)

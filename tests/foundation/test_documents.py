@@ -136,6 +136,8 @@ UNREADABLE = {
     "fence": ("```yaml\na: 1\n```", 1, "Markdown fence"),
     "comment in JSON": ('// ours\n{\n"a": 1,\n"b": 2}', 3, "comment starts with '#'"),
     "no-break space": ("a:\xa01\nb: 2", 2, "no-break"),
+    "the same, before an empty line": ("a:\xa01\n\nb: 2", 3, "no-break spaces on line 1"),
+    "the same, before comments": ("# a\na:\xa01\n# b\n# c\nb: 2", 5, "no-break spaces on line 2"),
     "colon in a value": ("a: 1\nb: echo c: d\n", 2, "quote a value"),
     "open quote": ("a: 1\nb: 'c\nd: 2\n", 3, "starts on line 2"),
     "cut-off JSON": ('{"a": 1,\n"b": [', 2, "Not valid YAML or JSON"),

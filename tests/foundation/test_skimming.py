@@ -5,10 +5,11 @@ from contextlib import suppress
 
 import pytest
 import yaml
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from foundation.documents import read_documents, read_files
+from foundation.documents.brackets import without_bulk
 from foundation.documents.builder import Builder
 from foundation.documents.limits import Budget
 from foundation.documents.skimming import yaml_outline
@@ -94,3 +95,58 @@ def test_an_outline_never_counts_more_than_its_file(shared, other, style, flow):
     value = {"a": [other, [shared]], "b": {"c": shared, "d": other}, "e": [shared, other]}
     text = yaml.safe_dump(value, default_style=style, default_flow_style=flow, width=20)
     assert alias_values(yaml_outline(text)) <= alias_values(text)
+
+
+# Enough for a pair of brackets to count as vast. Reading stops at the tag.
+BULK = "{a: [1, 2], é: 'it''s ]'}, # don't [\n" * 400 + "[" + "1," * 10_000 + "], "
+IN_BRACKETS = {
+    "depth": (f"a:\n  b: [{BULK}{'[' * 62}{']' * 62}]", "depth"),
+    "documents": (f"[{BULK}{'{a: 1}, ' * 600}]", "documents"),
+    "a List": (f"kind: List\nitems: [{BULK}{'{a: 1}, ' * 600}]", "documents"),
+    "JSON with a trailing comma": (f'{{"items":[{BULK}{"{}, " * 600}]}}', "documents"),
+    "values": (f"a: [{BULK}{'[1],' * 500_000}]", "values"),
+    "aliases of aliases": (f"a: [{BULK}{{{', '.join(LAUGHS.splitlines())}}}]", "aliases"),
+    "many aliases of some": (f"a: [{BULK}&a [{'{b: [c]}, ' * 40}], {'*a, ' * 90}]", "aliases"),
+    "an alias of the whole": (f"a: &a [{BULK}{'[x], ' * 10_000}]\nb: *a", "aliases"),
+    "after the brackets": (f"a: [{BULK}]\nb: it's\nc: {DEEP}", "depth"),
+}
+
+
+@pytest.mark.parametrize(("content", "words"), IN_BRACKETS.values(), ids=IN_BRACKETS)
+@pytest.mark.parametrize("within_more", [False, True], ids=["alone", "within more"])
+def test_a_limit_is_found_in_vast_brackets_without_reading_them(content, words, within_more):
+    padding = PADDING if within_more else "\n" * len(PADDING)
+    stumbling = content.replace("[1, 2]", "[!unknown 1, 2]", 1)
+    with pytest.raises(Invalid, match=words):
+        read_documents(f"# é😀\n{padding}{stumbling}")
+
+
+def test_vast_brackets_may_reach_each_limit():
+    deepest = "{a: " + "[" * 62 + "]" * 62 + "}"
+    content = f"[{BULK}{deepest}, {{a: &a [1], b: [{'*a, ' * 5000}]}}, {'{a: 1}, ' * 597}]"
+    assert len(read_documents(PADDING + content)) == 1000
+
+
+AWKWARD = st.sampled_from(
+    [
+        *('"a, [b"', r'"\"]"', r'"\\"', "'it''s ['", "''", '"a\n  ]"', '"#"', '"*a &b"'),
+        *("it's", 'a "b', "a#b", "a:'b", "a\n  'b", "a\xa0#b", "a # ] '\n", "#[\u2028 a"),
+        *("!!str 'a]'", "? 'a]' : b", '"a":"]"', "a: '['", "&b '['", "*a", "[]", "{}"),
+    ]
+)
+NESTED = st.recursive(
+    AWKWARD, lambda each: st.lists(each, max_size=4).map(", ".join).map("[{}]".format)
+)
+
+
+@settings(max_examples=15)
+@given(st.lists(NESTED, min_size=10, max_size=20).map(", ".join))
+def test_vast_brackets_end_where_the_parser_ends_them(entries):
+    text = f'a: &a 1\nb: [[{"1," * 10_000}], {entries}]\nc: ["]", [last]]\n'
+    cut = without_bulk(text)
+    assert len(cut) < len(text) - 10_000
+    (whole,) = read_documents(text.replace("1," * 10_000, ""))
+    (short,) = read_documents(cut)
+    assert len(short.data["b"]) == len(whole.data["b"])
+    assert short.data["c"] == whole.data["c"]
+    assert cut.count("\n") == text.count("\n")
