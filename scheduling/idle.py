@@ -1,6 +1,6 @@
 """Idle GPU users as victims. Whoever reads the metrics offers them, and the scheduler chooses."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 
 from django.db import transaction
@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from cluster.installation import current_settings
 from scheduling import inbox
-from scheduling.models import IdleOffer, Preemption
+from scheduling.models import IdleOffer, Lease, Preemption
 from scheduling.signals import preemptions_started
 
 RATE_WINDOW = timedelta(minutes=1)
@@ -25,12 +25,27 @@ def offer_idle(offers: Sequence[IdleOffer]) -> None:
 
 def idle_evictions_left(now: datetime | None = None) -> int:
     """How many more may start now, so that one faulty exporter cannot empty a cluster."""
+    return max(_under_the_cap(now or timezone.now()), 0)
+
+
+def hold_idle_cap(now: datetime) -> int:
+    """How many more may start, with all others held off until the commit. Negative if too many."""
+    Lease.objects.select_for_update().get_or_create(name="idle-evictions")
+    return _under_the_cap(now)
+
+
+def _under_the_cap(now: datetime) -> int:
     recent = Preemption.objects.filter(
-        reason=Preemption.Reason.IDLE,
-        report_only=False,
-        created_at__gt=(now or timezone.now()) - RATE_WINDOW,
+        reason=Preemption.Reason.IDLE, report_only=False, created_at__gt=now - RATE_WINDOW
     )
-    return max(current_settings().idle.max_evictions_per_minute - recent.count(), 0)
+    return current_settings().idle.max_evictions_per_minute - recent.count()
+
+
+def count_idle_evictions(preemptions: Iterable[Preemption]) -> int:
+    """Those that count against the cap."""
+    return sum(
+        each.reason == Preemption.Reason.IDLE and not each.report_only for each in preemptions
+    )
 
 
 @transaction.atomic(savepoint=False)

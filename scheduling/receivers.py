@@ -1,5 +1,6 @@
 """Passes on to the scheduler what other apps have changed."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from django.apps import AppConfig
@@ -12,7 +13,9 @@ from scheduling import inbox
 from scheduling.engine import DEFAULT_QUEUE
 from scheduling.foreign import outside_claims
 from scheduling.hardware import note_hardware_change
-from scheduling.models import Queue
+from scheduling.idle import count_idle_evictions, hold_idle_cap
+from scheduling.models import Preemption, Queue
+from scheduling.signals import preemptions_started
 
 
 @receiver(nodes_changed)
@@ -32,6 +35,16 @@ def _on_pods_changed(changed: list[Pod], removed: list[Pod], **_: Any) -> None:
 @receiver(settings_changed)
 def _on_settings_changed(**_: Any) -> None:
     inbox.post(inbox.Topic.SETTINGS)
+
+
+@receiver(preemptions_started)
+def _on_preemptions(preemptions: Sequence[Preemption], **_: Any) -> None:
+    """Undoes a scheduler's commit if the measuring cycle has used up the cap since it decided."""
+    for_waiters = [each for each in preemptions if each.preemptor]
+    if count_idle_evictions(for_waiters) and hold_idle_cap(for_waiters[0].created_at) < 0:
+        from scheduling.scheduler.mirror import Outdated  # only the scheduler gets here
+
+        raise Outdated
 
 
 @receiver(post_migrate)

@@ -7,7 +7,7 @@ from foundation.durations import format_time
 from scheduling.engine import ClaimKind, Eviction, EvictionReason
 from scheduling.feasibility import NEVER_FITS
 from scheduling.foreign import foreign_pods
-from scheduling.idle import RATE_WINDOW, idle_evictions_left
+from scheduling.idle import RATE_WINDOW, count_idle_evictions, idle_evictions_left
 from scheduling.kueue import census
 from scheduling.kueue.reclaim import Tally, User, Waiter
 from scheduling.models import Claim, Preemption
@@ -77,7 +77,8 @@ class Evictor:
         for user in users:
             tally.add(user)
         candidates = sorted((user for user in users if user.reason), key=self._cost)
-        budget, tried = idle_evictions_left(self._now), set[str]()
+        spent = count_idle_evictions(self._batch.started)  # by the engine, in this very pass
+        budget, tried = max(idle_evictions_left(self._now) - spent, 0), set[str]()
         for waiter, impatient in waiters:
             shape = repr((replace(waiter, id="", title=""), impatient))
             if shape in tried or len(tried) >= _MOST_WAITERS:

@@ -3,6 +3,7 @@
 from datetime import timedelta
 
 import pytest
+from django.db import connection
 from django.utils import timezone
 
 from scheduling.idle import abandon_eviction, offer_idle, record_eviction
@@ -97,6 +98,26 @@ def test_evictions_a_minute_are_capped(world):
     world.later(minutes=1)
     world.run()
     assert Preemption.objects.count() == 3
+
+
+def test_the_cap_counts_what_the_measuring_cycle_stops_during_a_pass(world):
+    def stop_another_once_they_are_counted(execute, sql, *rest):
+        result = execute(sql, *rest)
+        if "COUNT" in sql and Preemption._meta.db_table in sql and rival.pk is None:
+            rival.save()
+        return result
+
+    world.add_nodes(2)
+    world.settings(idle={"maxEvictionsPerMinute": 2})
+    claims = [world.submit(gpus=8), world.submit(gpus=8)]
+    world.run()
+    offer_idle([offer(world, claim.holder) for claim in claims])
+    world.submit(gpus=8), world.submit(gpus=8)
+    rival = Preemption(reason="Idle", created_at=world.now + timedelta(hours=1))
+    with connection.execute_wrapper(stop_another_once_they_are_counted):
+        world.run()
+    assert Preemption.objects.count() == 2
+    assert sorted(fresh(claim).state for claim in claims) == ["Evicting", "Placed"]
 
 
 def test_a_foreign_owner_is_evicted_whole_and_its_cells_wait_for_its_pods(world):

@@ -17,6 +17,7 @@ from cluster.settings_spec import MetricsSettings
 from cluster.turns import take_turn
 from foundation.batches import in_batches, update_rows, upsert_rows
 from foundation.collector import collector_paused
+from scheduling.observing import report_idle_victims
 from workloads.models import Workload
 from workloads.utilization import foreign_evictions, reclaiming
 from workloads.utilization.accounting import count_usage
@@ -64,6 +65,8 @@ def run_cycle(metrics: MetricsSettings) -> None:
     _copy_to_workloads(holders)
 
     reclaiming.reclaim(assessments, set(evictions), rules)
+    if rules.settings.observing:
+        report_idle_victims()
     foreign_evictions.warn_owners(kube, at_risk)
     foreign_evictions.evict_foreign()
 

@@ -13,7 +13,7 @@ from cluster.models import Event
 from cluster.settings_spec import IdlePolicy
 from foundation.durations import format_duration, format_time
 from foundation.schema import Json
-from scheduling.idle import idle_evictions_left, offer_idle, record_eviction
+from scheduling.idle import hold_idle_cap, offer_idle, record_eviction
 from scheduling.models import IdleOffer, Preemption
 from workloads.models import Workload
 from workloads.services import stop_workload
@@ -143,13 +143,11 @@ def _for_underuse(assessment: Assessment, read_at: datetime, rules: Rules) -> _S
 def _carry_out(sentences: Sequence[_Sentence]) -> None:
     reports = Preemption.objects.filter(report_only=True, created_at__gte=sentences[0].since)
     reported = dict(reports.order_by("pk").values_list("victim", "created_at"))
-    left = idle_evictions_left()
+    capped = False
     for sentence in sentences:
         preemption = _preemption(sentence)
         if not preemption.report_only:
-            if left > 0:
-                left -= 1
-                _stop(preemption, sentence)
+            capped = capped or not _stop(preemption, sentence)
         elif reported.get(preemption.victim, sentence.since) <= sentence.since:  # once a spell
             preemption.finished_at = preemption.created_at
             preemption.save()
@@ -173,12 +171,16 @@ def _preemption(sentence: _Sentence) -> Preemption:
 
 
 @transaction.atomic
-def _stop(preemption: Preemption, sentence: _Sentence) -> None:
+def _stop(preemption: Preemption, sentence: _Sentence) -> bool:
+    """False if the cap, which the scheduler spends too, allows no more."""
+    if hold_idle_cap(preemption.created_at) <= 0:
+        return False
     if preemption.foreign_pods:
         record_eviction(preemption)
     elif workload := Workload.objects.unfinished().filter(uid=preemption.victim).first():
         record_eviction(preemption)
         stop_workload(workload, sentence.reason, sentence.message)
+    return True
 
 
 def _foreign_pods(assessment: Assessment) -> list[str]:

@@ -10,8 +10,11 @@ from cluster.client import connect
 from cluster.installation import current_settings, update_settings
 from cluster.metrics.readings import current_readings
 from cluster.metrics.scraping import metrics_settings
-from cluster.models import Event, Namespace, Pod
+from cluster.models import Event, Namespace, Pod, Turn
 from scheduling.models import IdleOffer, Preemption, Queue
+from scheduling.signals import preemptions_started
+from tests.scheduling.test_idle import UNSCHEDULABLE
+from tests.scheduling.world import World
 from tests.support.inventory import dcgm
 from workloads.models import Workload
 from workloads.utilization.assessing import assess
@@ -214,6 +217,42 @@ def test_report_only_records_once_and_stops_nothing(bench, spec):
     record = Preemption.objects.get()
     assert (record.victim_title, record.report_only, stopped()) == ("default/a", True, [])
     assert IdleOffer.objects.get().report_only
+
+
+def test_an_observer_reports_the_longest_idle_owner_whose_gpus_a_waiting_pod_would_get(bench):
+    World().finish_listing()
+    update_settings({"mode": "observe"}, actor=None)
+    for name in "ab":
+        bench.add_pod(name, 4, annotations={f"{ANNOTATION_PREFIX}enabled": "true"})
+    bench.cycle(*[("a", 50)] * 4, *[("b", 0)] * 4)
+    bench.cycle(*[("a", 0)] * 4, *[("b", 0)] * 4)
+    bench.skip(minutes=10)
+    bench.cycle()
+    assert (len(offered()), Preemption.objects.count()) == (2, 0)
+
+    bench.add_pod("waiter", 4, node_name="", phase="Pending", bound_at=None, status=UNSCHEDULABLE)
+    for _ in range(2):
+        bench.cycle()
+        Turn.objects.all().delete()
+    record = Preemption.objects.get()
+    assert (record.victim_title, record.preemptor_title) == ("default/b", "default/waiter")
+    assert record.report_only and record.finished_at and record.evidence["idleSince"]
+
+
+def test_the_cap_counts_what_the_scheduler_stops_during_a_cycle(bench):
+    def rival(preemptions, **_):
+        Preemption.objects.create(reason="Idle", preemptor="waiter")
+
+    update_settings({"idle": {"maxEvictionsPerMinute": 2}}, actor=None)
+    bench.run("a", idle=ALWAYS), bench.run("b", idle=ALWAYS)
+    bench.cycle(("a-0", 0), ("b-0", 0))
+    bench.skip(minutes=10)
+    preemptions_started.connect(rival)
+    try:
+        bench.cycle()
+    finally:
+        preemptions_started.disconnect(rival)
+    assert (len(stopped()), Preemption.objects.count()) == (1, 2)
 
 
 def test_report_only_withdraws_offers_without_waiting_for_a_cycle(bench):

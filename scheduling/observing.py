@@ -1,0 +1,38 @@
+"""In observe mode the scheduler decides nothing, so a pass is rehearsed to name idle victims."""
+
+from datetime import timedelta
+
+from django.db.models import Exists, OuterRef
+from django.utils import timezone
+
+from cluster.turns import take_turn
+from scheduling.foreign import foreign_pods
+from scheduling.models import Claim, IdleOffer, Preemption
+from scheduling.scheduler import evictions
+from scheduling.scheduler.mirror import Mirror
+
+_EVERY = timedelta(minutes=1)  # each time builds an engine
+
+
+def report_idle_victims() -> None:
+    """Record the OnPressure owners that would be stopped for what now waits."""
+    if not (_has_unreported_offers() and _has_waiters()):
+        return
+    with take_turn("rehearse", every=_EVERY) as mine:
+        if mine:
+            now = timezone.now()
+            mirror = Mirror(now)
+            victims = mirror.engine.schedule(now.timestamp()).reported
+            Preemption.objects.bulk_create(evictions.report(mirror, victims, now))
+
+
+def _has_unreported_offers() -> bool:
+    reports = Preemption.objects.filter(
+        report_only=True, victim=OuterRef("owner"), created_at__gte=OuterRef("since")
+    )
+    return IdleOffer.objects.filter(~Exists(reports)).exists()
+
+
+def _has_waiters() -> bool:
+    unbound = foreign_pods().filter(node_name="", gpus__gt=0)
+    return Claim.objects.waiting().exists() or unbound.exists()
