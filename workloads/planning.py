@@ -58,7 +58,7 @@ def _node_facts(hardware: Hardware, period: float) -> Facts:
     daemons = Pod.objects.filter(workload_uid=None, controller__kind="DaemonSet")
     for node, requests in daemons.values_list("node_name", "requests"):
         by_node[node].update(requests)
-    return Facts(nodes=hardware.nodes.values(), daemons=dict(by_node))
+    return Facts(hardware.nodes.values(), dict(by_node), hardware.level_labels)
 
 
 def blueprint_of(workload: Workload, installation: str) -> Blueprint:

@@ -3,12 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from cluster.gpu_models import model_matches
 from foundation.quantities import GIB
 from scheduling.engine import GpuPool, NodeSpec, PodSet
-from scheduling.engine.matching import is_model, pool_matches, selects, untolerated
+from scheduling.engine.matching import domain_of, is_model, pool_matches, selects, untolerated
 from workloads.render.plan import Facts
 
 # Defaults leave this much of a node to the pods that every node runs, present and future.
@@ -25,7 +25,7 @@ class Host:
     node: NodeSpec
     pool: GpuPool | None
     daemons: Mapping[str, int]
-    count: int = 0
+    nodes: list[NodeSpec] = field(default_factory=list)
 
     def usable(self, resource: str) -> float | None:
         total = self.node.allocatable.get(resource)
@@ -34,13 +34,13 @@ class Host:
         return total - max(total * _HEADROOM, self.daemons.get(resource, 0))
 
     def holds(self, pods: PodSet) -> int:
-        """How many such GPU pods fit while they are empty."""
+        """How many such GPU pods fit on one of them while it is empty."""
         counts = [(self.pool.count if self.pool else 0) // pods.gpus]
         for resource, amount in pods.requests.items():
             if amount and (resource in self.node.allocatable or "/" in resource):
                 free = self.node.allocatable.get(resource, 0) - self.daemons.get(resource, 0)
                 counts.append(max(free, 0) // amount)
-        return self.count * min(counts)
+        return min(counts)
 
 
 def hosts_for(pods: PodSet, facts: Facts) -> list[Host]:
@@ -67,7 +67,7 @@ def _find_hosts(pods: PodSet, facts: Facts) -> list[Host]:
         )
         for pool in node.gpus if pods.gpus else [None]:
             if pool is None or pool_matches(pods, pool):
-                hosts.setdefault((kind, pool), Host(node, pool, daemons)).count += 1
+                hosts.setdefault((kind, pool), Host(node, pool, daemons)).nodes.append(node)
     return list(hosts.values())
 
 
@@ -124,16 +124,27 @@ def series_values(series: Collection[str], label: str, facts: Facts) -> list[str
     return list(dict.fromkeys(value for values in spellings for value in values))
 
 
-def room_by_model(hosts: list[Host], pods: PodSet, *, one_zone: bool) -> Counter[str]:
-    """How many such pods one gang can have."""
-    by_zone: Counter[tuple[str, str]] = Counter()
+def room_by_model(
+    hosts: list[Host], pods: PodSet, *, together: bool, one_zone: bool, level: str
+) -> Counter[str]:
+    """How many such pods fit in cells of the level: if `together`, in one cell, and one zone."""
+    by_place: Counter[tuple[str, object]] = Counter()
     for host in hosts:
         if host.pool:
-            by_zone[host.pool.model, host.node.zone if one_zone else ""] += host.holds(pods)
+            zone, each = host.node.zone if one_zone else "", host.holds(pods)
+            for cell, nodes in _nodes_by_cell(host, level).items():
+                by_place[host.pool.model, (zone, cell) if together else None] += nodes * each
     room: Counter[str] = Counter()
-    for (model, _), count in by_zone.items():
+    for (model, _), count in by_place.items():
         room[model] = max(room[model], count)
     return room
+
+
+def _nodes_by_cell(host: Host, level: str) -> Mapping[object, int]:
+    if not level:
+        return {"": len(host.nodes)}
+    cells = (domain_of(node, level) for node in host.nodes)
+    return Counter(cell for cell in cells if cell is not None)
 
 
 def ceiling(resource: str, hosts: list[Host], gpus: float) -> int | None:

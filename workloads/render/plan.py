@@ -6,7 +6,8 @@ from typing import Any, Self
 
 from cluster.settings_spec import SettingsSpec
 from foundation.schema import Json
-from scheduling.engine import ClaimSpec, NodeSpec, from_json, to_json
+from scheduling.engine import ClaimSpec, Config, NodeSpec, from_json, to_json
+from scheduling.engine.matching import level_name
 from scheduling.specs import QueueSpec
 from workloads.profiles.spec import ProfileSpec
 
@@ -24,6 +25,7 @@ class Facts:
     nodes: Collection[NodeSpec] | None = None  # None: the cluster has never been listed
     # By node, what the pods of DaemonSets request there.
     daemons: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    level_labels: Mapping[str, str] = field(default_factory=dict)  # label key -> level name
     settings: SettingsSpec = field(default_factory=SettingsSpec)
     # None: Cellwright's own work, which no queue's rules bind.
     queue: QueueSpec | None = field(default_factory=QueueSpec)
@@ -32,6 +34,10 @@ class Facts:
     ray_served: bool = False
     # What planning has worked out from the nodes and daemons. Share it while those stay the same.
     memo: dict[str, Any] = field(default_factory=dict)
+
+    def level(self, name: str) -> str:
+        """A topology level's own name, given that or its node label."""
+        return level_name(name, Config(level_labels=self.level_labels))
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,8 +7,8 @@ from dataclasses import replace
 from cluster.gpu_models import WHOLE_GPU_RESOURCES, gpu_requests
 from foundation.quantities import parse_amount
 from foundation.schema import Json
-from scheduling.engine import DEFAULT_QUEUE, ClaimSpec, Config, to_json
-from scheduling.engine.matching import domain_of, level_name
+from scheduling.engine import DEFAULT_QUEUE, ClaimSpec, to_json
+from scheduling.engine.matching import domain_of
 from workloads.profiles.rules import PodFacts, combined_rule
 from workloads.render import commands
 from workloads.render.context import Context
@@ -287,7 +287,7 @@ def _check_size(context: Context, plan: Plan) -> None:
 
 def _check_preferred_level(context: Context) -> None:
     level, nodes = context.spec.preferred_topology_label, context.facts.nodes
-    if level and nodes and all(domain_of(n, level_name(level, Config())) is None for n in nodes):
+    if level and nodes and all(domain_of(n, context.facts.level(level)) is None for n in nodes):
         context.warn("spec.preferredTopologyLabel", f"has no effect: no node is in a {level}.")
 
 

@@ -114,8 +114,13 @@ class _Sizer:
 
     def _fits(self, size: Size, hosts: list[Host]) -> bool:
         spec, pods = self.context.spec, self.shape_for(size.gpus).pods
-        is_one_gang = not spec.is_service or spec.framework is Framework.RAY
-        rooms = room_by_model(hosts, pods, one_zone=is_one_gang and not spec.multi_zone)
+        rooms = room_by_model(
+            hosts,
+            pods,
+            together=not spec.is_service or spec.framework is Framework.RAY,
+            one_zone=not spec.multi_zone,
+            level=self.context.facts.level(spec.required_topology_label or ""),
+        )
         return any(
             room >= size.replicas and _is_compact(size, _most_gpus(hosts, model))
             for model, room in rooms.items()

@@ -102,6 +102,18 @@ SMALL_QUOTA = {"quota": [{"gpuModel": "L40S", "gpus": 16}]}
 TAINTED = [*nodes(2, taints=(Taint("reserved"),)), *nodes(4, "l40s", 4)]
 TWO_QUOTAS = {"quota": [{"gpuModel": "h100", "gpus": 8}, *SMALL_QUOTA["quota"]]}
 ZONED = [*nodes(1, zone="a"), *nodes(1, zone="b"), *nodes(4, "l40s", 4, zone="a")]
+
+
+def in_rack(block, *args):
+    """Each block calls its rack r0."""
+    return nodes(*args, topology=(("block", block), ("rack", "r0")), labels={"dc/rack": "r0"})
+
+
+RACKED = facts(
+    [*in_rack("a", 1), *in_rack("b", 1), *in_rack("c", 4, "l40s", 4), *nodes(2, "h200")],
+    level_labels={"dc/rack": "rack"},
+)
+ONE_RACK = {"requiredTopologyLabel": "rack"}
 NODE_CASES = {
     "the fewest pods": (facts(MIXED), {}, (2, 8)),
     "gpuModels": (facts(MIXED), {"gpuModels": ["NVIDIA-L40S"]}, (4, 4)),
@@ -113,6 +125,10 @@ NODE_CASES = {
     "large nodes in different zones": (facts(ZONED), {}, (4, 4)),
     "which multiZone may span": (facts(ZONED), {"multiZone": True}, (2, 8)),
     "as a service's replicas may": (facts(ZONED), {"type": "service"}, (2, 8)),
+    "large nodes in different racks, or in none": (RACKED, ONE_RACK, (4, 4)),
+    "the rack by its label": (RACKED, {"requiredTopologyLabel": "dc/rack"}, (4, 4)),
+    "a rack that is only preferred": (RACKED, {"preferredTopologyLabel": "rack"}, (2, 8)),
+    "a rack for each replica of a service": (RACKED, {**ONE_RACK, "type": "service"}, (2, 8)),
     "too few large nodes": (facts([*nodes(1), *nodes(2, gpus=6)]), {}, (4, 4)),
     "memory that only small nodes have": (
         facts([*nodes(2, memory="100Gi"), *nodes(4, "l40s", 4)]),
