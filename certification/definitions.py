@@ -8,10 +8,11 @@ from accounts import audit
 from accounts.models import User
 from accounts.permissions import require_admin
 from certification.catalog import built_in_categories
+from certification.inventory import gpu_nodes
 from certification.logs.profile import BUILT_IN_PROFILES, LogProfileSpec
 from certification.models import Definition
 from certification.planning.preview import check_category
-from certification.planning.recipes import Catalog, check_spec
+from certification.planning.recipes import Catalog, check_spec, platform_warnings
 from certification.spec.category import CategorySpec
 from certification.spec.certification import PolicySpec
 from certification.wakeups import POLICIES
@@ -63,6 +64,7 @@ def apply_policy(document: Json, *, actor: User | None, dry_run: bool = False) -
     require_admin(actor, "change certification policies")
     envelope = read_envelope(PolicySpec, document)
     checked = check_spec(envelope.spec.certification, current_catalog(), "spec.certification")
+    checked.warnings += platform_warnings(checked.recipes, gpu_nodes())
     applied = _save(Kind.POLICY, envelope, actor, checked.warnings)
     POLICIES.send()
     return applied

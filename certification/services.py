@@ -14,7 +14,7 @@ from certification.planning.allowances import build_allowed
 from certification.planning.build import Recipe
 from certification.planning.discovery import GpuNode, Unbuildable
 from certification.planning.preview import first_job
-from certification.planning.recipes import check_spec
+from certification.planning.recipes import check_spec, platform_warnings
 from certification.planning.verdict import names
 from certification.spec.certification import CertificationSpec
 from certification.spec.target import Target
@@ -69,9 +69,11 @@ def submit(
         annotations=metadata.annotations,
         spec=spec.model_dump(mode="json", by_alias=True, exclude_defaults=True),
     )
+    nodes = gpu_nodes()
+    checked.warnings += platform_warnings(checked.recipes, nodes)
     if existing := _same_run(run):
         return Applied(Result.UNCHANGED, certification_object(existing), checked.warnings)
-    rendered = _try_out(run, checked.recipes, settings.certification)
+    rendered = _try_out(run, checked.recipes, nodes, settings.certification)
     _store(run, checked.recipes, actor)
     obj = certification_object(run)
     return Applied(Result.CREATED, obj, checked.warnings, rendered if dry_run else None)
@@ -120,9 +122,10 @@ def _same_run(run: Certification) -> Certification | None:
     return existing
 
 
-def _try_out(run: Certification, recipes: list[Recipe], rules: CertificationSettings) -> list[Json]:
+def _try_out(
+    run: Certification, recipes: list[Recipe], nodes: list[GpuNode], rules: CertificationSettings
+) -> list[Json]:
     """Build each Workflow on today's nodes, so that what cannot run is refused now."""
-    nodes = gpu_nodes()
     if not (nodes or inventory_ready()):
         return []
     _check_names(recipes[0].target, nodes)

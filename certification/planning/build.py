@@ -30,6 +30,7 @@ from foundation.quantities import parse_amount
 from foundation.schema import Json, Schema, validate
 
 CHECKPOINT_CLAIM = "checkpoints"
+OWN_FABRIC = {"aws": "AWS", "gcp": "GCP"}  # platforms that have no Mellanox cards to count
 _DEFAULT_NIC = "nvidia.com/mlnxnics"
 _NVLINK_ARCHITECTURES = ("gb200", "gb300")
 
@@ -253,7 +254,7 @@ def _apply_options(draft: Draft, recipe: Recipe, platform: str) -> None:
     patch["resources"] = {key: part for key, part in options.get("resources", {}).items() if part}
     template = merge_patch(draft.template, patch)
     # Elsewhere than on Azure and OCI, network cards are requested only when asked for.
-    counted = given.mlnx_per_node and platform not in ("aws", "gcp")
+    counted = given.mlnx_per_node and platform not in OWN_FABRIC
     if recipe.category.uses_fabric and (given.nic_resource_name or counted):
         template["resources"]["limits"][options["nicResourceName"]] = str(options["mlnxPerNode"])
     draft.template = template

@@ -1,13 +1,14 @@
 """Checks a spec against the catalogue, and gives the tests that it asks for."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
 from certification.catalog import built_in_categories
 from certification.logs.measurement import METRICS, LogKind
 from certification.logs.profile import BUILT_IN_PROFILES, LogProfileSpec
-from certification.planning.build import Recipe
+from certification.planning.build import OWN_FABRIC, Recipe
+from certification.planning.discovery import GpuNode, platform_of
 from certification.spec.category import CHECKPOINT_OPTIONS, CategorySpec, Shape
 from certification.spec.certification import CertificationSpec
 from certification.spec.options import Options, Scale, public_name
@@ -50,6 +51,29 @@ def check_spec(
     if errors:
         raise Invalid(dict.fromkeys(errors))
     return checked
+
+
+def platform_warnings(recipes: Iterable[Recipe], nodes: Sequence[GpuNode]) -> list[str]:
+    """Of options that do nothing on the platform of the nodes that they would test."""
+    platforms = {
+        platform_of(node)
+        for recipe in filter(_only_counts_cards, recipes)
+        for node in nodes
+        if recipe.target.matches(node.name, node.labels, node.taints)
+    }
+    return [
+        f"mlnxPerNode does nothing on {name}, which has a fabric of its own. "
+        "To ask for that many network cards there, also give nicResourceName."
+        for platform, name in OWN_FABRIC.items()
+        if platform in platforms
+    ]
+
+
+def _only_counts_cards(recipe: Recipe) -> bool:
+    options, category = recipe.options, recipe.category
+    if not options.mlnx_per_node or options.nic_resource_name:
+        return False
+    return category.uses_fabric and "mlnx_per_node" not in category.named_options()
 
 
 def _check_certification(

@@ -9,10 +9,11 @@ from certification.logs.measurement import METRICS
 from certification.logs.profile import BUILT_IN_PROFILES, LogProfileSpec
 from certification.planning.discovery import PLATFORMS, Unbuildable
 from certification.planning.preview import build_offline, first_job
-from certification.planning.recipes import Catalog, check_spec
+from certification.planning.recipes import Catalog, check_spec, platform_warnings
 from certification.spec.category import CategorySpec
 from certification.spec.certification import CertificationSpec
 from certification.spec.options import public_name
+from certification.spec.target import Target
 from certification.spec.workload_run import WorkloadRunSpec
 from cluster.settings_spec import CertificationSettings
 from controlplane.cli.client import connect
@@ -93,18 +94,20 @@ def _first_jobs(
         for document in _of_kind(documents, kind):
             envelope = read_envelope(schema, document, generate_name=True)
             checked = check_spec(envelope.spec, catalog)  # type: ignore[arg-type]
-            for warning in checked.warnings:
-                say(f"Warning: {warning}")
             namespace = envelope.metadata.namespace or settings.namespace
             for recipe in checked.recipes:
                 count = max(nodes, min(recipe.options.nodes_per_job or 0, 5000))
                 built = build_offline(recipe, platform, architecture, count, settings.images.dump())
+                tested = recipe.model_copy(update={"target": Target()})
+                checked.warnings += platform_warnings([tested], built.discovery.nodes)
                 job = {
                     "category": recipe.category.key,
                     "appliedOverrides": built.blueprint.applied_overrides,
                     "rendered": first_job(built, envelope.name or "certify", namespace),
                 }
                 jobs.append(job)
+            for warning in dict.fromkeys(checked.warnings):
+                say(f"Warning: {warning}")
     if not jobs:
         raise BadInput("The files hold no Certification or WorkloadRun.")
     return jobs

@@ -181,6 +181,26 @@ def test_options_for_groups_and_fabrics_are_warned_of_where_there_are_none():
     assert checked(spec).warnings == []
 
 
+CARDS = {
+    "AWS": ("aws://a", {}, ["mlnxPerNode does nothing on AWS"]),
+    "GCP": ("gce://a", {}, ["mlnxPerNode does nothing on GCP"]),
+    "with their name": ("aws://a", {"nicResourceName": "example.com/nic"}, []),
+    "Azure": ("azure://a", {}, []),
+}
+
+
+@pytest.mark.parametrize(("provider", "more", "expected"), CARDS.values(), ids=CARDS)
+def test_a_count_of_cards_is_warned_of_where_none_is_asked_for(bench, provider, more, expected):
+    bench.add_nodes(1, "untested", provider_id="aws://b")
+    target = {"nodeNames": bench.add_nodes(2, provider_id=provider)}
+    run = document(ALL_REDUCE, name="cards", target=target, mlnxPerNode=4, **more)
+    policy = {**run, "kind": "CertificationPolicy"}
+    policy["spec"] = {"certification": run["spec"], "newNodes": True}
+    for each in (run, policy):
+        [item] = bench.api.post("apply/", each).json()["items"]
+        assert [text.partition(",")[0] for text in item["warnings"]] == expected
+
+
 def test_a_diagnose_ends_the_same_though_its_worker_dies_at_every_write(bench):
     def diagnose(reconcile):
         run = bench.start(ALL_REDUCE, testScale="diagnose", thresholds=FAST)
