@@ -119,10 +119,7 @@ class Teams(ApiView):
     def post(self, request: Request) -> Response:
         dry_run = self.query(DryRunQuery).dry_run
         with self.document(dry_run=dry_run) as data:
-            response = applied_response(teams.create_team(data, actor=self.actor))
-        if dry_run:
-            response.status_code = 200
-        return response
+            return applied_response(teams.create_team(data, actor=self.actor), dry_run=dry_run)
 
 
 class TeamDetail(ApiView):

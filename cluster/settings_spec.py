@@ -1,6 +1,5 @@
 """The spec of the `Settings` named cluster, and the idle policy that queues and workloads share."""
 
-import re
 from datetime import date, timedelta
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
@@ -19,18 +18,14 @@ from pydantic import (
 from cluster.kueue.spec import KueueSettings
 from foundation.durations import format_duration, parse_duration
 from foundation.schema import Choice, Duration, LabelKey, LabelValue, Name, Quantity, Schema
+from foundation.text import is_web_url
 
 
 def _check_url(url: str) -> str:
     url = url.strip()
-    try:
-        parts = urlsplit(url)
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        usable = False
-    if not usable or re.search(r"[^!-~]", url):
+    if not is_web_url(url):
         raise ValueError(f"{url!r} is not a URL; write it like http://exporter:9400/metrics.")
-    if parts.username is not None:
+    if urlsplit(url).username is not None:
         raise ValueError("Everyone signed in can read the settings; keep passwords out of URLs.")
     return url
 

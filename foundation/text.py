@@ -4,6 +4,7 @@ import difflib
 import json
 import re
 from collections.abc import Iterable
+from urllib.parse import urlsplit
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
@@ -27,6 +28,16 @@ def is_storable(text: str) -> bool:
 
 def storable(text: str) -> str:
     return _UNSTORABLE.sub("\ufffd", text)
+
+
+def is_web_url(text: str) -> bool:
+    """HTTP or HTTPS, with a host, and in printable ASCII."""
+    try:
+        parts = urlsplit(text)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        return False
+    return bool(usable) and not re.search(r"[^!-~]", text)
 
 
 def nearest(word: str, names: Iterable[str], *, cutoff: float = 0.6) -> str | None:

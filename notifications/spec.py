@@ -3,11 +3,11 @@
 import base64
 import re
 from typing import Annotated, Self
-from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, model_validator
 
 from foundation.schema import Choice, Name, Schema
+from foundation.text import is_web_url
 
 TEST_EVENT = "test"
 _SHORTEST_KEY = 16
@@ -40,12 +40,7 @@ def is_address(text: str) -> bool:
 
 def _check_url(url: str) -> str:
     url = url.strip()
-    try:
-        parts = urlsplit(url)
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        usable = False
-    if not usable or re.search(r"[^!-~]", url):
+    if not is_web_url(url):
         raise ValueError("Must be a URL like https://example.com/hook, with no spaces.")
     return url
 

@@ -172,10 +172,10 @@ class ApiView(APIView):
             raise Invalid(errors)
 
 
-def applied_response(applied: Applied) -> Response:
+def applied_response(applied: Applied, *, dry_run: bool = False) -> Response:
     """The object, with 201 if it is new. Warnings travel in headers, as they do in Kubernetes."""
     rendered = {} if applied.rendered is None else {"rendered": applied.rendered}
-    is_stored = applied.result is Result.CREATED and applied.rendered is None
+    is_stored = applied.result is Result.CREATED and applied.rendered is None and not dry_run
     response = Response({**applied.object, **rendered}, 201 if is_stored else 200)
     if applied.warnings:
         response["Warning"] = ", ".join(map(_warning, applied.warnings[:10]))

@@ -34,10 +34,7 @@ class Queues(ApiView):
     def post(self, request: Request) -> Response:
         dry_run = self.query(DryRunQuery).dry_run
         with self.document(dry_run=dry_run) as data:
-            response = applied_response(queues.create_queue(data, actor=self.actor))
-        if dry_run:
-            response.status_code = 200
-        return response
+            return applied_response(queues.create_queue(data, actor=self.actor), dry_run=dry_run)
 
 
 class QueueDetail(ApiView):

@@ -10,8 +10,8 @@ from django.utils import timezone
 
 from cluster.client import Kube, connect
 from cluster.errors import AlreadyExists, ClusterError, Missing, Rejected
+from cluster.events import event_about
 from cluster.models import Pod
-from foundation.durations import format_time
 from scheduling.hived.models import Member
 from scheduling.models import Claim
 
@@ -64,22 +64,9 @@ def _wake(kube: Kube, member: Member) -> None:
 
 def warn(kube: Kube, namespace: str, name: str, uid: str, reason: str, message: str) -> None:
     """Tell a pod's owner where `kubectl describe` shows it, once however often it is repeated."""
-    now = format_time(timezone.now())
     digest = hashlib.sha256(f"{uid}/{message}".encode()).hexdigest()[:20]
     pod = {"apiVersion": "v1", "kind": "Pod", "namespace": namespace, "name": name, "uid": uid}
-    event = {
-        "apiVersion": "v1",
-        "kind": "Event",
-        "metadata": {"name": f"cellwright-{digest}", "namespace": namespace},
-        "involvedObject": pod,
-        "type": "Warning",
-        "reason": reason,
-        "message": message[:1024],
-        "source": {"component": "cellwright"},
-        "firstTimestamp": now,
-        "lastTimestamp": now,
-        "count": 1,
-    }
+    event = event_about(pod, {"name": f"cellwright-{digest}"}, reason, message[:1024])
     try:
         kube.create(event)
     except AlreadyExists:

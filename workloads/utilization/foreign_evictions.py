@@ -8,6 +8,7 @@ from django.utils import timezone
 from cluster import labels
 from cluster.client import Kube, connect
 from cluster.errors import ClusterError, ObserveOnly, Rejected, Unreachable
+from cluster.events import event_about
 from cluster.installation import current_settings, installation_id
 from foundation.durations import format_time
 from foundation.wakeups import Wakeup
@@ -74,25 +75,14 @@ def _delete_root(kube: Kube, rules: Rules, eviction: Preemption, row: GpuWorkloa
 
 def warn_owners(kube: Kube, rows: Sequence[GpuWorkload]) -> None:
     """Their owners may never open Cellwright, so tell them where `kubectl describe` shows it."""
-    now = format_time(timezone.now())
     for row in [row for row in rows if not row.workload_uid]:
-        event = {
-            "apiVersion": "v1",
-            "kind": "Event",
-            "metadata": {
-                "generateName": "cellwright-idle-",
-                "namespace": row.namespace,
-                "labels": {labels.INSTALLATION: installation_id()},
-            },
-            "involvedObject": {**row.root, "namespace": row.namespace},
-            "type": "Warning",
-            "reason": "GpusIdle",
-            "message": row.message,
-            "source": {"component": "cellwright"},
-            "firstTimestamp": now,
-            "lastTimestamp": now,
-            "count": 1,
+        metadata = {
+            "generateName": "cellwright-idle-",
+            "labels": {labels.INSTALLATION: installation_id()},
         }
+        event = event_about(
+            {**row.root, "namespace": row.namespace}, metadata, "GpusIdle", row.message
+        )
         try:
             kube.create(event)
         except Rejected as error:

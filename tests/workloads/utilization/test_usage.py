@@ -52,7 +52,7 @@ def test_an_outage_is_unmeasured_and_split_by_day(bench):
     assert UsageDay.objects.get(day=timezone.now().date() - timedelta(days=1)).allocated == 86400
 
 
-def test_a_job_that_no_cycle_saw_is_charged_once_even_if_it_is_deleted(bench):
+def ran_between_cycles_and_was_deleted(bench):
     bench.cycle()
     bench.last_cycle_was(seconds=40)
     bench.run("short", gpus=2)
@@ -62,6 +62,11 @@ def test_a_job_that_no_cycle_saw_is_charged_once_even_if_it_is_deleted(bench):
     pod = Pod.objects.get()
     pods_changed.send(Pod, changed=[pod], removed=[])
     Workload.objects.all().delete()
+    return pod
+
+
+def test_a_job_that_no_cycle_saw_is_charged_once_even_if_it_is_deleted(bench):
+    pod = ran_between_cycles_and_was_deleted(bench)
     bench.cycle()
     pods_changed.send(Pod, changed=[], removed=[pod])
     bench.cycle()
@@ -70,15 +75,7 @@ def test_a_job_that_no_cycle_saw_is_charged_once_even_if_it_is_deleted(bench):
 
 
 def test_a_pod_swept_away_after_its_workload_is_deleted_is_not_taken_for_anothers(bench):
-    bench.cycle()
-    bench.last_cycle_was(seconds=40)
-    bench.run("short", gpus=2)
-    end = timezone.now().replace(microsecond=0) - timedelta(seconds=5)
-    status = {"containerStatuses": [{"state": {"terminated": {"finishedAt": end.isoformat()}}}]}
-    Pod.objects.update(phase="Succeeded", bound_at=end - timedelta(seconds=10), status=status)
-    pod = Pod.objects.get()
-    pods_changed.send(Pod, changed=[pod], removed=[])
-    Workload.objects.all().delete()
+    pod = ran_between_cycles_and_was_deleted(bench)
     pods_changed.send(Pod, changed=[], removed=[pod])
     bench.cycle()
     assert list(UsageDay.objects.values_list("name", "queue")) == [("short", "default")]
