@@ -80,7 +80,8 @@ def bracket_depths(text: str) -> Iterator[int]:
 
 def _first_vast_pair(text: str) -> tuple[int, int] | None:
     """Where it opens, and how many maps and lists are around it."""
-    depth, opened, opened_by = 0, None, 0
+    opened: tuple[int, int] | None = None
+    depth = opened_by = 0
     with suppress(yaml.YAMLError):
         for number, event in enumerate(islice(yaml.parse(text, LOADER), _LOOK_AHEAD)):
             if isinstance(event, yaml.CollectionStartEvent):
