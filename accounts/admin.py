@@ -1,29 +1,34 @@
 """Users, teams, tokens and the audit log. Every change goes through the API's services."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from django import forms
 from django.contrib import admin, messages
 from django.contrib.auth import admin as auth_admin
-from django.contrib.auth.forms import AdminPasswordChangeForm, UserChangeForm
+from django.contrib.auth.forms import AdminPasswordChangeForm, UserChangeForm, UsernameField
 from django.contrib.auth.models import Group
-from django.db.models import Count, QuerySet
+from django.db.models import Count, Q, QuerySet
 from django.http import HttpRequest, HttpResponseRedirect
+from django.utils import timezone
 
 from accounts import teams, tokens, users
+from accounts.admin_base import BaseAdmin, ReadOnlyAdmin
 from accounts.models import AuditEntry, Membership, Team, Token, User
 from accounts.objects import ROLE_KEYS, team_object
 from accounts.pages import refusals_shown, signed_in
 from foundation.admin_forms import UnchangedSinceOpened
+from foundation.admin_values import column
 from foundation.errors import Invalid
 from foundation.schema import Metadata, validate
 
 _GROUP_FIELDS = {key: f"groups_of_{key}" for key in ROLE_KEYS.values()}
+_LAST_SIGN_IN = column("last_login", "Last sign-in")
+_VOUCHED = column("vouched_at", "Last vouched for")
 
 admin.site.unregister(Group)  # rights come from teams
 
 
-class ThroughServices(admin.ModelAdmin[Any]):
+class ThroughServices(BaseAdmin):
     """A service's refusal undoes the whole save, and is shown on the same page."""
 
     actions = None  # the bulk delete would go round the services
@@ -62,6 +67,15 @@ class MembershipInline(admin.TabularInline[Membership, Any]):
 
 
 class UserForm(UnchangedSinceOpened, UserChangeForm):
+    class Meta:
+        field_classes = {"username": UsernameField}
+        labels = {"is_superuser": "Admin"}
+        help_texts = {
+            "is_active": "Deactivating ends every sign-in, and revokes every token for good.",
+            "is_superuser": "An admin may do everything, in every team.",
+            "oidc_subject": "Who the user is to the provider. With one, no password works.",
+        }
+
     def state(self, row: User) -> object:
         roles = dict(row.memberships.values_list("team__name", "role"))
         return [[getattr(row, field) for field in users.EDITABLE], roles]
@@ -78,12 +92,13 @@ class PasswordForm(AdminPasswordChangeForm):
 class UserAdmin(ThroughServices, auth_admin.UserAdmin[User]):
     form = UserForm
     change_password_form = PasswordForm
-    fieldsets = [
+    about = "Users are deactivated, and never deleted. Their rights come from their teams."
+    fieldsets: ClassVar[Any] = [
         (None, {"fields": ["username", "password", "first_name", "last_name", "email", "seen"]}),
-        ("Access", {"fields": ["is_active", "is_superuser", "service_team", "last_login"]}),
-        ("Single sign-on", {"fields": ["oidc_subject", "oidc_groups", "vouched_at"]}),
+        ("Access", {"fields": ["is_active", "is_superuser", "service_team", _LAST_SIGN_IN]}),
+        ("Single sign-on", {"fields": ["oidc_subject", "oidc_groups", _VOUCHED]}),
     ]
-    readonly_fields = ["service_team", "last_login", "oidc_groups", "vouched_at"]
+    readonly_fields = ["service_team", _LAST_SIGN_IN, "oidc_groups", _VOUCHED]
     list_display = ["username", "email", "is_superuser", "is_active", "service_team", "last_login"]
     list_filter = ["is_superuser", "is_active", "teams"]
     list_select_related = ["service_team"]
@@ -165,6 +180,7 @@ class TeamForm(UnchangedSinceOpened):
 
 @admin.register(Team)
 class TeamAdmin(ThroughServices):
+    about = "A team's members submit to the queues that name it."
     form = TeamForm
     fieldsets = [
         (None, {"fields": ["name", "seen"]}),
@@ -203,6 +219,8 @@ class TeamAdmin(ThroughServices):
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
         deleted, counts, _, _ = super().get_deleted_objects(objs, request)
         uses = [f"Named by the queue {queue}" for team in objs for queue in team.queues.all()]
+        services = User.objects.filter(service_team__in=objs, is_active=True)
+        deleted += [f"The tokens of the service user {user}" for user in services]
         return deleted, counts, set(), uses
 
     @admin.display(description="members", ordering="size")
@@ -210,19 +228,21 @@ class TeamAdmin(ThroughServices):
         return int(team.size)
 
 
-class ReadOnlyAdmin(admin.ModelAdmin[Any]):
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return False
+class TokenState(admin.SimpleListFilter):
+    title = parameter_name = "state"
 
-    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return [(state, state.title()) for state in ("working", "expired", "revoked")]
 
-    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Token]) -> QuerySet[Token]:
+        kept, expired = Q(revoked_at=None), Q(expires_at__lte=timezone.now())
+        states = {"working": kept & ~expired, "expired": kept & expired, "revoked": ~kept}
+        return queryset.filter(states.get(self.value() or "", Q()))
 
 
 @admin.register(Token)
 class TokenAdmin(ReadOnlyAdmin):
+    about = "Everyone's API tokens. Each user makes their own, under My tokens."
     list_display = [
         "name",
         "user",
@@ -232,9 +252,13 @@ class TokenAdmin(ReadOnlyAdmin):
         "last_used_at",
         "revoked_at",
     ]
-    list_filter = ["scope", ("revoked_at", admin.EmptyFieldListFilter)]
+    list_filter = [TokenState, "scope"]
+    list_select_related = ["user"]
     search_fields = ["name", "user__username"]
     actions = ["revoke"]
+
+    def audited_as(self, row: Token) -> dict[str, str]:
+        return {"target_uid": str(row.uid)}
 
     @admin.action(description="Revoke the selected tokens")
     def revoke(self, request: HttpRequest, selected: QuerySet[Token]) -> None:
@@ -245,7 +269,8 @@ class TokenAdmin(ReadOnlyAdmin):
 
 @admin.register(AuditEntry)
 class AuditAdmin(ReadOnlyAdmin):
-    list_display = ["at", "actor", "action", "target_name", "token", "address"]
+    about = "Who changed what, by any way in. With no actor, Cellwright did it by itself."
+    list_display = ["at", "actor", "action", column("target_name", "Target"), "token", "address"]
     list_filter = ["action"]
     search_fields = ["actor", "target_name", "=target_uid"]
     show_full_result_count = False

@@ -7,6 +7,7 @@ from django.contrib import admin, messages
 from django.http import HttpRequest
 from django.shortcuts import redirect
 
+from accounts.admin_base import BaseAdmin
 from accounts.models import User
 from accounts.pages import signed_in
 from certification.definitions import (
@@ -77,7 +78,8 @@ class DefinitionForm(SpecForm):
 
 
 @admin.register(Definition)
-class DefinitionAdmin(SpecAdmin):
+class DefinitionAdmin(SpecAdmin, BaseAdmin):
+    about = "Your own tests, log profiles and policies. One with a built-in's name replaces it."
     form = DefinitionForm
     fields = ["kind", "name", "seen"]
     add_form_template = "admin/certification/definition/add.html"

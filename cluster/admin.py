@@ -5,13 +5,13 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
-from accounts.admin import ReadOnlyAdmin
+from accounts.admin_base import ReadOnlyAdmin
 from accounts.models import User
 from cluster import health
 from cluster.installation import the_installation, update_settings
 from cluster.models import Exporter, Installation, Node
 from cluster.settings_spec import SettingsSpec
-from foundation.admin_forms import column
+from foundation.admin_values import column
 from foundation.spec_forms import SpecAdmin, SpecForm
 
 
@@ -38,6 +38,9 @@ class SettingsAdmin(SpecAdmin, ReadOnlyAdmin):
     fields = ["uid", "seen"]
     readonly_fields = ["uid"]
 
+    def audited_as(self, row: Installation) -> dict[str, str]:
+        return {"action": "settings.update"}
+
     def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return getattr(request.user, "is_admin", False)
 
@@ -47,17 +50,15 @@ class SettingsAdmin(SpecAdmin, ReadOnlyAdmin):
 
 @admin.register(Node)
 class NodeAdmin(ReadOnlyAdmin):
-    list_display = [
-        "name",
-        column("gpu_model", "GPU model"),
-        column("gpus", "GPUs"),
-        "zone",
-        "managed",
-        "why_bad",
-    ]
+    about = "As the cluster reports them. Select several to quarantine or release them at once."
+    list_display = ["name", "gpu_model", "gpus", "zone", "managed", "why_bad"]
     list_filter = ["gpu_model", "problems__reason", "managed", "zone"]
     search_fields = ["name"]
     actions = ["quarantine", "release"]
+
+    def audited_as(self, row: Node) -> dict[str, str]:
+        """By name, as its quarantine is: a node that registers again has a new uid."""
+        return {"target_kind": "Node", "target_name": row.name}
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Node]:
         return super().get_queryset(request).prefetch_related("problems")
@@ -87,15 +88,7 @@ class NodeAdmin(ReadOnlyAdmin):
 
 @admin.register(Exporter)
 class ExporterAdmin(ReadOnlyAdmin):
-    list_display = [
-        "url",
-        "kind",
-        "node",
-        column("gpus", "GPUs"),
-        "seconds",
-        "error",
-        "since",
-        "scraped_at",
-    ]
+    about = "Where GPU readings come from. They are set under Metrics in the settings."
+    list_display = ["url", "node", "gpus", "seconds", column("scraped_at", "Read"), "error"]
     list_filter = ["kind", ("error", admin.EmptyFieldListFilter)]
     search_fields = ["url", "node"]

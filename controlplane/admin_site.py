@@ -16,6 +16,7 @@ def _place(name: str, first: tuple[str, ...]) -> int:
 
 class Site(admin.AdminSite):
     index_title = "Administration"
+    empty_value_display = "–"
 
     def get_app_list(self, request: HttpRequest, app_label: str | None = None) -> list[Any]:
         apps = super().get_app_list(request, app_label)

@@ -5,7 +5,6 @@ import json
 from typing import Any
 
 from django import forms
-from django.contrib import admin
 
 
 class UnchangedSinceOpened(forms.ModelForm[Any]):
@@ -37,8 +36,3 @@ class UnchangedSinceOpened(forms.ModelForm[Any]):
                     "saved. Open it again to start from their version."
                 )
         return self.cleaned_data
-
-
-def column(field: str, heading: str) -> Any:
-    """For `list_display`, where Django's own heading would read "Gpus"."""
-    return admin.display(description=heading, ordering=field)(lambda row: getattr(row, field))

@@ -44,7 +44,11 @@ class ChannelForm(UnchangedSinceOpened):
     url = _write_only("URL", "Never shown again. Leave it empty to keep the stored one.")
     secret = _write_only("Signing secret", "16 characters or more. Empty keeps the stored one.")
     unsigned = forms.BooleanField(label="Remove the stored secret", required=False)
-    to = forms.CharField(required=False, help_text="Addresses, with commas between them.")
+    to = forms.CharField(
+        required=False,
+        help_text="Addresses, with commas between them.",
+        widget=forms.TextInput({"size": 70}),
+    )
     owner = forms.BooleanField(label="Write to the workload's owner", required=False)
 
     class Meta:
@@ -90,6 +94,7 @@ class ChannelForm(UnchangedSinceOpened):
 
 @admin.register(Channel)
 class ChannelAdmin(AdminsOnly):
+    about = "Where notices of events are sent: to a webhook, or by email."
     form = ChannelForm
     fieldsets: ClassVar[Any] = [
         (None, {"fields": ["name", "team", "events", "enabled", "seen"]}),
@@ -122,7 +127,7 @@ class ChannelAdmin(AdminsOnly):
     def unsent(self, channel: Any) -> str:
         listing = reverse("admin:notifications_delivery_changelist")
         link = '<a href="{}?channel__id__exact={}">{}</a>'
-        return format_html(link, listing, channel.pk, channel.unsent_count)
+        return format_html(link, listing, channel.pk, f"{channel.unsent_count:,}")
 
     @admin.action(description="Send a test")
     def send_test(self, request: HttpRequest, chosen: QuerySet[Channel]) -> None:
@@ -158,6 +163,7 @@ def _for_each(
 
 @admin.register(Delivery)
 class DeliveryAdmin(ReadOnly):
+    about = "Each notice that was sent, waits to be, or was given up."
     list_display = ["created_at", "channel", "recipient", "title", "state", "attempts", "error"]
     list_filter = ["state", "channel", "event"]
     list_select_related = ["channel"]

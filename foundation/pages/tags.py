@@ -7,7 +7,7 @@ from functools import cache
 
 from django import template
 from django.template import Context
-from django.template.defaultfilters import stringfilter
+from django.template.defaultfilters import capfirst, stringfilter
 from django.templatetags.static import static
 from django.utils import timezone
 from django.utils.html import format_html, format_html_join
@@ -34,6 +34,17 @@ _WORDS_BY_TONE = {
 }
 _TONES = {word: tone for tone, words in _WORDS_BY_TONE.items() for word in words.split()}
 
+_OUR_WORDS = {
+    "gpu": "GPU",
+    "gpus": "GPUs",
+    "mib": "MiB",
+    "url": "URL",
+    "utilization": "utilisation",
+    "last login": "last sign-in",
+    "superuser status": "admin",
+}
+_OUR_PATTERN = rf"\b({'|'.join(_OUR_WORDS)})\b"
+
 
 @register.filter
 def words(name: object) -> str:
@@ -44,6 +55,13 @@ def words(name: object) -> str:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", written)
     lowered = re.sub(r"(?<= )[A-Z](?=[a-z])", lambda letter: letter[0].lower(), spaced)
     return re.sub(r"\b[gG]pu", "GPU", lowered[:1].upper() + lowered[1:])
+
+
+@register.filter
+def field_name(verbose_name: object) -> str:
+    """A model's field as the admin names it: "gpu memory mib" as "GPU memory MiB"."""
+    name = str(verbose_name).removesuffix(" at")
+    return capfirst(re.sub(_OUR_PATTERN, lambda found: _OUR_WORDS[found[0]], name))
 
 
 @register.filter

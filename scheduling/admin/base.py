@@ -1,8 +1,8 @@
 from typing import Any
 
-from django.contrib import admin
 from django.http import HttpRequest
 
+from accounts.admin_base import BaseAdmin, ReadOnlyAdmin
 from accounts.models import User
 
 
@@ -11,7 +11,7 @@ def actor_of(request: HttpRequest) -> User:
     return request.user
 
 
-class AdminsOnly(admin.ModelAdmin):
+class AdminsOnly(BaseAdmin):
     """The services know only admins, so Django's finer permissions would promise too much."""
 
     actions = None  # the bulk delete would go round the services
@@ -28,11 +28,5 @@ class AdminsOnly(admin.ModelAdmin):
     has_change_permission = has_delete_permission = has_view_permission
 
 
-class ReadOnly(AdminsOnly):
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return False
-
-    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False
-
-    has_delete_permission = has_change_permission
+class ReadOnly(ReadOnlyAdmin, AdminsOnly):
+    """Records that only admins see, and nobody changes."""

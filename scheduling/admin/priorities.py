@@ -21,6 +21,7 @@ class PriorityClassForm(forms.ModelForm):
         help_texts = {
             "value": "0 to 1000, or -1 for spare GPUs only. Submitted workloads keep theirs."
         }
+        widgets = {"description": forms.Textarea({"rows": 2})}
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -55,6 +56,7 @@ class PriorityClassForm(forms.ModelForm):
 
 @admin.register(PriorityClass)
 class PriorityClassAdmin(AdminsOnly):
+    about = "Names for priorities, which a workload may give in place of a number."
     form = PriorityClassForm
     fields = ["name", "value", "description", "seen_version"]
     list_display = ["name", "value", "description"]

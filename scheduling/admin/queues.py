@@ -32,6 +32,7 @@ def _figure(key: str, heading: str) -> Any:
 
 @admin.register(Queue)
 class QueueAdmin(AdminsOnly):
+    about = "A changed quota is saved only after a preview of what it does."
     list_display = [
         "name",
         _figure("quotaGpus", "Quota (GPUs)"),
@@ -114,7 +115,7 @@ class QueueAdmin(AdminsOnly):
         ]
         context = {
             **self.admin_site.each_context(request),
-            "title": f"Queue {queue}" if queue.pk else "Add a queue",
+            "title": f"Queue: {queue}" if queue.pk else "Add queue",
             "opts": self.opts,
             "queue": queue,
             "editor": editor,

@@ -2,23 +2,15 @@
 
 from django.contrib import admin
 
-from foundation.admin_forms import column
+from foundation.admin_values import column
 from scheduling.admin.base import ReadOnly
 from scheduling.models import Claim, Preemption
 
 
 @admin.register(Claim)
 class ClaimAdmin(ReadOnly):
-    list_display = [
-        "title",
-        "queue",
-        "state",
-        column("gpus", "GPUs"),
-        "priority",
-        "guaranteed",
-        "why",
-        "queued_at",
-    ]
+    about = "What each gang asks of the scheduler, from submit until its last pod is gone."
+    list_display = ["title", "queue", "state", "gpus", "priority", "guaranteed", "why", "queued_at"]
     list_filter = ["state", "guaranteed", "queue"]
     list_select_related = ["queue"]
     search_fields = ["title"]
@@ -31,12 +23,13 @@ class ClaimAdmin(ReadOnly):
 
 @admin.register(Preemption)
 class PreemptionAdmin(ReadOnly):
+    about = "Every eviction, with its evidence."
     list_display = [
         "created_at",
-        "victim_title",
-        "preemptor_title",
+        column("victim_title", "Stopped"),
+        column("preemptor_title", "For"),
         "reason",
-        column("gpus", "GPUs"),
+        "gpus",
         "finished_at",
     ]
     list_filter = ["reason", "report_only"]

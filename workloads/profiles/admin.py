@@ -26,6 +26,7 @@ class ProfileForm(SpecForm):
 
 @admin.register(ResourceProfile)
 class ProfileAdmin(SpecAdmin, AdminsOnly):
+    about = "Rules for the CPU, memory and other settings that pods are given."
     form = ProfileForm
     fields = ["name", "seen"]
     list_display = ["name", "strategy", "description"]

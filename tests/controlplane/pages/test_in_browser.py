@@ -13,6 +13,7 @@ from tests.support.waiting import wait_for
 from workloads.models import ResourceProfile, Workload
 
 FAINT_TEXT = (Path(__file__).parent / "faint_text.js").read_text()
+CUT_OFF = "[...document.querySelectorAll('table')].some((table) => table.offsetWidth > 390)"
 REFRESH = "htmx.trigger('#main', 'refresh')"
 
 
@@ -164,11 +165,13 @@ def test_every_page_has_aa_contrast_in_both_themes_and_fits_a_phone(page, visit)
     page.set_viewport_size({"width": 390, "height": 844})
     faults = {}
 
-    for path in [*paths, "/sign-in/"]:
+    for path in [*paths, "/admin/scheduling/claim/", "/sign-in/"]:
         visit(path)
         if path == pages["submit"]:
             expect(page.locator("#outlook .notice").first).to_be_visible()
         faults[path, "too wide"] = page.evaluate("document.documentElement.scrollWidth > 390")
+        if path.startswith("/admin/"):
+            faults[path, "a table is cut off"] = page.evaluate(CUT_OFF)
         for scheme in ("light", "dark"):
             page.emulate_media(color_scheme=scheme)
             page.evaluate("document.getAnimations().forEach((each) => each.finish())")
