@@ -16,6 +16,7 @@ from cluster.models import Exporter, Node
 from cluster.settings_spec import SettingsSpec
 from foundation.pages import text
 from foundation.schema import Json
+from scheduling.hived.models import HivedConfig
 
 # Label, route and icon.
 _SECTIONS = [
@@ -71,6 +72,10 @@ class Shell:
     @cached_property
     def settings(self) -> SettingsSpec:
         return current_settings()
+
+    @cached_property
+    def has_hived(self) -> bool:
+        return HivedConfig.objects.exists()
 
     @cached_property
     def kueue_sync(self) -> Json:

@@ -61,6 +61,7 @@ class AttemptRow:
     attempt: Attempt
     stretches: list[Stretch]
     lasted: timedelta
+    placed: bool
 
 
 def _find(request: HttpRequest, uid: UUID) -> Workload:
@@ -78,9 +79,11 @@ def workload_detail(request: HttpRequest, uid: UUID) -> HttpResponse:
     measured = GpuWorkload.objects.measured().filter(uid=str(uid)).defer("recent").first()
     named = [*waiting.get("blockedBy", []), *(each.preemptor for each in evictions)]
     found = mentions(user, named)
+    with_kueue = bool(waiting) and any(not _was_placed(a) and not a.ended_at for a in attempts)
     context = {
         "workload": workload,
-        "position": Claim.objects.positions([uid]).get(uid) if waiting else None,
+        "with_kueue": with_kueue,  # which keeps a line of its own
+        "position": Claim.objects.positions([uid]).get(uid) if waiting and not with_kueue else None,
         "advice": _ADVICE.get(waiting.get("reason", "")),
         "blockers": [found[each] for each in waiting.get("blockedBy", []) if each in found],
         "evictions": evictions,
@@ -102,6 +105,11 @@ def workload_detail(request: HttpRequest, uid: UUID) -> HttpResponse:
     return render(request, "workloads/detail.html", context)
 
 
+def _was_placed(attempt: Attempt) -> bool:
+    """One that is handed to Kueue begins before it has a place."""
+    return bool(attempt.slots or attempt.running_at)
+
+
 def _ran(workload: Workload) -> timedelta | None:
     if workload.started_at is None:
         return None
@@ -119,13 +127,14 @@ def _attempt_rows(workload: Workload, attempts: list[Attempt]) -> list[AttemptRo
     rows, queued_at = [], born
     for attempt in attempts:
         ended = attempt.ended_at or now
+        placed = attempt.placed_at if _was_placed(attempt) else ended
         running = attempt.running_at or ended
         stretches = [
-            stretch("waited", min(queued_at, attempt.placed_at), attempt.placed_at),
-            stretch("started", attempt.placed_at, running),
+            stretch("waited", min(queued_at, placed), placed),
+            stretch("started", placed, running),
             stretch("ran", running, ended),
         ]
-        rows.append(AttemptRow(attempt, stretches, ended - attempt.placed_at))
+        rows.append(AttemptRow(attempt, stretches, ended - attempt.placed_at, _was_placed(attempt)))
         queued_at = ended
     return rows
 
