@@ -69,14 +69,20 @@ def cluster_totals(tree: Group) -> Totals:
     shared = len({(node, device) for node, devices in shares for device in devices})
     foreign = foreign_pods().filter(gpus__gt=0).exclude(node_name="")
     sample = latest_samples().get("")
+    allocated = whole["all"] + shared + foreign.aggregate(all=Sum("gpus", default=0))["all"]
     return Totals(
         total=tree.gpus,
-        allocated=whole["all"] + shared + foreign.aggregate(all=Sum("gpus", default=0))["all"],
+        allocated=allocated,
         borrowed=whole["borrowed"],
         bad=sum(gpu_count(node) for node in tree.nodes if not node.healthy),
-        busy=sample.busy if sample else None,
-        idle=sample.idle if sample else None,
+        busy=_at_most(sample.busy, allocated) if sample else None,
+        idle=_at_most(sample.idle, allocated) if sample else None,
     )
+
+
+def _at_most(measured: float | None, allocated: int) -> float | None:
+    """A reading is older than the allocations, and may count work that has ended since."""
+    return None if measured is None else min(measured, allocated)
 
 
 def totals_chart(span: str, queue: str = "") -> Chart:

@@ -1,5 +1,6 @@
 """The GPU nodes, nested as the hardware is. Pure."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -49,9 +50,14 @@ def gpu_count(node: NodeSpec) -> int:
 
 
 def build_tree(nodes: Iterable[NodeSpec]) -> Group:
-    with_gpus = sorted((node for node in nodes if node.gpus), key=lambda node: node.name)
+    with_gpus = sorted((node for node in nodes if node.gpus), key=lambda node: _natural(node.name))
     zoned = len({node.zone for node in with_gpus}) > 1
     return _group("cluster", "", "", [(_steps(node, zoned), node) for node in with_gpus])
+
+
+def _natural(name: str) -> str:
+    """A key by which rack-9 comes before rack-10."""
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(12), name)
 
 
 def _steps(node: NodeSpec, zoned: bool) -> list[Step]:
@@ -75,6 +81,7 @@ def _group(level: str, name: str, path: str, below: Sequence[tuple[list[Step], N
         for index, node in enumerate(group.own_nodes):
             by_step["nodes from", group.own_nodes[index - index % _RUN].name].append(([], node))
         group.own_nodes = []
-    for (child_level, child), members in sorted(by_step.items()):
+    for child_level, child in sorted(by_step, key=lambda step: (step[0], _natural(step[1]))):
+        members = by_step[child_level, child]
         group.groups.append(_group(child_level, child, f"{path}/{child}".lstrip("/"), members))
     return group

@@ -71,7 +71,8 @@
   }
 
   function showOffline(cause) {
-    offline.textContent = `${cause} This page is as it was at ${answeredAt.toLocaleTimeString()}.`;
+    const clock = answeredAt.toISOString().slice(11, 19);
+    offline.textContent = `${cause} This page is as it was at ${clock} UTC.`;
     offline.hidden = false;
   }
 

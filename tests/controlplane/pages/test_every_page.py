@@ -5,6 +5,7 @@ from html.parser import HTMLParser
 
 import pytest
 from django.db import connection, transaction
+from django.db.models import F
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
@@ -14,7 +15,7 @@ from cluster.models import Event, Exporter, Heartbeat, Node, NodeProblem
 from scheduling.hardware import note_hardware_change
 from scheduling.models import Claim, Preemption, Queue
 from workloads.models import Attempt, Workload
-from workloads.utilization.models import GpuWorkload, UsageDay
+from workloads.utilization.models import GpuWorkload, TotalsSample, UsageDay
 
 MARKUP = "\"'><img src=x onerror=alert(1)><script>alert(2)</script>"
 LISTS = ("/", "/map/", "/workloads/", "/queues/", "/preemptions/", "/nodes/", "/usage/", "/search/")
@@ -134,6 +135,14 @@ def test_outages_are_named_with_their_start(paths, sign_in):
         assert said in page
     assert page.count("7m ago") == 3
     assert "workers are down" not in page
+
+
+def test_no_more_gpus_are_busy_than_are_allocated(paths, sign_in):
+    TotalsSample.objects.update(at=F("at") + 86400, busy=1000)  # fresh, however slow the test is
+
+    totals = sign_in("admin").get("/").context["totals"]
+
+    assert (totals.busy, totals.busy_share) == (totals.allocated, 100)
 
 
 def test_only_a_simulated_cluster_says_so_and_has_switches(paths, sign_in):

@@ -36,6 +36,13 @@ def test_nodes_nest_by_their_labels_however_uneven():
     assert tree.gpus == 32
 
 
+def test_racks_and_nodes_are_drawn_in_the_order_of_their_numbers():
+    places = [("n10", "r9"), ("n9", "r9"), ("n1", "r10")]
+    tree = build_tree(node(name, "b", rack) for name, rack in places)
+
+    assert list(leaves(tree).items()) == [("b/r9", ["n9", "n10"]), ("b/r10", ["n1"])]
+
+
 def test_zones_are_drawn_only_where_there_are_several():
     assert list(leaves(build_tree([node("a", "b1", zone="east")]))) == ["b1"]
     two = build_tree([node("a", "b1", zone="east"), node("b", "b1", zone="west")])
