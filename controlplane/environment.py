@@ -4,7 +4,7 @@ import os
 from datetime import timedelta
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import environ
 from django.core.exceptions import ImproperlyConfigured
@@ -97,3 +97,16 @@ def origin(name: str) -> str:
     if url and (parts.scheme not in ("http", "https") or not parts.hostname or parts.path):
         raise ImproperlyConfigured(f"{PREFIX}{name} must be like https://cellwright.example.com")
     return url
+
+
+def broker_url(redis_url: str) -> str:
+    """The same server and database, as Celery spells them. It would pass over `?db=`."""
+    address, _, query = redis_url.partition("?")
+    options = dict(parse_qsl(query))
+    database = options.pop("db", None)
+    if address.startswith("unix://"):
+        address = address.replace("unix://", "redis+socket://", 1)
+        options |= {"virtual_host": database} if database else {}
+    elif database:
+        address = urlsplit(address)._replace(path=f"/{database}").geturl()
+    return f"{address}?{urlencode(options)}" if options else address

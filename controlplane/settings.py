@@ -7,6 +7,7 @@ import django_stubs_ext
 from django.core.exceptions import ImproperlyConfigured
 
 from controlplane.environment import (
+    broker_url,
     choice,
     duration,
     env,
@@ -51,6 +52,19 @@ if DATABASES["default"]["ENGINE"].endswith("sqlite3"):
         "transaction_mode": "IMMEDIATE",
         "timeout": 20,
         "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL",
+    }
+else:
+    # Behind a pooler the next transaction may get another session, so none may keep anything.
+    _is_pooled = env.bool("DATABASE_POOLER", default=False)
+    DATABASES["default"].setdefault("DISABLE_SERVER_SIDE_CURSORS", _is_pooled)
+    DATABASES["default"]["OPTIONS"] = {
+        "prepare_threshold": None if _is_pooled else 1,  # of foundation.statements alone
+        # A server that fails over closes no connection, so nothing else would end the wait.
+        "connect_timeout": 10,
+        "keepalives_idle": 10,
+        "keepalives_interval": 5,
+        "tcp_user_timeout": 25_000,
+        **DATABASES["default"].get("OPTIONS", {}),
     }
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
@@ -177,7 +191,7 @@ USE_TZ = True
 TIME_ZONE = "UTC"
 USE_I18N = False
 
-CELERY_BROKER_URL = REDIS_URL.replace("unix://", "redis+socket://")
+CELERY_BROKER_URL = broker_url(REDIS_URL)
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_BROKER_CONNECTION_RETRY_ON_STARTUP = True
 CELERY_BROKER_TRANSPORT_OPTIONS = {"socket_connect_timeout": 1}

@@ -1,15 +1,16 @@
 """Reading and writing many rows at once."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Set
+from contextlib import nullcontext
 from datetime import UTC
-from functools import cache, partial
-from operator import itemgetter
+from functools import cache, lru_cache, partial
 from typing import Any, TypeVar
 from uuid import UUID
 
 import msgspec
 from django.db import DEFAULT_DB_ALIAS, connection, connections, transaction
 from django.db.models import (
+    BooleanField,
     CharField,
     DateTimeField,
     FloatField,
@@ -21,8 +22,13 @@ from django.db.models import (
     UUIDField,
 )
 
+from foundation import statements
+
 T = TypeVar("T")
 Row = Mapping[str, Any]  # by field name
+Names = tuple[str, ...]  # of fields
+
+_remembered = lru_cache(maxsize=1000)
 
 
 def in_batches(items: Sequence[T], size: int = 900) -> Iterator[Sequence[T]]:
@@ -60,27 +66,37 @@ def insert(instances: Iterable[Model]) -> None:
     """Like bulk_create, in a fraction of the time, for rows whose new keys nobody needs."""
     if instances := list(instances):
         model, rows = type(instances[0]), [_new_row(each) for each in instances]
-        table, columns = _names(model, rows[0])
-        _execute(_insertion(table, columns), model, list(columns), rows)
+        names = tuple(rows[0])
+        _execute(_insertion(model, names), model, names, rows)
 
 
 def insert_one(instance: Model) -> None:
     """Like the first `save`, without its signals."""
     model, row = type(instance), _new_row(instance)
-    table, columns = _names(model, row)
-    statement = _insertion(table, columns)
-    if (key := model._meta.auto_field) is None:
-        _execute(statement, model, list(columns), [row])
+    names = tuple(row)
+    if model._meta.auto_field is None:
+        _execute(_insertion(model, names), model, names, [row])
     else:
-        (values,) = _adapted(model, list(columns), [row])
-        with transaction.atomic(savepoint=False), connection.cursor() as cursor:
-            if connection.vendor == "sqlite":  # which has RETURNING only from 3.35
-                cursor.execute(statement, values)
-                instance.pk = cursor.lastrowid
-            else:
-                cursor.execute(f"{statement} RETURNING {key.column}", values)
-                (instance.pk,) = cursor.fetchone()
+        (values,) = _adapted(model, names, [row])
+        with transaction.mark_for_rollback_on_error():
+            instance.pk = _insert_with_key(model, names, values)
     instance._state.adding, instance._state.db = False, DEFAULT_DB_ALIAS
+
+
+def insert_all(instances: Sequence[Model]) -> None:
+    """Like `insert`, but the instances get their keys."""
+    if len(instances) == 1:
+        insert_one(instances[0])
+    elif instances:
+        type(instances[0])._default_manager.bulk_create(instances)
+
+
+def _insert_with_key(model: type[Model], names: Names, values: Sequence[Any]) -> Any:
+    if connection.vendor == "postgresql":
+        return statements.fetch(_insertion(model, names, returning=True), values)[0][0]
+    with connection.cursor() as cursor:  # SQLite has RETURNING only from 3.35
+        cursor.execute(_insertion(model, names), values)
+        return cursor.lastrowid
 
 
 def _new_row(instance: Model) -> Row:
@@ -103,73 +119,84 @@ def upsert_rows(
     has the same fields. This is one statement run many times, which is several times faster than
     bulk_create.
     """
-    if not rows:
-        return
-    table, columns = _names(model, rows[0])
-    key = key or [model._meta.pk.name]
-    changes = [
-        f"{column} = excluded.{column}" + (f" + {table}.{column}" if name in add else "")
-        for name, column in columns.items()
-        if name not in key and name not in keep
-    ]
-    _execute(
-        f"{_insertion(table, columns)} ON CONFLICT ({', '.join(columns[name] for name in key)})"
-        f" DO UPDATE SET {', '.join(changes)}",
-        model,
-        list(columns),
-        rows,
-    )
+    if rows:
+        names, key = tuple(rows[0]), tuple(key or [model._meta.pk.name])
+        _execute(_upsertion(model, names, key, tuple(add), frozenset(keep)), model, names, rows)
 
 
 def update_rows(model: type[Model], rows: Sequence[Row], *, key: str = "") -> None:
     """Like bulk_update, without its CASE for each value. Every row holds its (primary) key."""
-    if not rows:
-        return
-    table, columns = _names(model, rows[0])
-    key = key or model._meta.pk.name
-    names = [name for name in columns if name != key]
-    changes = ", ".join(f"{columns[name]} = %s" for name in names)
-    _execute(f"UPDATE {table} SET {changes} WHERE {columns[key]} = %s", model, [*names, key], rows)
+    if rows:
+        key = key or model._meta.pk.name
+        names = tuple(name for name in rows[0] if name != key)
+        _execute(_update(model, names, key), model, (*names, key), rows)
 
 
-def _insertion(table: str, columns: Mapping[str, str]) -> str:
-    values = ", ".join(["%s"] * len(columns))
-    return f"INSERT INTO {table} ({', '.join(columns.values())}) VALUES ({values})"
+@_remembered
+def _insertion(model: type[Model], names: Names, returning: bool = False) -> str:
+    columns = ", ".join(_column(model, name) for name in names)
+    statement = f"INSERT INTO {_table(model)} ({columns}) VALUES ({', '.join(['%s'] * len(names))})"
+    key = _column(model, model._meta.pk.name)
+    return f"{statement} RETURNING {key}" if returning else statement
 
 
-def _names(model: type[Model], row: Row) -> tuple[str, dict[str, str]]:
-    quote = connection.ops.quote_name
-    columns = {name: quote(_field(model, name).column) for name in row}
-    return quote(model._meta.db_table), columns
-
-
-def _field(model: type[Model], name: str) -> Any:
-    return model._meta.get_field(name)
-
-
-def _adapted(model: type[Model], names: list[str], rows: Sequence[Row]) -> list[tuple[Any, ...]]:
-    database = connections[DEFAULT_DB_ALIAS]
-    columns = [
-        map(_adapter(_field(model, name), database, len(rows)), map(itemgetter(name), rows))
-        for name in names
+@_remembered
+def _upsertion(model: type[Model], names: Names, key: Names, add: Names, keep: Set[str]) -> str:
+    columns = {name: _column(model, name) for name in names}
+    changes = [
+        f"{column} = excluded.{column}" + (f" + {_table(model)}.{column}" if name in add else "")
+        for name, column in columns.items()
+        if name not in key and name not in keep
     ]
-    return list(zip(*columns, strict=True))
+    return (
+        f"{_insertion(model, names)} ON CONFLICT ({', '.join(columns[name] for name in key)})"
+        f" DO UPDATE SET {', '.join(changes)}"
+    )
 
 
-def _execute(statement: str, model: type[Model], names: list[str], rows: Sequence[Row]) -> None:
+@_remembered
+def _update(model: type[Model], names: Names, key: str) -> str:
+    changes = ", ".join(f"{_column(model, name)} = %s" for name in names)
+    return f"UPDATE {_table(model)} SET {changes} WHERE {_column(model, key)} = %s"
+
+
+def _table(model: type[Model]) -> str:
+    return connection.ops.quote_name(model._meta.db_table)
+
+
+def _column(model: type[Model], name: str) -> str:
+    field: Any = model._meta.get_field(name)
+    return connection.ops.quote_name(field.column)
+
+
+def _execute(statement: str, model: type[Model], names: Names, rows: Sequence[Row]) -> None:
     values = _adapted(model, names, rows)
-    with transaction.atomic(savepoint=False), connection.cursor() as cursor:
-        if len(values) == 1:  # spares PostgreSQL a pipeline
-            cursor.execute(statement, values[0])
-        else:
-            cursor.executemany(statement, values)
+    with transaction.atomic(savepoint=False) if len(values) > 1 else nullcontext():
+        statements.change(statement, *values)
 
 
-def _adapter(field: Any, database: Any, rows: int) -> Callable[[Any], Any]:
-    if isinstance(field, JSONField):
-        return lambda value: None if value is None else msgspec.json.encode(value).decode()
-    if isinstance(field, CharField | TextField | FloatField | IntegerField):
-        return lambda value: value
-    adapt = partial(field.get_db_prep_save, connection=database)
-    # The rows of a batch share most of their values, such as its time.
-    return cache(adapt) if rows > 1 else adapt
+def _adapted(model: type[Model], names: Names, rows: Sequence[Row]) -> list[list[Any]]:
+    database = connections[DEFAULT_DB_ALIAS]
+    values = [[row[name] for name in names] for row in rows]
+    for position, field in _to_adapt(database.vendor, model, names):
+        adapt: Callable[[Any], Any] = _json_text
+        if not isinstance(field, JSONField):
+            adapt = partial(field.get_db_prep_save, connection=database)
+            # The rows of a batch share most of their values, such as its time.
+            adapt = cache(adapt) if len(rows) > 1 else adapt
+        for row in values:
+            row[position] = adapt(row[position])
+    return values
+
+
+@_remembered
+def _to_adapt(vendor: str, model: type[Model], names: Names) -> list[tuple[int, Any]]:
+    """The fields, with their positions, whose values this database's driver cannot take as is."""
+    native = (BooleanField, CharField, FloatField, IntegerField, TextField)
+    also = (DateTimeField, UUIDField) if vendor == "postgresql" else ()
+    fields = enumerate(map(model._meta.get_field, names))
+    return [(position, field) for position, field in fields if not isinstance(field, native + also)]
+
+
+def _json_text(value: object) -> str | None:
+    return None if value is None else msgspec.json.encode(value).decode()

@@ -14,7 +14,6 @@ time. An argument is a str, int, UUID or datetime, as its column is, or a collec
 `__in`. With an empty collection nothing matches, and the database is not asked.
 """
 
-import copy
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -24,10 +23,12 @@ from uuid import UUID
 
 import msgspec
 from django.core.exceptions import EmptyResultSet
-from django.db import DEFAULT_DB_ALIAS, connections, models, transaction
+from django.db import DEFAULT_DB_ALIAS, connections, models
 from django.db.models import QuerySet
 from django.db.models.expressions import Col
 from django.db.models.sql import DeleteQuery, Query, UpdateQuery
+
+from foundation import statements
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -72,9 +73,15 @@ def _read_json(text: str | None, *_: object) -> Any:
 
 
 class _Statement:
-    def __init__(self, query: Query) -> None:
+    def __init__(self, query: Query, prefix: str = "") -> None:
         self.compiler = query.get_compiler(DEFAULT_DB_ALIAS)
-        self._sql, self._parameters = self.compiler.as_sql()
+        sql, self._parameters = self.compiler.as_sql()
+        self._sql = prefix + sql
+        self._is_postgresql = self.compiler.connection.vendor == "postgresql"
+        # An array is one parameter however long it is, so the statement stays the same.
+        for each in self._parameters if self._is_postgresql else ():
+            if isinstance(each, _Argument) and each.many:
+                self._sql = self._sql.replace(f"IN ({each.marker})", "= ANY(%s)")
 
     @cached_property
     def converters(self) -> dict[int, tuple[list[Any], Any]]:
@@ -86,31 +93,44 @@ class _Statement:
                 found[position] = [_read_json], column
         return found
 
-    def bind(self, values: Sequence[Any], connection: Any) -> tuple[str, list[Any]]:
+    def bind(self, values: Sequence[Any]) -> tuple[str, list[Any]]:
         sql, bound = self._sql, []
         for parameter in self._parameters:
             if not isinstance(parameter, _Argument):
                 bound.append(parameter)
                 continue
-            adapt, value = parameter.output_field.get_db_prep_value, values[parameter.position]
-            bound += [adapt(each, connection) for each in (value if parameter.many else [value])]
+            value = values[parameter.position]
+            if self._is_postgresql:  # whose driver takes each of these types as it is
+                bound.append(list(value) if parameter.many else value)
+                continue
+            adapt, database = parameter.output_field.get_db_prep_value, self.compiler.connection
+            bound += [adapt(each, database) for each in (value if parameter.many else [value])]
             if parameter.many:
                 sql = sql.replace(parameter.marker, ", ".join(["%s"] * len(value)))
         return sql, bound
 
-    def queryset(self, template: QuerySet[Any, R], values: Sequence[Any]) -> QuerySet[Any, R]:
+    def read(self, template: QuerySet[Any, R], values: Sequence[Any]) -> list[R]:
+        if not (found := statements.fetch(*self.bind(values))):
+            return []
+        return list(self.queryset(template, execute_sql=lambda *_, **__: [found]))
+
+    def queryset(self, template: QuerySet[Any, R], **compiling: Any) -> QuerySet[Any, R]:
         """Made of copies, which threads do not share. Django reads its rows as any other's."""
-        connection = connections[DEFAULT_DB_ALIAS]
-        compiler, query = copy.copy(self.compiler), copy.copy(template.query)
-        vars(compiler).update(
-            connection=connection,
-            as_sql=lambda: self.bind(values, connection),
+        compiler = _copy(
+            self.compiler,
+            connection=connections[DEFAULT_DB_ALIAS],
             get_converters=lambda _: self.converters,
+            **compiling,
         )
-        vars(query).update(get_compiler=lambda *_, **__: compiler)
-        rows = object.__new__(type(template))  # `copy` would run the query, as pickling does
-        vars(rows).update(vars(template), _query=query)
-        return rows
+        query = _copy(template.query, get_compiler=lambda *_, **__: compiler)
+        return _copy(template, _query=query)
+
+
+def _copy(original: R, **changes: Any) -> R:
+    """`copy.copy` would run a queryset, as pickling does."""
+    made = object.__new__(type(original))
+    vars(made).update(vars(original), **changes)
+    return made
 
 
 class _Prepared:
@@ -121,7 +141,7 @@ class _Prepared:
     def _compile(self, vendor: str, shape: _Shape, /, **fixed: Any) -> tuple[Any, _Statement]:
         arguments = (_Argument(position, *each) for position, each in enumerate(shape))
         built = self._build(*arguments, **fixed)
-        return built, _Statement(built.query)
+        return built, _Statement(built.query, built.prefix if isinstance(built, Insert) else "")
 
 
 class PreparedSelect(_Prepared, Generic[P, R]):
@@ -130,7 +150,7 @@ class PreparedSelect(_Prepared, Generic[P, R]):
             return []
         vendor = connections[DEFAULT_DB_ALIAS].vendor
         template, statement = self._compiled(vendor, shape, **fixed)
-        return list(statement.queryset(template, values))
+        return statement.read(template, values)
 
     def first(self, *values: P.args, **fixed: P.kwargs) -> R | None:
         return next(iter(self(*values, **fixed)), None)
@@ -159,23 +179,39 @@ class Delete:
         return self.rows.query.chain(DeleteQuery)
 
 
+@dataclass(frozen=True, slots=True)
+class Insert:
+    """A row of `model` for each of `rows`, whose values are in the order of `columns`."""
+
+    model: type[models.Model]
+    columns: tuple[str, ...]
+    rows: QuerySet[Any, Any]
+
+    @property
+    def query(self) -> Query:
+        return self.rows.query
+
+    @property
+    def prefix(self) -> str:
+        quote = connections[DEFAULT_DB_ALIAS].ops.quote_name
+        columns = ", ".join(map(quote, self.columns))
+        return f"INSERT INTO {quote(self.model._meta.db_table)} ({columns}) "
+
+
 class PreparedChange(_Prepared, Generic[P]):
     def __call__(self, *values: P.args, **fixed: P.kwargs) -> int:
         """The number of rows."""
         if (shape := _shape_of(values)) is None:
             return 0
-        connection = connections[DEFAULT_DB_ALIAS]
-        _, statement = self._compiled(connection.vendor, shape, **fixed)
-        with transaction.mark_for_rollback_on_error(), connection.cursor() as cursor:
-            cursor.execute(*statement.bind(values, connection))
-            return int(cursor.rowcount)
+        _, statement = self._compiled(connections[DEFAULT_DB_ALIAS].vendor, shape, **fixed)
+        return statements.change(*statement.bind(values))
 
 
 def prepared(build: Callable[P, QuerySet[Any, R]]) -> PreparedSelect[P, R]:
     return PreparedSelect(build)
 
 
-def prepared_change(build: Callable[P, Update | Delete]) -> PreparedChange[P]:
+def prepared_change(build: Callable[P, Insert | Update | Delete]) -> PreparedChange[P]:
     return PreparedChange(build)
 
 
@@ -183,6 +219,7 @@ def iterate(rows: QuerySet[Any, R]) -> Iterator[R]:
     """Like `iterator`, but JSON is read faster, and the rows share their keys' strings."""
     rows = rows.all()
     try:
-        return _Statement(rows.query).queryset(rows, ()).iterator()
+        statement = _Statement(rows.query)
     except EmptyResultSet:
         return iter(())
+    return statement.queryset(rows, as_sql=lambda: statement.bind(())).iterator()

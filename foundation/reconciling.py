@@ -8,13 +8,14 @@ from datetime import datetime, timedelta
 from typing import Any, Self, TypeVar
 
 from django.db import connection, models, transaction
-from django.db.models import Q, QuerySet
+from django.db.models import Q, QuerySet, Value
 from django.db.models.functions import Coalesce, Least
 from django.utils import timezone
 
+from foundation import statements
 from foundation.batches import insert
 from foundation.models import Nudge
-from foundation.prepared import Delete, Update, prepared, prepared_change
+from foundation.prepared import Delete, Insert, Update, prepared, prepared_change
 
 HOLD = timedelta(seconds=20)
 
@@ -30,10 +31,16 @@ class ReconciledQuerySet(models.QuerySet[M]):
         """Rows that were nudged, whose time has come, or whose worker died holding them."""
         return self.filter(_is_due(self.model, timezone.now()))
 
-    def hold_due(self, limit: int) -> uuid.UUID | None:
-        """Hold up to `limit` of the table's due rows, and return the value of their `held_by`."""
+    def any_due(self) -> bool:
+        return bool(_any_due(timezone.now(), model=self.model))
+
+    def hold_due(self, limit: int, *, expected: bool = False) -> uuid.UUID | None:
+        """Hold up to `limit` of the table's due rows, and return the value of their `held_by`.
+
+        Unless some are `expected` it looks first, since on SQLite holding takes the write lock.
+        """
         model, now = self.model, timezone.now()
-        if not _any_due(now, model=model):  # on SQLite a transaction would take the write lock
+        if not (expected or self.any_due()):
             return None
         holder = uuid.uuid4()
         with _bookkeeping():
@@ -53,7 +60,7 @@ class ReconciledQuerySet(models.QuerySet[M]):
             keys_by_time[moment].append(key)
         with _bookkeeping():
             for moment, keys in keys_by_time.items():
-                _bring_forward(keys, moment, model=self.model)
+                _release_until(keys, holder, moment, model=self.model)
             _release(holder, model=self.model)
 
     def forget_stray_nudges(self) -> None:
@@ -77,6 +84,11 @@ def nudge_rows(model: type[Reconciled], keys: Collection[int]) -> int:
     return len(keys)
 
 
+def nudging(rows: QuerySet[M]) -> Insert:
+    """The same, as one statement for `prepared_change`."""
+    return Insert(Nudge, ("model", "key"), rows.values_list(Value(rows.model._meta.label), "pk"))
+
+
 @contextmanager
 def _bookkeeping() -> Iterator[None]:
     """A transaction that does not wait for the disk.
@@ -86,8 +98,7 @@ def _bookkeeping() -> Iterator[None]:
     is_own = not connection.in_atomic_block
     with transaction.atomic():
         if is_own and connection.vendor == "postgresql":
-            with connection.cursor() as cursor:
-                cursor.execute("SET LOCAL synchronous_commit = off")
+            statements.change("SET LOCAL synchronous_commit = off", ())
         yield
 
 
@@ -130,9 +141,12 @@ def _hold(
 
 
 @prepared_change
-def _bring_forward(keys: list[int], moment: datetime, *, model: type[Reconciled]) -> Update:
+def _release_until(
+    keys: list[int], holder: uuid.UUID, moment: datetime, *, model: type[Reconciled]
+) -> Update:
+    rows = model._base_manager.filter(pk__in=keys, held_by=holder)
     soonest = Least(Coalesce("due_at", moment), moment)
-    return Update(model._base_manager.filter(pk__in=keys), {"due_at": soonest})
+    return Update(rows, {"due_at": soonest, "held_by": None, "held_until": None})
 
 
 @prepared_change

@@ -11,6 +11,7 @@ from accounts.models import Team, User
 from accounts.permissions import require_admin
 from cluster.heartbeats import inventory_ready
 from cluster.installation import current_settings
+from foundation import statements
 from foundation.errors import Conflict, FieldError, Invalid, NotFound
 from foundation.kinds import Applied, Result
 from foundation.merge_patch import merge_patch
@@ -130,7 +131,7 @@ def keep_queue(queue: Queue) -> None:
     """Hold off its deletion until the commit, without holding up other submits or edits."""
     # SQLite has one writer at a time, and the ORM has no word for this lock.
     lock = " FOR KEY SHARE" if connection.vendor == "postgresql" else ""
-    if not Queue.objects.raw(f"SELECT id FROM scheduling_queue WHERE id = %s{lock}", [queue.pk]):
+    if not statements.fetch(f"SELECT id FROM scheduling_queue WHERE id = %s{lock}", [queue.pk]):
         raise Conflict(f"The queue {queue} has just been deleted.")
 
 

@@ -1,11 +1,9 @@
 from collections.abc import Iterable, Sequence
 from uuid import UUID
 
-from django.db.models import QuerySet
-
 from foundation.batches import in_batches
-from foundation.prepared import prepared
-from foundation.reconciling import nudge_rows
+from foundation.prepared import Insert, prepared_change
+from foundation.reconciling import nudging
 from foundation.wakeups import Wakeup
 from workloads.models import Workload
 
@@ -17,10 +15,10 @@ SWEEP = Wakeup("workloads.sweep", queue="slow")
 def nudge(uids: Iterable[UUID | None]) -> None:
     """Have these workloads reconciled once the transaction commits."""
     wanted = [uid for uid in set(uids) if uid]
-    if nudge_rows(Workload, [key for some in in_batches(wanted) for key in _keys(some)]):
+    if sum(map(_nudge, in_batches(wanted))):
         RECONCILE.send()
 
 
-@prepared
-def _keys(uids: Sequence[UUID]) -> QuerySet[Workload, int]:
-    return Workload.objects.filter(uid__in=uids).values_list("pk", flat=True)
+@prepared_change
+def _nudge(uids: Sequence[UUID]) -> Insert:
+    return nudging(Workload.objects.filter(uid__in=uids))

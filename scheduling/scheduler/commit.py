@@ -8,6 +8,7 @@ from uuid import UUID
 
 from django.db import OperationalError, connection, transaction
 
+from foundation import statements
 from foundation.batches import insert, update_rows, upsert_rows
 from foundation.prepared import Delete, prepared_change
 from foundation.schema import Json
@@ -75,12 +76,11 @@ def _limit_locks() -> None:
     The limits last as long as the outermost transaction, so they are set only where that is ours.
     """
     if connection.vendor == "postgresql" and not connection.savepoint_ids:
-        with connection.cursor() as cursor:
-            cursor.execute(
-                "SELECT set_config('lock_timeout', '250ms', true),"
-                " set_config('idle_in_transaction_session_timeout', %s, true)",
-                [f"{TERM.seconds}s"],
-            )
+        statements.fetch(
+            "SELECT set_config('lock_timeout', '250ms', true),"
+            " set_config('idle_in_transaction_session_timeout', %s, true)",
+            [f"{TERM.seconds}s"],
+        )
 
 
 def _write(batch: Batch) -> None:

@@ -2,11 +2,13 @@ import uuid
 from datetime import timedelta
 
 import pytest
+from django.db.models import Value
 from django.utils import timezone
 
 from cluster.models import Pod
 from foundation.batches import insert
-from foundation.prepared import Delete, Update, iterate, prepared, prepared_change
+from foundation.models import Nudge
+from foundation.prepared import Delete, Insert, Update, iterate, prepared, prepared_change
 
 pytestmark = pytest.mark.django_db
 
@@ -85,3 +87,13 @@ def test_prepared_changes_touch_only_their_rows():
     assert (bind(["p0", "p1", "absent"], NOW), bind([], NOW), drop(OWNERS[0])) == (2, 0, 2)
     bound = Pod.objects.exclude(bound_at=None).values_list("uid", "bound_at", "node_name")
     assert (list(bound), Pod.objects.count()) == ([("p1", NOW, "n1")], 4)
+
+
+def test_a_prepared_insert_adds_a_row_for_each_that_it_selects():
+    @prepared_change
+    def note(uids):
+        rows = Pod.objects.filter(uid__in=uids).values_list(Value("%s"), "gpus")
+        return Insert(Nudge, ("model", "key"), rows)
+
+    assert note(["p1", "p4", "absent"]) == 2
+    assert set(Nudge.objects.values_list("model", "key")) == {("%s", 1), ("%s", 4)}

@@ -8,7 +8,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 
 from cluster.models import Event
-from foundation.batches import insert, update_rows
+from foundation.batches import insert, insert_all, update_rows
 from foundation.prepared import prepared
 from foundation.schema import Json
 from foundation.text import storable
@@ -94,7 +94,7 @@ def _save(decided: Sequence[Decided]) -> None:
                 case.attempts[gang.number] = Attempt(workload=case.workload, **columns)
                 opened.append(case.attempts[gang.number])
     _update(changes)
-    Attempt.objects.bulk_create(opened)
+    insert_all(opened)
 
 
 def _update(changes: Sequence[tuple[Workload | Attempt, Json]]) -> None:
