@@ -2,7 +2,7 @@
 
 import logging
 import time
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import redis
 from django.conf import settings
@@ -19,6 +19,10 @@ logger = logging.getLogger(__name__)
 
 _WINDOW_SECONDS = 60
 _PAUSE_SECONDS = 5
+_COUNT = f"""
+redis.call('SET', KEYS[1], 0, 'NX', 'EX', {_WINDOW_SECONDS})
+return {{redis.call('INCR', KEYS[1]), redis.call('TTL', KEYS[1])}}
+"""
 
 
 class RequestLimit(BaseThrottle):
@@ -30,11 +34,7 @@ class RequestLimit(BaseThrottle):
             return True
         key = f"cellwright:requests:{getattr(request.auth or request.user, 'uid', '')}"
         try:
-            pipeline = redis_client().pipeline()
-            pipeline.set(key, 0, nx=True, ex=_WINDOW_SECONDS)
-            pipeline.incr(key)
-            pipeline.ttl(key)
-            _, count, seconds_left = pipeline.execute()
+            count, seconds_left = cast(list[int], redis_client().eval(_COUNT, 1, key))
         except redis.RedisError as error:
             logger.warning("Redis is unreachable, so requests are not limited: %s", error)
             RequestLimit.paused_until = time.monotonic() + _PAUSE_SECONDS

@@ -36,6 +36,12 @@ def beat(part: str, problem: str = "") -> None:
     upsert_rows(Heartbeat, [{"part": part, "seen_at": now, "problem": problem, "since": since}])
 
 
+def is_due(part: str) -> bool:
+    """Whether it is time for the part to say again that it is alive."""
+    last = _heartbeat.first(part)
+    return last is None or timezone.now() - last.seen_at >= _REWRITE_AFTER
+
+
 def problems() -> list[Problem]:
     """The parts that are down or cannot work; empty when a workload would be scheduled."""
     now = timezone.now()

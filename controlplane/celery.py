@@ -1,4 +1,4 @@
-"""The Celery app, and what beat sends it.
+"""The Celery app, and what beat sends it by the clock. Deadlines are in controlplane/beat.py.
 
 Queues: `celery` for reconciling, `slow` for scrapes and logs, `scheduler` for that process alone.
 """
@@ -28,11 +28,6 @@ def _keep_our_logging(**_: object) -> None:
     """With no receiver here, Celery would put its own level in place of LOG_LEVEL."""
 
 
-@signals.beat_init.connect
-def _pulse_with_each_tick(**_: object) -> None:
-    signals.after_task_publish.connect(pulse)
-
-
 @signals.worker_init.connect
 def _before_forking(**_: Any) -> None:
     settle_heap()
@@ -53,19 +48,15 @@ def _every(seconds: float, task: str, queue: str = "celery") -> tuple[str, dict[
 
 app.conf.beat_schedule = dict(
     [
-        _every(1, "utilization.measure", "slow"),  # a turn is taken each `metrics.interval`
         _every(300, "utilization.roll_up", "slow"),
         _every(30, "cluster.label_nodes", "slow"),
         _every(30, "cluster.taint_gpu_nodes", "slow"),
         _every(600, "operations.forget_old_rows", "slow"),
         _every(30, "hived.act"),
         _every(10, "scheduling.sync_kueue", "slow"),
-        _every(1, "workloads.reconcile"),
         _every(15, "workloads.adopt"),
         _every(60, "workloads.sweep", "slow"),
         _every(10, "workloads.resync"),
-        _every(2, "certification.reconcile"),
-        _every(2, "certification.reconcile_jobs", "slow"),
         _every(30, "certification.apply_policies"),
         _every(600, "certification.sweep"),
         _every(10, "notifications.deliver", "slow"),  # for retries; a new one wakes it

@@ -33,14 +33,10 @@ def module_command(name: str, *, bind: str = "", processes: int | None = None) -
             "--no-control-socket",
         ]
     if name in QUEUES:
-        options = [
-            f"--queues={QUEUES[name]}",
-            f"--concurrency={processes}",
-            f"--hostname={name}@%h",
-        ]
+        options = [f"--queues={QUEUES[name]}", f"--concurrency={processes}"]
         alone = ["--without-gossip", "--without-mingle", "--without-heartbeat"]
         return [*_CELERY, "worker", f"--hostname={name}@%h", *options, *alone]
     if name == "beat":
         # In memory: a schedule file that a crash left half written would keep it from starting.
-        return [*_CELERY, "beat", "--scheduler=celery.beat.Scheduler"]
+        return [*_CELERY, "beat", "--scheduler=controlplane.beat:Scheduler"]
     return ["django", {"watcher": "watch", "scheduler": "schedule"}[name]]

@@ -1,14 +1,15 @@
-"""Wake-ups over Redis. They carry no data, so a lost one costs only the wait for the next sweep."""
+"""Wake-ups over Redis. They carry no data, so a lost one costs only the wait for the next."""
 
+import base64
+import json
 import logging
+import uuid
 from dataclasses import dataclass
 from functools import cache
 
 import redis
-from celery import current_app
 from django.conf import settings
 from django.db import transaction
-from kombu.exceptions import OperationalError
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
@@ -16,6 +17,12 @@ logger = logging.getLogger(__name__)
 
 # How long a wake-up that nobody has picked up absorbs later ones.
 _MERGE_SECONDS = 5
+_SEND_UNLESS_SENT = f"""
+if redis.call('SET', KEYS[1], 1, 'NX', 'EX', {_MERGE_SECONDS}) then
+    redis.call('LPUSH', KEYS[2], ARGV[1])
+end
+"""
+_NO_ARGUMENTS = base64.b64encode(b"[[], {}, {}]").decode()
 
 
 @cache
@@ -46,10 +53,22 @@ class Wakeup:
 
     def _send_now(self) -> None:
         try:
-            if redis_client().set(self._key, 1, nx=True, ex=_MERGE_SECONDS):
-                current_app.send_task(self.task, queue=self.queue, retry=False, ignore_result=True)
-        except (redis.RedisError, OperationalError) as error:
-            logger.warning("Redis is unreachable, so %s waits for the sweep: %s", self.task, error)
+            redis_client().eval(_SEND_UNLESS_SENT, 2, self._key, self.queue, self._message())
+        except redis.RedisError as error:
+            logger.warning("Redis is unreachable, so %s has to wait: %s", self.task, error)
+
+    def _message(self) -> str:
+        """In version 2 of Celery's protocol. `send_task` takes five times as long."""
+        id_ = str(uuid.uuid4())
+        route = {"exchange": "", "routing_key": self.queue}
+        message = {
+            "headers": {"lang": "py", "task": self.task, "id": id_, "ignore_result": True},
+            "properties": {"delivery_tag": id_, "delivery_info": route, "body_encoding": "base64"},
+            "content-type": "application/json",
+            "content-encoding": "utf-8",
+            "body": _NO_ARGUMENTS,
+        }
+        return json.dumps(message)
 
     @property
     def _key(self) -> str:

@@ -19,9 +19,9 @@ RESYNC_SHARES = 60
 @shared_task(name=RECONCILE.task)
 def reconcile() -> None:
     RECONCILE.acknowledge()
-    beat("workers")
     if not reconcile_due(_TURN_SECONDS):
         RECONCILE.send()
+    beat("workers")
 
 
 @shared_task(name=ADOPT.task)

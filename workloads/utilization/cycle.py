@@ -14,9 +14,10 @@ from cluster.metrics.readings import current_readings
 from cluster.metrics.scraping import metrics_settings, scrape
 from cluster.metrics.sources import lifetime, longest_cycle
 from cluster.settings_spec import MetricsSettings
-from cluster.turns import take_turn
+from cluster.turns import take_turn, turn_is_due
 from foundation.batches import in_batches, update_rows, upsert_rows
 from foundation.collector import collector_paused
+from foundation.wakeups import Wakeup
 from scheduling.observing import report_idle_victims
 from workloads.models import Workload
 from workloads.utilization import foreign_evictions, reclaiming
@@ -28,15 +29,25 @@ from workloads.utilization.judging import attribute
 from workloads.utilization.models import GpuWorkload, WorkloadSample
 from workloads.utilization.rules import Rules
 
+MEASURE = Wakeup("utilization.measure", queue="slow")
+
 _WITHOUT_SCRAPING = timedelta(minutes=1)  # allocation is still counted
 _READING_COLUMNS = ["uid", "utilization", "read_until", "recent"]  # these change every cycle
 _other_columns = itemgetter(*set(COLUMNS) - set(_READING_COLUMNS))
 
 
+def is_due() -> bool:
+    return turn_is_due("measure", **_timing(metrics_settings()))
+
+
+def _timing(metrics: MetricsSettings) -> dict[str, timedelta]:
+    every = metrics.interval if metrics.enabled else _WITHOUT_SCRAPING
+    return {"every": every, "longest": longest_cycle(metrics)}
+
+
 def run_if_due() -> None:
     metrics = metrics_settings()
-    every = metrics.interval if metrics.enabled else _WITHOUT_SCRAPING
-    with take_turn("measure", every=every, longest=longest_cycle(metrics)) as mine:
+    with take_turn("measure", **_timing(metrics)) as mine:
         if mine and heartbeats.inventory_ready():
             run_cycle(metrics)
 

@@ -4,8 +4,9 @@ from django.utils import timezone
 from workloads.utilization import cycle, foreign_evictions, history
 
 
-@shared_task(name="utilization.measure")
+@shared_task(name=cycle.MEASURE.task)
 def measure() -> None:
+    cycle.MEASURE.acknowledge()
     cycle.run_if_due()
 
 
