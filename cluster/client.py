@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from datetime import datetime
 from functools import cache
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 from urllib.parse import quote
 
 import msgspec
@@ -15,6 +15,9 @@ from cluster.errors import ClusterError, Missing, ObserveOnly, Rejected, Unreach
 from cluster.transport import READ_SECONDS, Query, Stream, Transport
 from foundation.durations import format_time
 from foundation.schema import Json
+
+if TYPE_CHECKING:
+    from cluster.settings_spec import SettingsSpec
 
 PAGE_SIZE = 500
 _QUIET_LOG_SECONDS = 600  # how long a followed log may say nothing
@@ -228,12 +231,12 @@ class Kube:
             raise ObserveOnly("Cellwright is in observe mode and writes nothing to the cluster.")
 
 
-def connect() -> Kube:
-    """The cluster, in the mode now in force. Costs one query; call it once a pass."""
+def connect(in_force: "SettingsSpec | None" = None) -> Kube:
+    """The cluster, in the mode now in force. Without the settings it costs one query."""
     from cluster.installation import current_settings  # here, because `detach` has no database
 
     transport = _transport(settings.KUBECONFIG, os.getpid())
-    return Kube(transport, observing=current_settings().observing)
+    return Kube(transport, observing=(in_force or current_settings()).observing)
 
 
 @cache

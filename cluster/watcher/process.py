@@ -21,6 +21,7 @@ from cluster.watcher import columns, wire
 from cluster.watcher.feed import Feed, Listed, Source, Update
 from cluster.watcher.kueue import KueueWatch
 from cluster.watcher.store import QUEUED_JOBS, Batch, commit
+from cluster.watcher.urgency import Urgency
 from foundation.pacing import Pacer
 from foundation.pulse import pulse
 
@@ -38,6 +39,7 @@ class Watcher:
         self._updates: queue.SimpleQueue[Update | None] = queue.SimpleQueue()
         self._stopping = threading.Event()
         self._batch = Batch()
+        self._urgency = Urgency()
         self._stored_kinds: set[str] = set()  # listed and committed since this process began
         self._settings_version = 0
         self._unreachable = ""
@@ -74,10 +76,11 @@ class Watcher:
         pacer, report_at = Pacer(), 0.0
         while not self._stopping.is_set():
             pulse()
-            self._collect(wait=0 if self._batch else max(report_at - time.monotonic(), 0))
+            self._collect(wait=max(min(self._urgency.store_at, report_at) - time.monotonic(), 0))
+            began = time.monotonic()
             try:
                 listed = bool(self._batch.listed)
-                wrote = self._commit()
+                wrote = began >= self._urgency.store_at and self._commit()
                 if listed or time.monotonic() >= report_at:
                     self._report()
                     report_at = time.monotonic() + _REPORT_SECONDS
@@ -87,7 +90,7 @@ class Watcher:
                 connection.close()
                 self._stopping.wait(1)
             else:
-                self._stopping.wait(pacer.pause() if wrote else 0)
+                self._stopping.wait(pacer.pause(began) if wrote else 0)
 
     def _collect(self, wait: float) -> None:
         try:
@@ -97,11 +100,14 @@ class Watcher:
         updates += [self._updates.get() for _ in range(self._updates.qsize())]
         for update in filter(None, updates):
             self._batch.add(update)
+            self._urgency.note(update, time.monotonic())
 
     def _commit(self) -> bool:
-        wrote = bool(self._batch) and commit(self._batch)
+        began = time.monotonic()
+        wrote = commit(self._batch)
         self._stored_kinds |= self._batch.listed
         self._batch = Batch()
+        self._urgency.note_stored(began, time.monotonic())
         return wrote
 
     def _report(self) -> None:

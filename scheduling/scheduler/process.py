@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from django.conf import settings
 from django.db import Error as DatabaseError
 from django.db import connection
 from django.utils import timezone
@@ -27,6 +28,8 @@ class Process:
     def __init__(self, chore: Callable[[], None] = lambda: None) -> None:
         """`chore` is called at least once a second, while this scheduler leads."""
         self._chore = chore
+        # kube-scheduler asks the extender of one pod at a time, so a pause would gather nothing.
+        self._pauses = not settings.EXTENDER_PORT
         self.stopping = threading.Event()
         self._scheduler = Scheduler()
         self._doorbell = Doorbell()
@@ -50,6 +53,7 @@ class Process:
                 self._scheduler.lease.release()
 
     def _turn(self, pacer: Pacer) -> None:
+        began = time.monotonic()
         passed = self._scheduler.step()
         session = self._scheduler.session
         if session is None:
@@ -60,8 +64,8 @@ class Process:
         if time.monotonic() >= self._beat_at:
             beat("scheduler")
             self._beat_at = time.monotonic() + _BEAT_SECONDS
-        if passed:
-            self.stopping.wait(pacer.pause())
+        if passed and self._pauses:
+            self.stopping.wait(pacer.pause(began))
         due_at = session.due_at
         until_due = (due_at - timezone.now()).total_seconds() if due_at else _LOOK_SECONDS
         self._doorbell.wait(min(max(until_due, 0.001), _LOOK_SECONDS))

@@ -12,9 +12,7 @@ from scheduling.translate import public_cell, public_status
 
 # Listing every cell costs more the larger the cluster; it gets this share of the time at most.
 _TIME_SHARE = 0.05
-_LARGE = (
-    500  # nodes; from here on a placement is committed first, and the listing comes a pass later
-)
+_LARGE = 100  # nodes; from here on a placement is committed first, and the listing comes later
 
 
 class Statuses:

@@ -2,11 +2,10 @@
 
 import threading
 import time
-from datetime import UTC, datetime
 
 from cluster.client import Kube
 from cluster.errors import Unreachable
-from foundation.durations import format_time
+from cluster.events import event_about
 from foundation.schema import Json
 from workloads.lifecycle.actions import Tell
 
@@ -71,23 +70,11 @@ def is_warning(event: Json) -> bool:
 
 
 def post_event(kube: Kube, namespace: str, tell: Tell) -> None:
-    about, now = tell.about, format_time(datetime.now(UTC))
+    about, what = tell.about, tell.what
     involved = {"apiVersion": about.api_version, "kind": about.kind, "name": about.name}
-    kube.create(
-        {
-            "apiVersion": "v1",
-            "kind": "Event",
-            "metadata": {"generateName": "cellwright-", "namespace": namespace},
-            "involvedObject": {**involved, "namespace": namespace, "uid": about.uid},
-            "type": "Warning" if tell.warning else "Normal",
-            "reason": tell.what.reason,
-            "message": tell.what.message,
-            "source": {"component": "cellwright"},
-            "firstTimestamp": now,
-            "lastTimestamp": now,
-            "count": 1,
-        }
-    )
+    involved |= {"namespace": namespace, "uid": about.uid}
+    naming = {"generateName": "cellwright-"}
+    kube.create(event_about(involved, naming, what.reason, what.message, warning=tell.warning))
 
 
 def _order(event: Json) -> tuple[str, int]:

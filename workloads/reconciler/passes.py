@@ -36,9 +36,9 @@ _warnings = Warnings()
 
 def reconcile_due(seconds: float) -> bool:
     """Run passes for about that long. True if everything due was handled."""
-    deadline = time.monotonic() + seconds
-    while holder := Workload.objects.hold_due(BATCH):
-        started = time.monotonic()
+    deadline, is_first = time.monotonic() + seconds, True
+    while holder := Workload.objects.hold_due(BATCH, expected=is_first):
+        started, is_first = time.monotonic(), False
         workloads = held_workloads(holder)
         again_at = _Pass(holder).run(workloads)
         Workload.objects.let_go(holder, again_at)
@@ -46,7 +46,7 @@ def reconcile_due(seconds: float) -> bool:
         if time.monotonic() > deadline:
             return False
         if len(workloads) < BATCH:  # a full pass cannot grow by waiting
-            time.sleep(_pacer(os.getpid()).pause())
+            time.sleep(_pacer(os.getpid()).pause(started))
     return True
 
 
@@ -54,6 +54,11 @@ def reconcile_due(seconds: float) -> bool:
 def _pacer(pid: int) -> Pacer:
     """It lasts from one task to the next."""
     return Pacer()
+
+
+@cache
+def _threads(pid: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_THREADS, thread_name_prefix="call")
 
 
 class _Pass:
@@ -70,7 +75,7 @@ class _Pass:
             if decision.again_at:
                 self.again_at[case.workload.pk] = _coarse(decision.again_at, snapshot.now)
         if calling := [(case, decision) for case, decision in decided if decision.calls]:
-            self._call(calling, snapshot.installation)
+            self._call(calling, snapshot)
         return self.again_at
 
     def _decide(self, snapshot: Snapshot) -> list[Decided]:
@@ -98,22 +103,24 @@ class _Pass:
         logger.exception("Could not reconcile %s", workload)
         self.again_at[workload.pk] = timezone.now() + _PUT_OFF + extra
 
-    def _call(self, decided: Sequence[Decided], installation: str) -> None:
-        kube = connect()
+    def _call(self, decided: Sequence[Decided], snapshot: Snapshot) -> None:
+        kube, installation = connect(snapshot.settings), snapshot.installation
         callers = {
             case.workload.pk: Caller(
                 kube, installation, str(case.workload.uid), case.workload.namespace, _warnings
             )
             for case, _ in decided
         }
-        with ThreadPoolExecutor(_THREADS) as threads:
-            pending = {
-                threads.submit(self._perform, callers[case.workload.pk], action)
-                for case, decision in decided
-                for action in decision.calls
-            }
+        pending = {
+            _threads(os.getpid()).submit(self._perform, callers[case.workload.pk], action)
+            for case, decision in decided
+            for action in decision.calls
+        }
+        try:
             while pending := wait(pending, timeout=HOLD.total_seconds() / 3).not_done:
                 Workload.objects.renew(self.holder)
+        finally:  # no call outlasts its pass
+            wait({call for call in pending if not call.cancel()})
         logs = [
             KeptLog(workload_id=key, attempt=attempt, pod=pod, text=text)
             for key, caller in callers.items()
