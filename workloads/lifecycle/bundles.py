@@ -1,7 +1,7 @@
 """Making, watching and removing a bundle: an attempt's objects, a download, a Service."""
 
 from collections.abc import Callable, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from foundation.schema import Json
 from workloads.lifecycle.actions import Create, Inquire, KeepLogs, Remove
@@ -13,6 +13,7 @@ from workloads.lifecycle.situation import ObjectView, PodView
 
 UNREACHABLE = "ClusterUnreachable"  # the reason of an error that is not the workload's fault
 _SLOW = timedelta(seconds=3)  # a start that takes longer is worth reading events for
+_UNTOUCHED_FOR = timedelta(seconds=20)  # likewise, if nothing has a status yet
 _INQUIRE_EVERY = timedelta(seconds=10)
 _NO_PODS_AFTER = timedelta(seconds=30)
 _UNSEEN_AFTER = timedelta(seconds=60)
@@ -88,19 +89,28 @@ def _trouble(
     if fault := next(filter(None, faults), None):
         return fault
     missing = expected - sum(pod.deleting_at is None for pod in pods)
-    stalled = [pod.uid for pod in pods if is_stalled(pod)]
+    stalled = [pod for pod in pods if is_stalled(pod)][:_MOST_INQUIRIES]
     # A refused pod and a volume that does not mount are told of only in events.
-    suspects = [view.uid for view in views] if missing > 0 else stalled[:_MOST_INQUIRIES]
+    suspects: Sequence[ObjectView | PodView] = views if missing > 0 else stalled
     if not suspects:
         bundle.complaint = None
         return None
-    slow = decision.reached(bundle.created_at + _SLOW)
+    slow = decision.reached(min(_slow_from(each, bundle.created_at) for each in suspects))
     if slow and decision.may_repeat(bundle.inquired_at, _INQUIRE_EVERY):
         bundle.inquired_at = decision.now
-        decision.calls.append(Inquire(bundle, suspects))
+        decision.calls.append(Inquire(bundle, [each.uid for each in suspects]))
     if bundle.complaint is None and not pods and views:
         return _silence(decision, bundle, views[-1])
     return bundle.complaint
+
+
+def _slow_from(suspect: ObjectView | PodView, created_at: datetime) -> datetime:
+    """Until Kubernetes has taken it up there is no event to read, and asking adds to its load."""
+    at_the_latest = created_at + _UNTOUCHED_FOR
+    if isinstance(suspect, ObjectView):
+        return created_at + _SLOW if suspect.status else at_the_latest
+    started = suspect.status.get("startTime")
+    return min(datetime.fromisoformat(started) + _SLOW, at_the_latest) if started else at_the_latest
 
 
 def _silence(decision: Decision, bundle: Bundle, controller: ObjectView) -> Reason | None:

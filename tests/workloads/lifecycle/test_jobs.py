@@ -257,12 +257,25 @@ def test_a_warning_event_is_no_fault_once_an_init_container_runs():
     story = Story(gpus=1)
     story.place("a")
     story.pod("a-1", gates=[], node_name="a")
-    story.step(3)
+    story.step(20)
     story.asked(Inquire)[0].bundle.complaint = Reason("DNSConfigForming", "Too many servers.")
     running = {"initContainerStatuses": [{"name": "unpack", "state": {"running": {}}}]}
     story.pod("a-1", status=running)
     for _ in range(2):
         assert story.step(3600) == Phase.STARTING
+
+
+def test_events_are_read_soon_only_once_kubernetes_has_taken_the_work_up():
+    story = Story(gpus=1)
+    story.place("a")
+    story.pod("a-1", gates=[], node_name="a")
+    story.step(10)
+    assert not story.asked(Inquire)
+    story.pod("a-1", status={"startTime": story.situation.now.isoformat()})
+    story.step(2)
+    assert not story.asked(Inquire)
+    story.step(1)
+    assert story.asked(Inquire)
 
 
 def test_cancel_is_retried_until_nothing_is_left(gang):
