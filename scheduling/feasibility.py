@@ -7,9 +7,8 @@ from functools import lru_cache
 import msgspec
 
 from cluster.gpu_models import model_matches
-from cluster.heartbeats import inventory_ready
 from scheduling.engine import ClaimSpec, GpuPool, NodeSpec, PodSet, WaitReason, why_never
-from scheduling.hardware import Hardware, current_hardware
+from scheduling.hardware import Hardware, known_hardware
 from scheduling.models import Queue
 
 NO_GPUS = "NoGPUs"
@@ -25,10 +24,10 @@ def check_feasible(queue: Queue | None, demand: ClaimSpec) -> tuple[str, str] | 
     """The reason and the sentence if it could never run; None also while no node is known."""
     if queue and demand.pinned and (missing := _missing_pin(queue, demand.pinned)):
         return WaitReason.UNSCHEDULABLE.value, missing
-    if not inventory_ready():
+    if (hardware := known_hardware()) is None:
         return None
     shape = replace(demand, id="", name="", queued_at=0.0, queue=queue.name if queue else "")
-    return _check(current_hardware(), msgspec.json.encode(shape))
+    return _check(hardware, msgspec.json.encode(shape))
 
 
 def never_reason(claim: ClaimSpec, nodes: Iterable[NodeSpec]) -> str:

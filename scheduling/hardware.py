@@ -5,9 +5,9 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from django.db.models import QuerySet
+from django.db.models import QuerySet, Subquery
 
-from cluster.models import Node, NodeProblem
+from cluster.models import Installation, Node, NodeProblem
 from foundation.prepared import iterate, prepared
 from foundation.schema import Json
 from scheduling.engine import Config, GpuPool, NodeSpec, Taint
@@ -53,6 +53,13 @@ def current_hardware() -> Hardware:
     return _hardware_at(token) if token else read_hardware()
 
 
+def known_hardware() -> Hardware | None:
+    """The same, or None while the cluster has never been listed in full."""
+    if (listed := _token_once_listed.first()) is None:
+        return None
+    return _hardware_at(token) if (token := listed[0]) else read_hardware()
+
+
 def note_hardware_change() -> None:
     HardwareVersion.objects.bulk_create(
         [HardwareVersion(pk=1)],
@@ -65,6 +72,12 @@ def note_hardware_change() -> None:
 @prepared
 def _token() -> QuerySet[HardwareVersion, uuid.UUID]:
     return HardwareVersion.objects.values_list("token", flat=True)
+
+
+@prepared
+def _token_once_listed() -> QuerySet[Installation, tuple[uuid.UUID | None]]:
+    listed = Installation.objects.filter(listed_at__isnull=False)
+    return listed.values_list(Subquery(HardwareVersion.objects.values("token")[:1]))
 
 
 @lru_cache(maxsize=1)

@@ -14,6 +14,7 @@ from accounts.authentication import current_user
 from accounts.permissions import require_admin
 from cluster.models import Event
 from foundation.api import ApiView, DryRunQuery, PageQuery, applied_response, each
+from foundation.documents import single_document
 from foundation.errors import NotFound
 from foundation.schema import Schema
 from workloads import objects, services
@@ -34,7 +35,8 @@ class Workloads(ApiView):
 
     def post(self, request: Request) -> Response:
         dry_run = self.query(DryRunQuery).dry_run
-        with self.document(dry_run=dry_run) as data:
+        # In no transaction of the view's, so the scheduler is woken before the reply is made.
+        with single_document(self.documents()).located() as data:
             applied = services.apply_workload(data, actor=self.actor, dry_run=dry_run)
         return applied_response(applied)
 

@@ -13,16 +13,16 @@ from workloads.models import Attempt, Volume, Workload
 from workloads.utilization.objects import add_utilization
 
 
-def workload_objects(workloads: Sequence[Workload]) -> list[Json]:
-    """For rows read with their `owner`. Two queries, however many there are."""
+def workload_objects(workloads: Sequence[Workload], *, new: bool = False) -> list[Json]:
+    """For rows read with their `owner`. Two queries, however many there are; one if all are new."""
     positions = Claim.objects.positions([each.uid for each in workloads if each.waiting])
     objects = [_workload_object(each, positions.get(each.uid)) for each in workloads]
-    add_utilization(objects)
+    add_utilization(objects, measured=not new)
     return objects
 
 
-def workload_object(workload: Workload) -> Json:
-    return workload_objects([workload])[0]
+def workload_object(workload: Workload, *, new: bool = False) -> Json:
+    return workload_objects([workload], new=new)[0]
 
 
 def detailed_object(workload: Workload) -> Json:

@@ -13,7 +13,7 @@ from cluster.settings_spec import SettingsSpec
 from foundation.errors import Invalid, NotFound
 from scheduling.claims import submit_claim
 from scheduling.engine import ClaimSpec
-from scheduling.hardware import Hardware, current_hardware
+from scheduling.hardware import Hardware, known_hardware
 from scheduling.kueue.reports import Report
 from scheduling.models import Queue
 from scheduling.priorities import find_priority_class
@@ -32,8 +32,8 @@ def plan_for(manifest: Manifest, queue: Queue | None, settings: SettingsSpec) ->
     """Without a queue it is Cellwright's own work. Raises Invalid with every fault."""
     policy, spec, errors = queue.settings if queue else None, manifest.spec, []
     facts = Facts(settings=settings, queue=policy)
-    if inventory_ready():
-        known = _node_facts(current_hardware(), time.monotonic() // _DAEMONS_SECONDS)
+    if hardware := known_hardware():
+        known = _node_facts(hardware, time.monotonic() // _DAEMONS_SECONDS)
         has_ray = spec.framework is Framework.RAY and serves("ray.io/v1", "RayJob")
         facts = replace(known, settings=settings, queue=policy, ray_served=has_ray)
     try:

@@ -3,6 +3,7 @@
 import secrets
 import uuid
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import partial
@@ -59,12 +60,22 @@ class Submitted:
 
 def apply_workload(document: Json, *, actor: User | None, dry_run: bool = False) -> Applied:
     done = submit_workload(document, actor=actor, dry_run=dry_run)
-    return Applied(done.result, workload_object(done.workload), done.warnings, done.rendered)
+    shown = workload_object(done.workload, new=done.result is Result.CREATED)
+    return Applied(done.result, shown, done.warnings, done.rendered)
+
+
+def submit_workload(document: object, *, actor: User | None, dry_run: bool = False) -> Submitted:
+    """The same spec under an unfinished workload's name gives that workload, unchanged."""
+    with suppress(IntegrityError):  # the same name, or a volume's, was taken just now
+        return _submit(document, actor, dry_run)
+    try:
+        return _submit(document, actor, dry_run)
+    except IntegrityError as error:
+        raise Conflict("Its name, or a volume's, is being taken just now; try again.") from error
 
 
 @transaction.atomic
-def submit_workload(document: object, *, actor: User | None, dry_run: bool = False) -> Submitted:
-    """The same spec under an unfinished workload's name gives that workload, unchanged."""
+def _submit(document: object, actor: User | None, dry_run: bool) -> Submitted:
     settings = current_settings()
     manifest, queue, warnings = _read(document, actor, settings)
     workload = _namesake(manifest)
@@ -72,13 +83,7 @@ def submit_workload(document: object, *, actor: User | None, dry_run: bool = Fal
     if workload is None:
         plan = checked_plan(manifest, queue, settings)
         warnings += plan.warnings
-        try:
-            workload, result = _store(manifest, plan, actor, queue, settings), Result.CREATED
-        except IntegrityError:  # the same name, or a volume's, was taken just now
-            workload = _namesake(manifest)
-    if workload is None:
-        raise Conflict(f"Another {manifest.metadata.name} is being submitted; try again.")
-    if result is Result.CREATED:
+        workload, result = _store(manifest, plan, actor, queue, settings), Result.CREATED
         audit.record(actor, "workload.submit", workload, queue=queue.name, gpus=workload.gpus)
     else:
         warnings += _require_same(workload, manifest, actor)
@@ -208,7 +213,6 @@ def _require_same(workload: Workload, manifest: Manifest, actor: User | None) ->
     ]
 
 
-@transaction.atomic
 def _store(
     manifest: Manifest, plan: Plan, owner: User | None, queue: Queue | None, settings: SettingsSpec
 ) -> Workload:

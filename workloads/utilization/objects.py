@@ -18,12 +18,12 @@ from foundation.schema import Json
 from workloads.utilization.models import GpuWorkload
 
 
-def add_utilization(workloads: Sequence[Json]) -> None:
+def add_utilization(workloads: Sequence[Json], *, measured: bool = True) -> None:
     """Add `utilization`, `idle` and their conditions to Workload objects, in one query."""
     by_uid = {workload["metadata"]["uid"]: workload["status"] for workload in workloads}
     for status in by_uid.values():
         status.update(utilization=None, idle=None)
-    for row in _measured(list(by_uid), timezone.now()):
+    for row in _measured(list(by_uid), timezone.now()) if measured else ():
         status = by_uid[row.uid]
         status.update(utilization=row.utilization, idle=_idle(row))
         status["conditions"] = [*status.get("conditions", []), *row.conditions]
