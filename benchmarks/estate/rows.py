@@ -259,6 +259,7 @@ class _Estate:
         self.add(
             GpuWorkload(
                 uid=str(workload.uid),
+                name=f"workload-{workload.name}-{str(workload.uid)[:8]}",
                 workload_uid=workload.uid,
                 namespace=workload.namespace,
                 chain=[{"kind": "Workload", "name": workload.name}],

@@ -76,6 +76,11 @@ class Installation:
         except httpx.TransportError:
             return False
 
+    def has_started(self) -> bool:
+        if ended := [each.name for each in self.processes if not each.running]:
+            raise BenchmarkFailed(f"These ended as they started: {', '.join(ended)}.")
+        return self.is_ready()
+
     def run(self, module: str, *arguments: str) -> str:
         """Run a module to its end, with the installation's settings. Returns its last line."""
         step = self.services.python(module, module, *arguments)
@@ -135,7 +140,7 @@ def running_installation(
         for process in installation.processes:
             process.start()
         try:
-            wait_until(installation.is_ready, "Cellwright to be ready")
+            wait_until(installation.has_started, "Cellwright to be ready")
             yield installation
         except BenchmarkFailed as error:
             error.add_note(installation.logs())
