@@ -1,11 +1,12 @@
 import time
 
 from celery import shared_task
-from django.db.models import F
+from django.db.models import F, Q
 
 from cluster.heartbeats import beat
 from workloads.adoption.intake import take_in
 from workloads.models import Workload
+from workloads.phases import Phase
 from workloads.reconciler.passes import reconcile_due
 from workloads.unknown import report_unknown_objects
 from workloads.volumes import sweep_volumes
@@ -14,6 +15,7 @@ from workloads.wakeups import ADOPT, RECONCILE, SWEEP
 _TURN_SECONDS = 5  # then other tasks get the worker
 _RESYNC_TICK_SECONDS = 10  # as beat has it
 RESYNC_SHARES = 60
+WAITING_SHARES = 6 * RESYNC_SHARES  # a line can be long, and little can go amiss in it
 
 
 @shared_task(name=RECONCILE.task)
@@ -48,5 +50,8 @@ def resync() -> None:
 
 
 def resync_share(tick: int) -> None:
-    shared_out = Workload.objects.unfinished().alias(share=F("pk") % RESYNC_SHARES)
-    shared_out.filter(share=tick % RESYNC_SHARES).mark_due()
+    shared_out = Workload.objects.unfinished().alias(
+        share=F("pk") % RESYNC_SHARES, rare_share=F("pk") % WAITING_SHARES
+    )
+    has_its_turn = ~Q(phase=Phase.PENDING) | Q(rare_share=tick % WAITING_SHARES)
+    shared_out.filter(has_its_turn, share=tick % RESYNC_SHARES).mark_due()

@@ -12,7 +12,7 @@ from foundation.models import Nudge
 from scheduling.models import Claim
 from tests.scheduling.world import World
 from workloads.models import Attempt, Volume, Workload
-from workloads.tasks import RESYNC_SHARES, resync_share
+from workloads.tasks import RESYNC_SHARES, WAITING_SHARES, resync_share
 
 STORAGE = {"storageEnabled": True, "data": {"storageSize": "1Gi"}}
 
@@ -213,12 +213,18 @@ def test_a_new_time_out_reaches_a_workload_that_a_worker_is_holding(world, api):
     assert Workload.objects.due().exists()
 
 
-def test_the_resync_takes_every_workload_in_a_round_and_never_all_at_once(world, api):
+@pytest.mark.parametrize(
+    ("phase", "ticks"), [("RUNNING", RESYNC_SHARES), ("PENDING", WAITING_SHARES)]
+)
+def test_the_resync_takes_every_workload_once_a_round_and_never_all_at_once(
+    world, api, phase, ticks
+):
     for name in "abc":
         submit(api, name)
+    Workload.objects.update(phase=phase)
     Nudge.objects.all().delete()
     counts = [0]
-    for tick in range(1000, 1000 + RESYNC_SHARES):
+    for tick in range(1000, 1000 + ticks):
         resync_share(tick)
         counts.append(Nudge.objects.count())
     assert sorted(Nudge.objects.values_list("key", flat=True)) == sorted(
