@@ -9,6 +9,7 @@
 submit  until the reply, to a full queue; and until the pod is bound, to a queue with room
 resync  a new watcher and scheduler, until a workload runs; then a reconcile of every workload
 idle    processor time, and writes in the API server's audit log, while nothing changes
+upkeep  a scrape of /metrics, and a backup; these have no target
 memory  of all Cellwright's processes, at its highest after any of these steps
 
 The command fails if a target is missed.
@@ -86,6 +87,7 @@ class Run:
             self._resync,
             self._submit,
             lambda: self._idle(idle_seconds),
+            self._operate,
         ]
         for part in parts:
             found = part()
@@ -167,6 +169,20 @@ class Run:
             "idleWrites": self._writes.count() - writes,
             "idleCores": round(sum(used.values()) / (time.monotonic() - began), 3),
             "idleCpuSeconds": used,
+        }
+
+    def _operate(self) -> dict[str, Any]:
+        scrapes = []
+        for _ in range(5):
+            began = time.perf_counter()
+            self._api.http.get(f"{self._installation.url}/metrics").raise_for_status()
+            scrapes.append(time.perf_counter() - began)
+        backup, began = self._installation.data.path / "scale.backup", time.perf_counter()
+        self._installation.run("controlplane", "backup", str(backup))
+        return {
+            "metricsMs": round(1000 * statistics.median(scrapes), 1),
+            "backupSeconds": round(time.perf_counter() - began, 1),
+            "backupMiB": round(backup.stat().st_size / 2**20, 1),
         }
 
     def _note_memory(self) -> None:
