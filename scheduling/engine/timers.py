@@ -18,7 +18,7 @@ def advance(ledger: Ledger, now: float) -> None:
         id = heapq.heappop(ledger.timers)[1]
         if claim := ledger.claims.get(id):
             _check_duration(ledger, claim)
-            due = True
+            due |= _may_open_a_way(ledger, claim)
         elif owner := ledger.foreign.get(id):
             _check_foreign(ledger, owner)
     if due:
@@ -32,6 +32,13 @@ def next_time(ledger: Ledger) -> float | None:
     if not timers:
         return ledger.replan_at
     return timers[0][0] if ledger.replan_at is None else min(timers[0][0], ledger.replan_at)
+
+
+def _may_open_a_way(ledger: Ledger, claim: Claim) -> bool:
+    """Every claim has a timer for when it may end overdue work, and mostly there is none."""
+    if ledger.overdue or not claim.is_workload:
+        return True
+    return claim.started_at is not None and claim.queue.spec.min_run_seconds > 0
 
 
 def _check_duration(ledger: Ledger, claim: Claim) -> None:

@@ -27,6 +27,8 @@ logger = logging.getLogger(__name__)
 _RENEW_SECONDS = TERM.total_seconds() / 5
 # The end of a stray pod goes unannounced if its workload has a claim on that node by then.
 _RECHECK_STRAYS = timedelta(seconds=5)
+_TIMER_GAP_A_CLAIM = timedelta(microseconds=200)
+_LONGEST_TIMER_GAP = timedelta(seconds=3)
 
 
 class Session:
@@ -61,8 +63,7 @@ class Session:
             mirror.outsiders.refresh(set(mirror.outsiders.strays))
             self._strays_due_at = now + _RECHECK_STRAYS
         decisions = Decisions() if mirror.pause else self._schedule(batch)
-        next_pass_at = decisions.next_pass_at
-        self._engine_due_at = datetime.fromtimestamp(next_pass_at, UTC) if next_pass_at else None
+        self._engine_due_at = self._next_timed_pass(decisions.next_pass_at, now)
 
         unsaved, mirror.unsaved = mirror.unsaved, Unsaved()
         batch.released, batch.finished = unsaved.released, unsaved.finished
@@ -74,6 +75,14 @@ class Session:
             self._statuses.note_change()
         self._statuses.add_to(batch)
         return batch
+
+    def _next_timed_pass(self, wanted_at: float | None, now: datetime) -> datetime | None:
+        """Thousands of claims have a stream of timers, and one pass serves those that are close."""
+        if not wanted_at:
+            return None
+        wanted = datetime.fromtimestamp(wanted_at, UTC)
+        gap = min(_TIMER_GAP_A_CLAIM * len(self.mirror.claims), _LONGEST_TIMER_GAP)
+        return max(wanted, now + gap) if wanted > now else wanted
 
     def _schedule(self, batch: Batch) -> Decisions:
         mirror, now = self.mirror, batch.now

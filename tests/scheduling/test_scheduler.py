@@ -9,7 +9,7 @@ from django.test.utils import CaptureQueriesContext
 
 from cluster import health, labels
 from cluster.models import Node, NodeProblem
-from scheduling.claims import NEVER_FITS, check_feasible, requeue_claim, update_claim
+from scheduling.claims import NEVER_FITS, check_feasible, requeue_claim, submit_claim, update_claim
 from scheduling.models import Allocation, Change, Claim, Preemption, Queue
 from scheduling.signals import claims_changed
 from tests.scheduling.world import GPU, demand, fresh, nodes_of
@@ -385,6 +385,23 @@ def test_a_pass_makes_as_many_queries_for_sixty_claims_as_for_two(world):
         return sum("scheduling_lease" not in query["sql"] for query in queries)
 
     assert queries_to_place(60) == queries_to_place(2)
+
+
+def test_timers_that_are_close_share_a_pass_when_there_are_many_claims(world):
+    world.add_nodes(1)
+    world.run()
+    start, queue = world.now, Queue.objects.get()
+    for number in range(100):
+        queued_at = start + timedelta(milliseconds=number)
+        submit_claim(
+            holder=uuid.uuid4(), title="t", queue=queue, demand=demand(8), queued_at=queued_at
+        )
+    world.run()
+    passes, now = 0, start + timedelta(minutes=4)
+    while world.scheduler.session.due_at:
+        now = max(now, world.scheduler.session.due_at)
+        passes += world.scheduler.step(now)
+    assert 5 <= passes <= 8, "100 ms of timers, a pass every 20 ms"
 
 
 def test_with_nothing_changing_it_writes_nothing_not_even_after_a_restart(world, announced):

@@ -187,6 +187,15 @@ def test_an_overdue_claim_ends_only_for_a_waiter_that_has_waited():
     assert not eviction.reason.requeues
 
 
+def test_with_nothing_overdue_a_long_wait_is_no_cause_to_try_again():
+    cluster = Cluster(nodes(1), queue("a", 8), queue("b"), overdue_wait_seconds=300)
+    cluster.submit("holder", pods(1, 8), queue="a")
+    cluster.submit("waiter", pods(1, 8), queue="b")
+    changes = cluster.engine._ledger.changes
+    assert cluster.schedule(after=400).next_pass_at is None
+    assert cluster.engine._ledger.changes == changes
+
+
 def idle_cluster(**more):
     cluster = Cluster(nodes(3))
     cluster.fill("job", 3, pods(1, 8))
