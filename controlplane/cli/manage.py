@@ -32,7 +32,7 @@ from controlplane.cli.waiting import (
 _DELETABLE = [
     each.route
     for each in RESOURCES
-    if each.key and each.route not in ("nodes", "preemptions", "users")
+    if each.key and each.route not in ("nodes", "notifications", "preemptions", "users")
 ]
 
 _targets = click.argument(

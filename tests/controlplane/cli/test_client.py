@@ -2,10 +2,16 @@
 
 from contextlib import closing
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 from threading import Thread
 
+import yaml
+
 from controlplane.cli.client import Client
+from controlplane.cli.manage import _DELETABLE
 from sandbox.processes import LOOPBACK
+
+OPENAPI = Path(__file__).parents[3] / "docs" / "openapi.yaml"
 
 
 def test_a_submit_whose_reply_is_lost_is_repeated_under_its_key_until_it_is_answered():
@@ -28,3 +34,8 @@ def test_a_submit_whose_reply_is_lost_is_repeated_under_its_key_until_it_is_answ
         finally:
             server.shutdown()
     assert requests == [requests[0]] * 3
+
+
+def test_delete_offers_exactly_the_kinds_that_the_api_can_delete():
+    paths = yaml.load(OPENAPI.read_text(), yaml.CSafeLoader)["paths"]
+    assert set(_DELETABLE) == {path.split("/")[3] for path in paths if "delete" in paths[path]}
