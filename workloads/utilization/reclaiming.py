@@ -92,9 +92,9 @@ def reclaim(assessments: Sequence[Assessment], spared: set[str], rules: Rules) -
             sentences.append(_for_idleness(each))
         elif sentence := _for_underuse(each, each.measurement.read_at, rules):
             sentences.append(sentence)
-    offer_idle(offers)
     if sentences:
         _carry_out(sorted(sentences, key=lambda sentence: sentence.since))
+    offer_idle(offers)  # last, or the scheduler that this wakes would race us for the cap
 
 
 def withdraw_if_only_reporting(**_: object) -> None:
