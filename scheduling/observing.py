@@ -34,5 +34,5 @@ def _has_unreported_offers() -> bool:
 
 
 def _has_waiters() -> bool:
-    unbound = foreign_pods().filter(node_name="", gpus__gt=0)
+    unbound = foreign_pods().filter(node_name="", gpus__gt=0, gates=[])
     return Claim.objects.waiting().exists() or unbound.exists()
