@@ -43,7 +43,8 @@ class BaseAdmin(admin.ModelAdmin[Any]):
             context.update(title=title, subtitle=None, has_history=bool(self.audited_as(row)))
             if not self.has_change_permission(request, row):
                 fields = [f for f in self.opts.fields if f.editable or f.name in self.list_display]
-                context["facts"] = [fact(row, field) for field in fields if field.name != "id"]
+                shown = (field for field in fields if field.name not in ("id", "password"))
+                context["facts"] = [fact(row, field) for field in shown]
         return super().render_change_form(request, context, *args, **kwargs)
 
     def history_view(
