@@ -139,3 +139,15 @@ def test_the_first_admin_needs_no_terminal_and_a_restart_resets_nothing(db, sett
     assert (first.get("audit/").status_code, second.get("audit/").status_code) == (401, 200)
     reader = Api(manage("create_token", "ada", "--scope=read", "--expires-in=1h"))
     assert reader.items("tokens/")[0]["spec"]["scopes"] == ["read"]
+
+
+@pytest.mark.parametrize(("pooler", "kept"), [("false", "1 False 3"), ("true", "None True 3")])
+def test_behind_a_pooler_nothing_is_kept_on_the_server_and_the_urls_options_win(pooler, kept):
+    script = (
+        "from django.conf import settings; database = settings.DATABASES['default'];"
+        "print(database['OPTIONS']['prepare_threshold'], database['DISABLE_SERVER_SIDE_CURSORS'],"
+        " database['OPTIONS']['connect_timeout'])"
+    )
+    url = f"postgres://{LOOPBACK}/never-opened?connect_timeout=3"
+    done = in_production(script, **COMPLETE | {"DATABASE_URL": url, "DATABASE_POOLER": pooler})
+    assert done.stdout.strip() == kept, done.stderr
