@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from django.db import DEFAULT_DB_ALIAS, connections
+from django.db import DEFAULT_DB_ALIAS, connections, transaction
 
 # A plan made for an empty table reads all of it, and a burst fills one before it is next analysed.
 PLAN_SECONDS = 10.0
@@ -29,17 +29,12 @@ def fetch(sql: str, parameters: Sequence[Any]) -> list[tuple[Any, ...]]:
 
 def change(sql: str, *rows: Sequence[Any]) -> int:
     """Run it once for each list of parameters. Returns how many rows it changed."""
-    connection = connections[DEFAULT_DB_ALIAS]
-    cursor = _cursor(connection, sql)
-    try:
+    cursor = _cursor(connections[DEFAULT_DB_ALIAS], sql)
+    with transaction.mark_for_rollback_on_error():
         if len(rows) == 1:  # spares PostgreSQL a pipeline
             cursor.execute(sql, rows[0])
         else:
             cursor.executemany(sql, rows)
-    except Exception:
-        if connection.in_atomic_block:  # as the ORM does; SQLite would commit what came before
-            connection.set_rollback(True)
-        raise
     return int(cursor.cursor.rowcount)
 
 
