@@ -58,7 +58,7 @@ class Wakeup:
             logger.warning("Redis is unreachable, so %s has to wait: %s", self.task, error)
 
     def _message(self) -> str:
-        """In version 2 of Celery's protocol. `send_task` takes five times as long."""
+        """In version 2 of Celery's protocol. `send_task` takes several times as long."""
         id_ = str(uuid.uuid4())
         route = {"exchange": "", "routing_key": self.queue}
         message = {
