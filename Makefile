@@ -5,7 +5,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --constraint constraints.txt
 
-.PHONY: up test test-long lint openapi screenshots dump dev chart clean
+.PHONY: up test test-long test-real lint openapi screenshots dump dev chart clean
 
 up: $(VENV)/.installed
 	@exec $(BIN)/cellwright up $(ARGS)
@@ -18,6 +18,10 @@ test test-long: dev
 		$(BIN)/playwright install chromium || \
 		echo "There is no Chromium, so the browser tests cannot run. Install your system's chromium."
 	$(BIN)/pytest --numprocesses 3 --dist loadgroup -m "$(CHOSEN)" $(ARGS)
+
+# Needs root. See docs/testing.md.
+test-real: dev
+	@exec $(BIN)/python -m tests.real.harness $(ARGS)
 
 lint: dev
 	$(BIN)/ruff check .

@@ -34,6 +34,7 @@ class Package:
 
 
 _KUBERNETES = Package("kubernetes-server", "1.34", "https://kubernetes.io/releases/download/")
+_NODE = Package("kubernetes-node", "1.34", "https://kubernetes.io/releases/download/")
 _POSTGRESQL = Package("postgresql", "", "your system's postgresql package")
 
 PACKAGES = {
@@ -45,8 +46,12 @@ PACKAGES = {
     # The rest serve tests and benchmarks only.
     "initdb": _POSTGRESQL,
     "postgres": _POSTGRESQL,
+    "coredns": Package("coredns", "", "https://coredns.io"),
+    "crun": Package("crun", "", "your system's crun package"),
     "docker-compose": Package("docker-compose", "", "https://docs.docker.com/compose/install/"),
     "helm": Package("kubernetes-helm", "", "https://helm.sh/docs/intro/install/"),
+    "kube-proxy": _NODE,
+    "kubelet": _NODE,
     "kubectl": Package("kubernetes-client", "1.34", "https://kubernetes.io/releases/download/"),
     "prometheus": Package("prometheus", "", "https://prometheus.io/download/"),
     "rclone": Package("rclone", "", "https://rclone.org/downloads/"),

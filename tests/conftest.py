@@ -16,6 +16,8 @@ pytest_plugins = [
     "tests.support.end_to_end",
 ]
 
+collect_ignore = ["real"]  # they need root; `make test-real` names the folder
+
 ROOT = Path(__file__).resolve().parent.parent
 
 # Processes that tests start run this checkout's code, wherever they start.

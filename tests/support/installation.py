@@ -41,6 +41,8 @@ def user_env():
 class Api:
     """Paths are relative to /api/v1/. A refusal fails the test; `http` gives raw replies."""
 
+    image = "busybox"  # of the workloads that `submit` makes
+
     def __init__(self, url, token):
         headers = {"Authorization": f"Bearer {token}"}
         self.http = httpx.Client(
@@ -83,7 +85,7 @@ class Api:
 
     def submit(self, name, entrypoint="sleep 3600", *, annotations=(), **spec):
         """Keywords are fields of the workload's spec."""
-        spec = {"image": "busybox", "entrypoint": entrypoint, **spec}
+        spec = {"image": self.image, "entrypoint": entrypoint, **spec}
         return self.apply(manifest("Workload", name, spec, annotations=dict(annotations)))[0]
 
     def refresh(self, workload):

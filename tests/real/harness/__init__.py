@@ -1,0 +1,1 @@
+"""Real Kubernetes nodes on this machine. `make test-real` runs this package."""
