@@ -116,6 +116,7 @@ class Pod(models.Model):
     owner_uid = models.CharField(max_length=64, blank=True, db_index=True)
     node_name = models.CharField(max_length=253, blank=True, db_index=True)
     requests = models.JSONField(default=dict)  # as kube-scheduler counts them, in integers
+    footprint = models.JSONField(default=dict)  # see cluster.pod_specs.footprint
     gpus = models.PositiveIntegerField(default=0)
     gates = models.JSONField(default=list)  # the names of its scheduling gates
     # nodeSelector, affinity and tolerations, in Kubernetes' shape, while the pod has no node
@@ -175,7 +176,8 @@ class QueuedJob(models.Model):
     controller = models.JSONField(null=True)
     suspended = models.BooleanField(default=False)
     pod_count = models.PositiveIntegerField(default=1)  # how many it would now run at once
-    # {labels, annotations, requests, gates, constraints}, as a waiting Pod has them
+    # {labels, annotations, requests, footprint, gates, constraints}, as a waiting Pod has them,
+    # and `spec`: as much of the pod spec as admission and scheduling read
     template = models.JSONField(default=dict)
     conditions = models.JSONField(default=list)
     created_at = models.DateTimeField()
@@ -209,6 +211,23 @@ class Namespace(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+
+class AdmissionObject(models.Model):
+    """A LimitRange, ResourceQuota or RuntimeClass. Read it through cluster.admission_cache.
+
+    A RuntimeClass with no name is there for as long as the watcher may list that kind.
+    """
+
+    uid = models.CharField(max_length=64, primary_key=True)
+    kind = models.CharField(max_length=63)
+    namespace = models.CharField(max_length=63, blank=True, db_index=True)
+    name = models.CharField(max_length=253, blank=True)
+    spec = models.JSONField(default=dict)
+    status = models.JSONField(default=dict)
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.namespace}/{self.name}"
 
 
 class Event(models.Model):

@@ -6,7 +6,7 @@ nothing more. After a change here, run `make chart`.
 
 import json
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 
@@ -36,14 +36,18 @@ class Permission:
     reason: str  # follows "Cellwright needs it to"
     # False: a RoleBinding in each of the queues' namespaces is enough.
     cluster_wide: bool = False
+    optional: bool = False  # its feature works without it, though less well
 
     def rule(self) -> dict[str, list[str]]:
         """As a role's `rules` have it."""
         return {"apiGroups": [self.group], "resources": [*self.resources], "verbs": [*self.verbs]}
 
 
-def _everywhere(feature: Feature, group: str, resources: str, verbs: str, why: str) -> Permission:
-    return Permission(feature, group, tuple(resources.split()), tuple(verbs.split()), why, True)
+def _everywhere(
+    feature: Feature, group: str, resources: str, verbs: str, why: str, *, optional: bool = False
+) -> Permission:
+    permission = _namespaced(feature, group, resources, verbs, why)
+    return replace(permission, cluster_wide=True, optional=optional)
 
 
 def _namespaced(feature: Feature, group: str, resources: str, verbs: str, why: str) -> Permission:
@@ -74,6 +78,10 @@ PERMISSIONS = (
     _everywhere(_F.MANAGE, "", "persistentvolumes", "get", "place pods where their volumes are"),
     _everywhere(_F.MANAGE, "storage.k8s.io", "storageclasses", "get",
                 "tell whether a volume waits for its first pod"),
+    _everywhere(_F.MANAGE, "", "limitranges resourcequotas", _WATCH,
+                "know a namespace's limits and quotas before it places pods", optional=True),
+    _everywhere(_F.MANAGE, "node.k8s.io", "runtimeclasses", _WATCH,
+                "know a runtime's overhead and nodes before it places pods", optional=True),
     _namespaced(_F.MANAGE, "batch", "jobs", "create delete", "run jobs and downloads"),
     _namespaced(_F.MANAGE, "apps", "deployments", "create delete", "run services"),
     _namespaced(_F.MANAGE, "", "pods", "patch delete", "pin, release and stop pods"),

@@ -17,3 +17,8 @@ settings_changing = Signal()
 kueue_workloads_changed = Signal()
 # problems: list[NodeProblem], just stored, of nodes that were already there
 problems_raised = Signal()
+# namespaces: set[str], those whose AdmissionRules have changed, other than in a quota's usage.
+# A RuntimeClass concerns every namespace.
+admission_changed = Signal()
+# names: set[str], the namespaces whose labels or ResourceQuotas have changed, if only in usage
+namespaces_changed = Signal()

@@ -137,7 +137,8 @@ class Claim(models.Model):
     # Written by the scheduler.
     state = models.CharField(max_length=16, choices=State, default=State.WAITING)
     placements = models.PositiveIntegerField(default=0)  # how often it has been placed
-    # [{podSet, index, node, gpus, devices, model, product, vendor, resource}]; empty while it waits
+    # [{podSet, index, node, gpus, devices, model, product, vendor, resource, requests}]; empty
+    # while it waits. `requests` is as in the engine's Slot, and slots of release 0.1.0 lack it.
     slots = models.JSONField(default=list)
     guaranteed = models.BooleanField(null=True)
     placed_at = models.DateTimeField(null=True)

@@ -4,6 +4,7 @@ from cluster.gpu_models import gpu_requests
 from cluster.models import Pod
 from foundation.schema import Json
 from scheduling.engine import NodeTerm, PodSet, Requirement, Toleration
+from scheduling.pod_templates import requirements
 
 
 def split_requests(pod: Pod) -> tuple[dict[str, int], dict[str, int]]:
@@ -38,10 +39,7 @@ def _required_terms(affinity: Json) -> tuple[NodeTerm, ...]:
 
 
 def _requirements(term: Json, key: str) -> tuple[Requirement, ...]:
-    return tuple(
-        Requirement(each["key"], each["operator"], tuple(each.get("values") or ()))
-        for each in term.get(key) or []
-    )
+    return requirements(term.get(key) or [])
 
 
 def _toleration(toleration: Json) -> Toleration:

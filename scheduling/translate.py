@@ -67,4 +67,5 @@ def public_slot(slot: engine.Slot, node: engine.NodeSpec | None) -> Json:
         "product": pool.product if pool else "",
         "vendor": pool.vendor if pool else "",
         "resource": pool.resource if pool else "",
+        "requests": dict(slot.requests),
     }

@@ -2,8 +2,6 @@
 
 import hashlib
 import uuid
-from collections import Counter
-from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
@@ -12,8 +10,8 @@ import msgspec
 from cluster import labels
 from cluster.gpu_models import gpu_requests
 from cluster.nodes import MOST_GPUS
+from cluster.pod_specs import amounts, footprint, pod_requests, read_spec, volume_claims
 from cluster.watcher import wire
-from foundation.quantities import parse_amount
 from foundation.schema import Json
 
 _OUR_ANNOTATIONS = ("cellwright/", "kaiwo.silogen.ai/", labels.HIVED, labels.MAIN_CONTAINER)
@@ -25,7 +23,6 @@ _TICKING_FIELDS = {
     "uncountedTerminatedPods",
 }
 _POD_COUNTS = ("active", "ready", "terminating")
-_ENDLESS = 2**63 - 1
 
 
 def node_columns(node: wire.Node) -> Json:
@@ -38,7 +35,7 @@ def node_columns(node: wire.Node) -> Json:
         "labels": {k: v for k, v in node.metadata.labels.items() if k != _TICKING_LABEL},
         "annotations": _our_annotations(node.metadata),
         "taints": [msgspec.structs.asdict(taint) for taint in node.spec.taints],
-        "allocatable": _amounts(node.status.allocatable),
+        "allocatable": amounts(node.status.allocatable),
         "ready": ready.status == "True" if ready else not tainted,
         "ready_message": ready.message if ready and ready.status != "True" else "",
         "cordoned": node.spec.unschedulable,
@@ -77,6 +74,7 @@ def pod_columns(pod: wire.Pod, installation: str) -> Json:
         "node_name": spec.node_name,
         "bound_at": _bound_at(pod),
         "requests": requests,
+        "footprint": footprint(spec, metadata.labels),
         "gpus": gpus,
         "gates": [gate.name for gate in spec.scheduling_gates],
         "constraints": constraints | _for_adoption(spec) if adoption_key else constraints,
@@ -96,7 +94,6 @@ def pod_matters(columns: Json) -> bool:
 
 
 def queued_job_columns(job: wire.Job, feed: str) -> Json:
-    template = msgspec.json.decode(_with_requests(job.spec.template), type=_Template)
     left = job.spec.parallelism
     if job.spec.completions is not None:
         left = min(left, max(job.spec.completions - job.status.succeeded, 0))
@@ -109,35 +106,30 @@ def queued_job_columns(job: wire.Job, feed: str) -> Json:
         "controller": _controller(job.metadata),
         "suspended": job.spec.suspend,
         "pod_count": left,
-        "template": {
-            "labels": template.metadata.labels,
-            "annotations": _our_annotations(template.metadata),
-            "requests": pod_requests(template.spec),
-            "gates": [gate.name for gate in template.spec.scheduling_gates],
-            "constraints": _constraints(template.spec) | _for_adoption(template.spec),
-        },
+        "template": template_columns(job.spec.template),
         "conditions": msgspec.to_builtins(job.status.conditions),
     }
 
 
 def template_needs(template: Json) -> Json:
     """The columns that its pods would have, of those that say where one fits."""
-    spec = msgspec.json.decode(_with_requests(template), type=_Template).spec
+    spec = read_spec(template["spec"])
     return {"requests": pod_requests(spec), "constraints": _constraints(spec)}
 
 
-class _Template(wire.Slim):
-    spec: wire.PodSpec
-    metadata: wire.Metadata = msgspec.field(default_factory=wire.Metadata)
-
-
-def _with_requests(template: Json) -> bytes:
-    """Kubernetes takes the limit where there is no request, but only once it makes the pod."""
-    spec = template["spec"]
-    for holder in (spec, *spec.get("containers", ()), *spec.get("initContainers", ())):
-        if resources := holder.get("resources"):
-            resources["requests"] = resources.get("limits", {}) | resources.get("requests", {})
-    return msgspec.json.encode(template)
+def template_columns(template: Json) -> Json:
+    """The columns that its pods would have while they wait to be adopted."""
+    spec = read_spec(template["spec"])
+    metadata = msgspec.convert(template.get("metadata") or {}, wire.Metadata)
+    return {
+        "labels": metadata.labels,
+        "annotations": _our_annotations(metadata),
+        "requests": pod_requests(spec),
+        "footprint": footprint(spec, metadata.labels),
+        "gates": [gate.name for gate in spec.scheduling_gates],
+        "constraints": _constraints(spec) | _for_adoption(spec),
+        "spec": msgspec.json.decode(msgspec.json.encode(spec)),
+    }
 
 
 def _adoption_key(pod: wire.Pod) -> str:
@@ -158,13 +150,11 @@ def _adoption_key(pod: wire.Pod) -> str:
 
 
 def _for_adoption(spec: wire.PodSpec) -> Json:
-    volumes = msgspec.json.decode(spec.volumes) if spec.volumes else []
-    claims = (each.get("persistentVolumeClaim") for each in volumes)
     return {
         "image": spec.containers[0].image if spec.containers else "",
         "nodeName": spec.node_name,
         "schedulerName": spec.scheduler_name,
-        "volumeClaims": [claim["claimName"] for claim in claims if claim],
+        "volumeClaims": volume_claims(spec),
     }
 
 
@@ -176,34 +166,6 @@ def owned_columns(owned: wire.Owned, kind: str, installation: str) -> Json:
         status["volumeName"] = owned.spec.volume_name
     workload_uid = _workload_uid(owned.metadata, installation)
     return {**_identity(owned.metadata, workload_uid), "kind": kind, "status": status}
-
-
-def pod_requests(spec: wire.PodSpec) -> dict[str, int]:
-    """What kube-scheduler sets aside: the most that the pod needs at any one time."""
-    sidecars: Counter[str] = Counter()
-    peak: Counter[str] = Counter()
-    for container in spec.init_containers:
-        peak |= sidecars + _requests(container.resources)
-        if container.restart_policy == "Always":
-            sidecars += _requests(container.resources)
-    peak |= sum((_requests(container.resources) for container in spec.containers), sidecars)
-    of_whole_pod = Counter({**peak, **_requests(spec.resources)})
-    return dict(of_whole_pod + Counter(_amounts(spec.overhead)))
-
-
-def _requests(resources: wire.Resources | None) -> Counter[str]:
-    return Counter(_amounts(resources.requests) if resources else {})
-
-
-def _amounts(quantities: Mapping[str, str]) -> dict[str, int]:
-    return {name: _amount(name, quantity) for name, quantity in quantities.items()}
-
-
-def _amount(resource: str, quantity: str) -> int:
-    try:
-        return min(parse_amount(resource, quantity), _ENDLESS)
-    except ValueError:  # the API server has checked its form, so it is only too large for us
-        return _ENDLESS
 
 
 def _identity(metadata: wire.Metadata, workload_uid: uuid.UUID | None) -> Json:

@@ -4,7 +4,7 @@ import logging
 import random
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +20,7 @@ logger = logging.getLogger(__name__)
 
 WATCH_SECONDS = 60  # to twice this; a connection that died in silence is found soon after
 _GONE = 410
+_FORBIDDEN = 403
 _LONGEST_PAUSE = 5.0
 _LIST_READ_SECONDS = 70  # the API server gives a list a minute
 
@@ -32,6 +33,8 @@ class Source:
     columns: Callable[[Any], Json]
     label_selector: str = ""
     alias: str = ""  # for a second watch of one kind
+    always_listed: Sequence[Json] = ()  # rows that every list holds, beside the cluster's objects
+    forget_if_forbidden: bool = False  # it then counts as listed and empty, and nothing goes stale
 
     @property
     def name(self) -> str:
@@ -102,11 +105,14 @@ class Feed(threading.Thread):
             logger.warning(
                 "Cannot watch %s: %s", self.source.kind, failure, exc_info=failure is not error
             )
+        is_forbidden = isinstance(error, Rejected) and error.status == _FORBIDDEN
+        if is_forbidden and self.source.forget_if_forbidden:
+            self._publish(Listed(self.source.name, []))
         self.error = failure
 
     def _list(self) -> str:
         decoder = msgspec.json.Decoder(wire.Page[self.source.shape])  # type: ignore[name-defined]
-        objects: list[Json] = []
+        objects = list(self.source.always_listed)
         token = ""
         while True:
             query = {"limit": PAGE_SIZE, "continue": token}

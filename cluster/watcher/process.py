@@ -17,7 +17,7 @@ from cluster.installation import current_settings, installation_id, the_installa
 from cluster.models import Installation, Node
 from cluster.nodes import apply_settings_to_nodes
 from cluster.signals import nodes_changed
-from cluster.watcher import columns, wire
+from cluster.watcher import admission, columns, wire
 from cluster.watcher.feed import Feed, Listed, Source, Update
 from cluster.watcher.kueue import KueueWatch
 from cluster.watcher.store import QUEUED_JOBS, Batch, commit
@@ -53,6 +53,7 @@ class Watcher:
             Source("v1", "Namespace", wire.Object, columns.namespace_columns),
             *(self._owned(*kind) for kind in OWNED_KINDS),
             *map(_queued_jobs, QUEUED_JOBS),
+            *admission.sources(),
         ]
         self.feeds = {each.name: Feed(self._kube, each, self._updates.put) for each in sources}
 
@@ -119,6 +120,8 @@ class Watcher:
         self._kueue.follow(installation.kueue.get("apiVersion"))
         needed = self._needed_feeds(observing=current_settings().observing)
         listed = all(feed.source.kind in self._stored_kinds for feed in needed)
+        # Nothing is placed in ignorance of a quota that is about to be known.
+        listed &= all(k in self._stored_kinds or self.feeds[k].error for k in admission.KINDS)
         if self._optional is not None:
             # A kind that we may not watch is of no use: its workloads would never be seen to start.
             usable = [

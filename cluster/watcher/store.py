@@ -9,8 +9,10 @@ from django.db import models, transaction
 from django.db.models import QuerySet
 
 from cluster import health, labels
+from cluster.admission import RESOURCE_QUOTA
 from cluster.installation import current_settings
 from cluster.models import (
+    AdmissionObject,
     Event,
     KueueWorkload,
     Namespace,
@@ -22,14 +24,16 @@ from cluster.models import (
 )
 from cluster.nodes import derive
 from cluster.signals import (
+    admission_changed,
     kueue_workloads_changed,
+    namespaces_changed,
     nodes_changed,
     objects_changed,
     pods_changed,
     problems_raised,
     queued_jobs_changed,
 )
-from cluster.watcher import kueue
+from cluster.watcher import admission, kueue
 from cluster.watcher.columns import pod_matters
 from cluster.watcher.feed import Listed, Seen, Update
 from foundation.batches import in_batches, upsert_rows
@@ -93,16 +97,21 @@ def commit(batch: Batch) -> bool:
     namespaces = _compare(_Difference(Namespace), batch, "Namespace")
     pods = _compare(_Difference(Pod), batch, "Pod", matters=pod_matters)
     owned = _Difference(OwnedObject)
-    for kind in batch.seen.keys() - {"Node", "Namespace", "Pod", kueue.FEED, *QUEUED_JOBS}:
+    not_owned = {"Node", "Namespace", "Pod", kueue.FEED, *QUEUED_JOBS, *admission.KINDS}
+    for kind in batch.seen.keys() - not_owned:
         _compare(owned, batch, kind, scope={"kind": kind})
     jobs = _Difference(QueuedJob)
     for feed in batch.seen.keys() & QUEUED_JOBS:
         _compare(jobs, batch, feed, scope={"feed": feed})
     admitted = _compare(_Difference(KueueWorkload), batch, kueue.FEED)
-    if not (nodes or namespaces or pods or owned or jobs or admitted):
+    rules = _Difference(AdmissionObject)
+    for kind in batch.seen.keys() & admission.KINDS:
+        _compare(rules, batch, kind, scope={"kind": kind})
+    differences = (nodes, namespaces, pods, owned, jobs, admitted, rules)
+    if not any(differences):
         return False
     with transaction.atomic():
-        for difference in (nodes, namespaces, pods, owned, jobs, admitted):
+        for difference in differences:
             difference.write()
         if nodes:
             _mirror_problems(nodes)
@@ -118,7 +127,32 @@ def commit(batch: Batch) -> bool:
         if admitted:
             news = {"changed": admitted.changed, "removed": admitted.removed}
             kueue_workloads_changed.send(sender=KueueWorkload, **news)
+        if namespaces or rules:
+            _announce_rules(namespaces, rules)
     return True
+
+
+def _announce_rules(
+    namespaces: _Difference[Namespace], rules: _Difference[AdmissionObject]
+) -> None:
+    def is_edited(row: AdmissionObject) -> bool:
+        before = rules.before[row.uid]
+        return not before or _rule(before["spec"], before["status"]) != _rule(row.spec, row.status)
+
+    edited = {row.namespace for row in (*filter(is_edited, rules.changed), *rules.removed)}
+    if "" in edited:  # a RuntimeClass
+        edited = (edited - {""}) | set(Namespace.objects.values_list("name", flat=True))
+    if edited:
+        admission_changed.send(sender=AdmissionObject, namespaces=edited)
+    names = {row.name for row in namespaces.changed + namespaces.removed}
+    names |= {row.namespace for row in rules.changed + rules.removed if row.kind == RESOURCE_QUOTA}
+    if names:
+        namespaces_changed.send(sender=Namespace, names=names)
+
+
+def _rule(spec: Json, status: Json) -> object:
+    """Without a quota's usage, which moves with every pod."""
+    return spec, status.get("hard")
 
 
 def _compare_nodes(batch: Batch) -> _Difference[Node]:

@@ -3,7 +3,9 @@
 from datetime import datetime
 from typing import Any, Generic, TypeVar
 
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, field
+
+Quantity = str | int | float  # the API server sends strings; a template of ours may hold numbers
 
 
 class Slim(Struct, rename="camel", kw_only=True, omit_defaults=True, gc=False):
@@ -70,10 +72,20 @@ class Node(Object):
 
 
 class Resources(Slim):
-    requests: dict[str, str] = {}
+    requests: dict[str, Quantity] = {}
+    limits: dict[str, Quantity] = {}
+
+
+class Port(Slim):
+    container_port: int = 0
+    host_port: int = 0
+    host_ip: str = field(default="", name="hostIP")
+    protocol: str = ""
 
 
 class Container(Slim):
+    name: str = ""
+    ports: list[Port] = []
     image: str = ""
     resources: Resources | None = None
     restart_policy: str = ""
@@ -87,10 +99,14 @@ class PodSpec(Slim):
     containers: list[Container] = []
     init_containers: list[Container] = []
     resources: Resources | None = None
-    overhead: dict[str, str] = {}
+    overhead: dict[str, Quantity] = {}
+    host_network: bool = False
+    runtime_class_name: str | None = None
+    priority_class_name: str = ""
+    active_deadline_seconds: int | None = None
     node_name: str = ""
     scheduling_gates: list[Gate] = []
-    # Left undecoded: they matter only until the pod is bound.
+    # Left undecoded: of most pods they matter only until the pod is bound.
     node_selector: Raw = Raw()
     affinity: Raw = Raw()
     tolerations: Raw = Raw()

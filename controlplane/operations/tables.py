@@ -35,6 +35,7 @@ BOUNDED = {
     "what is in the cluster now": """
         certification.KnownNode cluster.Exporter cluster.KueueWorkload cluster.Namespace
         cluster.Node cluster.OwnedObject cluster.Pod cluster.QueuedJob workloads.Volume
+        cluster.AdmissionObject
     """,
     "the work that is under way": """
         hived.AffinityGroup hived.Member scheduling.Allocation scheduling.Claim scheduling.IdleOffer

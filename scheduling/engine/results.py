@@ -22,6 +22,8 @@ class Slot:
     gpus: tuple[int, ...] = ()  # planned indices; a node's pools are numbered one after another
     model: str = ""
     cell: str = ""  # the promised cell that it is charged to; only the engine reads this
+    # What it was granted of each resource in its pod set's `least`; the same for the whole set.
+    requests: Mapping[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +48,7 @@ class WaitReason(StrEnum):
     FRAGMENTED = "Fragmented"  # enough GPUs are free, but not together
     INSUFFICIENT_RESOURCES = "InsufficientResources"  # CPU, memory or another resource
     QUEUE_LIMIT = "QueueLimit"
+    NAMESPACE_QUOTA = "NamespaceQuota"  # a ResourceQuota has no room for the whole gang
     SHORTFALL = "Shortfall"  # Bad hardware or foreign pods keep the queue from its quota
     PREEMPTING = "Preempting"  # its victims are stopping
     BEHIND_OTHERS = "BehindOthers"  # strict order, or room held for an earlier claim

@@ -56,6 +56,26 @@ class NodeTerm:
 
 
 @dataclass(frozen=True, slots=True)
+class AntiAffinityTerm:
+    """Required: no selected pod may run on a node with the same value of `topology_key`.
+
+    With neither `namespaces` nor a `namespace_selector`, it selects in its pod's own namespace.
+    """
+
+    topology_key: str
+    selector: tuple[Requirement, ...] = ()  # on a pod's labels; all must hold
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: tuple[Requirement, ...] | None = None  # empty: every namespace
+
+
+@dataclass(frozen=True, slots=True)
+class HostPort:
+    port: int
+    protocol: str = "TCP"
+    address: str = ""  # empty: all of the node's
+
+
+@dataclass(frozen=True, slots=True)
 class Pin:
     """A cell that a quota can name, and which holds some or all of a pool."""
 
@@ -173,6 +193,40 @@ class PodSet:
     # It is handed its slot's very GPUs, unseen by the device plugin. So it runs only on pools
     # with a tree, and never on one node with pods that get theirs from the plugin.
     by_index: bool = False
+    # scheduling.pod_templates reads these five from a pod template.
+    labels: Mapping[str, str] = field(default_factory=dict)
+    anti_affinity: tuple[AntiAffinityTerm, ...] = ()
+    host_ports: tuple[HostPort, ...] = ()
+    limits: Mapping[str, int] = field(default_factory=dict)  # per pod, if it gets all of `requests`
+    quota_scopes: Mapping[str, str] = field(default_factory=dict)
+    # For CPU and memory that Cellwright defaulted: the smallest requests that the whole pod can do
+    # with. It fits wherever these do, and its slot says how much of `requests` it was granted.
+    least: Mapping[str, int] = field(default_factory=dict)
+    # The pod's limits when it is granted only `least`. Where none is given, the limit is taken to
+    # shrink in proportion to the request, which is too hopeful beside a sidecar with a high limit.
+    least_limits: Mapping[str, int] = field(default_factory=dict)
+
+    @property
+    def needs(self) -> Mapping[str, int]:
+        """The requests that a node must have room for."""
+        return self.requests_at(self.least)
+
+    def requests_at(self, granted: Mapping[str, int]) -> Mapping[str, int]:
+        if not granted:
+            return self.requests
+        return {name: min(n, granted.get(name, n)) for name, n in self.requests.items()}
+
+    def limits_at(self, granted: Mapping[str, int]) -> Mapping[str, int]:
+        """The most that its limits may be, rounded up, with a slot's `requests`."""
+        limits = dict(self.limits)
+        for name in limits.keys() & granted.keys() & self.least.keys():
+            wanted, least = self.requests.get(name, 0), self.least[name]
+            if wanted > max(granted[name], least):
+                lowest = self.least_limits.get(name, -(-limits[name] * least // wanted))
+                limits[name] -= (
+                    (limits[name] - lowest) * (wanted - granted[name]) // (wanted - least)
+                )
+        return limits
 
 
 class ClaimKind(StrEnum):
@@ -205,6 +259,10 @@ class ClaimSpec:
     duration: float | None = None  # once it has run this long it is overdue
     expected_duration: float | None = None  # lets it use room held for a later start
     evict_guaranteed: bool = False  # certification only
+    namespace: str = ""  # of its pods, for ResourceQuotas, anti-affinity and volume claims
+    # The volume claims that its pods mount, by access mode.
+    read_write_once: tuple[str, ...] = ()  # used on one node at a time
+    read_write_once_pod: tuple[str, ...] = ()  # used by one pod at a time
 
     @property
     def gpus(self) -> int:

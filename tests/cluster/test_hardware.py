@@ -6,10 +6,11 @@ import yaml
 
 from cluster.gpu_models import gpu_vendor, model_matches, short_name
 from cluster.nodes import derive
+from cluster.pod_specs import pod_requests
 from cluster.settings_spec import SettingsSpec
 from cluster.topology import read_topology, read_zone
 from cluster.watcher import wire
-from cluster.watcher.columns import node_columns, pod_requests
+from cluster.watcher.columns import node_columns
 
 NVIDIA, AMD = "nvidia.com/gpu", "amd.com/gpu"
 

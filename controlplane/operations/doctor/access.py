@@ -41,7 +41,8 @@ def check_permissions(*, with_database: bool) -> Iterator[Finding]:
     for denial in refused:
         by_feature[denial.permission.feature].append(denial)
     for feature, each in by_feature.items():
-        level = Level.FAILED if feature in needed else Level.WARNING
+        is_needed = feature in needed and not all(denial.permission.optional for denial in each)
+        level = Level.FAILED if is_needed else Level.WARNING
         yield Finding(level, " ".join(_sentences(each)), _remedy(feature))
     if granted := sorted((needed | optional) - by_feature.keys()):
         yield Finding(Level.OK, f"The cluster grants: {', '.join(granted)}.")

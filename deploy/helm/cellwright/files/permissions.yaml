@@ -26,6 +26,12 @@
 - feature: manage  # to tell whether a volume waits for its first pod
   scope: cluster
   rule: {"apiGroups": ["storage.k8s.io"], "resources": ["storageclasses"], "verbs": ["get"]}
+- feature: manage  # to know a namespace's limits and quotas before it places pods
+  scope: cluster
+  rule: {"apiGroups": [""], "resources": ["limitranges", "resourcequotas"], "verbs": ["list", "watch"]}
+- feature: manage  # to know a runtime's overhead and nodes before it places pods
+  scope: cluster
+  rule: {"apiGroups": ["node.k8s.io"], "resources": ["runtimeclasses"], "verbs": ["list", "watch"]}
 - feature: manage  # to run jobs and downloads
   scope: namespace
   rule: {"apiGroups": ["batch"], "resources": ["jobs"], "verbs": ["create", "delete"]}

@@ -1,0 +1,56 @@
+"""From a Kubernetes pod template to the engine's terms. Pure."""
+
+from collections.abc import Iterable, Mapping
+from typing import TypedDict
+
+from cluster.pod_specs import footprint, read_spec
+from foundation.schema import Json
+from scheduling.engine import AntiAffinityTerm, HostPort, Requirement
+
+
+class PodFields(TypedDict):
+    """Keyword arguments for a PodSet."""
+
+    labels: Mapping[str, str]
+    anti_affinity: tuple[AntiAffinityTerm, ...]
+    host_ports: tuple[HostPort, ...]
+    limits: Mapping[str, int]
+    quota_scopes: Mapping[str, str]
+
+
+def template_fields(template: Json) -> PodFields:
+    """Use as `PodSet(name, ..., **template_fields(template))`.
+
+    The template is `{metadata, spec}`, with its spec as `AdmissionRules.complete` leaves it, and
+    with each label of its pods that an anti-affinity term might select.
+    """
+    labels = (template.get("metadata") or {}).get("labels") or {}
+    return footprint_fields(footprint(read_spec(template["spec"]), labels), labels)
+
+
+def footprint_fields(parts: Json, labels: Mapping[str, str]) -> PodFields:
+    """The same for a pod that exists, from its row's `footprint` and `labels`."""
+    return {
+        "labels": dict(labels),
+        "anti_affinity": tuple(map(_term, parts.get("antiAffinity", ()))),
+        "host_ports": tuple(HostPort(**port) for port in parts.get("hostPorts", ())),
+        "limits": parts.get("limits", {}),
+        "quota_scopes": parts.get("scopes", {}),
+    }
+
+
+def requirements(expressions: Iterable[Json]) -> tuple[Requirement, ...]:
+    return tuple(
+        Requirement(each["key"], each["operator"], tuple(each.get("values") or ()))
+        for each in expressions
+    )
+
+
+def _term(term: Json) -> AntiAffinityTerm:
+    by_label = term["namespaceSelector"]
+    return AntiAffinityTerm(
+        term["topologyKey"],
+        requirements(term["selector"]),
+        tuple(term["namespaces"]),
+        None if by_label is None else requirements(by_label),
+    )
