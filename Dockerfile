@@ -12,7 +12,9 @@ LABEL org.opencontainers.image.title="Cellwright" \
 RUN useradd --uid 10001 --user-group --no-create-home --home-dir /tmp --shell /usr/sbin/nologin cellwright
 # Root owns the code, and the processes write only to /tmp.
 COPY --from=build /opt/cellwright /opt/cellwright
+# HOME is for a user id that /etc/passwd does not have, as on OpenShift.
 ENV PATH=/opt/cellwright/bin:$PATH \
+    HOME=/tmp \
     DJANGO_SETTINGS_MODULE=controlplane.production \
     CELLWRIGHT_PULSE_PATH=/tmp/pulse
 USER 10001

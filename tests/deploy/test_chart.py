@@ -104,6 +104,38 @@ def test_every_process_has_its_command_probes_and_resources(everything):
     assert user == [str(pods["web"]["spec"]["securityContext"]["runAsUser"])]
 
 
+def test_without_set_ids_no_pod_has_ids_and_every_process_is_told(everything):
+    def told(pod):
+        (container,) = pod["spec"]["containers"]
+        return {"name": "CELLWRIGHT_SET_IDS", "value": "false"} in container["env"]
+
+    pods = templates(render(setIds=False, podSecurityContext={"fsGroup": 5}))
+    for name, pod in pods.items():
+        assert pod["spec"]["securityContext"].keys() == {"runAsNonRoot", "seccompProfile"}
+        assert told(pod) == (name != "redis")
+    assert not any(map(told, templates(everything).values()))
+    from_before_the_value = templates(render(setIds=None))
+    assert from_before_the_value["web"]["spec"]["securityContext"]["runAsUser"] == 10001
+
+
+def test_only_the_migration_refuses_sidecars_that_keep_running():
+    istio, linkerd = "sidecar.istio.io/inject", "linkerd.io/inject"
+    vault = "vault.hashicorp.com/agent-pre-populate-only"
+    meshed = {"podLabels": {istio: "true"}, "podAnnotations": {linkerd: "enabled"}}
+
+    def marks(**values):
+        return {
+            name: (metadata["labels"][istio], *map(metadata["annotations"].get, (linkerd, vault)))
+            for name, pod in templates(render(**meshed, **values)).items()
+            if (metadata := pod["metadata"])
+        }
+
+    pods = marks()
+    assert pods.pop("migrate") == ("false", "disabled", "true")
+    assert set(pods.values()) == {("true", "enabled", None)}
+    assert marks(migration=meshed)["migrate"] == ("true", "enabled", "true")
+
+
 def test_its_variables_pass_djangos_checks_for_production(everything):
     (container,) = templates(everything)["web"]["spec"]["containers"]
     env = {each["name"]: each["value"] for each in container["env"]}

@@ -15,6 +15,7 @@ allowedHosts: [] # beside the ingress's host, the Service's names and localhost
 https: true # false where nothing ends TLS in front of it, as with kubectl port-forward
 trustedProxies: [] # ranges whose X-Forwarded-For is believed
 observe: false # write nothing to the cluster, and get only read access
+setIds: true # false leaves the user and group ids of all pods, workloads' too, to OpenShift
 env: {} # other variables, such as CELLWRIGHT_LOG_LEVEL
 
 web:
@@ -38,6 +39,13 @@ beat:
   resources: {requests: {cpu: 20m, memory: 128Mi}, limits: {memory: 384Mi}}
 migration:
   resources: {requests: {cpu: 100m, memory: 256Mi}, limits: {memory: 1Gi}}
+  # A sidecar that keeps running would keep the Job, and so helm, from ever finishing. Vault's
+  # init container still fetches the secrets. These outrank podLabels and podAnnotations below.
+  podLabels:
+    sidecar.istio.io/inject: "false"
+  podAnnotations:
+    linkerd.io/inject: disabled
+    vault.hashicorp.com/agent-pre-populate-only: "true"
 
 # Redis carries only wake-ups, so one replica with no volume is enough.
 redis:

@@ -20,6 +20,11 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 
+{{/* An upgrade with --reuse-values has no setIds, and must keep its ids. */}}
+{{- define "cellwright.setIds" -}}
+{{ ne (toString .Values.setIds) "false" }}
+{{- end }}
+
 {{/* The rest take a list: the root, and the component's name. */}}
 
 {{- define "cellwright.selector" -}}
@@ -39,17 +44,22 @@ labels:
 
 {{- define "cellwright.podMetadata" -}}
 {{- $values := (first .).Values -}}
+{{- $own := eq (last .) "migrate" | ternary $values.migration dict -}}
 labels:
-  {{- merge (include "cellwright.selector" . | fromYaml) $values.podLabels | toYaml | nindent 2 }}
+  {{- merge (include "cellwright.selector" . | fromYaml) ($own.podLabels | default dict) $values.podLabels | toYaml | nindent 2 }}
 annotations:
-  {{- toYaml $values.podAnnotations | nindent 2 }}
+  {{- merge dict ($own.podAnnotations | default dict) $values.podAnnotations | toYaml | nindent 2 }}
 {{- end }}
 
 {{- define "cellwright.podSettings" -}}
 {{- $values := (first .).Values -}}
+{{- $security := $values.podSecurityContext | default dict -}}
+{{- if eq (include "cellwright.setIds" (first .)) "false" -}}
+{{- $security = omit $security "runAsUser" "runAsGroup" "fsGroup" -}}
+{{- end -}}
 # A Service named cellwright-web would otherwise set variables that start with CELLWRIGHT_.
 enableServiceLinks: false
-securityContext: {{- toYaml $values.podSecurityContext | nindent 2 }}
+securityContext: {{- toYaml $security | nindent 2 }}
 nodeSelector: {{- toYaml $values.nodeSelector | nindent 2 }}
 affinity: {{- toYaml $values.affinity | nindent 2 }}
 {{- with $values.priorityClassName }}
@@ -125,6 +135,9 @@ CELLWRIGHT_LOG_FORMAT: json
 CELLWRIGHT_NAMESPACE: {{ $root.Release.Namespace | quote }}
 CELLWRIGHT_OBSERVE: {{ $values.observe | quote }}
 CELLWRIGHT_PULSE_PATH: /tmp/pulse
+{{- if eq (include "cellwright.setIds" $root) "false" }}
+CELLWRIGHT_SET_IDS: "false"
+{{- end }}
 {{- with $values.trustedProxies }}
 CELLWRIGHT_TRUSTED_PROXIES: {{ join "," . | quote }}
 {{- end }}
