@@ -48,7 +48,7 @@ def install_debian_packages():
         known = subprocess.run(query, capture_output=True, text=True, check=True).stdout
     except FileNotFoundError:
         sys.exit("`make test-real` needs Debian or Ubuntu, where it installs containerd with apt.")
-    lines = set(known.splitlines())
+    lines = set(known.replace("containerd.io ", "containerd ").splitlines())  # Docker's name for it
     if missing := [name for name in DEBIAN_PACKAGES if f"{name} installed" not in lines]:
         env = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
         # One unreachable source fails the update, and the rest may still have what we need.
@@ -81,3 +81,5 @@ if __name__ == "__main__":
         sys.exit(main(sys.argv[1:]))
     except SandboxError as error:
         sys.exit(str(error))
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)

@@ -9,6 +9,7 @@ from tests.real.harness.images import Images
 from tests.real.harness.network import API_SERVICE, HUB, STATE, node_address
 from tests.real.harness.node import Node
 from tests.support.kube import WORK_KINDS, KubeClient
+from tests.support.servers import ADMISSION_POLICIES
 from tests.support.waiting import wait_for
 
 NODES = (1, 2)
@@ -21,6 +22,7 @@ FLAGS = {
         "--bind-address=0.0.0.0",
         f"--advertise-address={HUB}",
         "--endpoint-reconciler-type=lease",
+        *ADMISSION_POLICIES["kube-apiserver"],
     ],
     "kube-controller-manager": ["--controllers=*", "--pvclaimbinder-sync-period=1s"],
 }

@@ -18,6 +18,7 @@ BASE = "localhost/base:1"  # Debian: python, pip, git, ssh, sshd, Open MPI, mpi4
 USER_1000 = "localhost/user-1000:1"  # BASE, with the user ada and /home/ada/greeting
 TORCH = "localhost/torch:1"  # BASE, with PyTorch and torchrun
 DOWNLOADS = "localhost/downloads:1"  # BASE, with rclone
+REDIS = "localhost/redis:1"  # BASE, with redis-server and redis-cli
 BUSYBOX = "localhost/busybox:1"
 NO_SHELL = "localhost/no-shell:1"  # /bin/echo, /bin/false and /bin/sleep, and nothing else
 
@@ -27,6 +28,7 @@ STOCK = {
     USER_1000: ([layers.DEBIAN, layers.USER_1000], {"Cmd": ["bash"]}),
     TORCH: ([layers.DEBIAN, layers.TORCH], {"Cmd": ["bash"]}),
     DOWNLOADS: ([layers.DEBIAN, layers.RCLONE], {"Cmd": ["bash"]}),
+    REDIS: ([layers.DEBIAN, layers.REDIS], {"WorkingDir": "/data"}),
     BUSYBOX: ([layers.BUSYBOX], {"Cmd": ["sh"]}),
     NO_SHELL: ([layers.STATIC], {"Cmd": ["/bin/echo", "no shell"]}),
 }

@@ -3,13 +3,17 @@
 import fcntl
 import hashlib
 import os
+import shlex
 import shutil
 import sys
+import tomllib
 from dataclasses import dataclass
+from pathlib import Path
 
 from sandbox import programs
 from tests.real.harness.commands import CONTAINED, shell
 
+ROOT = Path(__file__).resolve().parents[3]
 CACHE = programs.cache_dir() / "layers"
 
 
@@ -38,6 +42,7 @@ class Layer:
             draft.mkdir()
             draft.chmod(0o755)
             env = os.environ | {"PYTHON": sys.executable, "RCLONE": str(programs.find("rclone"))}
+            env["CHECKOUT"] = str(ROOT)
             try:
                 shell(self.recipe, prefix=CONTAINED, cwd=draft, env=env, umask=0o022)
                 draft.rename(self.path)
@@ -96,6 +101,41 @@ TORCH = Layer(
     """,
 )
 
+REDIS = Layer(
+    "redis",
+    f"""
+    mount -t tmpfs -o mode=755 none "$PWD"
+    (
+        cd "$PWD"; mkdir upper work root
+        mount -t overlay -o lowerdir=../{DEBIAN.path.name},upperdir=upper,workdir=work none root
+        cp /etc/resolv.conf root/etc
+        chroot root env -i PATH=/usr/sbin:/usr/bin DEBIAN_FRONTEND=noninteractive sh -ec '
+            apt-get update
+            apt-get install -y --no-install-recommends redis-server
+            rm -rf /var/cache/apt /var/lib/apt/lists
+            install -d -o redis -g redis /data'
+    )
+    cp -a "$PWD/upper/." .
+    """,
+)
+
+_PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
+_REQUIREMENTS = [*_PROJECT["build-system"]["requires"], *_PROJECT["project"]["dependencies"]]
+_REQUIREMENTS.append("async-timeout")  # pip reads markers for this Python, and Debian's is older
+
+# Stands in for the package index when the Dockerfile is built, which is with no network.
+WHEELS = Layer(
+    "wheels",
+    f"""
+    mkdir etc tmp
+    TMPDIR=$PWD/tmp "$PYTHON" -m pip download --dest wheels --python-version 3.11 \\
+        --only-binary :all: --constraint "$CHECKOUT/constraints.txt" {shlex.join(_REQUIREMENTS)}
+    rm -rf tmp
+    printf '[global]\\nno-index = true\\nfind-links = /wheels\\n' >etc/pip.conf
+    """,
+    inputs=(ROOT / "constraints.txt").read_text(),
+)
+
 RCLONE = Layer("rclone", 'install -D "$RCLONE" usr/local/bin/rclone')
 
 BUSYBOX = Layer(
@@ -118,4 +158,4 @@ STATIC = Layer(
 # Like Kubernetes' own pause program, it reaps the orphans of a pod that shares its processes.
 PAUSE = Layer("pause", 'cp "$(command -v catatonit)" pause')
 
-ALL = [DEBIAN, USER_1000, TORCH, RCLONE, BUSYBOX, STATIC, PAUSE]
+ALL = [DEBIAN, USER_1000, TORCH, REDIS, WHEELS, RCLONE, BUSYBOX, STATIC, PAUSE]
