@@ -23,7 +23,7 @@ class Slot:
     model: str = ""
     cell: str = ""  # the promised cell that it is charged to; only the engine reads this
     # What it was granted of each resource in its pod set's `least`; the same for the whole set.
-    requests: Mapping[str, int] = field(default_factory=dict)
+    requests: Mapping[str, int] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True, slots=True)
