@@ -42,6 +42,17 @@ def quotas_among(rows: Iterable[AdmissionObject]) -> tuple[ResourceQuota, ...]:
     return tuple(quota for quota in read if quota.hard)
 
 
+def with_quotas(namespaces: Collection[str]) -> set[str]:
+    """Those of these namespaces that have a ResourceQuota."""
+    return set(_with_quotas(list(namespaces)))
+
+
+@prepared
+def _with_quotas(namespaces: list[str]) -> QuerySet[AdmissionObject, str]:
+    quotas = AdmissionObject.objects.filter(kind=RESOURCE_QUOTA, namespace__in=namespaces)
+    return quotas.values_list("namespace", flat=True)
+
+
 @prepared
 def _objects(namespaces: list[str]) -> QuerySet[AdmissionObject]:
     applying = Q(namespace__in=namespaces) | Q(namespace="")

@@ -260,6 +260,7 @@ class Change(models.Model):
     class Topic(models.TextChoices):
         CLAIM = "claim"
         NODE = "node"
+        NAMESPACE = "namespace"
         POD = "pod"
         QUEUES = "queues"
         IDLE = "idle"

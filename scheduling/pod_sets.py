@@ -1,10 +1,12 @@
 """What a pod that Cellwright did not make asks for, as the engine wants it."""
 
+from dataclasses import replace
+
 from cluster.gpu_models import gpu_requests
 from cluster.models import Pod
 from foundation.schema import Json
-from scheduling.engine import NodeTerm, PodSet, Requirement, Toleration
-from scheduling.pod_templates import requirements
+from scheduling.engine import ForeignPod, NodeTerm, PodSet, Requirement, Toleration
+from scheduling.pod_templates import footprint_fields, requirements
 
 
 def split_requests(pod: Pod) -> tuple[dict[str, int], dict[str, int]]:
@@ -25,6 +27,20 @@ def pod_set_of(pod: Pod) -> PodSet:
         node_selector=pod.constraints.get("nodeSelector") or {},
         affinity=_required_terms(pod.constraints.get("affinity") or {}),
         tolerations=tuple(map(_toleration, pod.constraints.get("tolerations") or [])),
+        **footprint_fields(pod.footprint, pod.labels),
+    )
+
+
+def with_traits(usage: ForeignPod, pod: Pod) -> ForeignPod:
+    """With all by which the pod can keep others off a node."""
+    fields = footprint_fields(pod.footprint, pod.labels)
+    return replace(
+        usage,
+        namespace=pod.namespace,
+        labels=pod.labels,
+        anti_affinity=fields["anti_affinity"],
+        host_ports=fields["host_ports"],
+        volume_claims=tuple(pod.footprint.get("volumeClaims", ())),
     )
 
 

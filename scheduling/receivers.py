@@ -7,8 +7,9 @@ from django.apps import AppConfig
 from django.db.models.signals import post_migrate
 from django.dispatch import receiver
 
+from cluster.admission_cache import with_quotas
 from cluster.models import Pod
-from cluster.signals import nodes_changed, pods_changed, settings_changed
+from cluster.signals import namespaces_changed, nodes_changed, pods_changed, settings_changed
 from scheduling import inbox
 from scheduling.engine import DEFAULT_QUEUE
 from scheduling.foreign import outside_claims
@@ -27,9 +28,17 @@ def _on_nodes_changed(names: set[str], **_: Any) -> None:
 
 @receiver(pods_changed)
 def _on_pods_changed(changed: list[Pod], removed: list[Pod], **_: Any) -> None:
-    # The engine has already counted the pods of its own claims.
-    if foreign := outside_claims([*changed, *removed]):
-        inbox.post(inbox.Topic.POD, [pod.uid for pod in foreign])
+    # The engine has counted its own claims' pods. They matter only to explain a quota's usage.
+    pods = [*changed, *removed]
+    limited = with_quotas({pod.namespace for pod in pods if pod.workload_uid})
+    news = [*outside_claims(pods), *(pod for pod in pods if pod.namespace in limited)]
+    if news:
+        inbox.post(inbox.Topic.POD, {pod.uid for pod in news})
+
+
+@receiver(namespaces_changed)
+def _on_namespaces_changed(names: set[str], **_: Any) -> None:
+    inbox.post(inbox.Topic.NAMESPACE, names)
 
 
 @receiver(settings_changed)

@@ -3,6 +3,7 @@
 from scheduling.engine.checks import check_quotas, why_never
 from scheduling.engine.codec import from_json, to_json
 from scheduling.engine.engine import Engine
+from scheduling.engine.namespaces import pod_usage
 from scheduling.engine.results import (
     ClaimPreview,
     ClaimState,
@@ -30,6 +31,8 @@ from scheduling.engine.specs import (
     GpuPool,
     GpuShare,
     HostPort,
+    NamespaceQuota,
+    NamespaceSpec,
     NodeSpec,
     NodeTerm,
     Pin,
@@ -60,6 +63,8 @@ __all__ = [
     "GpuPool",
     "GpuShare",
     "HostPort",
+    "NamespaceQuota",
+    "NamespaceSpec",
     "NodeSpec",
     "NodeTerm",
     "Phase",
@@ -80,6 +85,7 @@ __all__ = [
     "WaitReason",
     "check_quotas",
     "from_json",
+    "pod_usage",
     "to_json",
     "why_never",
 ]

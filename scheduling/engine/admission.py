@@ -12,7 +12,9 @@ from scheduling.engine.holds import Holds
 from scheduling.engine.ledger import Ledger
 from scheduling.engine.limits import room_under_limits
 from scheduling.engine.line import Source
-from scheduling.engine.reservations import FOREIGN_GRACE_SECONDS, try_to_start
+from scheduling.engine.namespaces import Quotas, When
+from scheduling.engine.nodes import Stage
+from scheduling.engine.reservations import FOREIGN_GRACE_SECONDS, start, try_to_start
 from scheduling.engine.results import Decisions, EvictionReason, Phase
 from scheduling.engine.search import Fixed, Search
 from scheduling.engine.specs import ClaimKind
@@ -23,6 +25,7 @@ from scheduling.engine.victims import Right, VictimRules
 class Refusal(NamedTuple):
     particular: bool = False  # another claim for the same GPUs might fare better
     local: bool = True  # nothing outside its queue stood in its way
+    repelled: bool = False  # another pod's traits kept it off a node
 
 
 class Admission:
@@ -37,13 +40,42 @@ class Admission:
 
     def attempt(self, claim: Claim, source: Source, fixed: Fixed | None = None) -> Refusal | None:
         """Start the claim or reserve room for it; else say what kind of thing stopped it."""
+        fixed = _named_nodes(claim) if fixed is None else fixed
+        if self.ledger.quotas and (quotas := self.ledger.quotas_over(claim)):
+            return self._within_namespace(claim, source, fixed, quotas)
+        return self._within_queue(claim, source, fixed)
+
+    def _within_namespace(
+        self, claim: Claim, source: Source, fixed: Fixed, quotas: Quotas
+    ) -> Refusal | None:
+        """A ResourceQuota may have room for one vendor's GPUs and not for another's."""
+        ledger, refusal = self.ledger, Refusal(particular=True, local=False)
+        if self.holds.quota_held_for(claim):
+            return refusal
+        usages = {name: quotas.usage(claim, name) for name in ledger.gpu_resources(claim)}
+        full = {name: bool(quotas.excess(usage, When.LATER)) for name, usage in usages.items()}
+        if not any(full.values()):
+            return self._within_queue(claim, source, fixed)
+        for name in sorted(full, key=full.__getitem__):
+            if full[name] and not quotas.excess(usages[name], When.AT_BEST):
+                continue  # the quota's status may only be lagging
+            claim.gpu_resource = name
+            outcome = self._within_queue(claim, source, fixed, over_quota=full[name])
+            claim.gpu_resource = ""
+            if outcome is None:
+                return None
+            refusal = refusal._replace(repelled=refusal.repelled or outcome.repelled)
+        return refusal
+
+    def _within_queue(
+        self, claim: Claim, source: Source, fixed: Fixed, *, over_quota: bool = False
+    ) -> Refusal | None:
         queue = claim.queue
         capped = claim.is_workload and queue.spec.limits
         over_limit = Refusal(particular=bool(queue.spec.limits.keys() - {"gpus"}))
         if capped and self.holds.limit_held_for(claim):
             return over_limit
-        fixed = _named_nodes(claim) if fixed is None else fixed
-        if capped and queue.over_limit(claim):
+        if over_quota or (capped and queue.over_limit(claim)):
             self._refusal = over_limit
             return None if self._under_limits(claim, source, fixed) else self._refusal
         self.out.attempts += 1
@@ -103,20 +135,24 @@ class Admission:
         return self._commit(trial, guaranteed=_safe_without_quota(trial))
 
     def _under_limits(self, claim: Claim, source: Source, fixed: Fixed) -> bool:
-        """Lower priorities make room under the queue's caps, if the claim then has a place."""
+        """Others make room under the queue's or the namespace's caps, if it then has a place."""
         right = Right.PRIORITY if source is Source.QUOTA else Right.SPARE
         rules = VictimRules(self.ledger, claim, right, self.idle_budget)
+        searches: list[Search] = []
 
         def new_search() -> Search:
             self.out.attempts += 1
-            self._refusal = Refusal(particular=True, local=False)
             held, level = self._held_against(claim, source, ()), claim.spec.required_level
-            return Search(
-                self.ledger, claim, source, rules=rules, held=held, fixed=fixed, level=level
+            searches.append(
+                Search(self.ledger, claim, source, rules=rules, held=held, fixed=fixed, level=level)
             )
+            return searches[-1]
 
         trial = room_under_limits(rules, new_search)
         if trial is None:
+            if searches:
+                repelled = any(search.trial.repelled for search in searches)
+                self._refusal = Refusal(particular=True, local=False, repelled=repelled)
             return False
         return self._commit(trial, guaranteed=source is Source.QUOTA or _safe_without_quota(trial))
 
@@ -150,11 +186,22 @@ class Admission:
                     continue
                 if held is None:
                     held = self._held_against(claim, source, fence)
-                search = Search(
-                    ledger, claim, source, rules=rules, held=held, fixed=fixed, level=level
-                )
-                if search.run():
-                    return search.trial
+                # Nothing is evicted for the part of its defaults that it can do without.
+                for ample in (True, False) if claim.elastic and not rules else (False,):
+                    search = Search(
+                        ledger,
+                        claim,
+                        source,
+                        rules=rules,
+                        held=held,
+                        fixed=fixed,
+                        level=level,
+                        ample=ample,
+                    )
+                    if search.run():
+                        return search.trial
+                    if not search.trial.particular:
+                        break
                 self._note(search)
         return None
 
@@ -169,8 +216,10 @@ class Admission:
         return frozenset(fence).union(*(hold.hosts for hold in holds))
 
     def _note(self, search: Search) -> None:
-        particular, local = self._refusal
-        self._refusal = Refusal(particular or search.trial.particular, local and not search.tried)
+        (particular, local, repelled), trial = self._refusal, search.trial
+        self._refusal = Refusal(
+            particular or trial.particular, local and not search.tried, repelled or trial.repelled
+        )
 
     def _commit(self, trial: Trial, *, guaranteed: bool) -> bool:
         ledger, claim = self.ledger, trial.claim
@@ -178,12 +227,17 @@ class Admission:
         self._evict(trial)
         if guaranteed and claim.gpus:
             finish_charging(trial.bookings)
-        if trial.rules is None:
+        if trial.rules is None and not (ledger.quotas and ledger.quotas_over(claim)):
             ledger.admit(claim, trial.bookings, Phase.PLACED, guaranteed)
-            ledger.start(claim)
-        else:
-            ledger.admit(claim, trial.bookings, Phase.RESERVING, guaranteed)
-            try_to_start(ledger, claim)
+            start(ledger, claim)
+            return True
+        # Even on free GPUs, it may have to wait for pods that are leaving its namespace.
+        for booking in trial.bookings:
+            booking.node.restage(booking, Stage.HELD)
+        ledger.admit(claim, trial.bookings, Phase.RESERVING, guaranteed)
+        if trial.ample:
+            ledger.set_grant(claim, {})
+        try_to_start(ledger, claim)
         return True
 
     def _evict(self, trial: Trial) -> None:

@@ -16,8 +16,10 @@ from scheduling.engine.matching import (
 from scheduling.engine.nodes import Node
 from scheduling.engine.planner import Grant, Planner
 from scheduling.engine.results import QuotaProblem
+from scheduling.engine.spacing import Spacing, spacings, why_one_node, with_implied_levels
 from scheduling.engine.specs import ClaimSpec, Config, GpuPool, NodeSpec, PodSet, QueueSpec
 from scheduling.engine.topology import Hardware
+from scheduling.engine.traits import Cause, Rule, domain_by
 from scheduling.engine.words import amount_of, are, count_of, listed
 
 
@@ -26,6 +28,7 @@ def why_never(
 ) -> str | None:
     """Why the claim could not run on these nodes even if all were empty and healthy, or None."""
     nodes = nodes if isinstance(nodes, list) else list(nodes)
+    claim = with_implied_levels(claim)
     level = level_name(claim.required_level, config or Config())
     pod_sets = [pods for pods in claim.pod_sets if pods.count > 0]
     named = any(pods.nodes for pods in pod_sets)
@@ -34,15 +37,46 @@ def why_never(
         # One pod is within any cell, but the name of a level that no node is in is a mistake.
         known = not level or any(domain_of(node, level) is not None for node in nodes)
         bounds = [] if known else [level]
+    count = sum(pods.count for pods in pod_sets)
+    if claim.read_write_once_pod and count > 1:
+        volume = Cause(Rule.ONE_POD, claim.read_write_once_pod[0])
+        return f"Its {count:,} pods all mount {volume}, which only one pod can use."
     tally = _Tally(claim, pod_sets, bounds)
     if not pod_sets or any(tally.add(node) for node in nodes):
-        return None
+        crowded = (_too_few_domains(claim, each, bounds, nodes) for each in spacings(claim))
+        return next(filter(None, crowded), None)
     if not nodes:
         return "The cluster has no nodes."
     for pods in pod_sets:
         if problem := _why_no_node(claim, pods, nodes):
             return problem
-    return tally.shortage()
+    shortage = tally.shortage()
+    return f"{shortage} {why_one_node(claim)}" if claim.read_write_once else shortage
+
+
+def _too_few_domains(
+    claim: ClaimSpec, spacing: Spacing, bounds: list[str], nodes: list[NodeSpec]
+) -> str | None:
+    sets = spacing.pod_sets
+    bounds = [] if any(pods.anywhere for pods in sets) else bounds
+    one_model = all(pods.gpus for pods in sets)
+    domains: dict[Hashable, set[str]] = {}  # by the gang's cell and model
+    for node in nodes:
+        for pods in (pods for pods in sets if not _refusal(claim, pods, node)):
+            for pool in node.gpus if pods.gpus else (None,):
+                if not _capacity(pods, node, pool):
+                    continue
+                if (value := domain_by(node, spacing.cause.key)) is None:
+                    return None  # any number of them can run on such nodes
+                cell = tuple(domain_of(node, level) for level in bounds)
+                found = domains.setdefault((cell, one_model and pool and pool.model), set())
+                found.add(value)
+                if len(found) >= spacing.pods:
+                    return None
+    most = max(map(len, domains.values()), default=0)
+    where = f"one {bounds[0]}" if len(domains) > 1 and bounds else "the cluster"
+    message = f"{spacing}; {where} has {most:,} that could take them."
+    return f"{message} {why_one_node(claim)}" if claim.read_write_once else message
 
 
 class _Tally:
@@ -131,7 +165,7 @@ def _capacity(pods: PodSet, node: NodeSpec, pool: GpuPool | None) -> int:
         if pods.share and pods.share.memory_gib and pool.memory_gib:
             sharers = min(sharers, pool.memory_gib // pods.share.memory_gib)
         count = min(count, pool.count * sharers // pods.gpus)
-    for name, amount in pods.requests.items():
+    for name, amount in pods.needs.items():
         if amount > 0 and name != "pods":
             count = min(count, node.allocatable.get(name, 0) // amount)
     return count
@@ -173,7 +207,7 @@ def _too_large(pods: PodSet, nodes: list[NodeSpec]) -> str | None:
     def gpus_of(node: NodeSpec) -> int:
         return max((pool.count for pool in node.gpus if pool_matches(pods, pool)), default=0)
 
-    for name, amount in [("gpus", pods.gpus), *sorted(pods.requests.items())]:
+    for name, amount in [("gpus", pods.gpus), *sorted(pods.needs.items())]:
         sizes = [gpus_of(n) if name == "gpus" else n.allocatable.get(name, 0) for n in nodes]
         if max(sizes) < amount:
             most = f"at most {amount_of(name, max(sizes))}" if max(sizes) else "none"

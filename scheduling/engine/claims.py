@@ -11,6 +11,7 @@ from scheduling.engine.nodes import Booking, Node, Pool
 from scheduling.engine.results import ClaimState, Phase, Slot, Wait
 from scheduling.engine.room import Requests
 from scheduling.engine.specs import ClaimKind, ClaimSpec, ForeignPod, PodSet
+from scheduling.engine.traits import Traits
 
 if TYPE_CHECKING:
     from scheduling.engine.line import Shape
@@ -28,14 +29,15 @@ def requests_of(requests: Mapping[str, int], pods: int = 1) -> Requests:
 class Pods:
     """A pod set, ready to be tried on nodes."""
 
-    __slots__ = ("choosy", "count", "gpus", "requests", "selective", "share", "spec")
+    __slots__ = ("choosy", "count", "gpus", "requests", "selective", "share", "spec", "traits")
 
-    def __init__(self, spec: PodSet) -> None:
+    def __init__(self, spec: PodSet, claim: ClaimSpec) -> None:
+        self.traits = Traits.of(claim, spec)
         self.spec = spec
         self.count = spec.count
         self.gpus = spec.gpus
         self.share = spec.share if spec.gpus else None
-        self.requests = requests_of(spec.requests)
+        self.requests = requests_of(spec.needs)
         self.selective = bool(spec.node_selector or spec.affinity)
         self.choosy = any((spec.models, spec.vendor, spec.gpu_resource, spec.share, spec.by_index))
 
@@ -48,6 +50,17 @@ class Pods:
             return True
         return pool_matches(self.spec, pool.spec)
 
+    def ample_on(self, node: Node) -> Requests:
+        """Enough of its defaults not to look further: half of what it could expect on the node."""
+        spec, enough = self.spec, {}
+        for name, least in spec.least.items():
+            wanted, there = spec.requests.get(name, 0), node.spec.allocatable.get(name, 0)
+            if self.gpus:
+                percent = self.share.percent if self.share else WHOLE
+                wanted = min(wanted, there * self.gpus * percent // (node.gpus * WHOLE)) // 2
+            enough[name] = max(least, min(wanted, there // 2))
+        return requests_of(spec.requests_at(enough))
+
     def gpu_key(self) -> Hashable:
         spec = self.spec
         kind = spec.models, spec.vendor, spec.gpu_resource, spec.by_index
@@ -56,7 +69,12 @@ class Pods:
     def other_key(self) -> Hashable:
         spec = self.spec
         selector = tuple(spec.node_selector.items())
-        return self.requests, selector, spec.affinity, spec.tolerations, spec.nodes, spec.anywhere
+        where = selector, spec.affinity, spec.tolerations, spec.nodes, spec.anywhere
+        limits = tuple(spec.limits_at(spec.least).items()) if spec.limits else ()
+        return self.requests, where, limits, tuple(spec.quota_scopes.items())
+
+    def traits_key(self) -> Hashable:
+        return tuple(self.spec.labels.items()), self.traits.terms, self.traits.ports
 
 
 class Holder:
@@ -89,8 +107,12 @@ class Claim(Holder):
     __slots__ = (
         "avoid",
         "cpu_pods",
+        "elastic",
+        "exclusive",
         "fresh",
         "gpu_pods",
+        "gpu_resource",
+        "granted",
         "guaranteed",
         "model",
         "next_spec",
@@ -102,6 +124,7 @@ class Claim(Holder):
         "priority",
         "published",
         "queue",
+        "repelled",
         "shape",
         "sizes",
         "spec",
@@ -123,6 +146,9 @@ class Claim(Holder):
         self.shape: Shape | None = None  # while it stands in its queue's line
         self.published = NEVER_STARTED
         self.wait: Wait | None = None
+        self.granted: Mapping[str, Mapping[str, int]] = {}  # by pod set, as in Slot.requests
+        self.gpu_resource = ""  # while it is tried, if its namespace has room for only this kind
+        self.repelled = False  # another pod's anti-affinity has kept it off a node
         self.set_spec(spec, queue)
 
     def set_spec(self, spec: ClaimSpec, queue: Queue) -> None:
@@ -131,21 +157,36 @@ class Claim(Holder):
         self.priority = spec.priority
         self.order = (-spec.priority, spec.queued_at, spec.id)
         self.avoid = spec.avoid_nodes
-        self.pods = [Pods(pod_set) for pod_set in spec.pod_sets if pod_set.count > 0]
+        self.pods = [Pods(pod_set, spec) for pod_set in spec.pod_sets if pod_set.count > 0]
         self.gpu_pods = [pods for pods in self.pods if pods.gpus]
         self.cpu_pods = [pods for pods in self.pods if not pods.gpus]
         if len(self.pods) > 1:
             self.gpu_pods.sort(key=lambda pods: (-pods.gpus, pods.share is not None))
             self.cpu_pods.sort(key=lambda pods: -pods.spec.requests.get("cpu", 0))
+        self.elastic = False
+        self.exclusive = bool(spec.read_write_once or spec.read_write_once_pod)
         self.gpus = self.amount = 0
-        self.totals = {"cpu": 0, "memory": 0}
         for pods in self.pods:
+            if pods.spec.least:
+                self.elastic = True
+            if pods.spec.anti_affinity or pods.spec.host_ports:
+                self.exclusive = True
             self.gpus += pods.count * pods.gpus
             self.amount += pods.count * pods.gpus * (pods.share.percent if pods.share else WHOLE)
-            for name in self.totals:
-                self.totals[name] += pods.count * pods.spec.requests.get(name, 0)
-        self.totals["gpus"] = self.amount
+        self.set_grant(self.granted)
         self.sizes = _sizes([pods for pods in self.gpu_pods if pods.share is None])
+
+    def set_grant(self, granted: Mapping[str, Mapping[str, int]]) -> None:
+        self.granted = granted
+        self.totals = totals = {"cpu": 0, "memory": 0, "gpus": self.amount}
+        for pods in self.pods:
+            requests = self.requests_of(pods)
+            totals["cpu"] += pods.count * requests.get("cpu", 0)
+            totals["memory"] += pods.count * requests.get("memory", 0)
+
+    def requests_of(self, pods: Pods) -> Mapping[str, int]:
+        """As granted, or else the least."""
+        return pods.spec.requests_at(self.granted.get(pods.spec.name) or pods.spec.least)
 
     @property
     def name(self) -> str:
@@ -169,6 +210,8 @@ class Claim(Holder):
             return False
         if node.name in self.avoid or (self.spec.zones and node.spec.zone not in self.spec.zones):
             return False
+        if self.gpu_resource and pool and pool.spec.resource != self.gpu_resource:
+            return False
         return pods.allows(node, pool)
 
     def _certifies(self, node: Node) -> bool:
@@ -181,8 +224,10 @@ class Claim(Holder):
     def state(self) -> ClaimState:
         if self.phase is Phase.WAITING:
             return ClaimState(slots=self.previous) if self.previous else NEVER_STARTED
+        grant = self.granted.get
         slots = [
-            Slot(b.pod_set, b.index, b.node.name, b.gpus, b.model, b.hint) for b in self.bookings
+            Slot(b.pod_set, b.index, b.node.name, b.gpus, b.model, b.hint, grant(b.pod_set, {}))
+            for b in self.bookings
         ]
         if len(slots) > 1:
             position = {pods.name: at for at, pods in enumerate(self.spec.pod_sets)}

@@ -20,10 +20,12 @@ def place_cpu_pods(
         (node for node in ledger.nodes.values() if node.gpus),
     ]
     tiers: list[list[Node]] = []
+    # A pod that must do with less than its defaults goes where the most is left.
+    spread = pods.spec.spread or bool(pods.spec.least and not trial.ample)
 
     def cost_of_use(node: Node) -> tuple[float, str]:
         room = node.room.resources.get("cpu", 0)
-        return (-room if pods.spec.spread else room), node.name
+        return (-room if spread else room), node.name
 
     def candidates() -> Iterator[Node]:
         for number, source in enumerate(sources):
@@ -36,7 +38,7 @@ def place_cpu_pods(
         if offer is None:
             return False
         trial.take(offer, pods, index)
-        if pods.spec.spread:
+        if spread:
             tier = next(tier for tier in tiers if offer.node in tier)
             tier.remove(offer.node)
             tier.append(offer.node)

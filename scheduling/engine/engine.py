@@ -25,7 +25,14 @@ from scheduling.engine.results import (
     QuotaPreview,
     Wait,
 )
-from scheduling.engine.specs import ClaimSpec, Config, ForeignPod, NodeSpec, QueueSpec
+from scheduling.engine.specs import (
+    ClaimSpec,
+    Config,
+    ForeignPod,
+    NamespaceSpec,
+    NodeSpec,
+    QueueSpec,
+)
 from scheduling.engine.status import queue_statuses
 
 
@@ -34,7 +41,7 @@ class Engine:
 
     Tell it what changed, in any order, then call `schedule`. Telling it the same thing twice is
     cheap and harmless, and an unknown id is ignored. To rebuild it, give a new engine the nodes,
-    queues and foreign pods, and `restore` every claim. It is not thread-safe.
+    queues, namespaces and foreign pods, and `restore` every claim. It is not thread-safe.
     """
 
     def __init__(self, config: Config | None = None) -> None:
@@ -60,6 +67,10 @@ class Engine:
         """
         inputs.set_queues(self._ledger, list(queues))
 
+    def set_namespace(self, namespace: NamespaceSpec) -> None:
+        """Replace its labels and ResourceQuotas. A lowered quota stops nothing."""
+        inputs.set_namespace(self._ledger, namespace)
+
     def set_foreign(self, owner: str, pods: Iterable[ForeignPod]) -> None:
         """Replace the pods of one foreign owner; none removes it. Owners and claims share ids."""
         inputs.set_foreign(self._ledger, owner, tuple(pods))
@@ -72,7 +83,7 @@ class Engine:
         inputs.set_idle(self._ledger, id, since, report_only)
 
     def submit(self, claim: ClaimSpec) -> None:
-        """Add a claim, or change one. A running claim keeps its slots and its pod sets."""
+        """Add a claim, or change one. A running claim keeps its pod sets, less `given_back`."""
         inputs.submit(self._ledger, claim)
 
     def restore(self, claim: ClaimSpec, state: ClaimState) -> None:
@@ -184,6 +195,10 @@ class Engine:
         for node in ledger.nodes.values():
             copy.set_node(node.spec)
         copy.set_queues(queue.spec for queue in ledger.queues.values() if queue.known)
+        labels = ledger.rivals.namespace_labels
+        for name in labels.keys() | ledger.quotas.keys():
+            quotas = ledger.quotas[name].specs if name in ledger.quotas else ()
+            copy.set_namespace(NamespaceSpec(name, labels.get(name, {}), quotas))
         for owner in ledger.foreign.values():
             copy.set_foreign(owner.id, owner.pods)
             if owner in ledger.leaving:

@@ -15,22 +15,24 @@ from scheduling.engine.hopeless import fits_quota, has_quota, why_hopeless, why_
 from scheduling.engine.index import HostIndex
 from scheduling.engine.ledger import Ledger
 from scheduling.engine.line import Source
-from scheduling.engine.matching import ZONE
+from scheduling.engine.matching import NODE, ZONE
 from scheduling.engine.nodes import Node, Pool, Stage
+from scheduling.engine.obstacles import BLOCKERS, kept_off, quota_in_use
 from scheduling.engine.promises import VirtualNode
 from scheduling.engine.queues import Queue, unit_of
 from scheduling.engine.results import Phase, Wait, WaitReason
+from scheduling.engine.rivals import rivals_in_place
+from scheduling.engine.spacing import spacings, why_one_node
 from scheduling.engine.specs import ClaimKind
 from scheduling.engine.words import amount_of, are, count_of, listed, span_of
 
-_BLOCKERS = 10
 _NODES_READ = 256  # a sentence is not worth a scan of a very large cluster
 _MIXED = "those that are free are on nodes where HiveD's pods and the device plugin's would mix."
 
 
 def explain(ledger: Ledger, holds: Holds, claim: Claim) -> Wait:
     if claim.phase is Phase.RESERVING:
-        return _preempting(claim)
+        return _preempting(ledger, claim)
     queue = claim.queue
     if claim.is_workload and not queue.known:
         return Wait(WaitReason.UNKNOWN_QUEUE, f"There is no queue {queue.name}.")
@@ -38,6 +40,11 @@ def explain(ledger: Ledger, holds: Holds, claim: Claim) -> Wait:
         return hopeless
     if claim.is_workload and (rule := _queue_rule(holds, claim)):
         return rule
+    if ledger.quotas_over(claim):
+        if excess := ledger.over_quota(claim):
+            return quota_in_use(ledger, claim, excess)
+        if starving := holds.quota_held_for(claim):
+            return _behind(starving)
     if any(pods.spec.nodes for pods in claim.pods) and (busy := _nodes_busy(ledger, claim)):
         return busy
     if claim.uses_quota and fits_quota(ledger, claim):
@@ -46,24 +53,39 @@ def explain(ledger: Ledger, holds: Holds, claim: Claim) -> Wait:
         return short
     else:
         wait = _outside_quota(ledger, holds, claim)
-    return replace(wait, message=wait.message + _minimum_run(ledger, claim, wait.blocked_by))
+    notes = _minimum_run(ledger, claim, wait.blocked_by)
+    if claim.exclusive and wait.reason is not WaitReason.NODES_BUSY:
+        notes = _own_spacing(claim) + notes
+    return replace(wait, message=wait.message + notes)
+
+
+def _own_spacing(claim: Claim) -> str:
+    if claim.spec.read_write_once and claim.spec.required_level == NODE:
+        return f" {why_one_node(claim.spec)}"
+    return next((f" {spacing}." for spacing in spacings(claim.spec)), "")
 
 
 def _ids(holders: Iterable[Holder]) -> tuple[str, ...]:
-    return tuple(holder.id for holder in islice(holders, _BLOCKERS))
+    return tuple(holder.id for holder in islice(holders, BLOCKERS))
 
 
 def _tenants(nodes: Iterable[Node], *, gpus_only: bool = True) -> Iterable[Holder]:
-    bookings = (booking for node in islice(nodes, _BLOCKERS) for booking in node.bookings)
+    bookings = (booking for node in islice(nodes, BLOCKERS) for booking in node.bookings)
     found = {
         b.holder for b in bookings if b.count or (not gpus_only and isinstance(b.holder, Claim))
     }
     return sorted(found, key=lambda holder: (-holder.gpus, holder.id))
 
 
-def _preempting(claim: Claim) -> Wait:
+def _preempting(ledger: Ledger, claim: Claim) -> Wait:
     bookings = (other for booking in claim.bookings for other in booking.node.bookings)
-    leaving = sorted({b.holder for b in bookings if b.stage is Stage.LEAVING}, key=lambda h: h.id)
+    awaited = {booking.holder for booking in bookings if booking.stage is Stage.LEAVING}
+    awaited.update(rival.booking.holder for rival in rivals_in_place(ledger.rivals, claim))
+    if (quotas := ledger.quotas_over(claim)) and (excess := quotas.keeps_from_starting(claim)):
+        awaited.update(quotas.users_of(excess, Phase.STOPPING))
+        if not awaited:
+            return quota_in_use(ledger, claim, excess)
+    leaving = sorted(awaited, key=lambda holder: holder.id)
     message = f"Room is held for it; waiting for {count_of(len(leaving), 'workload')} to stop."
     return Wait(WaitReason.PREEMPTING, message, _ids(leaving))
 
@@ -257,7 +279,8 @@ def _short_of(ledger: Ledger, claim: Claim, pods: Pods) -> Wait | None:
     lacking = [(node, node.room.lacks(pods.requests)) for node in with_gpus]
     room = sum(_times(pods, node) for node, lack in lacking if not lack)
     if room >= pods.count:
-        return None
+        by_node = {node: _times(pods, node) for node, lack in lacking if not lack}
+        return kept_off(ledger, claim, pods, by_node)
     asked = dict(pods.requests)
     if short := [(node, lack) for node, lack in lacking if lack]:
         name = short[0][1]

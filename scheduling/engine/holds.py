@@ -61,6 +61,8 @@ class Holds:
                 break
             if not ledger.is_starving(head) or models.isdisjoint(self._models(head)):
                 continue
+            if head.spec.namespace != claim.spec.namespace and ledger.over_quota(head):
+                continue  # empty cells would not start it
             if hold := self._hold(head, source):
                 models.difference_update(self._models(head))
                 if hold.binds(claim, ledger.now):
@@ -75,6 +77,17 @@ class Holds:
                 break
             if self.ledger.is_starving(head) and queue.over_limit(head):
                 return head if queue.over_limit(claim, head) else None
+        return None
+
+    def quota_held_for(self, claim: Claim) -> Claim | None:
+        """The same for the room left in its namespace's ResourceQuotas."""
+        ledger = self.ledger
+        for head in claim.queue.line.heads() if claim.is_workload and not claim.previous else ():
+            if head.order >= claim.order:
+                break
+            beside = head.spec.namespace == claim.spec.namespace
+            if beside and ledger.is_starving(head) and ledger.over_quota(head):
+                return head if ledger.over_quota(claim, head) else None
         return None
 
     def _models(self, claim: Claim) -> list[str]:
@@ -95,7 +108,7 @@ class Holds:
             return _emptiest(claim, _promised(self.ledger, claim)) if claim.uses_quota else None
         if not claim.uses_spare or self._hold(claim, Source.QUOTA):
             return None  # it will have its queue's cells, whoever borrows
-        if claim.queue.over_limit(claim):
+        if claim.queue.over_limit(claim) or self.ledger.over_quota(claim):
             return None
         return _emptiest(claim, _real(self.ledger, claim))
 
@@ -195,6 +208,8 @@ def _capacity(claim: Claim, pods: Pods, host: _Candidate, taken: int) -> int:
     count = (host.size - taken) // pods.gpus if pods.gpus else pods.count
     if pods.share:
         count *= 100 // pods.share.percent
+    if claim.exclusive and any(pods.traits.clashes(pods.traits, {})):
+        count = min(count, 1)
     if host.node is None or count <= 0:
         return max(count, 0)
     if not claim.allows(pods, host.node, host.pool):

@@ -4,6 +4,8 @@ from scheduling.engine.checks import why_never
 from scheduling.engine.claims import WHOLE, Claim
 from scheduling.engine.holds import fits_empty_cells
 from scheduling.engine.ledger import Ledger
+from scheduling.engine.namespaces import When
+from scheduling.engine.obstacles import never_in_quota
 from scheduling.engine.promises import View
 from scheduling.engine.queues import unit_of
 from scheduling.engine.results import Wait, WaitReason
@@ -41,6 +43,8 @@ def cannot_avoid(ledger: Ledger, claim: Claim) -> bool:
 def _judge(ledger: Ledger, claim: Claim) -> Wait | None:
     if message := why_never(claim.spec, ledger.node_specs(), ledger.config):
         return Wait(WaitReason.UNSCHEDULABLE, message)
+    if excess := ledger.over_quota(claim, when=When.ALONE):
+        return never_in_quota(claim, excess)
     if not claim.is_workload:
         return None
     queue = claim.queue

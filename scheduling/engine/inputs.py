@@ -1,22 +1,27 @@
 """What each thing that the engine is told does to the ledger."""
 
 import math
+from collections import Counter
 from dataclasses import replace
 
 from scheduling.engine.claims import Claim, Foreign, requests_of
 from scheduling.engine.ledger import Ledger
+from scheduling.engine.namespaces import Quotas
 from scheduling.engine.nodes import Booking, Node, Stage
 from scheduling.engine.queues import Queue
 from scheduling.engine.reservations import DEMAND_SECONDS
 from scheduling.engine.results import ClaimState, Phase, Slot
+from scheduling.engine.spacing import with_implied_levels
 from scheduling.engine.specs import (
     DEFAULT_QUEUE,
     ClaimKind,
     ClaimSpec,
     ForeignPod,
+    NamespaceSpec,
     NodeSpec,
     QueueSpec,
 )
+from scheduling.engine.traits import NO_TRAITS, Traits
 
 _STAGES = {Phase.PLACED: Stage.LIVE, Phase.RESERVING: Stage.HELD, Phase.STOPPING: Stage.LEAVING}
 
@@ -102,6 +107,25 @@ def _change_queue(ledger: Ledger, queue: Queue, spec: QueueSpec, *, known: bool)
             ledger.set_timers(claim)
 
 
+def set_namespace(ledger: Ledger, spec: NamespaceSpec) -> None:
+    labels, quotas = ledger.rivals.namespace_labels, ledger.quotas.get(spec.name) or Quotas(())
+    if (labels.get(spec.name, {}), quotas.specs) == (spec.labels, spec.quotas):
+        return None
+    labels[spec.name] = spec.labels
+    if not spec.labels:
+        del labels[spec.name]
+    if quotas.has_rules_of(spec.quotas):
+        quotas.specs = spec.quotas
+        return ledger.note_change()
+    ledger.quotas[spec.name] = Quotas(spec.quotas)
+    if not spec.quotas:
+        del ledger.quotas[spec.name]
+    for claim in ledger.claims.values():
+        if claim.spec.namespace == spec.name:
+            ledger.recount(claim)
+    return ledger.note_setup()
+
+
 def set_foreign(ledger: Ledger, id: str, pods: tuple[ForeignPod, ...]) -> None:
     owner = ledger.foreign.get(id) or Foreign(id)
     if owner.pods == pods:
@@ -126,11 +150,13 @@ def set_foreign(ledger: Ledger, id: str, pods: tuple[ForeignPod, ...]) -> None:
             model=pod.resource,
             stage=Stage.LEAVING if leaving else Stage.LIVE,
             by_index=pod.by_index,
+            traits=Traits.of_foreign(pod),
         )
         booking.count = pod.gpus  # which GPUs they have is seldom known
         booking.pool = node.pool_of(booking)
         node.add(booking)
         owner.bookings.append(booking)
+    ledger.rivals.add(owner)
 
 
 def set_idle(ledger: Ledger, id: str, since: float | None, report_only: bool) -> None:
@@ -147,7 +173,7 @@ def set_idle(ledger: Ledger, id: str, since: float | None, report_only: bool) ->
 
 
 def submit(ledger: Ledger, spec: ClaimSpec) -> None:
-    _check(spec)
+    spec = _checked(spec)
     claim = ledger.claims.get(spec.id)
     if claim is None:
         claim = ledger.claims[spec.id] = Claim(spec, ledger.queue(spec.queue))
@@ -156,10 +182,11 @@ def submit(ledger: Ledger, spec: ClaimSpec) -> None:
         _change_claim(ledger, claim, spec)
 
 
-def _check(spec: ClaimSpec) -> None:
+def _checked(spec: ClaimSpec) -> ClaimSpec:
     for pods in spec.pod_sets:
         if pods.gpus < 0 or (pods.share and not 0 < pods.share.percent <= 100):
             raise ValueError(f"The pod set {pods.name} of {spec.id} asks for an impossible share.")
+    return with_implied_levels(spec)
 
 
 def _change_claim(ledger: Ledger, claim: Claim, spec: ClaimSpec) -> None:
@@ -174,20 +201,34 @@ def _change_claim(ledger: Ledger, claim: Claim, spec: ClaimSpec) -> None:
     claim.next_spec = spec
     if claim.phase is Phase.STOPPING:
         return
-    spec = replace(spec, pod_sets=claim.spec.pod_sets, kind=claim.spec.kind)
+    spec = _as_it_runs(ledger, claim, spec)
     moved = queue is not claim.queue or spec.pinned != claim.spec.pinned or spec.priority < 0
     if moved and claim in claim.queue.guaranteed:
         ledger.demote(claim)
     claim.queue.count(claim, -1)
     claim.set_spec(spec, queue)
     queue.count(claim, 1)
+    ledger.recount(claim)
     ledger.overdue.pop(claim, None)
     ledger.set_timers(claim)
     ledger.note_change_everywhere()
 
 
+def _as_it_runs(ledger: Ledger, claim: Claim, spec: ClaimSpec) -> ClaimSpec:
+    """The new spec with the pods that run, less those whose slots it now gives back."""
+    old, pod_sets = claim.spec, claim.spec.pod_sets
+    if unneeded := {(pods.name, index) for pods in spec.pod_sets for index in pods.given_back}:
+        ledger.give_back(
+            claim, {b: None for b in claim.bookings if (b.pod_set, b.index) in unneeded}
+        )
+        counts = Counter(booking.pod_set for booking in claim.bookings)
+        pod_sets = tuple(replace(pods, count=counts[pods.name]) for pods in pod_sets)
+    kept = {name: getattr(old, name) for name in ("kind", "namespace", "pods_exist")}
+    return replace(spec, pod_sets=pod_sets, **kept)
+
+
 def restore(ledger: Ledger, spec: ClaimSpec, state: ClaimState) -> None:
-    _check(spec)
+    spec = _checked(spec)
     known = ledger.claims.get(spec.id)
     if known is not None and known.state() == state:
         return submit(ledger, spec)
@@ -197,13 +238,18 @@ def restore(ledger: Ledger, spec: ClaimSpec, state: ClaimState) -> None:
     if state.phase is Phase.WAITING:
         claim.previous = state.slots
         return ledger.enqueue(claim)
+    if claim.elastic:
+        claim.set_grant({slot.pod_set: slot.requests for slot in state.slots if slot.requests})
     bookings = [_book(ledger, claim, slot, _STAGES[state.phase]) for slot in state.slots]
     claim.started_at = state.started_at
     if state.phase is Phase.STOPPING:
         claim.bookings, claim.phase = bookings, Phase.STOPPING
+        ledger.rivals.add(claim)
         return ledger.stop(claim, state.preemptor)
     ledger.admit(claim, bookings, state.phase, state.guaranteed)
     del ledger.touched[claim]
+    if state.phase is Phase.PLACED and any(pods.given_back for pods in spec.pod_sets):
+        _change_claim(ledger, claim, spec)
     ledger.set_timers(claim)
     if spec.kind is ClaimKind.DEMAND and state.started_at is not None:
         ledger.wake_at(state.started_at + DEMAND_SECONDS, claim.id)
@@ -213,10 +259,11 @@ def restore(ledger: Ledger, spec: ClaimSpec, state: ClaimState) -> None:
 
 def _book(ledger: Ledger, claim: Claim, slot: Slot, stage: Stage) -> Booking:
     node, pods = ledger.node(slot.node), claim.pods_named(slot.pod_set)
+    requests = pods.requests if pods else requests_of({})
     booking = Booking(
         claim,
         node,
-        pods.requests if pods else requests_of({}),
+        requests_of(claim.requests_of(pods)) if pods and slot.requests else requests,
         model=slot.model,
         gpus=slot.gpus,
         share=pods.share if pods else None,
@@ -224,6 +271,7 @@ def _book(ledger: Ledger, claim: Claim, slot: Slot, stage: Stage) -> Booking:
         index=slot.index,
         stage=stage,
         by_index=bool(pods and pods.spec.by_index),
+        traits=pods.traits if pods else NO_TRAITS,
     )
     booking.pool = node.pool_of(booking)
     if booking.pool and booking.pool.spec.tree:  # a tree may have renamed the model

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import heapq
 import math
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable, Mapping
 
-from scheduling.engine.claims import Claim, Foreign, Holder
+from scheduling.engine.claims import Claim, Foreign, Holder, requests_of
 from scheduling.engine.line import Source
 from scheduling.engine.matching import pool_matches
+from scheduling.engine.namespaces import Excess, Quotas, When
 from scheduling.engine.nodes import Booking, Node, Stage
 from scheduling.engine.promises import View, VirtualNode
 from scheduling.engine.queues import Queue
 from scheduling.engine.results import Phase
+from scheduling.engine.rivals import RivalIndex
 from scheduling.engine.specs import DEFAULT_QUEUE, ClaimKind, Config, NodeSpec, QueueSpec
 from scheduling.engine.topology import Hardware
 
@@ -31,6 +33,8 @@ class Ledger:
         self.claims: dict[str, Claim] = {}
         self.foreign: dict[str, Foreign] = {}
         self.hardware = Hardware(())
+        self.rivals = RivalIndex(self.claims, self.foreign)
+        self.quotas: dict[str, Quotas] = {}  # of the namespaces that have any
 
         self.reserving: dict[Claim, None] = {}
         self.restarting: dict[Claim, None] = {}
@@ -68,6 +72,9 @@ class Ledger:
     def set_hardware(self, hardware: Hardware) -> None:
         self.hardware = hardware
         self._models = {}
+        for quotas in self.quotas.values():  # a pool may have come to have another resource name
+            for claim in list(quotas.charges):
+                quotas.recount(claim)
 
     def models_for(self, claim: Claim) -> list[str]:
         """The GPU models that suit every pod of a claim."""
@@ -84,6 +91,35 @@ class Ledger:
                 )
             ]
         return models
+
+    def gpu_resources(self, claim: Claim | None = None) -> list[str]:
+        """The resource names of the GPUs that suit a claim, or of all; else one empty name."""
+        pods = claim.gpu_pods if claim else []
+        pools = (chain.pool for chain in self.hardware.chains if pods or claim is None)
+        names = {pool.resource for pool in pools if all(pool_matches(p.spec, pool) for p in pods)}
+        return sorted(names) or [""]
+
+    def quotas_over(self, claim: Claim) -> Quotas | None:
+        """The ResourceQuotas that its pods have yet to pass."""
+        return None if claim.spec.pods_exist else self.quotas.get(claim.spec.namespace)
+
+    def over_quota(
+        self, *claims: Claim, when: When = When.LATER, without: Collection[object] = ()
+    ) -> Excess | None:
+        """The entry that waiting claims of one namespace would pass, whichever GPUs they got."""
+        first, excess = claims[0], None
+        if quotas := self.quotas_over(first):
+            for name in [first.gpu_resource] if first.gpu_resource else self.gpu_resources(first):
+                usage = quotas.usage(first, name)
+                for other in claims[1:]:
+                    usage.update({k: n for k, n in quotas.usage(other, name).items() if k in usage})
+                if not (excess := quotas.excess(usage, when, without)):
+                    break
+        return excess
+
+    def recount(self, claim: Claim) -> None:
+        if self.quotas and (quotas := self.quotas_over(claim)):
+            quotas.recount(claim)
 
     def views_for(self, claim: Claim) -> dict[str, View]:
         """The promised cells that a claim may use, by model."""
@@ -174,6 +210,9 @@ class Ledger:
         claim.previous = ()
         claim.model = next((b.model.lower() for b in bookings if b.count), "")
         claim.queue.count(claim, 1)
+        self.recount(claim)
+        if claim.exclusive:
+            self.rivals.add(claim)
         self.touched[claim] = None
         self.starts += 1
         if phase is Phase.RESERVING:
@@ -191,7 +230,26 @@ class Ledger:
         claim.started_at = self.now
         claim.fresh = True
         claim.wait = None
+        self.recount(claim)
         self.set_timers(claim)
+
+    def set_grant(self, claim: Claim, granted: Mapping[str, Mapping[str, int]]) -> None:
+        """Book an active claim's pods at these amounts of their defaults, or else at the least."""
+        claim.queue.count(claim, -1)
+        claim.set_grant(granted)
+        claim.queue.count(claim, 1)
+        requests = {pods.spec.name: requests_of(claim.requests_of(pods)) for pods in claim.pods}
+        for booking in claim.bookings:
+            booking.node.resize(booking, requests[booking.pod_set])
+        self.recount(claim)
+
+    def give_back(self, claim: Claim, bookings: Collection[Booking]) -> None:
+        """Free some of a running claim's slots."""
+        for booking in bookings:
+            self._uncharge(booking)
+            self._unbook(booking)
+        claim.bookings = [booking for booking in claim.bookings if booking not in bookings]
+        self.touched[claim] = None
 
     def set_timers(self, claim: Claim) -> None:
         """Ask for a pass when a running claim becomes a possible victim."""
@@ -228,6 +286,7 @@ class Ledger:
             self._deactivate(holder)
             holder.phase = Phase.STOPPING
             holder.preemptor = preemptor
+            self.recount(holder)
         for booking in holder.bookings:
             booking.node.restage(booking, Stage.LEAVING)
         self.leaving[holder] = None
@@ -240,13 +299,21 @@ class Ledger:
             self._deactivate(holder)
             holder.started_at, holder.preemptor, holder.fresh = None, "", False
             self.set_idle(holder, None)
+        self.rivals.discard(holder)
         for booking in holder.bookings:
-            booking.node.remove(booking)
-            if self.lost and not booking.node.bookings:
-                self.lost.pop(booking.node.name, None)
+            self._unbook(booking)
         holder.bookings = []
+        if isinstance(holder, Claim):
+            self.recount(holder)
+            if holder.granted:
+                holder.set_grant({})
         self.leaving.pop(holder, None)
         self.note_change()
+
+    def _unbook(self, booking: Booking) -> None:
+        booking.node.remove(booking)
+        if self.lost and not booking.node.bookings:
+            self.lost.pop(booking.node.name, None)
 
     def send_back(self, claim: Claim) -> None:
         self.vacate(claim)
@@ -273,11 +340,14 @@ class Ledger:
 
     def _discharge(self, claim: Claim) -> None:
         for booking in claim.bookings:
-            booking.hint = ""
-            if cell := booking.cell:
-                cell.discharge(booking)
-                self.settle(cell)
+            self._uncharge(booking)
         self.note_change(claim.queue)
+
+    def _uncharge(self, booking: Booking) -> None:
+        booking.hint = ""
+        if cell := booking.cell:
+            cell.discharge(booking)
+            self.settle(cell)
 
     def settle(self, cell: VirtualNode) -> None:
         """Unbind a promised cell that is empty, and see whether a better plan is now possible."""

@@ -1,4 +1,4 @@
-"""Making room under a queue's caps, at the cost of its own lower priorities."""
+"""Making room under a queue's caps and a namespace's ResourceQuotas."""
 
 from collections.abc import Callable, Collection
 
@@ -10,17 +10,17 @@ from scheduling.engine.victims import Victim, VictimRules
 
 def room_under_limits(rules: VictimRules, new_search: Callable[[], Search]) -> Trial | None:
     """A place for the claim, with victims enough for both the place and the caps."""
-    claim, lower = rules.claim, rules.lower_priorities()
+    lower = rules.under_caps()
 
     def place(only: Collection[Holder] | None) -> Trial | None:
         allowed = [victim for victim in lower if only is None or victim.holder in only]
-        if _over_limit(claim, allowed):
+        if _over_limit(rules, allowed):
             return None
         rules.only = only
         search = new_search()
         if not search.run():
             return None
-        _meet_limits(search.trial, allowed)
+        _meet_limits(rules, search.trial, allowed)
         return search.trial
 
     # Some of them go in any case, so their GPUs are tried before anyone else's.
@@ -42,24 +42,27 @@ def room_under_limits(rules: VictimRules, new_search: Callable[[], Search]) -> T
     return trial
 
 
-def _meet_limits(trial: Trial, lower: list[Victim]) -> None:
+def _meet_limits(rules: VictimRules, trial: Trial, lower: list[Victim]) -> None:
     """Add the cheapest of `lower` that must go as well."""
     gone = {victim.holder for victim in trial.victims}
     chosen: list[Victim] = []
     for victim in lower:
-        if not _over_limit(trial.claim, trial.victims + chosen):
+        if not _over_limit(rules, trial.victims + chosen):
             break
         if victim.holder not in gone:
             chosen.append(victim)
     for victim in chosen[-2::-1]:  # the last one was needed; then the dearest first
         others = [other for other in chosen if other is not victim]
-        if not _over_limit(trial.claim, trial.victims + others):
+        if not _over_limit(rules, trial.victims + others):
             chosen = others
     for victim in chosen:
         trial.lift(victim)
 
 
-def _over_limit(claim: Claim, victims: list[Victim]) -> bool:
-    holders = (victim.holder for victim in victims if isinstance(victim.holder, Claim))
-    own = [holder for holder in holders if holder.queue is claim.queue and holder.is_workload]
-    return claim.queue.over_limit(claim, without=own) is not None
+def _over_limit(rules: VictimRules, victims: list[Victim]) -> bool:
+    claim = rules.claim
+    gone = [victim.holder for victim in victims if isinstance(victim.holder, Claim)]
+    own = [holder for holder in gone if holder.queue is claim.queue and holder.is_workload]
+    if claim.is_workload and claim.queue.over_limit(claim, without=own):
+        return True
+    return rules.ledger.over_quota(claim, without=gone) is not None

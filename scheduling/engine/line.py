@@ -79,11 +79,7 @@ class Line:
         rank = self.ranks.get(rank_key)
         if rank is None:
             rank = self.ranks[rank_key] = Rank(rank_key)
-        shape = rank.shapes.get(shape_key)
-        if shape is None:
-            shape = rank.shapes[shape_key] = Shape(shape_key, rank)
-        shape.claims += 1
-        claim.shape = shape
+        shape = self._join(claim, rank, shape_key)
         position = bisect_left(rank.claims, claim.order, key=by_order)
         if position < len(rank.claims):
             # Room that is held against those behind it may be open to this one.
@@ -98,11 +94,29 @@ class Line:
             return
         rank = shape.rank
         del rank.claims[bisect_left(rank.claims, claim.order, key=by_order)]
-        shape.claims -= 1
-        if not shape.claims:
-            del rank.shapes[shape.key]
+        self._leave(shape)
         if not rank.claims:
             del self.ranks[rank.key]
+
+    def single_out(self, claim: Claim) -> None:
+        """Its labels have turned out to matter, so its failures say nothing of its old shape."""
+        shape, claim.repelled = claim.shape, True
+        assert shape is not None
+        self._leave(shape)
+        self._join(claim, shape.rank, _keys(claim)[1])
+
+    def _join(self, claim: Claim, rank: Rank, key: Hashable) -> Shape:
+        shape = rank.shapes.get(key)
+        if shape is None:
+            shape = rank.shapes[key] = Shape(key, rank)
+        shape.claims += 1
+        claim.shape = shape
+        return shape
+
+    def _leave(self, shape: Shape) -> None:
+        shape.claims -= 1
+        if not shape.claims:
+            del shape.rank.shapes[shape.key]
 
     def park(self, claim: Claim) -> None:
         self.remove(claim)
@@ -132,6 +146,7 @@ class Line:
             assert shape is not None
             if not shape.blocks[source].holds(*changes):
                 yield claim
+                shape = claim.shape or shape  # it may have been singled out
             if shape.claims and shape.blocks[source].holds(*changes):
                 blocked.setdefault(rank, set()).add(shape)
             exhausted = len(blocked.get(rank, ())) >= len(rank.shapes)
@@ -169,4 +184,10 @@ def _keys(claim: Claim) -> tuple[Hashable, Hashable]:
         spec.expected_duration is None,
     )
     others = tuple([pods.other_key() for pods in claim.pods])
-    return rank, (others, spec.zones, spec.avoid_nodes, spec.expected_duration)
+    # Labels differ from claim to claim and seldom matter, so they are left out until they do.
+    traits = None
+    if claim.exclusive or claim.repelled:
+        volumes = spec.read_write_once, spec.read_write_once_pod
+        traits = volumes, tuple([pods.traits_key() for pods in claim.pods])
+    where = spec.zones, spec.avoid_nodes, spec.namespace, spec.pods_exist
+    return rank, (others, where, traits, spec.expected_duration)

@@ -1,6 +1,6 @@
 """Which nodes and GPUs a pod may use, judged as kube-scheduler will judge them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from cluster.gpu_models import model_matches
 from scheduling.engine.specs import (
@@ -16,10 +16,9 @@ from scheduling.engine.specs import (
 
 NODE = "node"
 ZONE = "zone"
-_LEVEL_ALIASES = {
-    "kubernetes.io/hostname": NODE,
-    "topology.kubernetes.io/zone": ZONE,
-}
+HOSTNAME = "kubernetes.io/hostname"
+ZONE_LABEL = "topology.kubernetes.io/zone"
+_LEVEL_ALIASES = {HOSTNAME: NODE, ZONE_LABEL: ZONE}
 
 
 def level_name(level: str, config: Config) -> str:
@@ -94,9 +93,13 @@ def _term_holds(term: NodeTerm, node: NodeSpec) -> bool:
     if not term.match_expressions and not term.match_fields:
         return False  # Kubernetes: an empty term matches nothing
     fields = {"metadata.name": node.name}
-    return all(_holds(r, node.labels) for r in term.match_expressions) and all(
-        _holds(r, fields) for r in term.match_fields
+    return labels_match(term.match_expressions, node.labels) and labels_match(
+        term.match_fields, fields
     )
+
+
+def labels_match(selector: Iterable[Requirement], labels: Mapping[str, str]) -> bool:
+    return all(_holds(requirement, labels) for requirement in selector)
 
 
 def _holds(requirement: Requirement, labels: Mapping[str, str]) -> bool:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from scheduling.engine.index import Host
 from scheduling.engine.room import Requests, Room, mask_of
 from scheduling.engine.specs import GpuPool, GpuShare, NodeSpec
+from scheduling.engine.traits import NO_TRAITS, Traits
 
 if TYPE_CHECKING:
     from scheduling.engine.cells import Cell
@@ -40,6 +41,7 @@ class Booking:
         "requests",
         "share",
         "stage",
+        "traits",
     )
 
     def __init__(
@@ -56,7 +58,9 @@ class Booking:
         index: int = 0,
         stage: Stage = Stage.LIVE,
         by_index: bool = False,
+        traits: Traits = NO_TRAITS,
     ) -> None:
+        self.traits = traits
         self.by_index = by_index
         self.holder = holder
         self.node = node
@@ -123,6 +127,7 @@ class Node:
         "leaving",
         "name",
         "pools",
+        "repelling",
         "room",
         "spec",
         "version",
@@ -132,6 +137,7 @@ class Node:
         self.name = spec.name
         self.bookings: dict[Booking, None] = {}
         self.leaving = 0
+        self.repelling = 0  # bookings with anti-affinity
         self.version = 0
         self.pools: list[Pool] = []
         self.set_spec(spec)
@@ -166,13 +172,24 @@ class Node:
 
     def add(self, booking: Booking) -> None:
         self.bookings[booking] = None
+        if booking.traits.terms:
+            self.repelling += 1
         self._count(booking)
         self._refresh()
 
     def remove(self, booking: Booking) -> None:
         del self.bookings[booking]
+        if booking.traits.terms:
+            self.repelling -= 1
         self._discount(booking)
         self._refresh()
+
+    def resize(self, booking: Booking, requests: Requests) -> None:
+        if booking.requests != requests:
+            self._discount(booking)
+            booking.requests = requests
+            self._count(booking)
+            self._refresh()
 
     def restage(self, booking: Booking, stage: Stage) -> None:
         if booking.stage is not stage:

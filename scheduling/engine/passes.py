@@ -153,6 +153,8 @@ class Pass:
             self._set_aside(claim, source, refusal)
 
     def _set_aside(self, claim: Claim, source: Source, refusal: Refusal) -> None:
+        if refusal.repelled and not (claim.repelled or claim.exclusive):
+            claim.queue.line.single_out(claim)
         ledger, shape = self.ledger, claim.shape
         assert shape is not None
         if claim.avoid and self._stop_avoiding(claim):

@@ -58,6 +58,7 @@ def _likeness(ledger: Ledger, claim: Claim, short: dict[Rank, bool]) -> object:
         sources = [Source.QUOTA] * claim.uses_quota + [Source.SPARE] * claim.uses_spare
         short[shape.rank] = not any(ledger.may_fit(claim, source) for source in sources)
     named = any(pods.spec.nodes for pods in claim.pods)
-    if short[shape.rank] and not (named or claim.queue.spec.limits or why_hopeless(ledger, claim)):
+    capped = claim.queue.spec.limits or ledger.quotas_over(claim)
+    if short[shape.rank] and not (named or capped or why_hopeless(ledger, claim)):
         return shape.rank
     return shape

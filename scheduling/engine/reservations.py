@@ -1,9 +1,11 @@
 """Claims that hold room while their victims stop."""
 
 from scheduling.engine.claims import Claim
+from scheduling.engine.grants import grant
 from scheduling.engine.ledger import Ledger
 from scheduling.engine.nodes import Booking, Stage
 from scheduling.engine.results import Phase
+from scheduling.engine.rivals import rivals_in_place
 from scheduling.engine.room import Room
 from scheduling.engine.specs import ClaimKind
 
@@ -16,10 +18,24 @@ DEMAND_SECONDS = 120.0
 def try_to_start(ledger: Ledger, claim: Claim) -> None:
     if claim.spec.kind is ClaimKind.DEMAND:
         _keep_for_foreign_pods(ledger, claim)
-    elif _move_in(claim):
-        ledger.start(claim)
+    elif not _must_outwait(ledger, claim) and _move_in(claim):
+        start(ledger, claim)
     else:
         ledger.unexplained[claim] = None
+
+
+def start(ledger: Ledger, claim: Claim) -> None:
+    ledger.start(claim)
+    if claim.elastic:
+        grant(ledger, claim)
+
+
+def _must_outwait(ledger: Ledger, claim: Claim) -> bool:
+    """Pods that are leaving still count in a ResourceQuota, and still hold ports and volumes."""
+    quotas = ledger.quotas_over(claim)
+    if quotas and quotas.keeps_from_starting(claim):
+        return True
+    return any(rivals_in_place(ledger.rivals, claim))
 
 
 def still_good(ledger: Ledger, claim: Claim) -> bool:
@@ -38,7 +54,11 @@ def still_good(ledger: Ledger, claim: Claim) -> bool:
             return False
         if any(node.future.resources[name] < 0 for name, _ in booking.requests):
             return False
-    return True
+    if (quotas := ledger.quotas_over(claim)) and quotas.is_overdrawn_by(claim):
+        return False
+    return all(
+        each.booking.stage is Stage.LEAVING for each in rivals_in_place(ledger.rivals, claim)
+    )
 
 
 def call_off_evictions(ledger: Ledger) -> list[str]:

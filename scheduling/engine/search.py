@@ -37,12 +37,13 @@ class Search:
         held: Collection[object] = (),
         fixed: Fixed,
         level: str = "",
+        ample: bool = False,
     ) -> None:
         """`level` is the widest cell that the gang may span, if any."""
         self.ledger = ledger
         self.claim = claim
         self.source = source
-        self.trial = Trial(claim, rules, held)
+        self.trial = Trial(claim, rules, held, ledger.rivals, ample=ample)
         self.fixed = fixed
         self.level = level_name(level, ledger.config) if level else ""
         self.tried = False  # whether it got further than counting free GPUs

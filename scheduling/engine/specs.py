@@ -135,6 +135,32 @@ class ForeignPod:
     pods: int = 1
     by_index: bool = False  # as in PodSet
     devices: tuple[int, ...] = ()  # its GPUs, if it goes by index and they are known
+    # For the pods that it keeps off nodes, as in PodSet and ClaimSpec.
+    namespace: str = ""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    anti_affinity: tuple[AntiAffinityTerm, ...] = ()
+    host_ports: tuple[HostPort, ...] = ()
+    volume_claims: tuple[str, ...] = ()  # of any access mode
+
+
+@dataclass(frozen=True, slots=True)
+class NamespaceQuota:
+    """A ResourceQuota. Its entries and scopes are as in cluster.admission."""
+
+    name: str
+    hard: Mapping[str, int]
+    scopes: tuple[tuple[str, str, tuple[str, ...]], ...] = ()
+    others: Mapping[str, int] = field(default_factory=dict)  # used by pods outside claims' charges
+    # The rest of what admission counts: pods that have just come or gone, or that have no node.
+    # It holds a start back, but nothing is evicted and no reservation is dropped because of it.
+    unexplained: Mapping[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class NamespaceSpec:
+    name: str
+    labels: Mapping[str, str] = field(default_factory=dict)  # for anti-affinity's selectors
+    quotas: tuple[NamespaceQuota, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -205,6 +231,8 @@ class PodSet:
     # The pod's limits when it is granted only `least`. Where none is given, the limit is taken to
     # shrink in proportion to the request, which is too hopeful beside a sidecar with a high limit.
     least_limits: Mapping[str, int] = field(default_factory=dict)
+    # The indices of the slots that it no longer needs, while it runs. Their pods must be gone.
+    given_back: tuple[int, ...] = ()
 
     @property
     def needs(self) -> Mapping[str, int]:
@@ -263,6 +291,7 @@ class ClaimSpec:
     # The volume claims that its pods mount, by access mode.
     read_write_once: tuple[str, ...] = ()  # used on one node at a time
     read_write_once_pod: tuple[str, ...] = ()  # used by one pod at a time
+    pods_exist: bool = False  # they wait behind the gate, so ResourceQuotas count them already
 
     @property
     def gpus(self) -> int:

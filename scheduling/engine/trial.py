@@ -8,6 +8,7 @@ from typing import NamedTuple
 from scheduling.engine.claims import Claim, Holder, Pods
 from scheduling.engine.nodes import Booking, Node, Pool, Stage
 from scheduling.engine.promises import VirtualNode
+from scheduling.engine.rivals import Rival, RivalIndex, Rivals
 from scheduling.engine.room import Room
 from scheduling.engine.victims import FREE, Cost, Victim, VictimRules, total_cost
 
@@ -32,7 +33,17 @@ Step = tuple[Offer, Pods, int]
 class Trial:
     """Without rules it uses what is free now. With them it reserves what victims will free."""
 
-    def __init__(self, claim: Claim, rules: VictimRules | None, held: Collection[object]) -> None:
+    def __init__(
+        self,
+        claim: Claim,
+        rules: VictimRules | None,
+        held: Collection[object],
+        index: RivalIndex,
+        *,
+        ample: bool = False,
+    ) -> None:
+        """An `ample` trial asks for a good part of the claim's defaults, and not just the least."""
+        self.ample = ample
         self.claim = claim
         self.rules = rules
         self.held = held  # nodes and promised nodes that it must keep off
@@ -42,6 +53,10 @@ class Trial:
         self.lifted: list[tuple[Booking, Stage, VirtualNode | None]] = []
         # Set once a place is refused for more than its GPUs, so a like claim might be taken.
         self.particular = False
+        self.repelled = False  # the same, if it was for another pod's traits
+        self._index = index
+        self._wary = claim.exclusive or bool(index.far_reaching)
+        self._rivals: Rivals | None = None
         self._priced: dict[tuple[Node, Pool | None, Pods, object], tuple[int, Offer | None]] = {}
 
     @property
@@ -61,8 +76,10 @@ class Trial:
     ) -> Offer | None:
         if not self.allows(pods, node, pool):
             return None
+        if (self._wary or node.repelling) and (rivals := self._rivals_on(pods, node)):
+            return self._oust(rivals, pods, node, pool, cell)
         if self.rules is None:
-            gpus = self._fit(node.room, pods, pool, cell)
+            gpus = self._fit(node, node.room, pods, pool, cell)
             return None if gpus is None else Offer(FREE, node, pool, cell, gpus)
         key = node, pool, pods, cell and (cell if cell.pool else cell.size)
         version, offer = self._priced.get(key, (-1, None))
@@ -74,6 +91,48 @@ class Trial:
             self._priced[key] = node.version, offer
         return offer if offer is None or offer.cell is cell else offer._replace(cell=cell)
 
+    def _rivals_on(self, pods: Pods, node: Node) -> list[Rival]:
+        """A reservation can wait for those that are leaving."""
+        self._rivals = self._rivals or Rivals(self._index, self.claim)
+        rivals = self._rivals.of(pods, node, self.bookings)
+        return [
+            each for each in rivals if not self.rules or each.booking.stage is not Stage.LEAVING
+        ]
+
+    def _oust(
+        self,
+        rivals: list[Rival],
+        pods: Pods,
+        node: Node,
+        pool: Pool | None,
+        cell: VirtualNode | None,
+    ) -> Offer | None:
+        """The place, if every rival may be evicted, with whoever else must make room."""
+        self.particular = self.repelled = True
+        if (rules := self.rules) is None:
+            return None
+        ousted: dict[Holder, Victim] = {}
+        for booking, _ in rivals:
+            if (victim := ousted.get(booking.holder) or rules.victim_at(booking)) is None:
+                return None
+            ousted[booking.holder] = victim
+        here = [booking for booking in node.bookings if booking.holder in ousted]
+
+        def fits(room: Room, gone: Collection[Holder]) -> bool:
+            room = room.copy()
+            for booking in (each for each in here if each.holder not in gone):
+                room.remove(booking)
+            return self._fit(node, room, pods, pool, cell, {*gone, *ousted}) is not None
+
+        if not fits(node.future, ()):
+            more = rules.cheapest(node, fits, [*self.victims, *ousted.values()])
+            if more is None:
+                return None
+            ousted |= {victim.holder: victim for victim in more}
+        victims = list(ousted.values())
+        affordable = rules.affordable([*self.victims, *victims])
+        return Offer(total_cost(victims), node, pool, cell, (), victims) if affordable else None
+
     def _price(
         self,
         rules: VictimRules,
@@ -82,12 +141,12 @@ class Trial:
         pool: Pool | None,
         cell: VirtualNode | None,
     ) -> Offer | None:
-        gpus = self._fit(node.future, pods, pool, cell)
+        gpus = self._fit(node, node.future, pods, pool, cell)
         if gpus is not None:
             return Offer(FREE, node, pool, cell, gpus)
 
         def fits(room: Room, gone: Collection[Holder]) -> bool:
-            return self._fit(room, pods, pool, cell, gone) is not None
+            return self._fit(node, room, pods, pool, cell, gone) is not None
 
         victims = rules.cheapest(node, fits, self.victims)
         if victims is None:
@@ -96,6 +155,7 @@ class Trial:
 
     def _fit(
         self,
+        node: Node,
         room: Room,
         pods: Pods,
         pool: Pool | None,
@@ -113,8 +173,9 @@ class Trial:
             gpus = _choose_gpus(room, pods, pool, cell, gone)
         if gpus is None:
             return None
-        if room.lacks(pods.requests) or (
-            cell is not None and pool is not None and not cell.carries(pool, pods.requests, gone)
+        requests = pods.ample_on(node) if self.ample else pods.requests
+        if room.lacks(requests) or (
+            cell is not None and pool is not None and not cell.carries(pool, requests, gone)
         ):
             self.particular = True
             return None
@@ -126,11 +187,11 @@ class Trial:
         if offer.victims:
             for victim in offer.victims:
                 self.lift(victim)
-            gpus = self._fit(node.future, pods, pool, cell) or ()
+            gpus = self._fit(node, node.future, pods, pool, cell) or ()
         booking = Booking(
             self.claim,
             node,
-            pods.requests,
+            pods.ample_on(node) if self.ample else pods.requests,
             pool=pool,
             model=pool.spec.model if pool else "",
             gpus=gpus,
@@ -139,6 +200,7 @@ class Trial:
             index=index,
             stage=Stage.LIVE if self.rules is None else Stage.HELD,
             by_index=pods.spec.by_index,
+            traits=pods.traits,
         )
         node.add(booking)
         self.bookings.append(booking)

@@ -7,7 +7,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from scheduling.engine.claims import WHOLE, Claim, Holder
-from scheduling.engine.ledger import Ledger
+from scheduling.engine.ledger import ACTIVE, Ledger
 from scheduling.engine.line import Source
 from scheduling.engine.nodes import Booking, Node, Stage
 from scheduling.engine.queues import Queue
@@ -100,15 +100,20 @@ class VictimRules:
         found: dict[Holder, tuple[Victim, list[Booking]]] = {}
         for booking in node.bookings:
             holder = booking.holder
-            if booking.stage is Stage.LEAVING or holder is self.claim:
+            if booking.stage is Stage.LEAVING:
                 continue
             if holder in found:
                 found[holder][1].append(booking)
-            elif self.only is not None and holder not in self.only:
-                continue
-            elif victim := self._judge(holder) or self._judge_exposed(booking):
+            elif victim := self.victim_at(booking):
                 found[holder] = victim, [booking]
         return sorted(found.values(), key=lambda item: (item[0].cost, item[0].holder.id))
+
+    def victim_at(self, booking: Booking) -> Victim | None:
+        """The booking's holder, if it may be evicted to be rid of that booking."""
+        holder = booking.holder
+        if holder is self.claim or (self.only is not None and holder not in self.only):
+            return None
+        return self._judge(holder) or self._judge_exposed(booking)
 
     def _judge(self, holder: Holder) -> Victim | None:
         if holder not in self._verdicts:
@@ -194,17 +199,29 @@ class VictimRules:
             return Cost(0.0, standing)  # it has no pods to stop
         return Cost(gpus, standing, 0.0, gpus * (now - (holder.started_at or 0)))
 
-    def lower_priorities(self) -> list[Victim]:
-        """Those of its own queue that it may evict, cheapest first."""
+    def under_caps(self) -> list[Victim]:
+        """Those that may go to make room under a queue's limits or a ResourceQuota, cheapest first.
+
+        A borrower must not keep a queue from its cells by using up their common namespace.
+        """
+        victims = {victim.holder: victim for victim in self._lower_priorities()}
+        quotas = self.ledger.quotas_over(self.claim)
+        if quotas and self.right is not Right.SPARE and self.ledger.over_quota(self.claim):
+            for holder in quotas.charges:
+                victim = self._judge(holder) if holder.phase in ACTIVE and holder.gpus else None
+                if victim and victim.reason is EvictionReason.BORROWED:
+                    victims.setdefault(holder, victim)
+        return sorted(victims.values(), key=lambda victim: (victim.cost, victim.holder.id))
+
+    def _lower_priorities(self) -> list[Victim]:
         claim, queue = self.claim, self.claim.queue
         if min([claim.priority, *queue.priorities, *queue.uncharged_priorities]) == claim.priority:
             return []
-        lower = [
+        return [
             Victim(self._cost(holder, reason), holder, reason)
             for holder in (*queue.guaranteed, *queue.uncharged)
             if (reason := self._reason_between_peers(holder))
         ]
-        return sorted(lower, key=lambda victim: (victim.cost, victim.holder.id))
 
     def affordable(self, victims: Iterable[Victim]) -> bool:
         """Whether victims that may each go may also all go."""

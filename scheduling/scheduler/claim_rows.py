@@ -53,6 +53,9 @@ class ClaimRows:
             claim.placements += 1
             claim.placed_at = now
             claim.slots = [public_slot(slot, nodes.get(slot.node)) for slot in state.slots]
+        elif len(state.slots) < len(claim.slots):  # it has given some back
+            kept = {(slot.pod_set, slot.index) for slot in state.slots}
+            claim.slots = [each for each in claim.slots if (each["podSet"], each["index"]) in kept]
         claim.state = Claim.State.EVICTING if claim.eviction else Claim.State.PLACED
         claim.guaranteed, claim.waiting = state.guaranteed, None
         duration = claim.demand["duration"]

@@ -21,6 +21,7 @@ from scheduling.hived.holdings import groups_within, seated
 from scheduling.inbox import Mail, Topic
 from scheduling.kueue.delegation import Delegated
 from scheduling.models import LINE_ORDER, Claim, IdleOffer, Preemption, Queue
+from scheduling.scheduler.namespaces import Namespaces
 from scheduling.scheduler.outsiders import Outsiders
 from scheduling.specs import QueueSpec
 from scheduling.translate import engine_queue
@@ -58,6 +59,7 @@ class Mirror:
         self.config = _config(self.settings, self.hardware.level_labels)
         self.engine = Engine(self.config)
         self.outsiders = Outsiders(self.engine)
+        self._namespaces = Namespaces(self.engine, self._claims_held_by)
         self.queues: dict[str, QueueSpec] = {}
         self.claims: dict[str, Claim] = {}
         self.delegated = Delegated(self.engine, self.hardware, self.claims)
@@ -82,6 +84,8 @@ class Mirror:
             keep_alive()
         for claim in self.claims.values():
             self._requeue_if_vacated(claim)
+        self._namespaces.load()
+        self._namespaces.publish()
         self._read_idle(now)
 
     @property
@@ -105,6 +109,10 @@ class Mirror:
             self._read_claims(mail.keys[Topic.CLAIM])
         if Topic.POD in mail.keys:
             self.outsiders.refresh(mail.keys[Topic.POD])
+            self._namespaces.refresh_pods(mail.keys[Topic.POD])
+        if Topic.NAMESPACE in mail.keys:
+            self._namespaces.refresh(mail.keys[Topic.NAMESPACE])
+        self._namespaces.publish()
         if Topic.IDLE in mail.keys or any(o.expires_at <= now for o in self.offers.values()):
             self._read_idle(now)
         self._close_watched()
@@ -119,6 +127,9 @@ class Mirror:
 
     def watch(self, preemption: Preemption) -> None:
         self._watched.append(preemption)
+
+    def _claims_held_by(self, holder: str) -> list[Claim]:
+        return [self.claims[id] for id in self._claims_of.get(holder, ())]
 
     def _read_settings(self) -> None:
         settings = current_settings()
@@ -170,6 +181,8 @@ class Mirror:
             known, row = self.claims.get(id), rows.get(id)
             if known and known.slots and (row is None or row.vacated == known.placements):
                 left.add(known.holder)
+            if known and known.slots:
+                self._namespaces.note_claim(known)
             if known and row:
                 self._change(known, row)
             elif row:
@@ -251,7 +264,7 @@ class Mirror:
     def _victims_in(self, offer: IdleOffer) -> list[str]:
         if offer.pods:
             return [offer.owner]
-        claims = (self.claims[id] for id in self._claims_of.get(offer.owner, ()))
+        claims = self._claims_held_by(offer.owner)
         # A later attempt inherits nothing from the readings of an earlier one.
         return [
             str(claim.uid)

@@ -13,7 +13,7 @@ from foundation.conditions import find_condition
 from scheduling.engine import ClaimKind, ClaimSpec, Engine, ForeignPod
 from scheduling.foreign import foreign_pods, unfinished_pods
 from scheduling.hived.annotations import foreign_use
-from scheduling.pod_sets import pod_set_of, split_requests
+from scheduling.pod_sets import pod_set_of, split_requests, with_traits
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,11 +119,11 @@ def _occupant(pod: Pod) -> _Occupant | None:
     gpus, others = split_requests(pod)
     if HIVED_ENABLE in pod.requests and (held := foreign_use(pod.annotations)):
         use = ForeignPod(pod.node_name, held[0], "", others, by_index=True, devices=held[1])
-        return _Occupant(str(pod), (use,))
+        return _Occupant(str(pod), (with_traits(use, pod),))
     cards = [ForeignPod(pod.node_name, count, name, pods=0) for name, count in gpus.items()]
     first = cards[0] if cards else ForeignPod(pod.node_name)
     whole = ForeignPod(pod.node_name, first.gpus, first.resource, others)
-    return _Occupant(str(pod), (whole, *cards[1:]))
+    return _Occupant(str(pod), (with_traits(whole, pod), *cards[1:]))
 
 
 def _demand(pod: Pod) -> ClaimSpec | None:
@@ -137,5 +137,7 @@ def _demand(pod: Pod) -> ClaimSpec | None:
         pod_sets=(pod_set_of(pod),),
         kind=ClaimKind.DEMAND,
         name=str(pod),
+        namespace=pod.namespace,
+        pods_exist=True,
         queued_at=pod.created_at.timestamp(),
     )

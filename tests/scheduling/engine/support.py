@@ -3,22 +3,28 @@
 from collections import Counter
 
 from scheduling.engine import (
+    AntiAffinityTerm,
     ClaimKind,
     ClaimSpec,
     ClaimState,
     Config,
     Engine,
     GpuPool,
+    NamespaceQuota,
+    NamespaceSpec,
     NodeSpec,
     Phase,
     PodSet,
     QueueSpec,
     QuotaLine,
+    Requirement,
     from_json,
     to_json,
 )
 
 GIB = 2**30
+HOSTNAME = "kubernetes.io/hostname"
+GPUS = "requests.nvidia.com/gpu"
 
 
 def node(name, gpus=8, model="h100", *, rack="", block="", cpu=64, memory=512, **more):
@@ -55,6 +61,10 @@ def gang(id, *pod_sets, **more):
     return ClaimSpec(id, pod_sets, **more)
 
 
+def apart_from(app, key=HOSTNAME, **more):
+    return (AntiAffinityTerm(key, (Requirement("app", "In", (app,)),), **more),)
+
+
 def certification(id, *names, **more):
     pod_set = pods(len(names), 8, nodes=names)
     return gang(id, pod_set, kind=ClaimKind.CERTIFICATION, **more)
@@ -68,6 +78,7 @@ class Cluster:
         self.nodes = {spec.name: spec for spec in node_specs}
         self.queues = list(queues)
         self.foreign = {}
+        self.namespaces = {}
         self.specs = {}
         self.states = {}
         self.waits = {}
@@ -83,6 +94,8 @@ class Cluster:
             engine.set_foreign(owner, foreign_pods)
         for spec in self.nodes.values():
             engine.set_node(from_json(to_json(spec), NodeSpec))
+        for spec in self.namespaces.values():
+            engine.set_namespace(from_json(to_json(spec), NamespaceSpec))
         engine.set_queues(from_json(to_json(spec), QueueSpec) for spec in self.queues)
         return engine
 
@@ -149,6 +162,19 @@ class Cluster:
         self.foreign[owner] = foreign_pods
         self.engine.set_foreign(owner, foreign_pods)
         return self.schedule()
+
+    def set_namespace(self, spec):
+        self.namespaces[spec.name] = spec
+        self.engine.set_namespace(spec)
+        return self.schedule()
+
+    def set_quota(self, hard, namespace="team", **more):
+        quota = NamespaceQuota("compute", hard, **more)
+        return self.set_namespace(NamespaceSpec(namespace, quotas=(quota,)))
+
+    def granted(self, id, resource="cpu"):
+        (amount,) = {slot.requests[resource] for slot in self.states[id].slots}
+        return amount
 
     def in_phase(self, phase):
         return [id for id, state in self.states.items() if state.phase is phase]

@@ -254,7 +254,8 @@ def check_nothing_booked_twice(history, phases):
         sets = {pod_set.name: pod_set for pod_set in history.specs[id].pod_sets}
         for slot in state.slots if state.phase in phases else ():
             share = sets[slot.pod_set].share or GpuShare(100)
-            cpu[slot.node] += sets[slot.pod_set].requests.get("cpu", 0)
+            pod_set = sets[slot.pod_set]
+            cpu[slot.node] += pod_set.requests_at(slot.requests or pod_set.least).get("cpu", 0)
             cards[slot.node].update(slot.gpus)
             for index in slot.gpus:
                 percent[slot.node, index] += share.percent
@@ -266,7 +267,10 @@ def check_nothing_booked_twice(history, phases):
         size = sum(pool.count for pool in spec.gpus)
         assert cards[name] <= set(range(size))
         assert len(cards[name]) + sum(pod.gpus for pod in foreign) <= size
-        assert cpu[name] + sum(pod.requests["cpu"] for pod in foreign) <= spec.allocatable["cpu"]
+        assert (
+            cpu[name] + sum(pod.requests.get("cpu", 0) for pod in foreign)
+            <= spec.allocatable["cpu"]
+        )
 
 
 def check_invariant(ledger):

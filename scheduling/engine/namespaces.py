@@ -1,0 +1,114 @@
+"""A namespace's ResourceQuotas, and what claims take of them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+from enum import Enum
+from typing import NamedTuple
+
+from cluster.admission import in_scopes, quota_usage
+from scheduling.engine.claims import Claim
+from scheduling.engine.results import Phase
+from scheduling.engine.specs import NamespaceQuota, PodSet
+
+Usage = Counter[tuple[str, str]]  # by quota and entry
+
+
+class When(Enum):
+    """What a claim's usage is added to."""
+
+    ALONE = "nothing"
+    AT_BEST = "the pods and claims that are known to stay"
+    LATER = "those, and the usage that no known pod explains"
+    NOW = "all that admission would count if every started claim had its pods"
+
+
+class Excess(NamedTuple):
+    quota: NamespaceQuota
+    entry: str
+    asked: int
+    used: int
+
+
+def pod_usage(pods: PodSet, granted: Mapping[str, int], gpu_resource: str) -> dict[str, int]:
+    """What one pod of the set adds to a ResourceQuota. Before it has a grant, its least."""
+    granted = granted or pods.least
+    gpus = {gpu_resource: pods.gpus} if gpu_resource and not pods.by_index else {}
+    return quota_usage({**pods.requests_at(granted), **gpus}, pods.limits_at(granted))
+
+
+class Quotas:
+    """Those of one namespace. A claim is charged in full from its placement until its pods go."""
+
+    def __init__(self, specs: tuple[NamespaceQuota, ...]) -> None:
+        self.specs = specs
+        self.charges: dict[Claim, tuple[Phase, Usage]] = {}
+        self._staying, self._started = Usage(), Usage()
+
+    def has_rules_of(self, specs: tuple[NamespaceQuota, ...]) -> bool:
+        def rules(some: tuple[NamespaceQuota, ...]) -> object:
+            return [(each.name, each.hard, each.scopes) for each in some]
+
+        return rules(self.specs) == rules(specs)
+
+    def recount(self, claim: Claim) -> None:
+        """Follow a change of the claim's phase, size or grant."""
+        if claim in self.charges:
+            self._add(*self.charges.pop(claim), -1)
+        if claim.bookings:
+            pools = (booking.pool for booking in claim.bookings if booking.pool)
+            resource = next((pool.spec.resource for pool in pools), "")
+            self.charges[claim] = claim.phase, self.usage(claim, resource)
+            self._add(*self.charges[claim], 1)
+
+    def _add(self, phase: Phase, usage: Usage, sign: int) -> None:
+        for key, amount in usage.items():
+            self._staying[key] += sign * amount * (phase is not Phase.STOPPING)
+            self._started[key] += sign * amount * (phase is not Phase.RESERVING)
+
+    def usage(self, claim: Claim, gpu_resource: str) -> Usage:
+        usage = Usage()
+        for pods in claim.pods:
+            granted = claim.granted.get(pods.spec.name, {})
+            each = pod_usage(pods.spec, granted, pods.spec.gpu_resource or gpu_resource)
+            for quota in self.covering(pods.spec):
+                for entry in filter(each.get, quota.hard):
+                    usage[quota.name, entry] += pods.count * each[entry]
+        return usage
+
+    def covering(self, pods: PodSet) -> Iterable[NamespaceQuota]:
+        return (quota for quota in self.specs if in_scopes(quota.scopes, pods.quota_scopes))
+
+    def used(self, quota: NamespaceQuota, entry: str, when: When) -> int:
+        if when is When.ALONE:
+            return 0
+        claims = (self._started if when is When.NOW else self._staying)[quota.name, entry]
+        unexplained = 0 if when is When.AT_BEST else quota.unexplained.get(entry, 0)
+        return claims + quota.others.get(entry, 0) + unexplained
+
+    def excess(self, usage: Usage, when: When, without: Collection[object] = ()) -> Excess | None:
+        """The first entry that this usage would pass, once the claims in `without` have gone."""
+        freed = [self.charges[c][1] for c in without if isinstance(c, Claim) and c in self.charges]
+        for quota in self.specs:
+            for entry, hard in quota.hard.items():
+                key = quota.name, entry
+                if asked := usage[key]:
+                    used = self.used(quota, entry, when) - sum(each[key] for each in freed)
+                    if used + asked > hard:
+                        return Excess(quota, entry, asked, used)
+        return None
+
+    def keeps_from_starting(self, claim: Claim) -> Excess | None:
+        """For a claim that is reserving."""
+        return self.excess(self.charges[claim][1], When.NOW)
+
+    def is_overdrawn_by(self, claim: Claim) -> bool:
+        """For a claim that is reserving: pods have come that leave it no room."""
+        return self.excess(self.charges[claim][1], When.AT_BEST, without=[claim]) is not None
+
+    def users_of(self, excess: Excess, *phases: Phase) -> list[Claim]:
+        """The largest first."""
+        key = excess.quota.name, excess.entry
+        amounts = {c: usage[key] for c, (phase, usage) in self.charges.items() if phase in phases}
+        return sorted(filter(amounts.get, amounts), key=lambda claim: (-amounts[claim], claim.id))

@@ -1,0 +1,135 @@
+"""Defaulted CPU and memory shrink to what is there, and a running claim can give slots back."""
+
+from dataclasses import replace
+
+import pytest
+
+from scheduling.engine import ForeignPod, why_never
+from tests.scheduling.engine.support import (
+    GIB,
+    GPUS,
+    Cluster,
+    gang,
+    node,
+    nodes,
+    pods,
+    queue,
+    victims,
+)
+
+
+def defaulted(count=1, gpus=1, **more):
+    """4 CPUs for each GPU, and it can do with a tenth of one."""
+    size = gpus or 1
+    return pods(count, gpus, cpu=4 * size, least={"cpu": 100 * size}, **more)
+
+
+def small_nodes(count):
+    cluster = Cluster(nodes(count, cpu=2))
+    held = (ForeignPod(name, requests={"cpu": 500}) for name in cluster.nodes)
+    cluster.set_foreign("deployment", *held)
+    return cluster
+
+
+def test_it_gets_all_where_there_is_plenty_and_what_is_left_where_there_is_not():
+    plenty, scarce = Cluster(nodes(2)), small_nodes(2)
+    for cluster in (plenty, scarce):
+        cluster.submit("job", defaulted(2, 8))
+    assert (plenty.granted("job"), scarce.granted("job")) == (32_000, 1500)
+
+
+def test_only_its_least_can_make_it_wait_or_never_fit():
+    assert why_never(gang("job", defaulted(1, 8)), nodes(1, cpu=1)) is None
+    assert "Needs 0.8 CPUs" in why_never(gang("job", defaulted(1, 8)), nodes(1, cpu=0.5))
+
+
+def test_jobs_share_a_node_by_gpus_and_fill_it_before_the_next():
+    cluster = small_nodes(2)
+    for number, gpus in enumerate([4, 1, 1, 1, 1]):
+        cluster.submit(f"job{number}", defaulted(1, gpus))
+        cluster.restart()
+    assert [cluster.granted(id) for id in cluster.specs] == [750, 187, 187, 188, 188]
+    assert cluster.submit("whole", defaulted(1, 8)).placed == ["whole"]
+
+
+def test_a_frugal_neighbours_share_is_kept_for_its_successor():
+    cluster = Cluster(nodes(1, cpu=8))
+    cluster.submit("frugal", pods(1, 4))
+    cluster.submit("job", defaulted(1, 4))
+    cluster.finish("frugal")
+    assert cluster.submit("next", pods(1, 4, cpu=4)).placed == ["next"]
+
+
+def test_all_pods_of_a_set_get_what_the_tightest_node_has_in_whole_mebibytes():
+    cluster = Cluster(nodes(2, memory=100))
+    cluster.set_foreign("daemon", ForeignPod("n1", requests={"memory": 40 * GIB - 1}))
+    cluster.submit("job", pods(2, 8, requests={"memory": 256 * GIB}, least={"memory": GIB}))
+    assert cluster.granted("job", "memory") == 60 * GIB
+
+
+@pytest.mark.parametrize("gpus", [0, 1])
+def test_it_passes_over_a_node_where_it_would_be_starved(gpus):
+    cluster = Cluster(nodes(2, 8 * gpus))
+    cluster.set_foreign("hog", ForeignPod("n0", gpus, requests={"cpu": 63_800}))
+    cluster.submit("job", defaulted(1, gpus), priority=-1)
+    assert (cluster.where("job"), cluster.granted("job")) == (["n1"], 4000)
+
+
+def test_a_pod_without_gpus_leaves_free_gpus_half_of_what_they_carry():
+    cluster = Cluster([node("n0", cpu=4)])
+    cluster.submit("head", defaulted(1, 0))
+    assert cluster.granted("head") == 2000
+
+
+def test_nothing_is_evicted_for_more_than_the_least():
+    cluster = Cluster(nodes(1, cpu=8), queue("owner", 8))
+    cluster.submit("borrower", pods(cpu=7))
+    assert cluster.submit("job", defaulted(1, 7), queue="owner").placed == ["job"]
+    assert cluster.granted("job") == 1000 and cluster.runs("borrower")
+
+
+def test_a_preemptor_is_granted_what_its_victim_leaves():
+    cluster = Cluster(nodes(1, cpu=8), queue("owner", 8))
+    cluster.submit("borrower", defaulted(1, 8))
+    assert victims(cluster.submit("job", defaulted(1, 8), queue="owner")) == ["borrower"]
+    cluster.victims_exit()
+    assert cluster.granted("job") == 8000
+
+
+CAPS = {
+    "the queue's limit, over its quota": ({"cpu": 8000}, {}, 2000),
+    "requests, over the quota's GPUs": ({}, {"requests.cpu": 8000, GPUS: 32}, 2000),
+    "limits at twice the request": ({}, {"limits.cpu": 8000, GPUS: 32}, 1000),
+}
+
+
+@pytest.mark.parametrize(("limits", "hard", "each"), CAPS.values(), ids=CAPS)
+def test_a_cap_is_shared_by_the_gpus_that_it_is_meant_for(limits, hard, each):
+    cluster = Cluster(nodes(8), queue("q", 32 if limits else 64, limits=limits))
+    cluster.set_quota(hard)
+    for number in range(4):
+        job = defaulted(1, 8, limits={"cpu": 64_000})
+        cluster.submit(f"job{number}", job, queue="q", namespace="team")
+        cluster.restart()
+    assert [cluster.granted(id) for id in cluster.specs] == pytest.approx([each] * 4, abs=1)
+
+
+def test_a_limit_follows_the_grant_from_its_least():
+    pod = pods(cpu=4, least={"cpu": 1000}, limits={"cpu": 10_000})
+    assert pod.limits_at({"cpu": 2000}) == {"cpu": 5000}
+    assert replace(pod, least_limits={"cpu": 4000}).limits_at({"cpu": 2000}) == {"cpu": 6000}
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_slots_that_are_given_back_serve_the_next_claim(restart):
+    cluster = Cluster(nodes(4), queue("q", 32, limits={"gpus": 32}))
+    cluster.set_quota({GPUS: 32})
+    terms = {"queue": "q", "namespace": "team"}
+    cluster.submit("job", pods(4, 8), **terms)
+    cluster.submit("next", pods(3, 8), **terms)
+    kept = cluster.states["job"].slots[2]
+    cluster.add(replace(cluster.specs["job"], pod_sets=(pods(4, 8, given_back=(0, 1, 3)),)))
+    assert (cluster.restart() if restart else cluster.schedule()).placed == ["next"]
+    cluster.restart()
+    assert cluster.states["job"].slots == (kept,) and cluster.guaranteed("job")
+    assert cluster.status("q").used_gpus == 32

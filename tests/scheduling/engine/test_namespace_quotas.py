@@ -1,0 +1,134 @@
+"""ResourceQuotas: a gang starts only when all of its pods will be admitted."""
+
+from dataclasses import replace
+
+import pytest
+
+from scheduling.engine import GpuPool, NamespaceSpec, Phase
+from tests.scheduling.engine.support import (
+    GIB,
+    GPUS,
+    Cluster,
+    gang,
+    node,
+    nodes,
+    pods,
+    queue,
+    victims,
+)
+
+TEAM = {"namespace": "team"}
+
+
+def test_the_second_gang_waits_whole_and_then_runs():
+    cluster = Cluster(nodes(6))
+    cluster.set_quota({GPUS: 24})
+    cluster.fill("job", 2, pods(2, 8), **TEAM)
+    cluster.submit("elsewhere", pods(2, 8), namespace="other")
+    cluster.restart()
+    wait = cluster.waits["job1"]
+    assert (wait.reason, wait.blocked_by) == ("NamespaceQuota", ("job0",))
+    assert wait.message == (
+        f"Needs 16 of {GPUS}; the ResourceQuota compute of namespace team allows 24, "
+        "with 16 in use."
+    )
+    assert cluster.runs("elsewhere")
+    assert cluster.engine.preview_claim(gang("x", pods(2, 8), **TEAM), 9).wait == wait
+    assert cluster.finish("job0").placed == ["job1"]
+
+
+@pytest.mark.parametrize(
+    ("entry", "each"),
+    [("requests.cpu", 1000), ("limits.memory", GIB), ("pods", 1), ("requests.example.com/nic", 2)],
+)
+def test_each_kind_of_entry_counts_unmanaged_pods_too(entry, each):
+    cluster = Cluster(nodes(1, allocatable={"example.com/nic": 8}))
+    cluster.set_quota({entry: 3 * each}, others={entry: each})
+    pair = pods(2, cpu=1, requests={"example.com/nic": 2}, limits={"memory": GIB})
+    cluster.fill("job", 2, pair, **TEAM)
+    assert cluster.runs("job0") and cluster.waits["job1"].reason == "NamespaceQuota"
+    cluster.set_quota({entry: 4 * each}, others={entry: each})
+    assert not cluster.runs("job1")
+    assert cluster.set_quota({entry: 4 * each}).placed == ["job1"]
+
+
+def test_what_exceeds_the_quota_alone_says_so_and_holds_nobody_up():
+    cluster = Cluster(nodes(4), queue("q", 32, strict_order=True))
+    cluster.set_quota({GPUS: 8})
+    cluster.submit("huge", pods(2, 8), queue="q", **TEAM)
+    assert cluster.submit("small", queue="q", **TEAM).placed == ["small"]
+    assert cluster.waits["huge"].message.endswith("allows only 8 in all.")
+    assert cluster.set_namespace(NamespaceSpec("team")).placed == ["huge"]
+
+
+def test_a_quota_counts_only_pods_in_its_scopes():
+    cluster = Cluster(nodes(1))
+    cluster.set_quota({"pods": 0}, scopes=(("PriorityClass", "In", ("high",)),))
+    for name in ("high", "low"):
+        cluster.submit(name, pods(quota_scopes={"PriorityClass": name}), **TEAM)
+    assert cluster.in_phase(Phase.PLACED) == ["low"]
+
+
+def test_pods_that_exist_are_not_counted_twice():
+    cluster = Cluster(nodes(1))
+    cluster.set_quota({GPUS: 8}, others={GPUS: 8})
+    assert cluster.submit("gated", pods(1, 8), pods_exist=True, **TEAM).placed == ["gated"]
+
+
+def test_a_gang_takes_the_vendor_that_the_quota_has_room_for():
+    amd = replace(node("amd"), gpus=(GpuPool("mi300x", 8, "", "amd", "amd.com/gpu"),))
+    cluster = Cluster([*nodes(2), amd])
+    cluster.set_quota({GPUS: 0, "requests.amd.com/gpu": 4})
+    cluster.fill("job", 2, pods(1, 4), **TEAM)
+    assert cluster.where("job0") == ["amd"] and cluster.waits["job1"].reason == "NamespaceQuota"
+
+
+VICTIMS = {"a lower priority": {"queue": "owner"}, "a borrower": {"queue": "guest", "priority": 9}}
+
+
+@pytest.mark.parametrize("terms", VICTIMS.values(), ids=VICTIMS)
+def test_room_is_made_in_the_quota_and_used_once_admission_has_seen_it(terms):
+    cluster = Cluster(nodes(4), queue("owner", 32), queue("guest"))
+    cluster.set_quota({GPUS: 16})
+    cluster.submit("victim", pods(2, 8), **terms, **TEAM)
+    assert victims(cluster.submit("job", pods(1, 8), queue="owner", priority=5, **TEAM)) == [
+        "victim"
+    ]
+    assert cluster.waits["job"].blocked_by == ("victim",)
+    cluster.set_quota({GPUS: 16}, unexplained={GPUS: 16})
+    cluster.victims_exit()
+    cluster.restart()
+    assert cluster.states["job"].phase is Phase.RESERVING
+    assert cluster.waits["job"].reason == "NamespaceQuota"
+    assert cluster.set_quota({GPUS: 16}).placed == ["job"]
+
+
+def test_nothing_is_evicted_in_vain_or_for_a_status_that_lags():
+    cluster = Cluster(nodes(4))
+    cluster.set_quota({GPUS: 16})
+    cluster.submit("low", pods(1, 8), **TEAM)
+    cluster.set_quota({GPUS: 16}, unexplained={GPUS: 8})
+    assert not cluster.submit("job", pods(1, 8), priority=5, **TEAM).evictions
+    assert not cluster.set_quota({GPUS: 16}, others={GPUS: 9}).evictions
+    assert not cluster.runs("job")
+
+
+def test_a_claim_that_is_stopping_still_counts():
+    cluster = Cluster(nodes(2))
+    cluster.set_quota({GPUS: 8})
+    cluster.fill("job", 2, pods(1, 8), **TEAM)
+    cluster.engine.stop("job0")
+    assert not cluster.schedule().placed
+    assert cluster.finish("job0").placed == ["job1"]
+
+
+def test_small_claims_stop_passing_one_that_starves_for_the_quota():
+    cluster = Cluster(nodes(8), starvation_seconds=60)
+    cluster.set_quota({GPUS: 16})
+    cluster.submit("running", **TEAM)
+    cluster.submit("large", pods(2, 8), **TEAM)
+    assert cluster.submit("early", **TEAM).placed == ["early"]
+    cluster.schedule(after=60)
+    cluster.submit("late", **TEAM)
+    assert cluster.waits["late"].reason == "BehindOthers"
+    assert cluster.finish("running", "early").placed == ["large"]
