@@ -19,9 +19,9 @@ test test-long: dev
 		echo "There is no Chromium, so the browser tests cannot run. Install your system's chromium."
 	$(BIN)/pytest --numprocesses 3 --dist loadgroup -m "$(CHOSEN)" $(ARGS)
 
-# Needs root. See docs/testing.md.
+# Needs root. See docs/testing.md. With setpriv, killing make kills the nodes too.
 test-real: dev
-	@exec $(BIN)/python -m tests.real.harness $(ARGS)
+	@exec setpriv --pdeathsig=KILL $(BIN)/python -m tests.real.harness $(ARGS)
 
 lint: dev
 	$(BIN)/ruff check .
