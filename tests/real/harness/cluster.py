@@ -78,7 +78,8 @@ class Cluster:
             process.kill()
 
     def kubectl(self, *arguments, **options):
-        return run(programs.find("kubectl"), "--kubeconfig", self.kubeconfig, *arguments, **options)
+        own = ("--kubeconfig", self.kubeconfig, "--cache-dir", STATE / "kubectl")
+        return run(programs.find("kubectl"), *own, *arguments, **options)
 
     def log(self, pod, container=None):
         """What a container has written so far. By default it is the pod's first."""

@@ -11,8 +11,12 @@ from tests.real.harness.commands import CONTAINED, shell
 from tests.real.harness.images import PATH
 
 BUILD = """
-mkdir lib lib-work root
-mount -t overlay -o lowerdir=/var/lib,upperdir=lib,workdir=lib-work none /var/lib  # buildah's cache
+# buildah leaves locks and caches in these, wherever its storage is.
+for path in /etc /var/cache /var/lib; do
+    mkdir -p upper$path work$path
+    mount -t overlay -o lowerdir=$path,upperdir=upper$path,workdir=work$path none $path
+done
+mkdir root
 buildah="buildah --root $PWD/storage --runroot $PWD/run --storage-driver overlay"
 
 base=$($buildah from scratch)
