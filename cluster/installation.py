@@ -31,7 +31,7 @@ def installation_id() -> str:
 def current_settings() -> SettingsSpec:
     """The settings in force, for one query. The object is shared: do not change it."""
     stored = _settings_text.first()
-    return _parse(stored or "{}", django_settings.OBSERVE)
+    return _parse(stored or "{}", django_settings.OBSERVE, django_settings.SET_IDS)
 
 
 @prepared
@@ -46,8 +46,9 @@ def _settings_text() -> QuerySet[Installation, str]:
 
 
 @lru_cache(maxsize=4)
-def _parse(stored: str, observe: bool) -> SettingsSpec:
+def _parse(stored: str, observe: bool, set_ids: bool) -> SettingsSpec:
     spec = SettingsSpec.model_validate(json.loads(stored))
+    spec.pods.set_ids &= set_ids
     return spec.model_copy(update={"mode": Mode.OBSERVE}) if observe else spec
 
 
@@ -66,6 +67,8 @@ def update_settings(patch: Json, *, actor: User | None, replace: bool = False) -
         if django_settings.OBSERVE and after.observing:
             # Replies show the forced mode; applying one again must not make it outlast the flag.
             after.mode = before.mode
+        if not django_settings.SET_IDS:
+            after.pods.set_ids = before.pods.set_ids
         if after == before:
             return False
         settings_changing.send(sender=Installation, before=before, after=after)

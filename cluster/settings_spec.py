@@ -161,6 +161,12 @@ class StorageSettings(Schema):
     default_hf_mount_path: MountPath = "/hf_cache"
 
 
+class PodSettings(Schema):
+    set_ids: bool = Field(
+        True, description="Off: pods name no user or group id, as OpenShift requires."
+    )
+
+
 class NodeSettings(Schema):
     default_gpu_resource_key: LabelKey = "amd.com/gpu"
     default_gpu_taint_key: LabelKey = "kaiwo.silogen.ai/gpu"
@@ -191,6 +197,9 @@ class LifecycleSettings(Schema):
     )
     node_loss_timeout: Duration = Field(
         timedelta(minutes=2), description="How long a node may be not ready."
+    )
+    retry_backoff: Duration = Field(
+        timedelta(seconds=10), description="The wait before a retry. It doubles, up to 6 minutes."
     )
     keep_finished_pods: Duration = timedelta(hours=1)
     volume_retention: Duration | None = Field(
@@ -309,6 +318,7 @@ class SettingsSpec(Schema):
     default_profile: Name | None = None
     ray: RaySettings = RaySettings()
     storage: StorageSettings = StorageSettings()
+    pods: PodSettings = PodSettings()
     nodes: NodeSettings = NodeSettings()
     scheduling: SchedulingSettings = SchedulingSettings()
     resource_monitoring: ResourceMonitoringSettings = ResourceMonitoringSettings()

@@ -11,6 +11,7 @@ from foundation.documents import Document
 from foundation.errors import CellwrightError, Conflict, FieldError, Forbidden, Invalid, NotFound
 from foundation.kinds import KINDS, Applied, Kind, Result
 from foundation.text import did_you_mean
+from workloads.spec.companions import ALONE, attach_companions
 
 
 def apply_documents(
@@ -20,6 +21,8 @@ def apply_documents(
     if not documents:
         raise Invalid.at("", "There is nothing to apply: no document was found.")
     failures: dict[int, CellwrightError] = {}
+    hosts = attach_companions(documents)
+    failures |= {number: Invalid.at("kind", ALONE) for number in hosts if not hosts[number]}
     batches = _batches(documents, failures)
     results: dict[int, list[Applied]] = {}
     with transaction.atomic():
@@ -34,7 +37,15 @@ def apply_documents(
             raise _combined(documents, failures)
         if dry_run:
             transaction.set_rollback(True)
+    for number, (first, *_) in hosts.items():
+        results[number] = [_with_host(results[number][0], results[first][0])]
     return [applied for document in documents for applied in results[document.number]]
+
+
+def _with_host(companion: Applied, workload: Applied) -> Applied:
+    namespace = workload.object["metadata"]["namespace"]
+    metadata = {**companion.object["metadata"], "namespace": namespace}
+    return Applied(workload.result, {**companion.object, "metadata": metadata})
 
 
 def _batches(

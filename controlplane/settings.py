@@ -75,6 +75,7 @@ KUBECONFIG = env.str("KUBECONFIG", default="")
 OWN_NAMESPACE = secret("NAMESPACE") if KUBECONFIG else own_namespace()
 # Forces observe mode, whatever the stored settings say.
 OBSERVE = env.bool("OBSERVE", default=False)
+SET_IDS = env.bool("SET_IDS", default=True)  # false holds the setting pods.setIds off
 # The scheduler watches this HiveD configuration file, and serves HiveD's extender on this port.
 HIVED_CONFIG = env.str("HIVED_CONFIG", default="")
 EXTENDER_PORT = int(env.str("EXTENDER_PORT", default="") or 0)

@@ -3048,7 +3048,7 @@ components:
           - {type: 'null'}
         podAntiAffinity:
           anyOf:
-          - {$ref: '#/components/schemas/PodAffinity'}
+          - {$ref: '#/components/schemas/PodAntiAffinity'}
           - {type: 'null'}
       type: object
     AffinityPatch:
@@ -3064,7 +3064,7 @@ components:
           - {type: 'null'}
         podAntiAffinity:
           anyOf:
-          - {$ref: '#/components/schemas/PodAffinityPatch'}
+          - {$ref: '#/components/schemas/PodAntiAffinityPatch'}
           - {type: 'null'}
       type: object
     Aggregation:
@@ -3163,6 +3163,24 @@ components:
           - {maximum: 1024, minimum: 0, type: integer}
           - {type: 'null'}
       type: object
+    AntiAffinityTerm:
+      additionalProperties: false
+      properties:
+        topologyKey: {type: string}
+        labelSelector:
+          anyOf:
+          - {$ref: '#/components/schemas/LabelSelector'}
+          - {type: 'null'}
+        matchLabelKeys:
+          items: {type: string}
+          type: array
+        mismatchLabelKeys:
+          items: {type: string}
+          type: array
+        namespaces: {}
+        namespaceSelector: {}
+      required: [topologyKey]
+      type: object
     AnyManifest:
       anyOf:
       - {$ref: '#/components/schemas/CertificationManifest'}
@@ -3188,13 +3206,15 @@ components:
         object:
           discriminator:
             mapping: {Certification: '#/components/schemas/Certification', CertificationCategory: '#/components/schemas/ControlplaneCertificationCategory',
-              CertificationPolicy: '#/components/schemas/CertificationPolicy', HivedConfig: '#/components/schemas/HivedConfig',
-              LogProfile: '#/components/schemas/LogProfile', NotificationChannel: '#/components/schemas/NotificationChannel',
-              PriorityClass: '#/components/schemas/PriorityClass', Queue: '#/components/schemas/Queue',
-              ResourceProfile: '#/components/schemas/ResourceProfile', Settings: '#/components/schemas/Settings',
-              Team: '#/components/schemas/Team', Workload: '#/components/schemas/Workload', WorkloadRun: '#/components/schemas/WorkloadRun'}
+              CertificationPolicy: '#/components/schemas/CertificationPolicy', ConfigMap: '#/components/schemas/Companion',
+              HivedConfig: '#/components/schemas/HivedConfig', LogProfile: '#/components/schemas/LogProfile',
+              NotificationChannel: '#/components/schemas/NotificationChannel', PriorityClass: '#/components/schemas/PriorityClass',
+              Queue: '#/components/schemas/Queue', ResourceProfile: '#/components/schemas/ResourceProfile',
+              Service: '#/components/schemas/Companion', Settings: '#/components/schemas/Settings', Team: '#/components/schemas/Team',
+              Workload: '#/components/schemas/Workload', WorkloadRun: '#/components/schemas/WorkloadRun'}
             propertyName: kind
           oneOf:
+          - {$ref: '#/components/schemas/Companion'}
           - {$ref: '#/components/schemas/Certification'}
           - {$ref: '#/components/schemas/ControlplaneCertificationCategory'}
           - {$ref: '#/components/schemas/CertificationPolicy'}
@@ -4207,6 +4227,16 @@ components:
             type: array
           - {type: 'null'}
       type: object
+    Companion:
+      additionalProperties: true
+      description: A Service or ConfigMap that was applied with a workload.
+      properties:
+        apiVersion: {const: v1, type: string}
+        kind:
+          enum: [ConfigMap, Service]
+          type: string
+      required: [apiVersion, kind]
+      type: object
     Condition:
       properties:
         type: {type: string}
@@ -4449,11 +4479,11 @@ components:
       properties:
         apiVersion:
           enum: [batch/v1, config.kaiwo.silogen.ai/v1alpha1, cre.nvidia.com/v1alpha1, kaiwo.silogen.ai/v1alpha1,
-            nvcre.nvidia.com/v1alpha1]
+            nvcre.nvidia.com/v1alpha1, v1]
           type: string
         kind:
-          enum: [Certification, Job, KaiwoConfig, KaiwoJob, KaiwoQueueConfig, KaiwoService, LogProfile,
-            WorkloadRun]
+          enum: [Certification, ConfigMap, Job, KaiwoConfig, KaiwoJob, KaiwoQueueConfig, KaiwoService,
+            LogProfile, Service, WorkloadRun]
           type: string
       required: [apiVersion, kind]
       type: object
@@ -6328,6 +6358,11 @@ components:
           description: How long a node may be not ready.
           examples: [90s, 1h30m]
           type: string
+        retryBackoff:
+          default: 10s
+          description: The wait before a retry. It doubles, up to 6 minutes.
+          examples: [90s, 1h30m]
+          type: string
         keepFinishedPods:
           default: 1h
           examples: [90s, 1h30m]
@@ -6353,6 +6388,11 @@ components:
             type: string
           - {type: 'null'}
         nodeLossTimeout:
+          anyOf:
+          - examples: [90s, 1h30m]
+            type: string
+          - {type: 'null'}
+        retryBackoff:
           anyOf:
           - examples: [90s, 1h30m]
             type: string
@@ -7722,6 +7762,32 @@ components:
             type: array
           - {type: 'null'}
       type: object
+    PodAntiAffinity:
+      additionalProperties: false
+      properties:
+        requiredDuringSchedulingIgnoredDuringExecution:
+          items: {$ref: '#/components/schemas/AntiAffinityTerm'}
+          maxItems: 32
+          type: array
+        preferredDuringSchedulingIgnoredDuringExecution:
+          items: {}
+          type: array
+      type: object
+    PodAntiAffinityPatch:
+      additionalProperties: false
+      properties:
+        requiredDuringSchedulingIgnoredDuringExecution:
+          anyOf:
+          - items: {$ref: '#/components/schemas/AntiAffinityTerm'}
+            maxItems: 32
+            type: array
+          - {type: 'null'}
+        preferredDuringSchedulingIgnoredDuringExecution:
+          anyOf:
+          - items: {}
+            type: array
+          - {type: 'null'}
+      type: object
     PodClass:
       enum: [cpu, gpu, vgpu]
       type: string
@@ -7845,6 +7911,20 @@ components:
           anyOf:
           - items: {$ref: '#/components/schemas/Sysctl'}
             type: array
+          - {type: 'null'}
+      type: object
+    PodSettings:
+      additionalProperties: false
+      properties:
+        setIds: {default: true, description: 'Off: pods name no user or group id, as OpenShift requires.',
+          type: boolean}
+      type: object
+    PodSettingsPatch:
+      additionalProperties: false
+      properties:
+        setIds:
+          anyOf:
+          - {type: boolean}
           - {type: 'null'}
       type: object
     PodSpec:
@@ -10240,6 +10320,7 @@ components:
           - {type: 'null'}
         ray: {$ref: '#/components/schemas/RaySettings'}
         storage: {$ref: '#/components/schemas/StorageSettings'}
+        pods: {$ref: '#/components/schemas/PodSettings'}
         nodes: {$ref: '#/components/schemas/NodeSettings'}
         scheduling: {$ref: '#/components/schemas/SchedulingSettings'}
         resourceMonitoring: {$ref: '#/components/schemas/ResourceMonitoringSettings'}
@@ -10314,6 +10395,10 @@ components:
         storage:
           anyOf:
           - {$ref: '#/components/schemas/StorageSettingsPatch'}
+          - {type: 'null'}
+        pods:
+          anyOf:
+          - {$ref: '#/components/schemas/PodSettingsPatch'}
           - {type: 'null'}
         nodes:
           anyOf:
@@ -10448,9 +10533,11 @@ components:
           - {type: string}
           - {type: 'null'}
         accessMode:
-          default: ReadWriteMany
-          enum: [ReadWriteMany, ReadWriteOnce, ReadWriteOncePod]
-          type: string
+          anyOf:
+          - enum: [ReadWriteMany, ReadWriteOnce, ReadWriteOncePod]
+            type: string
+          - {type: 'null'}
+          description: By default ReadWriteOnce for one pod, and ReadWriteMany for more.
         data:
           anyOf:
           - {$ref: '#/components/schemas/DataVolume'}
@@ -11848,6 +11935,15 @@ components:
           items: {$ref: '#/components/schemas/EnvFrom'}
           type: array
         dangerous: {default: false, description: 'Run as the image''s user, which may be root.', type: boolean}
+        fsGroup:
+          anyOf:
+          - {maximum: 2147483647, minimum: 0, type: integer}
+          - {type: 'null'}
+          description: Gives every file of every mounted volume to this group.
+        supplementalGroups:
+          description: Such as those of device files.
+          items: {maximum: 2147483647, minimum: 0, type: integer}
+          type: array
         serviceAccount:
           anyOf:
           - {type: string}
@@ -11978,6 +12074,11 @@ components:
           anyOf:
           - {type: string}
           - {type: 'null'}
+        companions:
+          description: The Services and ConfigMaps that were applied with it.
+          items: {additionalProperties: true, type: object}
+          maxItems: 100
+          type: array
         job:
           anyOf:
           - {$ref: '#/components/schemas/Job'}
@@ -12046,6 +12147,15 @@ components:
         dangerous:
           anyOf:
           - {type: boolean}
+          - {type: 'null'}
+        fsGroup:
+          anyOf:
+          - {maximum: 2147483647, minimum: 0, type: integer}
+          - {type: 'null'}
+        supplementalGroups:
+          anyOf:
+          - items: {maximum: 2147483647, minimum: 0, type: integer}
+            type: array
           - {type: 'null'}
         serviceAccount:
           anyOf:
@@ -12195,6 +12305,12 @@ components:
         serveConfigV2:
           anyOf:
           - {type: string}
+          - {type: 'null'}
+        companions:
+          anyOf:
+          - items: {additionalProperties: true, type: object}
+            maxItems: 100
+            type: array
           - {type: 'null'}
         job:
           anyOf:

@@ -10,10 +10,14 @@ class WorkloadsConfig(AppConfig):
         from foundation.kinds import Kind, Stage, register
         from workloads.profiles.services import apply_profile
         from workloads.services import apply_workload
+        from workloads.services.companions import apply_companion
         from workloads.spec import WORKLOAD_KINDS
+        from workloads.spec.kubernetes.companions import COMPANION_KINDS
 
         import_module("workloads.receivers")
         import_module("workloads.adoption.receivers")
         register(Kind("ResourceProfile", apply_profile, Stage.DEFINITIONS))
         for api_version, kind in WORKLOAD_KINDS:
             register(Kind(kind, apply_workload, Stage.WORK, api_version))
+        for kind in COMPANION_KINDS:
+            register(Kind(kind, apply_companion, Stage.WORK, "v1"))

@@ -6,6 +6,8 @@ from dataclasses import replace
 from functools import lru_cache
 from uuid import UUID
 
+from cluster.admission import AdmissionRules
+from cluster.admission_cache import admission_rules
 from cluster.capabilities import serves
 from cluster.heartbeats import inventory_ready
 from cluster.models import Pod
@@ -23,6 +25,7 @@ from workloads.models import Workload
 from workloads.objects import workload_document
 from workloads.profiles.services import profile_for
 from workloads.render import Facts, Identity, Plan, make_plan
+from workloads.render.admission import digest_of
 from workloads.spec import Framework, Manifest, read_workload
 
 _DAEMONS_SECONDS = 60  # how old the sum of the DaemonSets' requests may be
@@ -36,6 +39,7 @@ def plan_for(manifest: Manifest, queue: Queue | None, settings: SettingsSpec) ->
         known = _node_facts(hardware, time.monotonic() // _DAEMONS_SECONDS)
         has_ray = spec.framework is Framework.RAY and serves("ray.io/v1", "RayJob")
         facts = replace(known, settings=settings, queue=policy, ray_served=has_ray)
+    facts = replace(facts, admission=admission_rules(manifest.metadata.namespace or ""))
     try:
         if spec.priority_class:
             facts = replace(facts, priority=find_priority_class(spec.priority_class).value)
@@ -62,9 +66,12 @@ def _node_facts(hardware: Hardware, period: float) -> Facts:
 
 
 def blueprint_of(workload: Workload, installation: str) -> Blueprint:
+    return Blueprint(Plan.load(workload.plan), identity_of(workload, installation))
+
+
+def identity_of(workload: Workload, installation: str) -> Identity:
     owner = workload.owner.username if workload.owner else ""
-    identity = Identity(workload.name, workload.namespace, str(workload.uid), installation, owner)
-    return Blueprint(Plan.load(workload.plan), identity)
+    return Identity(workload.name, workload.namespace, str(workload.uid), installation, owner)
 
 
 def claim_for(
@@ -82,10 +89,17 @@ def claim_for(
     )
 
 
-def settle_plan(workload: Workload, settings: SettingsSpec) -> Reason | None:
+def is_outdated(workload: Workload, rules: AdmissionRules) -> bool:
+    """Whether its plan was made for other rules than its namespace has now."""
+    is_planned_here = not (workload.internal or workload.adopted)
+    return is_planned_here and workload.plan.get("admission") != digest_of(rules)
+
+
+def settle_plan(workload: Workload, settings: SettingsSpec, rules: AdmissionRules) -> Reason | None:
     """Why the workload cannot be queued as things stand.
 
-    One that was accepted before the cluster had ever been seen is planned again here.
+    One that was accepted before the cluster had ever been seen is planned again here, and so is
+    one that is outdated.
     """
     queue = workload.queue
     if workload.internal:
@@ -95,14 +109,17 @@ def settle_plan(workload: Workload, settings: SettingsSpec) -> Reason | None:
     if workload.namespace not in queue.namespaces:
         message = f"The queue {queue} no longer has the namespace {workload.namespace}."
         return Reason("WrongQueueNamespace", message)
-    if not workload.plan["provisional"]:
+    if not (workload.plan["provisional"] or is_outdated(workload, rules)):
         return None
     if not inventory_ready():
         return Reason(NO_INVENTORY, "The cluster has not been reached yet.")
     try:
         plan = plan_for(read_workload(workload_document(workload))[0], queue, settings)
     except Invalid as error:
-        return Reason("Unschedulable", str(error))
+        # What the queue has once accepted stays accepted, as long as Kubernetes would take it.
+        plan = replace(Plan.load(workload.plan), admission=digest_of(rules))
+        if plan.provisional or any(rules.refusal(each["spec"]) for each in plan.templates):
+            return Reason("Unschedulable", str(error))
     workload.plan, workload.gpus = plan.dump(), plan.gpus
     unedited = Workload.objects.filter(pk=workload.pk, generation=workload.generation)
     unedited.update(plan=workload.plan, gpus=workload.gpus)

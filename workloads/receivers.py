@@ -9,6 +9,7 @@ from django.dispatch import receiver
 from cluster.models import KueueWorkload, OwnedObject, Pod
 from cluster.settings_spec import SettingsSpec
 from cluster.signals import (
+    admission_changed,
     kueue_workloads_changed,
     nodes_changed,
     objects_changed,
@@ -16,11 +17,13 @@ from cluster.signals import (
     settings_changed,
     settings_changing,
 )
+from foundation.batches import in_batches
 from foundation.errors import Conflict
 from scheduling.models import Allocation, Claim, Queue
 from scheduling.signals import claims_changed, queue_saved
 from scheduling.specs import QueueSpec
 from workloads.models import ResourceProfile, Workload
+from workloads.phases import Phase
 from workloads.reconciler.kueue import workloads_owning
 from workloads.wakeups import RECONCILE, nudge
 
@@ -54,6 +57,14 @@ def _on_claims_changed(claims: Sequence[Claim], **signal: Any) -> None:
 @receiver(nodes_changed)
 def _on_nodes_changed(names: Collection[str], **signal: Any) -> None:
     nudge(Allocation.objects.filter(node__in=names).values_list("claim__holder", flat=True))
+
+
+@receiver(admission_changed)
+def _on_admission_changed(namespaces: Collection[str], **signal: Any) -> None:
+    """Those that wait are planned again."""
+    waiting = Workload.objects.unfinished().exclude(phase=Phase.RUNNING)
+    for some in in_batches(list(namespaces)):
+        nudge(waiting.filter(namespace__in=some).values_list("uid", flat=True))
 
 
 @receiver(settings_changed)

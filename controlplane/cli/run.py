@@ -32,6 +32,11 @@ _LAST_LINES_SECONDS = 60
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.argument("command", nargs=-1)
 @click.option("--image", required=True, help="The container image.")
+@click.option(
+    "--image-pull-policy",
+    type=click.Choice(["Always", "IfNotPresent", "Never"], case_sensitive=False),
+    help="By default IfNotPresent, or Always for the tag latest.",
+)
 @click.option("--name", help="By default, made from the image's.")
 @click.option("-n", "--namespace", help="By default, the queue's first.")
 @click.option("--queue", help="By default, `default`.")

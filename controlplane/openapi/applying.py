@@ -12,6 +12,7 @@ from controlplane.openapi.operations import Operation
 from controlplane.openapi.shapes import Manifest, Object, Rendered, Reply
 from foundation.kinds import KINDS, Result
 from foundation.schema import API_VERSION
+from workloads.spec.kubernetes.companions import COMPANION_KINDS
 
 SUMMARY = "Manifests of any kinds, all or nothing."
 
@@ -61,13 +62,20 @@ def _body() -> Any:
 
 def _reply() -> Any:
     kinds, objects = manifests_by_kind(), _by_kind(Object)
+    companion = create_model(
+        "Companion",
+        __config__=ConfigDict(extra="allow"),
+        __doc__="A Service or ConfigMap that was applied with a workload.",
+        apiVersion=Literal["v1"],
+        kind=_one_of(set(COMPANION_KINDS)),
+    )
     applied: Any = create_model(
         "Applied",
         __base__=Reply,
         result=Result,
         warnings=list[str],
         object=(
-            reduce(or_, (objects[kind] for kind in kinds)),
+            reduce(or_, (objects[kind] for kind in kinds), companion),
             Field(discriminator="kind"),
         ),
         rendered=(Rendered, None),

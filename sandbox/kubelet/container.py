@@ -4,6 +4,7 @@ import asyncio
 import logging
 import math
 import time
+from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -27,9 +28,12 @@ PREPARATION_SECONDS = 1  # in an init container, or a step of a download
 
 # Cellwright starts an MPI program through this script, which sets up SSH between the pods.
 MPI_WRAPPER = ["/bin/sh", "/run/cellwright/mpi/start.sh"]
+SUPERVISOR = "cellwright"  # the $0 of the script under which Cellwright runs a program
+ADD_USER = "cellwright-user"  # its init container, which ends before a kubelet would see it run
 
 RETRY_SECONDS = 2
 START_ERROR = 128
+_MESSAGE_LINES, _MESSAGE_BYTES = 80, 2048  # of its log, in a failed container's status
 
 
 class Container:
@@ -45,10 +49,16 @@ class Container:
         self.state: Object = reported.get("state") or {"waiting": {"reason": waiting}}
         self.last_state: Object = reported.get("lastState", {})
         self.restarts: int = reported.get("restartCount", 0)
+        self._last_lines: deque[str] = deque(maxlen=_MESSAGE_LINES)
 
     @property
     def running(self) -> bool:
         return "running" in self.state
+
+    @property
+    def supervised(self) -> bool:
+        command = self.spec.get("command", [])
+        return bool(command[:2] == ["/bin/sh", "-c"] and command[3:4] == [SUPERVISOR])
 
     @property
     def exit_code(self) -> int | None:
@@ -120,13 +130,16 @@ class Container:
             clock = time.time()
             self.restarts += bool(self.last_state)
             self._enter({"running": {"startedAt": timestamp(clock)}})
-            self.pod.record("Normal", "Started", f"Started container {self.name}")
+            if self.name != ADD_USER:
+                self.pod.record("Normal", "Started", f"Started container {self.name}")
+        self._last_lines.clear()
         log = LogWriter(self.log_path(self.restarts))
         try:
             for step in self._script(env, clock):
                 match step:
                     case Print(text):
                         log.write(text, clock)
+                        self._last_lines += (f"{line}\n" for line in text.splitlines())
                     case Sleep(seconds):
                         clock += seconds
                         await asyncio.sleep(0)  # others get a turn even if this one is behind
@@ -144,8 +157,12 @@ class Container:
         return self.pod.behaviour.exit_now is not None and not self.init
 
     def _script(self, env: dict[str, str], started_at: float) -> Iterator[Step]:
+        if self.name == ADD_USER:
+            return
         behaviour = self.pod.behaviour
         words = [*self.spec.get("command", []), *self.spec.get("args", [])]
+        if self.supervised:
+            del words[:4]
         if words[: len(MPI_WRAPPER)] == MPI_WRAPPER:
             del words[: len(MPI_WRAPPER)]
         run = Run(
@@ -178,8 +195,11 @@ class Container:
         return math.inf if self.pod.spec["restartPolicy"] == "Always" else WORK_SECONDS
 
     def _ended(self, code: int, reason: str = "") -> Object:
+        from_log = code and self.spec.get("terminationMessagePolicy") == "FallbackToLogsOnError"
+        message = "".join(self._last_lines)[-_MESSAGE_BYTES:] if from_log else ""
         return {
             "terminated": {
+                **({"message": message} if message else {}),
                 "exitCode": code,
                 "reason": reason or ("Error" if code else "Completed"),
                 "startedAt": self.state["running"]["startedAt"],

@@ -46,7 +46,7 @@ def test_threads_that_queued_through_an_outage_share_one_try_and_later_ones_try_
     warnings._lock = LockForAFullQueue()
 
     def errors_of_a_round():
-        calls = [pool.submit(warnings.standing, kube, f"n{n}", "uid") for n in range(THREADS)]
+        calls = [pool.submit(warnings.latest, kube, f"n{n}", "uid") for n in range(THREADS)]
         return {call.exception() for call in calls}
 
     with dead_cluster(tmp_path / "kubeconfig") as kube, ThreadPoolExecutor(THREADS) as pool:

@@ -13,65 +13,20 @@ from cluster.installation import installation_id, update_settings
 from cluster.models import Node, OwnedObject
 from cluster.transport import Transport
 from scheduling.models import Claim
-from scheduling.scheduler.core import Scheduler
 from tests.support import wait_for
 from tests.support.inventory import watching
 from tests.support.kube import pod_spec
-from tests.workloads.test_workload_api import STORAGE, document
+from tests.workloads.plant import Plant
+from tests.workloads.test_workload_api import STORAGE
 from workloads.lifecycle.actions import Inquire, KeepLogs, Remove
 from workloads.lifecycle.records import Bundle
-from workloads.lifecycle.workload import decide
 from workloads.models import Volume, Workload
 from workloads.reconciler.calls import Caller
-from workloads.reconciler.cases import Snapshot
-from workloads.reconciler.passes import reconcile_due
 from workloads.reconciler.storing import store_decisions
 from workloads.reconciler.volume_checks import inspect_volumes
-from workloads.services import cancel_workload, delete_workload, submit_workload
+from workloads.services import cancel_workload, delete_workload
 from workloads.tasks import sweep
 from workloads.unknown import unknown_objects
-
-
-class Plant:
-    def __init__(self):
-        self.scheduler = Scheduler()
-
-    def submit(self, *arguments, **spec):
-        return submit_workload(document(*arguments, **spec), actor=None).workload
-
-    def until(self, check):
-        def turned():
-            self.scheduler.step()
-            Workload.objects.mark_due()
-            reconcile_due(10)
-            return check()
-
-        return wait_for(turned)
-
-    def until_phase(self, workload, phase):
-        self.until(lambda: Workload.objects.filter(pk=workload.pk, phase=phase).exists())
-        workload.refresh_from_db()
-
-    def place(self):
-        def placed():
-            self.scheduler.step()
-            return Claim.objects.filter(state=Claim.State.PLACED).exists()
-
-        wait_for(placed)
-
-    def decide_and_hold(self):
-        """As a worker would, up to its commit."""
-        Workload.objects.mark_due()
-        holder = Workload.objects.hold_due(10)
-        snapshot = Snapshot(list(Workload.objects.filter(held_by=holder)))
-        return [(c, decide(snapshot.situation(c), c.status())) for c in snapshot.cases], holder
-
-
-@pytest.fixture
-def plant(kube, watcher):
-    kube.add_node("n1")
-    wait_for(lambda: Node.objects.filter(ready=True, taints=[]).exists())
-    return Plant()
 
 
 def expire_holds():

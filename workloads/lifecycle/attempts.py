@@ -9,7 +9,7 @@ from workloads.lifecycle.controllers import verdict_of
 from workloads.lifecycle.decision import Decision
 from workloads.lifecycle.endings import completion, find_ending, node_loss
 from workloads.lifecycle.pinning import pin_pods
-from workloads.lifecycle.pods import disruption_of, first_failure, summarize
+from workloads.lifecycle.pods import disruption_of, first_failure, lacks_shell, summarize
 from workloads.lifecycle.records import AGAIN, Ending, Gang, GangProgress, Then
 from workloads.lifecycle.situation import ClaimView, PodView
 
@@ -20,7 +20,8 @@ _MOST_NAMED = 4
 def new_attempt(decision: Decision, claim: ClaimView) -> Gang:
     status = decision.status
     status.attempts += 1
-    progress = GangProgress(claim.uid, decision.situation.blueprint.plan.revision)
+    revision = decision.situation.blueprint.plan.revision
+    progress = GangProgress(claim.uid, revision, has_shell=status.progress.has_shell)
     gang = Gang(status.attempts, list(claim.slots), claim.placed_at or decision.now, progress)
     status.gangs.append(gang)
     nodes = gang.nodes
@@ -42,9 +43,12 @@ def advance(decision: Decision, gang: Gang) -> None:
         if ending := find_ending(decision, gang, pods):
             end(decision, gang, ending)
     if progress.ending is None:
-        render = partial(decision.situation.blueprint.attempt, gang.number, gang.slots)
+        attempt = decision.situation.blueprint.attempt
+        render = partial(attempt, gang.number, gang.slots, has_shell=progress.has_shell)
         bundles.create(decision, progress.bundle, render)
-        pin_pods(decision, gang, pods)
+        # Admission may refuse some of its pods, and the rest must not start without them.
+        if progress.pinned_at or sum(pod.active for pod in pods) >= gang.size:
+            pin_pods(decision, gang, pods)
     else:
         wind_down(decision, gang, progress.ending, pods)
 
@@ -64,6 +68,7 @@ def observe(decision: Decision, gang: Gang, pods: Sequence[PodView]) -> None:
     progress.ready = _is_ready(decision, gang, pods)
     # A short job can be over before it is ever seen running.
     has_run = any(summary["exitCode"] is not None for summary in gang.pods)
+    has_run &= not any(map(lacks_shell, pods))
     if gang.running_at is None and (progress.ready or has_run):
         gang.running_at = decision.now
 
@@ -74,8 +79,9 @@ def _note_losses(gang: Gang, pods: Sequence[PodView]) -> None:
     if progress.first_loss or first_failure(pods):  # after a failure, the Job deletes the others
         return
     gone = [each["name"] for each in gang.pods if each["gone"] and each["phase"] != "Succeeded"]
-    leaving = [pod.name for pod in pods if pod.deleting_at and pod.phase != "Succeeded"]
+    leaving = [pod.name for pod in pods if pod.deleting_at and pod.outcome != "Succeeded"]
     progress.first_loss = next(iter(gone + leaving), "")
+    progress.interrupted = bool(leaving)
 
 
 def _is_ready(decision: Decision, gang: Gang, pods: Sequence[PodView]) -> bool:
@@ -110,7 +116,7 @@ def wind_down(decision: Decision, gang: Gang, ending: Ending, pods: Sequence[Pod
         gang.number,
         keep_ended_jobs=is_last,
         grace_seconds=ending.grace_seconds,
-        done_at=gang.size if reruns else None,
+        done_at=gang.size if reruns and not gang.progress.interrupted else None,
     )
     if gone:
         gang.ended_at = decision.now

@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from foundation.schema import Json
-from scheduling.engine import ClaimSpec, NodeTerm
+from scheduling.engine import ClaimSpec, NodeTerm, PodSet
 from workloads import render
+from workloads.lifecycle.records import Progress
 from workloads.render import Identity, Plan
+from workloads.render.naming import lasting_labels
 from workloads.render.placement import node_terms
 
 
@@ -43,8 +45,32 @@ class Blueprint:
             )
         return replace(self.plan.demand, pod_sets=pod_sets)
 
-    def attempt(self, number: int, slots: Sequence[Json] = ()) -> list[Json]:
-        return render.render_attempt(self.plan, self.identity, number, slots)
+    def claim_spec(self, progress: Progress) -> ClaimSpec:
+        report = progress.volume_report
+        demand = self.demand(report.node_terms if report else ())
+        return replace(
+            demand,
+            pod_sets=tuple(map(self._labelled, demand.pod_sets)),
+            namespace=self.identity.namespace,
+            avoid_nodes=tuple(progress.avoid_nodes),
+            read_write_once=tuple(report.read_write_once) if report else (),
+            read_write_once_pod=tuple(report.read_write_once_pod) if report else (),
+        )
+
+    def _labelled(self, pods: PodSet) -> PodSet:
+        """Anyone's anti-affinity may select them. Adopted pods come with theirs."""
+        group = next((each for each in self.plan.groups if each.name == pods.name), None)
+        if group is None:
+            return pods
+        return replace(pods, labels=lasting_labels(self.plan, self.identity, group))
+
+    def attempt(
+        self, number: int, slots: Sequence[Json] = (), *, has_shell: bool = True
+    ) -> list[Json]:
+        return render.render_attempt(self.plan, self.identity, number, slots, has_shell=has_shell)
+
+    def companions(self) -> list[Json]:
+        return render.render_companions(self.plan, self.identity)
 
     def shared(self) -> list[Json]:
         return render.render_shared(self.plan, self.identity)
@@ -55,9 +81,13 @@ class Blueprint:
     def download(self) -> list[Json]:
         return render.render_download(self.plan, self.identity)
 
+    def surroundings(self) -> list[Json]:
+        """What is made once, for all attempts."""
+        return [*self.companions(), *self.volumes(), *self.download(), *self.shared()]
+
     def everything(self) -> list[Json]:
         """For a dry run. Of a service's replicas it shows the first."""
-        return [*self.volumes(), *self.download(), *self.shared(), *self.attempt(1)]
+        return [*self.surroundings(), *self.attempt(1)]
 
 
 def _both(first: Sequence[NodeTerm], second: Sequence[NodeTerm]) -> tuple[NodeTerm, ...]:

@@ -6,18 +6,36 @@ from datetime import timedelta
 from workloads.lifecycle import attempts
 from workloads.lifecycle.actions import Release, Requeue, Submit
 from workloads.lifecycle.decision import Decision
+from workloads.lifecycle.endings import NO_SHELL
 from workloads.lifecycle.kueue import attempts as kueue_attempts
-from workloads.lifecycle.records import Booking, Ending, Finale, Gang, Reason, Then, VolumeReport
+from workloads.lifecycle.records import (
+    BACK_OFF,
+    Booking,
+    Ending,
+    Finale,
+    Gang,
+    Reason,
+    Then,
+    VolumeReport,
+)
 from workloads.lifecycle.situation import ClaimView
 from workloads.phases import Phase
 from workloads.render import Plan
 
 _LONGEST_PAUSE = timedelta(hours=1)
+_LONGEST_BACKOFF = timedelta(minutes=6)  # as a Job's
+_QUICK = timedelta(minutes=10)  # an attempt that restarts sooner counts towards a back-off
+_FREE_RESTARTS = 3
+_MOST_AVOIDED = 32
+_UPDATED = "Updated"
 
 
 def demand_revision(plan: Plan, volumes: VolumeReport | None) -> str:
     """Changes whenever a placement made for the old demand might not suit the new one."""
-    return f"{plan.revision}/{len(volumes.node_terms) if volumes else 0}"
+    limits = 0
+    if volumes:
+        limits = len([*volumes.node_terms, *volumes.read_write_once, *volumes.read_write_once_pod])
+    return f"{plan.revision}/{limits}"
 
 
 def _revision(decision: Decision) -> str:
@@ -36,15 +54,21 @@ def advance(decision: Decision, gang: Gang) -> None:
 def follow_up(decision: Decision, gang: Gang, ending: Ending) -> None:
     """Do what follows an attempt whose pods are gone."""
     progress, cause = decision.status.progress, Reason(ending.reason, ending.message)
-    then = ending.then
+    then, tries = ending.then, 0
+    avoided = dict.fromkeys([*progress.avoid_nodes, *ending.avoid_nodes])
+    progress.avoid_nodes = list(avoided)[-_MOST_AVOIDED:]
     if then is Then.FAIL and attempts.may_retry(decision):
         progress.failures += 1
         retries = decision.situation.blueprint.plan.retries
         decision.note("Retrying", f"Retry {progress.failures} of {retries}.")
-        then = Then.REQUEUE
-    if then is Then.GIVE_UP and decision.situation.blueprint.is_service:
-        # A service that has served is worth another try; its other replicas may still be serving.
-        then = Then.PAUSE if decision.status.started_at else then
+        then, tries = Then.REQUEUE, progress.failures
+    elif then is Then.RESTART and ending.reason not in (_UPDATED, NO_SHELL):
+        is_quick = decision.now - gang.placed_at < _QUICK
+        progress.quick_restarts = progress.quick_restarts + 1 if is_quick else 0
+        tries = progress.quick_restarts - _FREE_RESTARTS
+    if tries > 0 and decision.situation.settings.retry_backoff:
+        _back_off(decision, gang, ending, tries)
+        return
     # A claim is the engine's or Kueue's for life, and Kueue's serves one attempt.
     reusable = not (gang.progress.delegation or decision.situation.delegates)
     requeues = reusable and then in (Then.RESTART, Then.REQUEUE)
@@ -56,6 +80,14 @@ def follow_up(decision: Decision, gang: Gang, ending: Ending) -> None:
     else:
         release(decision, gang.progress.claim)
         _conclude(decision, then, cause)
+
+
+def _back_off(decision: Decision, gang: Gang, ending: Ending, tries: int) -> None:
+    """Give the GPUs back meanwhile. Its next claim has the same turn."""
+    progress, first = decision.status.progress, decision.situation.settings.retry_backoff
+    release(decision, gang.progress.claim)
+    pause = min(first * 2 ** min(tries - 1, 10), max(_LONGEST_BACKOFF, first))
+    progress.setback, progress.paused_until = Reason(BACK_OFF, ending.message), decision.now + pause
 
 
 def release(decision: Decision, claim: str) -> None:
@@ -77,6 +109,7 @@ def _conclude(decision: Decision, then: Then, cause: Reason) -> None:
         pause = decision.situation.settings.bind_timeout * 2 ** min(progress.pauses, 10)
         progress.setback, progress.pauses = cause, progress.pauses + 1
         progress.paused_until = decision.now + min(pause, _LONGEST_PAUSE)
+        progress.companions.created_at = None  # one that was deleted may be the cause
     if phase and progress.finale is None:
         progress.finale = Finale(phase, cause.reason, cause.message)
 
@@ -154,7 +187,7 @@ def _roll(decision: Decision) -> None:
     if not replaced and _is_steady(decision):
         replaced = outdated[:1]
     for gang in replaced:
-        _end_now(decision, gang, Ending(Then.RESTART, "Updated", "It was edited."))
+        _end_now(decision, gang, Ending(Then.RESTART, _UPDATED, "It was edited."))
 
 
 def _is_steady(decision: Decision) -> bool:

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
+from itertools import islice
 
+from cluster.labels import CONTENT
 from foundation.schema import Json
 from workloads.lifecycle.actions import Create, Inquire, KeepLogs, Remove
 from workloads.lifecycle.controllers import NO_PODS, is_controller, verdict_of
@@ -10,6 +12,7 @@ from workloads.lifecycle.decision import Decision
 from workloads.lifecycle.pods import RESTARTED, fault_of, is_stalled, logs_worth_keeping
 from workloads.lifecycle.records import Bundle, Leftover, Reason, Ref
 from workloads.lifecycle.situation import ObjectView, PodView
+from workloads.lifecycle.start_faults import PULL_FAULTS
 
 UNREACHABLE = "ClusterUnreachable"  # the reason of an error that is not the workload's fault
 _SLOW = timedelta(seconds=3)  # a start that takes longer is worth reading events for
@@ -27,8 +30,7 @@ def create(
     if bundle.created_at is None and decision.may_repeat(bundle.asked_at):
         objects = render()
         known = {(ref.kind, ref.name): ref for ref in bundle.refs}
-        refs = [Ref(each["apiVersion"], each["kind"], each["metadata"]["name"]) for each in objects]
-        bundle.refs = [known.get((ref.kind, ref.name), ref) for ref in refs]
+        bundle.refs = [known.get((ref.kind, ref.name), ref) for ref in map(_ref_to, objects)]
         if objects:
             bundle.asked_at = decision.now
             decision.calls.append(Create(bundle, objects, update))
@@ -37,12 +39,18 @@ def create(
     return bundle.created_at is not None
 
 
+def _ref_to(obj: Json) -> Ref:
+    shared = CONTENT in obj["metadata"].get("annotations", {})
+    return Ref(obj["apiVersion"], obj["kind"], obj["metadata"]["name"], shared=shared)
+
+
 def controllers(decision: Decision, bundle: Bundle) -> list[ObjectView | None]:
     """The bundle's controllers as the watcher sees them. The last one decides success."""
-    seen = {(each.kind, each.name): each for each in decision.situation.objects}
+    # By uid, because the Jobs of several attempts may have one name.
+    seen = {each.uid: each for each in decision.situation.objects}
     found = []
     for ref in (ref for ref in bundle.refs if is_controller(ref.kind)):
-        found.append(seen.get((ref.kind, ref.name)))
+        found.append(seen.get(ref.uid))
         ref.seen = ref.seen or found[-1] is not None
     return found
 
@@ -65,11 +73,13 @@ def is_stuck(decision: Decision, bundle: Bundle, pods: Sequence[PodView], expect
     note_trouble(decision, bundle, _trouble(decision, bundle, pods, expected))
     since, limit = bundle.trouble_since, decision.situation.settings.start_timeout
     recovering = bundle.trouble is not None and bundle.trouble.reason == RESTARTED
+    recovering |= bundle.pulling  # the pod shows its last failure until this pull ends
     return since is not None and decision.timed_out(since, limit) and not recovering
 
 
 def note_trouble(decision: Decision, bundle: Bundle, trouble: Reason | None) -> None:
     if trouble and bundle.trouble is None:
+        decision.again_at = decision.now  # more is read about a workload that is in trouble
         decision.note(trouble.reason, trouble.message, warning=True)
     bundle.trouble = trouble
     bundle.trouble_since = (bundle.trouble_since or decision.now) if trouble else None
@@ -86,7 +96,11 @@ def _trouble(
         return refusal(bundle)
     views = [view for view in controllers(decision, bundle) if view]
     faults = [*map(fault_of, pods), *(verdict_of(view).trouble for view in views)]
-    if fault := next(filter(None, faults), None):
+    fault = next(filter(None, faults), None)
+    if fault and fault.reason in PULL_FAULTS:
+        return _pull_trouble(decision, bundle, pods, fault)
+    bundle.pulling = False
+    if fault:
         return fault
     missing = expected - sum(pod.deleting_at is None for pod in pods)
     stalled = [pod for pod in pods if is_stalled(pod)][:_MOST_INQUIRIES]
@@ -96,12 +110,27 @@ def _trouble(
         bundle.complaint = None
         return None
     slow = decision.reached(min(_slow_from(each, bundle.created_at) for each in suspects))
-    if slow and decision.may_repeat(bundle.inquired_at, _INQUIRE_EVERY):
-        bundle.inquired_at = decision.now
-        decision.calls.append(Inquire(bundle, [each.uid for each in suspects]))
+    if slow:
+        _inquire(decision, bundle, suspects)
     if bundle.complaint is None and not pods and views:
         return _silence(decision, bundle, views[-1])
     return bundle.complaint
+
+
+def _pull_trouble(
+    decision: Decision, bundle: Bundle, pods: Sequence[PodView], fault: Reason
+) -> Reason:
+    failing = (pod for pod in pods if (each := fault_of(pod)) and each.reason in PULL_FAULTS)
+    _inquire(decision, bundle, list(islice(failing, _MOST_INQUIRIES)))
+    # Older kubelets leave the registry's answer out while they back off.
+    earlier, is_bare = bundle.trouble, fault.message.rstrip(".").endswith('"')
+    return earlier if is_bare and earlier and earlier.reason in PULL_FAULTS else fault
+
+
+def _inquire(decision: Decision, bundle: Bundle, suspects: Sequence[ObjectView | PodView]) -> None:
+    if decision.may_repeat(bundle.inquired_at, _INQUIRE_EVERY):
+        bundle.inquired_at = decision.now
+        decision.calls.append(Inquire(bundle, [each.uid for each in suspects]))
 
 
 def _slow_from(suspect: ObjectView | PodView, created_at: datetime) -> datetime:
@@ -144,7 +173,7 @@ def remove(
     pods = decision.situation.pods_of(attempt) if attempt is not None else []
     lost = decision.lost_nodes()
     alive = [pod for pod in pods if not pod.finished and pod.node_name not in lost]
-    logs = _logs(decision, bundle, attempt, pods)
+    logs = logs_to_keep(decision, bundle, attempt, pods)
     if not bundle.removed and (doomed or alive):
         # While pods are seen stopping, the watcher will say when they have; so ask seldom.
         just_stopped = not alive and bundle.error is None
@@ -164,7 +193,7 @@ def remove(
     return True
 
 
-def _logs(
+def logs_to_keep(
     decision: Decision, bundle: Bundle, attempt: int | None, pods: Sequence[PodView]
 ) -> KeepLogs | None:
     # A node that is down would answer only with a time-out.

@@ -6,22 +6,27 @@ from datetime import timedelta
 from cluster.labels import GATE
 from foundation.durations import format_duration
 from workloads.lifecycle import bundles
-from workloads.lifecycle.controllers import NO_PODS, verdict_of
+from workloads.lifecycle.controllers import verdict_of
 from workloads.lifecycle.decision import Decision
 from workloads.lifecycle.pods import (
     disruption_of,
-    failure_of,
     first_failure,
+    gang_failure,
+    lacks_shell,
+    needs_its_log,
+    ran_out_of_disk,
     was_cut_short,
     was_refused,
 )
 from workloads.lifecycle.records import Ending, Gang, Reason, Then
-from workloads.lifecycle.situation import Eviction, PodView
+from workloads.lifecycle.situation import Eviction, ObjectView, PodView
+from workloads.lifecycle.start_faults import INVALID, NAME_TAKEN, PODS_REFUSED, is_own_fault
 
 # Jobs and pods come through different watches, so one can be ahead of the other.
 _POD_NEWS = timedelta(seconds=15)
 _JOB_LOST_A_POD = ("BackoffLimitExceeded", "PodFailurePolicy", "FailedIndexes")
-_INVALID = "Invalid"
+_MOST_DISK_EVICTIONS = 3  # one or two may be a neighbour's doing
+NO_SHELL = "NoShell"
 
 Check = Callable[[Decision, Gang, Sequence[PodView]], Ending | None]
 
@@ -58,16 +63,22 @@ def _ending(then: Then, cause: Reason, avoid: Sequence[str] = ()) -> Ending:
 
 
 def _succeeded(decision: Decision, gang: Gang, pods: Sequence[PodView]) -> Ending | None:
-    if _cut_short(decision, pods):
+    if _cut_short(decision, pods) or (gang.progress.interrupted and _is_job(decision)):
         return None
     views = bundles.controllers(decision, gang.progress.bundle)
-    done = sum(pod.phase == "Succeeded" and not pod.deleting_at for pod in pods)
+    done = [pod for pod in pods if pod.outcome == "Succeeded" and not pod.deleting_at]
     # The pods know before their Job does, and an eviction may come in between.
     claim = decision.situation.claim(gang.progress.claim)
     hurried = bool(claim and claim.eviction) and not decision.situation.blueprint.is_service
-    if (views and verdict_of(views[-1]).succeeded) or (hurried and done >= gang.size):
+    hurried |= any(map(_is_held_by_sidecar, done))
+    if (views and verdict_of(views[-1]).succeeded) or (hurried and len(done) >= gang.size):
         return completion()
     return None
+
+
+def _is_held_by_sidecar(pod: PodView) -> bool:
+    """Its Job would never end, or would go by the sidecar's exit code."""
+    return pod.outcome != pod.phase
 
 
 def _stopped(decision: Decision, gang: Gang, pods: Sequence[PodView]) -> Ending | None:
@@ -113,6 +124,8 @@ def _cut_short(decision: Decision, pods: Sequence[PodView]) -> PodView | None:
 
 def _interrupted(decision: Decision, gang: Gang, pods: Sequence[PodView]) -> Ending | None:
     """A kubelet has turned a pod down or stopped it, whatever the controller makes of that."""
+    if evicted := next(filter(ran_out_of_disk, pods), None):
+        return _disk_full(decision, evicted)
     refused = next(filter(was_refused, pods), None)
     pod = refused or _cut_short(decision, pods)
     if cause := pod and disruption_of(pod):
@@ -120,10 +133,37 @@ def _interrupted(decision: Decision, gang: Gang, pods: Sequence[PodView]) -> End
     return None
 
 
+def _disk_full(decision: Decision, pod: PodView) -> Ending:
+    progress = decision.status.progress
+    progress.disk_evictions += 1
+    if progress.disk_evictions < _MOST_DISK_EVICTIONS:
+        message = f"Pod {pod.name} was evicted: the disk of {pod.node_name} is full."
+        return Ending(Then.RESTART, "PodEvicted", message, avoid_nodes=[pod.node_name])
+    message = (
+        f"Pod {pod.name} filled the disk of {pod.node_name}, and {progress.disk_evictions} "
+        "attempts have now ended so. Write large files to a volume, such as storage.data."
+    )
+    then = Then.PAUSE if decision.situation.blueprint.is_service else Then.FAIL
+    return Ending(then, "DiskFull", message, avoid_nodes=[pod.node_name])
+
+
+def _no_shell(decision: Decision, gang: Gang, pods: Sequence[PodView]) -> Ending | None:
+    """Only a start can show that an image has no shell. The next does without."""
+    progress, groups = decision.status.progress, decision.situation.blueprint.plan.groups
+    uses_ours = any(group.supervised or group.needs_account for group in groups)
+    if not (gang.progress.has_shell and uses_ours and any(map(lacks_shell, pods))):
+        return None
+    progress.has_shell = False
+    return Ending(Then.RESTART, NO_SHELL, "The image has no shell, so it starts again without.")
+
+
 def _failed(decision: Decision, gang: Gang, pods: Sequence[PodView]) -> Ending | None:
     progress = gang.progress
     views = bundles.controllers(decision, progress.bundle)
     failure = next(filter(None, (verdict_of(view).failure for view in views)), None)
+    is_outlived = (culprit := first_failure(pods)) and _is_held_by_sidecar(culprit)
+    if failure is None and (is_outlived or _succeeded_in_name(decision, gang, views)):
+        failure = Reason(_JOB_LOST_A_POD[0], "")  # as its Job should have it
     if failure is None:
         # A Job that is suspended loses its pods, and does not fail.
         bereft = _is_job(decision) and progress.ready and progress.first_loss
@@ -139,13 +179,31 @@ def _failed(decision: Decision, gang: Gang, pods: Sequence[PodView]) -> Ending |
     return _ending(Then.FAIL, failure)
 
 
+def _succeeded_in_name(decision: Decision, gang: Gang, views: Sequence[ObjectView | None]) -> bool:
+    """A program that saves its work on SIGTERM often exits with 0, which its Job takes for done."""
+    succeeded = any(verdict_of(view).succeeded for view in views)
+    return succeeded and gang.progress.interrupted and _is_job(decision)
+
+
 def _blame(decision: Decision, gang: Gang, pods: Sequence[PodView]) -> Ending | None:
     """A Job fails alike whether a pod's program failed or someone deleted the pod."""
     if gang.progress.first_loss:
         return _pod_lost(gang)
     if culprit := first_failure(pods):
-        return _ending(Then.FAIL, failure_of(culprit))
+        return _program_failed(decision, gang, culprit, pods)
     return _pod_lost(gang) if _no_news(decision, gang) else None
+
+
+def _program_failed(
+    decision: Decision, gang: Gang, culprit: PodView, pods: Sequence[PodView]
+) -> Ending | None:
+    progress = gang.progress
+    logs = bundles.logs_to_keep(decision, progress.bundle, gang.number, pods)
+    if logs and needs_its_log(culprit) and not progress.logs_asked:
+        progress.logs_asked, decision.again_at = True, decision.now
+        decision.calls.append(logs)
+        return None
+    return _ending(Then.FAIL, gang_failure(culprit, pods, progress.bundle.excerpts))
 
 
 def _no_news(decision: Decision, gang: Gang) -> bool:
@@ -189,9 +247,14 @@ def _stuck(decision: Decision, gang: Gang, pods: Sequence[PodView]) -> Ending | 
         bundles.note_trouble(decision, bundle, None)
         return None
     too_long = bundles.is_stuck(decision, bundle, pods, gang.size)
-    if bundle.trouble and (too_long or bundle.trouble.reason == _INVALID):
-        then = Then.PAUSE if bundle.trouble.reason == NO_PODS else Then.GIVE_UP
-        return _ending(then, bundle.trouble)
+    # It is planned again once it has no attempt, which a service with other replicas never has.
+    will_change = decision.situation.outdated and len(decision.status.open_gangs) == 1
+    if will_change and bundle.trouble and bundle.trouble.reason == PODS_REFUSED:
+        return _ending(Then.REQUEUE, bundle.trouble)
+    if bundle.trouble and (too_long or bundle.trouble.reason in (INVALID, NAME_TAKEN)):
+        # What has run once can run again, whatever stands in its way just now.
+        is_final = is_own_fault(bundle.trouble) and not decision.status.started_at
+        return _ending(Then.GIVE_UP if is_final else Then.PAUSE, bundle.trouble)
     return None
 
 
@@ -209,10 +272,11 @@ def _never_bound(decision: Decision, gang: Gang, pods: Sequence[PodView]) -> End
     waited = f"Pod {unbound[0].name} was not bound within {format_duration(limit)}"
     objection = objection_to(unbound)
     if objection is None:
-        cause = why_unscheduled(decision, unbound[0])
+        # Its pods stay gated while one of them is missing.
+        cause = progress.bundle.trouble or why_unscheduled(decision, unbound[0])
         return Ending(Then.PAUSE, cause.reason, f"{waited}: {cause.message}")
     if "volume" in objection.lower():
-        return Ending(Then.GIVE_UP, "VolumeNotBound", f"{waited}: {objection}")
+        return Ending(Then.PAUSE, "VolumeNotBound", f"{waited}: {objection}")
     nodes = [gang.slots[progress.pins.get(pod.uid, 0)]["node"] for pod in unbound]
     return Ending(Then.REQUEUE, "BindTimeout", f"{waited}: {objection}", avoid_nodes=nodes)
 
@@ -247,5 +311,5 @@ def _members(gang: Gang, pods: Sequence[PodView]) -> list[PodView]:
 
 # These do not depend on who chose the nodes.
 FIRST_CHECKS: tuple[Check, ...] = (_succeeded, _stopped)
-LOSS_CHECKS: tuple[Check, ...] = (_node_lost, _interrupted, _failed, _deleted)
+LOSS_CHECKS: tuple[Check, ...] = (_node_lost, _interrupted, _no_shell, _failed, _deleted)
 START_CHECKS: tuple[Check, ...] = (_not_created, _stuck)

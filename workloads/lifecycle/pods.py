@@ -1,20 +1,28 @@
 """Reading pods: how far each has come, what holds it up, and why it ended."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 
 from cluster.labels import MAIN_CONTAINER
 from foundation.schema import Json
+from workloads.lifecycle.excerpts import blames_a_peer, is_exception
+from workloads.lifecycle.exits import describe_exit, hint_for, is_truncated, last_words, with_hint
 from workloads.lifecycle.records import Reason
 from workloads.lifecycle.situation import PodView
+from workloads.render.users import ADD_USER
 
 _STEPS = ("PodScheduled", "Initialized", "ContainersReady", "Ready")
 # Every other reason for a container to wait is a fault.
 _PROGRESSING = {"", "ContainerCreating", "PodInitializing"}
-# A kubelet that turns a pod down gives one of these, or OutOf<resource>.
+# A kubelet that turns a pod down says so; an older one gives one of these, or OutOf<resource>.
 _REFUSALS = {"UnexpectedAdmissionError", "NodeAffinity", "TopologyAffinityError", "NodePorts"}
 _SHUTDOWNS = {"NodeLost", "NodeShutdown", "Shutdown", "Terminated"}
 # How a container ends that its node lost track of, as in a reboot.
 _VANISHED = {"Unknown", "ContainerStatusUnknown"}
+_START_ERRORS = {"StartError", "ContainerCannotRun", "RunContainerError", "CreateContainerError"}
+_NO_SHELL = re.compile(r"/bin/sh.*(no such file|not found)", re.I)
+_NOT_FOUND = 127
+_LOW_ON_DISK = re.compile(r"low on resource: (ephemeral-storage|inodes)")
 RESTARTED = "Restarted"  # the reason of a fault that only another crash would confirm
 _MOST_GONE = 20  # a service's replaced pods would otherwise pile up
 _MOST_LOGS = 8
@@ -44,12 +52,14 @@ def _summary(pod: PodView) -> Json:
         "name": pod.name,
         "node": pod.node_name or None,
         "podSet": pod.pod_set or None,
-        "phase": pod.phase,
+        "phase": pod.outcome,
         "progress": _progress(pod),
         "conditions": [_step(pod, step) for step in _STEPS],
         "exitCode": exit_.get("exitCode"),
         "reason": cause.reason if cause else pod.status.get("reason") or exit_.get("reason"),
-        "message": cause.message if cause else pod.status.get("message") or exit_.get("message"),
+        "message": cause.message
+        if cause
+        else pod.status.get("message") or last_words(exit_) or None,
         "gone": False,
     }
 
@@ -65,7 +75,7 @@ def _step(pod: PodView, step: str) -> Json:
 
 
 def _progress(pod: PodView) -> str:
-    if not pod.active or fault_of(pod):
+    if not pod.active or pod.ended or fault_of(pod):
         return "Unavailable"
     if not pod.node_name:
         return "Scheduling"
@@ -75,7 +85,8 @@ def _progress(pod: PodView) -> str:
 
 
 def _exits(pod: PodView) -> list[Json]:
-    states = ((each["name"], each.get("state") or {}) for each in pod.containers())
+    containers = [*(pod.status.get("initContainerStatuses") or []), *pod.own_containers()]
+    states = ((each["name"], each.get("state") or {}) for each in containers)
     return [
         {**state["terminated"], "name": name} for name, state in states if state.get("terminated")
     ]
@@ -83,8 +94,8 @@ def _exits(pod: PodView) -> list[Json]:
 
 def _exit(pod: PodView) -> Json | None:
     """How a finished pod ended: by the first of its containers to fail, else by its last."""
-    exits = _exits(pod) if pod.finished else []
-    failed = [each for each in exits if each.get("exitCode") and pod.phase == "Failed"]
+    exits = _exits(pod) if pod.ended else []
+    failed = [each for each in exits if each.get("exitCode") and pod.outcome == "Failed"]
     if failed:
         return min(failed, key=lambda each: each.get("finishedAt") or "")
     return next((each for each in reversed(exits) if not each.get("exitCode")), None)
@@ -98,13 +109,14 @@ def fault_of(pod: PodView) -> Reason | None:
         last_exit = (container.get("lastState") or {}).get("terminated") or {}
         reason = waiting.get("reason") or ""
         restarted = last_exit and not container.get("ready")
-        how = _how(last_exit) if last_exit else "exited"
+        how = _how(pod, last_exit) if last_exit else "exited."
         if reason == "CrashLoopBackOff" or (restarted and state.get("terminated")):
-            return Reason("CrashLoopBackOff", f"Pod {pod.name} keeps restarting; it last {how}.")
+            return Reason("CrashLoopBackOff", f"Pod {pod.name} keeps restarting; it last {how}")
         if reason not in _PROGRESSING:
-            return Reason(reason, f"Pod {pod.name}: {waiting.get('message') or reason}")
+            detail = waiting.get("message") or reason
+            return Reason(reason, with_hint(f"Pod {pod.name}: {detail}", hint_for(detail)))
         if restarted:
-            return Reason(RESTARTED, f"Pod {pod.name} is starting again; it last {how}.")
+            return Reason(RESTARTED, f"Pod {pod.name} is starting again; it last {how}")
     return None
 
 
@@ -114,7 +126,7 @@ def disruption_of(pod: PodView) -> Reason | None:
     reason = pod.status.get("reason") or ""
     if was_refused(pod):
         return Reason("PodRefused", f"{where} was refused: {pod.status.get('message') or reason}")
-    if pod.phase == "Succeeded" and not was_cut_short(pod):
+    if pod.outcome == "Succeeded" and not was_cut_short(pod):
         return None
     if pod.has("DisruptionTarget") or reason in _SHUTDOWNS:
         cause = pod.condition("DisruptionTarget") or pod.status
@@ -128,8 +140,8 @@ def disruption_of(pod: PodView) -> Reason | None:
 
 def was_refused(pod: PodView) -> bool:
     reason, message = pod.status.get("reason") or "", pod.status.get("message") or ""
-    under_pressure = reason == "Evicted" and message.startswith("Pod was rejected")
-    refused = under_pressure or reason in _REFUSALS or reason.startswith("OutOf")
+    said_so = message.startswith("Pod was rejected")
+    refused = said_so or reason in _REFUSALS or reason.startswith("OutOf")
     return pod.phase == "Failed" and refused
 
 
@@ -137,6 +149,25 @@ def was_cut_short(pod: PodView) -> bool:
     """Its kubelet stopped it. If its program then exits with 0, Kubernetes counts a success."""
     by_kubelet = pod.condition("DisruptionTarget").get("reason") == "TerminationByKubelet"
     return by_kubelet and pod.has("DisruptionTarget")
+
+
+def ran_out_of_disk(pod: PodView) -> bool:
+    """A kubelet whose disk is full evicts the pod that uses most of it first."""
+    message = pod.status.get("message") or pod.condition("DisruptionTarget").get("message") or ""
+    return not was_refused(pod) and _LOW_ON_DISK.search(message) is not None
+
+
+def lacks_shell(pod: PodView) -> bool:
+    """A container could not start /bin/sh, or the one that adds the user found no tools."""
+    for container in pod.containers():
+        states = (container.get("state") or {}, container.get("lastState") or {})
+        for state in (each for some in states for each in some.values()):
+            never_ran = state.get("reason") in _START_ERRORS
+            if never_ran and _NO_SHELL.search(state.get("message") or ""):
+                return True
+            if container["name"] == ADD_USER and state.get("exitCode") == _NOT_FOUND:
+                return True
+    return False
 
 
 def is_stalled(pod: PodView) -> bool:
@@ -147,31 +178,55 @@ def is_stalled(pod: PodView) -> bool:
 
 def first_failure(pods: Iterable[PodView]) -> PodView | None:
     """The earliest pod to fail by itself. The others of a gang usually fail because it did."""
-    failed = [pod for pod in pods if pod.phase == "Failed" and pod.deleting_at is None]
+    failed = [pod for pod in pods if pod.outcome == "Failed" and pod.deleting_at is None]
     return min(failed, key=lambda pod: (_exit(pod) or {}).get("finishedAt") or "", default=None)
 
 
-def failure_of(pod: PodView) -> Reason:
+def failure_of(pod: PodView, line: str = "") -> Reason:
+    """`line` is from its log, for when its status holds too little of that."""
     exit_ = _exit(pod)
     if pod.status.get("reason") or exit_ is None:
         detail = pod.status.get("message") or "it gave no reason"
         return Reason(pod.status.get("reason") or "PodFailed", f"Pod {pod.name} failed: {detail}")
     reason = "OOMKilled" if exit_.get("reason") == "OOMKilled" else "PodFailed"
-    return Reason(reason, f"Pod {pod.name} on {pod.node_name} {_how(exit_)}.")
+    how = _how(pod, exit_, line if is_truncated(exit_) else "")
+    return Reason(reason, f"Pod {pod.name} on {pod.node_name} {how}")
 
 
-def _how(exit_: Json) -> str:
-    if exit_.get("reason") == "OOMKilled":
-        return "ran out of memory (OOMKilled); raise resources.limits.memory"
-    detail = (exit_.get("message") or "").strip()[-500:]
-    return f"exited with code {exit_.get('exitCode')}" + (f": {detail}" if detail else "")
+def needs_its_log(pod: PodView) -> bool:
+    """Whether the cause of its failure may be further up in its log, or in another pod's."""
+    exit_ = _exit(pod) or {}
+    return is_truncated(exit_) or blames_a_peer(last_words(exit_))
+
+
+def gang_failure(culprit: PodView, pods: Sequence[PodView], lines: Mapping[str, str]) -> Reason:
+    """The first pod to end may only have lost its peer. `lines` are from the pods' logs."""
+    failure = failure_of(culprit, lines.get(culprit.name, ""))
+    if not blames_a_peer(failure.message):
+        return failure
+    for pod in pods:
+        line = lines.get(pod.name, "")
+        if is_exception(line) and not blames_a_peer(line):
+            if pod.outcome == "Failed":
+                return failure_of(pod, line)
+            return Reason(failure.reason, f"{failure.message} Pod {pod.name} logged: {line}")
+    return failure
+
+
+def _how(pod: PodView, exit_: Json, line: str = "") -> str:
+    as_default_user = any(each["name"] == ADD_USER for each in pod.containers())
+    return describe_exit(exit_, as_default_user=as_default_user, line=line)
 
 
 def logs_worth_keeping(pods: Iterable[PodView]) -> list[tuple[str, str | None]]:
     """A few pods that have run, the failed ones first, each with the container that matters."""
-    ran = [pod for pod in pods if pod.node_name and (pod.phase != "Pending" or _exits(pod))]
-    ran.sort(key=lambda pod: (pod.phase != "Failed", index_of(pod), pod.name))
+    ran = [pod for pod in pods if pod.node_name and (pod.phase != "Pending" or _has_logged(pod))]
+    ran.sort(key=lambda pod: (pod.outcome != "Failed", index_of(pod), pod.name))
     return [(pod.name, telling_container(pod)) for pod in ran[:_MOST_LOGS]]
+
+
+def _has_logged(pod: PodView) -> bool:
+    return any(each["name"] != ADD_USER or each.get("exitCode") for each in _exits(pod))
 
 
 def telling_container(pod: PodView) -> str | None:

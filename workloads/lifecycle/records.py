@@ -12,6 +12,7 @@ from workloads.phases import Phase
 
 DOWNLOAD = 0  # stands for the download job where an attempt's number is asked for
 NO_INVENTORY = "NoInventory"  # the reason to wait of a workload that came before the first list
+BACK_OFF = "BackOff"  # and of one that is to run again shortly
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +28,7 @@ class Ref:
     name: str
     uid: str = ""  # known once the API server has answered
     seen: bool = False  # the watcher has reported it, so its absence means that it is gone
+    shared: bool = False  # other workloads may use it too
 
 
 @dataclass(slots=True)
@@ -43,6 +45,8 @@ class Bundle:
     # What Kubernetes' events say of a start that is slow, and when they were read.
     complaint: Reason | None = None
     inquired_at: datetime | None = None
+    pulling: bool = False  # by those events, an image is being pulled just now
+    excerpts: dict[str, str] = field(default_factory=dict)  # by pod, its kept log's telling line
     trouble: Reason | None = None  # the fault that keeps it from starting
     trouble_since: datetime | None = None
 
@@ -95,6 +99,9 @@ class GangProgress:
     unbound_since: datetime | None = None
     failing_since: datetime | None = None  # its Job and its pods disagree on whether it has failed
     first_loss: str = ""  # the first pod to be deleted under it, if none had failed before
+    interrupted: bool = False  # that pod was seen running on, so its exit code says nothing
+    has_shell: bool = True  # as it was rendered
+    logs_asked: bool = False  # for the message of its failure
     disruption: Reason | None = None  # kept, because an evicted pod is soon gone
     ready: bool = False
     ending: Ending | None = None
@@ -143,6 +150,8 @@ class VolumeReport:
     unbound: list[str] = field(default_factory=list)
     complaint: str = ""  # a provisioner's, about one that is made only for its first pod
     node_terms: list[list[Json]] = field(default_factory=list)  # one list for each bound volume
+    read_write_once: list[str] = field(default_factory=list)
+    read_write_once_pod: list[str] = field(default_factory=list)
 
 
 @dataclass(slots=True)
@@ -177,7 +186,13 @@ class Progress:
     download: Bundle = field(default_factory=Bundle)
     shared: Bundle = field(default_factory=Bundle)
     shared_digest: str = ""
+    companions: Bundle = field(default_factory=Bundle)
+    namesake: Bundle = field(default_factory=Bundle)  # an ended Job that has the name of ours
+    has_shell: bool = True  # until an attempt has shown that its image has none
     failures: int = 0
+    quick_restarts: int = 0  # in a row
+    disk_evictions: int = 0
+    avoid_nodes: list[str] = field(default_factory=list)  # for the claim that follows a back-off
     retired: int = 0  # replicas that were ended as overdue or idle
     most_ready: int = 0  # replicas that have been ready together; an update takes one of these
     setback: Reason | None = None  # why it gave its GPUs back

@@ -39,6 +39,29 @@ class PodView:
     def active(self) -> bool:
         return not self.finished and self.deleting_at is None
 
+    @property
+    def outcome(self) -> str:
+        """Its phase, as it would be without the sidecars that a webhook has injected."""
+        ends = [(each.get("state") or {}).get("terminated") for each in self.own_containers()]
+        if not (self.has_injected_sidecar and all(ends)) or self.status.get("reason"):
+            return self.phase
+        return "Failed" if any(end and end.get("exitCode") for end in ends) else "Succeeded"
+
+    @property
+    def ended(self) -> bool:
+        """Its program has, though the pod may still hold its node."""
+        return self.outcome in ("Succeeded", "Failed")
+
+    def own_containers(self) -> list[Json]:
+        """The statuses of those that it was rendered with, apart from init containers."""
+        names = self.annotations.get(labels.CONTAINERS)
+        statuses = self.status.get("containerStatuses") or []
+        return [each for each in statuses if not names or each["name"] in names.split(",")]
+
+    @property
+    def has_injected_sidecar(self) -> bool:
+        return len(self.own_containers()) < len(self.status.get("containerStatuses") or [])
+
     def condition(self, type_: str) -> Json:
         return find_condition(self.status.get("conditions") or [], type_) or {}
 
@@ -102,6 +125,7 @@ class Situation:
     deleted: bool = False
     keeps_pods: bool = False  # until it is deleted, for a certification to read their logs
     refusal: Reason | None = None  # why it cannot be queued as things stand
+    outdated: bool = False  # its attempt is in trouble, and its namespace's rules have changed
     claims: Sequence[ClaimView] = ()
     pods: Sequence[PodView] = ()
     objects: Sequence[ObjectView] = ()

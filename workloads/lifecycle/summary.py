@@ -5,18 +5,22 @@ from dataclasses import dataclass
 
 from foundation.durations import format_time
 from foundation.schema import Json
+from workloads.lifecycle.attempts import may_retry
 from workloads.lifecycle.bookings import wanted
 from workloads.lifecycle.bundles import UNREACHABLE, controllers, refusal
 from workloads.lifecycle.controllers import verdict_of
 from workloads.lifecycle.decision import Decision
 from workloads.lifecycle.endings import objection_to
-from workloads.lifecycle.preparation import VOLUME_PENDING
-from workloads.lifecycle.records import AGAIN, NO_INVENTORY, Ending, Gang, Reason, Then
+from workloads.lifecycle.preparation import PREPARING, VOLUME_PENDING
+from workloads.lifecycle.records import AGAIN, BACK_OFF, NO_INVENTORY, Ending, Gang, Reason, Then
 from workloads.lifecycle.situation import ClaimView
 from workloads.phases import Phase
 
-_WORST_FIRST = (Phase.ERROR, Phase.DOWNLOADING, Phase.PENDING, Phase.STARTING, Phase.RUNNING)
-_UNDER_WAY = ("Downloading", VOLUME_PENDING, UNREACHABLE, NO_INVENTORY)
+_WORST_FIRST = (
+    *(Phase.TERMINATING, Phase.ERROR, Phase.DOWNLOADING),
+    *(Phase.PENDING, Phase.STARTING, Phase.RUNNING),
+)
+_UNDER_WAY = ("Downloading", PREPARING, VOLUME_PENDING, UNREACHABLE, NO_INVENTORY)
 _RECALLED = ("AdmissionChanged", "Updated")  # from Kueue's line, before it had started
 QUEUED = Reason("Queued", "Waiting for the scheduler.")
 
@@ -102,7 +106,8 @@ def _other_parts(decision: Decision, blocker: Reason | None) -> list[Part]:
         again = (
             f"{progress.setback.message} It queues again at {format_time(progress.paused_until)}."
         )
-        parts.append(_wait(Phase.ERROR, Reason(progress.setback.reason, again)))
+        phase = Phase.PENDING if progress.setback.reason == BACK_OFF else Phase.ERROR
+        parts.append(_wait(phase, Reason(progress.setback.reason, again)))
     if error := refusal(progress.shared):
         parts.append(Part(Phase.ERROR, error.reason, error.message))
     if wanted(decision) == 0:
@@ -144,11 +149,13 @@ def _gang_part(decision: Decision, gang: Gang) -> Part:
 
 
 def _ending_part(decision: Decision, ending: Ending) -> Part:
-    if ending.then in AGAIN:
+    if ending.then in AGAIN or (ending.then is Then.FAIL and may_retry(decision)):
         message = f"{ending.message} It queues again when its pods have stopped."
         return _wait(Phase.PENDING, Reason(ending.reason, message))
     if ending.reason in _RECALLED:
         return _wait(Phase.PENDING, QUEUED)
+    if ending.then is Then.FAIL:
+        return Part(Phase.TERMINATING, ending.reason, ending.message)
     if ending.then is Then.GIVE_UP:
         return Part(Phase.ERROR, ending.reason, ending.message)
     phase = Phase.RUNNING if decision.status.started_at else Phase.STARTING

@@ -11,13 +11,16 @@ _API_VERSIONS = {"Job": "batch/v1", "Deployment": "apps/v1"}
 
 
 def clear_surroundings(decision: Decision) -> bool:
-    """Remove its Service and an unfinished download; True once they are gone."""
+    """Remove its Service, its companions and an unfinished download; True once they are gone."""
     progress = decision.status.progress
     if bundles.remove(decision, progress.shared, None):
         progress.shared = Bundle()
     if bundles.remove(decision, progress.download, DOWNLOAD, keep_ended_jobs=True):
         progress.download = Bundle()
-    return not progress.shared.refs and not progress.download.refs
+    # Its pods may need them while they save their work.
+    if not decision.status.open_gangs and bundles.remove(decision, progress.companions, None):
+        progress.companions = Bundle()
+    return not (progress.shared.refs or progress.download.refs or progress.companions.refs)
 
 
 def sweep_leftovers(decision: Decision) -> None:

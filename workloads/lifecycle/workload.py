@@ -42,6 +42,7 @@ def _live(decision: Decision) -> None:
     if edited:  # an edit is a fresh start for replicas that were given up
         progress.generation, progress.retired, progress.pauses = situation.generation, 0, 0
         progress.paused_until = progress.setback = None
+        progress.has_shell = True
         _forgive_retiring(decision)
     was_ready = {gang.number for gang in status.gangs if gang.progress.ready}
     for gang in status.open_gangs:

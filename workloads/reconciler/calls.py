@@ -1,6 +1,7 @@
 """Carrying out a decision's calls to the cluster. No database here: these run in threads."""
 
 import logging
+import re
 from contextlib import closing, suppress
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
@@ -24,8 +25,11 @@ from workloads.lifecycle.actions import (
 )
 from workloads.lifecycle.bundles import UNREACHABLE
 from workloads.lifecycle.controllers import is_controller
+from workloads.lifecycle.excerpts import telling_line
 from workloads.lifecycle.records import DOWNLOAD, Bundle, Reason, Ref, VolumeReport
-from workloads.reconciler.events import Warnings, post_event
+from workloads.lifecycle.start_faults import INVALID, NAME_TAKEN
+from workloads.reconciler import sharing
+from workloads.reconciler.events import Warnings, is_warning, post_event
 from workloads.reconciler.volume_checks import inspect_volumes
 
 logger = logging.getLogger(__name__)
@@ -33,6 +37,7 @@ logger = logging.getLogger(__name__)
 KEPT_LINES = 200
 KEPT_BYTES = 64 * 1024
 _MOST_LOG_BYTES = 4 * 2**20  # of the last lines; progress bars make lines of any length
+_TIMESTAMP = re.compile(r"^\d{4}-\S+ ", re.M)
 
 
 @dataclass(slots=True)
@@ -114,15 +119,21 @@ class Caller:
             except AlreadyExists:
                 existing = self.kube.get(*address)
         if existing is None or existing["metadata"].get("deletionTimestamp"):
-            raise Rejected(f"An earlier {ref.kind} {ref.name} is still being deleted.", 409, "Busy")
-        if not self._is_ours(existing):
-            message = (
-                f"{ref.kind} {ref.name} exists in {self.namespace}, and is not this workload's."
-            )
-            raise Rejected(message, 409, "NameTaken")
+            raise _busy(ref)
+        if ref.shared and sharing.is_same(existing, wanted):
+            return sharing.join(self.kube, existing, self.workload)
+        attempt = wanted["metadata"]["labels"].get(labels.ATTEMPT)
+        if ref.shared or not self._is_ours(existing, attempt):
+            raise self._taken(ref, existing)
         if update and any(existing["spec"].get(k) != v for k, v in wanted["spec"].items()):
             return self.kube.patch(*address, {"spec": wanted["spec"]})
         return existing
+
+    def _taken(self, ref: Ref, existing: Json) -> Rejected:
+        if not ref.shared and self._is_ours(existing):
+            return _busy(ref)  # of an earlier attempt, and about to be swept away
+        message = f"{ref.kind} {ref.name} exists in {self.namespace}, and is not this workload's."
+        return Rejected(message, 409, NAME_TAKEN)
 
     def _create_in_namespace(self, wanted: Json) -> Json:
         with suppress(Missing):
@@ -132,17 +143,20 @@ class Caller:
             self.kube.create({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
         return self.kube.create(wanted)
 
-    def _is_ours(self, existing: Json) -> bool:
+    def _is_ours(self, existing: Json, attempt: int | str | None = None) -> bool:
         marks = existing["metadata"].get("labels") or {}
         # A volume passes from one workload to the next; whose it is was checked at submit.
         inherited = existing["kind"] == "PersistentVolumeClaim"
         ours = inherited or marks.get(labels.WORKLOAD) == self.workload
+        ours &= not attempt or marks.get(labels.ATTEMPT) == str(attempt)
         return ours and marks.get(labels.INSTALLATION) == self.installation
 
     def _inquire(self, action: Inquire) -> None:
-        warnings = (self.warnings.standing(self.kube, self.namespace, uid) for uid in action.uids)
-        complaint = None
-        if latest := next(filter(None, warnings), None):
+        events = [self.warnings.latest(self.kube, self.namespace, uid) for uid in action.uids]
+        pulling = any(event.get("reason") == "Pulling" for event in events)
+        self.has_news |= action.bundle.pulling and not pulling
+        action.bundle.pulling, complaint = pulling, None
+        if latest := next(filter(is_warning, events), None):
             complaint = Reason(latest.get("reason", "")[:64], storable(latest.get("message", "")))
         self.has_news |= complaint != action.bundle.complaint
         action.bundle.complaint = complaint
@@ -164,7 +178,9 @@ class Caller:
                 continue
             except Unreachable:  # usually the node's kubelet; its cells must not wait for that
                 return
-            self.logs.append((action.attempt, pod, storable(tail.decode(errors="replace"))))
+            text = storable(tail.decode(errors="replace"))
+            self.logs.append((action.attempt, pod, text))
+            action.bundle.excerpts[pod] = telling_line(_TIMESTAMP.sub("", text))
         action.bundle.logs_kept = True
 
     def _remove(self, action: Remove) -> None:
@@ -174,19 +190,27 @@ class Caller:
             action.bundle.succeeded = self.has_news = True
             return
         for ref in reversed(action.refs):
-            self._delete(ref)
+            if ref.shared:
+                self._leave(ref)
+            else:
+                self._delete(ref, action.attempt)
         action.bundle.removed = action.attempt is None or self._stop_pods(action)
         if action.logs:  # the API server answers, so a log that did not come is not waited for
             action.bundle.logs_kept = True
         self._note_error(action.bundle, None)
         self.has_news |= action.bundle.removed and bool(action.bundle.refs)
 
-    def _delete(self, ref: Ref) -> None:
+    def _leave(self, ref: Ref) -> None:
+        if existing := self.kube.get(ref.api_version, ref.kind, self.namespace, ref.name):
+            sharing.leave(self.kube, existing, self.installation, self.workload)
+
+    def _delete(self, ref: Ref, attempt: int | None) -> None:
         """By uid, so that nothing else that has come to bear the name is ever deleted."""
         uid = ref.uid
         if not uid:  # the worker that made it may have died before it stored the answer
             existing = self.kube.get(ref.api_version, ref.kind, self.namespace, ref.name)
-            uid = existing["metadata"]["uid"] if existing and self._is_ours(existing) else ""
+            if existing and self._is_ours(existing, attempt):
+                uid = existing["metadata"]["uid"]
         if uid:
             self.kube.delete(ref.api_version, ref.kind, self.namespace, ref.name, uid)
 
@@ -250,6 +274,10 @@ class Caller:
         return self.kube.delete(*address, metadata["uid"], grace, version=version)
 
 
+def _busy(ref: Ref) -> Rejected:
+    return Rejected(f"An earlier {ref.kind} {ref.name} is still being deleted.", 409, "Busy")
+
+
 def _has_finished(pod: Json) -> bool:
     return pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
 
@@ -262,6 +290,6 @@ def _ran_to_its_end(pod: Json) -> bool:
 
 def _cause(error: ClusterError) -> Reason:
     if isinstance(error, Rejected):
-        reason = "Invalid" if error.status in (400, 422) else error.reason or "Rejected"
+        reason = INVALID if error.status in (400, 422) else error.reason or "Rejected"
         return Reason(reason, storable(f"Kubernetes refused: {error.message}"))
     return Reason(UNREACHABLE, storable(str(error)))

@@ -13,6 +13,8 @@ import msgspec
 from django.db.models import Model, QuerySet
 from django.utils import timezone
 
+from cluster.admission import AdmissionRules
+from cluster.admission_cache import admission_rules_in
 from cluster.heartbeats import healthy_since
 from cluster.installation import current_settings, installation_id
 from cluster.models import Node, NodeProblem, OwnedObject, Pod
@@ -26,7 +28,7 @@ from workloads.lifecycle.records import Gang, GangProgress, Progress, Reason, St
 from workloads.lifecycle.situation import ClaimView, Eviction, ObjectView, PodView, Situation
 from workloads.models import Attempt, Workload
 from workloads.phases import Phase
-from workloads.planning import blueprint_of, settle_plan
+from workloads.planning import blueprint_of, is_outdated, settle_plan
 from workloads.reconciler.kueue import KueueFacts
 
 View = TypeVar("View", PodView, ObjectView)
@@ -73,10 +75,12 @@ class Snapshot:
     def situation(self, case: Case) -> Situation:
         workload = case.workload
         is_waiting = not (case.attempts or workload.finished_at)
-        refusal = settle_plan(workload, self.settings) if is_waiting else None
+        refusal = settle_plan(workload, self.settings, self._rules(case)) if is_waiting else None
+        is_troubled = any(each.progress["bundle"]["trouble"] for each in case.attempts.values())
         return Situation(
             now=self.now,
             refusal=refusal,
+            outdated=is_troubled and is_outdated(workload, self._rules(case)),
             blueprint=blueprint_of(workload, self.installation),
             settings=self.settings.lifecycle,
             watching_since=self.watching_since,
@@ -90,6 +94,13 @@ class Snapshot:
             down_nodes={node: self._down[node] for node in self._nodes(case) & self._down.keys()},
             kueue=self._kueue.view(workload) if self._concerns_kueue(case) else None,
         )
+
+    def _rules(self, case: Case) -> AdmissionRules:
+        return self._admission[case.workload.namespace]
+
+    @cached_property
+    def _admission(self) -> dict[str, AdmissionRules]:
+        return admission_rules_in({case.workload.namespace for case in self.cases})
 
     def _concerns_kueue(self, case: Case) -> bool:
         """Certification and adopted work are the engine's in either mode."""

@@ -11,6 +11,7 @@ from workloads.lifecycle.actions import Tell
 
 # kube-scheduler sends these in the background, so one can arrive after the kubelet's first word.
 _SCHEDULERS = ("Scheduled", "FailedScheduling")
+_PROGRESS = ("VolumePermissionChangeInProgress",)  # a warning only that it takes long
 _KEEP_FOR_COST = 10  # a list of warnings serves for this many times as long as it took
 _LONGEST_KEPT_SECONDS = 8
 
@@ -34,12 +35,11 @@ class Warnings:
         self._known: dict[str, tuple[float, set[str]]] = {}  # until when, and the uids
         self._outage: tuple[float, Unreachable] | None = None  # the latest, and when
 
-    def standing(self, kube: Kube, namespace: str, uid: str) -> Json | None:
-        """The object's latest event, if that is a warning. A new one may be seen seconds late."""
+    def latest(self, kube: Kube, namespace: str, uid: str) -> Json:
+        """The latest event of an object that has had a warning. A new one may be seen late."""
         if not self._has_any(kube, namespace, uid):
-            return None
-        latest = next(iter(events_about(kube, namespace, uid)), {})
-        return latest if is_warning(latest) else None
+            return {}
+        return next(iter(events_about(kube, namespace, uid)), {})
 
     def _has_any(self, kube: Kube, namespace: str, uid: str) -> bool:
         asked_at = time.monotonic()
@@ -66,7 +66,7 @@ class Warnings:
 
 
 def is_warning(event: Json) -> bool:
-    return event.get("type") == "Warning"
+    return event.get("type") == "Warning" and event.get("reason") not in _PROGRESS
 
 
 def post_event(kube: Kube, namespace: str, tell: Tell) -> None:

@@ -34,7 +34,18 @@ def inspect_volumes(kube: Kube, namespace: str, names: Sequence[str]) -> VolumeR
             elif cause.reason != VOLUME_PENDING:
                 report.complaint = cause.message
         report.blocker = report.blocker or blocker
+        if claim:
+            _note_access_mode(report, claim)
     return report
+
+
+def _note_access_mode(report: VolumeReport, claim: Json) -> None:
+    """A bound volume may allow more than its claim asked for."""
+    asked = claim["spec"].get("accessModes", [])
+    if "ReadWriteOncePod" in asked:
+        report.read_write_once_pod.append(claim["metadata"]["name"])
+    elif (claim.get("status", {}).get("accessModes") or asked) == ["ReadWriteOnce"]:
+        report.read_write_once.append(claim["metadata"]["name"])
 
 
 def _node_terms(volume: Json) -> list[list[Json]]:

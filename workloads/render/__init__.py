@@ -1,5 +1,6 @@
 """From a manifest to a plan, and from a plan to Kubernetes objects. No Django, network or clock."""
 
+from workloads.render.companions import render_companions
 from workloads.render.naming import attempt_name, download_name
 from workloads.render.objects import render_attempt, render_download, render_shared, render_volumes
 from workloads.render.placement import pin_patch
@@ -19,6 +20,7 @@ __all__ = [
     "make_plan",
     "pin_patch",
     "render_attempt",
+    "render_companions",
     "render_download",
     "render_shared",
     "render_volumes",

@@ -4,10 +4,14 @@ import posixpath
 import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from importlib.resources import files
 from urllib.parse import quote
 
 from foundation.schema import Json
 from workloads.spec.kubernetes.containers import EnvVar
+
+SHELL = "/bin/sh"
 
 _SHELLS = {"sh", "ash", "bash", "dash", "ksh", "zsh"}
 _SCRIPT_FLAGS = {"node": "-e", "perl": "-e", "ruby": "-e", "Rscript": "-e", "julia": "-e"}
@@ -33,7 +37,23 @@ def literal(text: str, container: Json) -> str:
         reference in names or reference == reference.upper() or "envFrom" in container
         for reference in re.findall(r"\$\(([^()]{1,253})\)", text)
     )
-    return re.sub(r"\$(?=[$(])", "$$", text) if changes else text
+    return _escaped(text) if changes else text
+
+
+def _escaped(text: str) -> str:
+    return re.sub(r"\$(?=[$(])", "$$", text)
+
+
+@cache
+def own_script(file: str, *arguments: str) -> tuple[str, ...]:
+    """The command that runs one of this package's scripts. Every pod carries it, so it is short."""
+    lines = (line.strip() for line in files(__package__).joinpath(file).read_text().splitlines())
+    code = (line.partition(" # ")[0] for line in lines if line and not line.startswith("#"))
+    return (SHELL, "-c", _escaped("\n".join(code)), *arguments)
+
+
+def is_shell(command: Sequence[str]) -> bool:
+    return _program(command) in _SHELLS
 
 
 def set_command(container: Json, words: Iterable[str]) -> None:
@@ -74,7 +94,7 @@ def variables(values: Mapping[str, str | Json]) -> list[Json]:
 def script_text(entrypoint: str) -> str:
     """Trimmed, and with a shell's continued lines joined."""
     script = entrypoint.replace("\r\n", "\n").strip()
-    return script.replace("\\\n", " ") if _program(_interpreter(script)) in _SHELLS else script
+    return script.replace("\\\n", " ") if is_shell(_interpreter(script)) else script
 
 
 def script_command(entrypoint: str) -> list[str]:
@@ -107,9 +127,9 @@ def _survives_ray(word: str) -> bool:
 def _interpreter(script: str) -> list[str]:
     words = script.partition("\n")[0][2:].split() if script.startswith("#!") else []
     # Both mean something only to a kernel that reads the line; before -c they would break it.
-    return [word for word in words if word not in ("-S", "-", "--")] or ["/bin/sh"]
+    return [word for word in words if word not in ("-S", "-", "--")] or [SHELL]
 
 
-def _program(interpreter: list[str]) -> str:
+def _program(interpreter: Sequence[str]) -> str:
     names = (posixpath.basename(word) for word in interpreter if "=" not in word)
     return next((name for name in names if name != "env" and not name.startswith("-")), "")

@@ -40,6 +40,10 @@ class Context:
         storage = self.spec.storage
         return storage if storage and storage.storage_enabled else _NO_STORAGE
 
+    @property
+    def makes_volumes(self) -> bool:
+        return bool(self.storage.data or self.storage.hugging_face)
+
     def refuse(self, path: str, message: str) -> None:
         self.errors.append(FieldError(path, message))
 

@@ -10,17 +10,25 @@ from dataclasses import dataclass, field
 
 from foundation.schema import Json
 from workloads.profiles.rules import PodFacts, combined_rule
-from workloads.render import commands, placement, pods, volumes
+from workloads.render import commands, placement, pods, users, volumes
+from workloads.render.admission import fit_container
 from workloads.render.context import Context
 from workloads.render.drafts import Draft
 from workloads.render.edits import extend
 from workloads.render.plan import DOWNLOAD
+from workloads.render.resources import Amounts
 from workloads.render.shaping import Shape
 from workloads.spec.storage import S3, Bucket, Credential, Git, HuggingFaceRepo
 
 SCRATCH = f"{volumes.OWN_PATH}/scratch"
 
 _MOST_STEPS = 100
+_MOST_PREFERRED = 50
+_HAND_OVER = "prepare-volumes"
+# A mesh's proxy starts after the init containers, which it would leave without a network.
+_NO_ISTIO = {"sidecar.istio.io/inject": "false"}
+_NO_LINKERD = {"linkerd.io/inject": "disabled"}
+_HOSTNAME = "kubernetes.io/hostname"
 _ZONE = "topology.kubernetes.io/zone"
 _RCLONE = (
     "rclone",
@@ -46,11 +54,12 @@ class _Step:
     command: Sequence[str]
     env: Mapping[str, str | Json] = field(default_factory=dict)
     target: str | None = None  # must exist afterwards
+    pull_policy: str | None = None
 
 
 def plan_download(context: Context, shapes: list[Shape]) -> Json | None:
-    """The pod's template, or None if there is nothing to download."""
-    steps = list(_Steps(context).all())
+    """The pod's template, or None if the volumes need nothing done to them."""
+    steps = list(_Steps(context).all()) or _hand_over(context, shapes)
     if not steps:
         return None
     if len(steps) > _MOST_STEPS:
@@ -61,18 +70,35 @@ def plan_download(context: Context, shapes: list[Shape]) -> Json | None:
     pod: Json = {"containers": [last], "restartPolicy": "Never"}
     extend(pod, "initContainers", first)
     # Not the workload's labels, by which a Service of the user's might send it traffic.
-    metadata = {"labels": {}, "annotations": dict(pods.STAY_PUT)}
+    metadata = {"labels": dict(_NO_ISTIO), "annotations": {**pods.STAY_PUT, **_NO_LINKERD}}
     draft = Draft(DOWNLOAD, DOWNLOAD, {"metadata": metadata, "spec": pod})
     pods.add_pod_settings(context, draft)
     # The workload's user, even if that is root, can then read and change the files.
-    pod["securityContext"] = {**pods.NON_ROOT, "fsGroupChangePolicy": "OnRootMismatch"}
+    users.restrict(context, draft)
+    users.give_volumes(context, draft)
     volumes.add_download_mounts(context, draft)
     scratch = f"{volumes.OWN_NAME}scratch"
     extend(pod, "volumes", [{"name": scratch, "emptyDir": {}}])
     for container in draft.containers:
         extend(container, "volumeMounts", [{"name": scratch, "mountPath": SCRATCH}])
+        fit_container(context.facts.admission, pod, container, Amounts())
     _place(context, draft, shapes[-1])
     return draft.template
+
+
+def only_mounts(template: Json) -> bool:
+    """Whether it downloads nothing, and has done its job once its volumes are mounted."""
+    return str(template["spec"]["containers"][0]["name"]).endswith(_HAND_OVER)
+
+
+def _hand_over(context: Context, shapes: list[Shape]) -> list[_Step]:
+    """Pods with no fsGroup cannot write to a new volume, until one with it has mounted that."""
+    groups = (shape.draft.pod.get("securityContext", {}).get("fsGroup") for shape in shapes)
+    if not context.makes_volumes or users.volume_group(context) is None or None not in groups:
+        return []
+    # The workload's own image is the one that the cluster is known to be able to pull.
+    main = shapes[-1].draft.main
+    return [_Step(_HAND_OVER, main["image"], ["true"], pull_policy=main.get("imagePullPolicy"))]
 
 
 def _container(context: Context, number: int, step: _Step) -> Json:
@@ -80,11 +106,13 @@ def _container(context: Context, number: int, step: _Step) -> Json:
         "name": f"{number}-{step.name}",
         "image": step.image,
         "resources": {
-            "requests": {"cpu": "1", "memory": "1Gi"},
+            "requests": {"cpu": "50m", "memory": "256Mi"},  # so that it never has to wait for them
             "limits": {"cpu": "2", "memory": "4Gi"},
         },
         "terminationMessagePolicy": "FallbackToLogsOnError",
     }
+    if step.pull_policy:
+        container["imagePullPolicy"] = step.pull_policy
     pods.add_environment(context, container)
     commands.set_variables(container, commands.variables({"HOME": SCRATCH, **step.env}))
     commands.set_command(container, step.command)
@@ -92,7 +120,7 @@ def _container(context: Context, number: int, step: _Step) -> Json:
 
 
 def _place(context: Context, draft: Draft, workers: Shape) -> None:
-    """The first pod to use a zonal volume settles its zone, which must suit the workers."""
+    """The first pod to use a volume settles its zone or node, which must suit the workers."""
     extend(draft.pod, "tolerations", (each.dump() for each in context.spec.tolerations))
     placement.apply_rule(draft, combined_rule(context.profile, PodFacts()))
     nodes = context.facts.nodes or ()
@@ -101,7 +129,14 @@ def _place(context: Context, draft: Draft, workers: Shape) -> None:
         in_zones = {"key": _ZONE, "operator": "In", "values": sorted(zones)}
         placement.require(draft.pod, [{"matchExpressions": [in_zones]}])
         nodes = [node for node in nodes if node.zone in zones]
-    if all(node.gpus or node.taints for node in nodes):
+    suitable = [node for host in workers.hosts for node in host.nodes]
+    # Such a volume may be a node's own disk, and the workload's image is best pulled only once.
+    joins_workers = only_mounts(draft.template) or workers.pods.count == 1
+    if joins_workers and len(suitable) < len(nodes):
+        hosts = sorted(filter(None, (node.labels.get(_HOSTNAME) for node in suitable)))
+        if values := hosts[:_MOST_PREFERRED]:
+            placement.prefer(draft.pod, {"key": _HOSTNAME, "operator": "In", "values": values})
+    if joins_workers or all(node.gpus or node.taints for node in nodes):
         keys = {pool.resource for node in nodes for pool in node.gpus if pool.resource}
         keys.add(context.facts.settings.nodes.default_gpu_taint_key)
         placement.tolerate(draft.pod, sorted(keys), "NoSchedule")

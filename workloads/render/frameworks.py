@@ -1,5 +1,6 @@
 """What the pods of a Job need to find each other, with no other operator."""
 
+import zlib
 from dataclasses import dataclass
 from importlib.resources import files
 
@@ -18,7 +19,9 @@ MPI_FILES = f"{OWN_PATH}/mpi"
 MPI_STATE = f"{OWN_PATH}/ssh"
 
 _TORCH_PORT = "29500"
-_SSH_PORT = "2222"
+_HOST_PORTS = range(20000, 29500)  # below node ports and ephemeral ones
+SSH_PORT = "2222"
+SSH_PORT_VARIABLE = "CELLWRIGHT_SSH_PORT"
 _INDEX = {
     "fieldRef": {"fieldPath": "metadata.annotations['batch.kubernetes.io/job-completion-index']"}
 }
@@ -79,7 +82,9 @@ def _headless_service(run: Run) -> list[Json]:
 
 def _set_up_torch(run: Run) -> None:
     """torchrun reads PET_*. The rest serve a program that is itself the pod's only process."""
-    replicas = str(run.plan.replicas)
+    replicas, port = str(run.plan.replicas), _TORCH_PORT
+    if run.template["spec"].get("hostNetwork"):  # where another job may be listening
+        port = str(_HOST_PORTS[zlib.crc32(run.name.encode()) % len(_HOST_PORTS)])
     commands.offer_variables(
         run.main,
         {
@@ -87,9 +92,9 @@ def _set_up_torch(run: Run) -> None:
             "PET_NPROC_PER_NODE": str(run.processes),
             "PET_NODE_RANK": _INDEX,
             "PET_MASTER_ADDR": run.host(0),
-            "PET_MASTER_PORT": _TORCH_PORT,
+            "PET_MASTER_PORT": port,
             "MASTER_ADDR": run.host(0),
-            "MASTER_PORT": _TORCH_PORT,
+            "MASTER_PORT": port,
             "WORLD_SIZE": replicas,
             "RANK": _INDEX,
             "NODE_RANK": _INDEX,
@@ -105,7 +110,7 @@ def _set_up_mpi(run: Run) -> list[Json]:
         {
             "CELLWRIGHT_MPI_INDEX": _INDEX,
             "CELLWRIGHT_MPI_STATE": MPI_STATE,
-            "CELLWRIGHT_SSH_PORT": _SSH_PORT,
+            SSH_PORT_VARIABLE: SSH_PORT,
             "MPI_HOSTFILE": hostfile,
             "OMPI_MCA_orte_default_hostfile": hostfile,
             "OMPI_MCA_orte_keep_fqdn_hostnames": "true",
@@ -117,7 +122,7 @@ def _set_up_mpi(run: Run) -> list[Json]:
             "I_MPI_HYDRA_HOST_FILE": hydra_hostfile,
         },
     )
-    run.main["command"] = ["/bin/sh", f"{MPI_FILES}/start.sh", *run.main["command"]]
+    run.main["command"] = [commands.SHELL, f"{MPI_FILES}/start.sh", *run.main["command"]]
     hosts = [run.host(index) for index in range(run.plan.replicas)]
     data = {
         "start.sh": files(__package__).joinpath("mpi_start.sh").read_text(),

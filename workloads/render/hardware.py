@@ -36,7 +36,7 @@ class Host:
     def holds(self, pods: PodSet) -> int:
         """How many such GPU pods fit on one of them while it is empty."""
         counts = [(self.pool.count if self.pool else 0) // pods.gpus]
-        for resource, amount in pods.requests.items():
+        for resource, amount in pods.needs.items():
             if amount and (resource in self.node.allocatable or "/" in resource):
                 free = self.node.allocatable.get(resource, 0) - self.daemons.get(resource, 0)
                 counts.append(max(free, 0) // amount)

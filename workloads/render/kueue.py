@@ -56,9 +56,12 @@ def render_for_kueue(
     volume_terms: Sequence[Sequence[Json]] = (),
     *,
     dry: bool = False,
+    has_shell: bool = True,
 ) -> list[Json]:
     """Its pods keep our gate, which is lifted once Kueue has admitted them."""
-    objects = render_attempt(plan, identity, attempt, [] if dry else [_NOWHERE])
+    objects = render_attempt(
+        plan, identity, attempt, [] if dry else [_NOWHERE], has_shell=has_shell
+    )
     controller, marks = objects[-1], {names.QUEUE_NAME: names.name_in_kueue(handover.queue)}
     if handover.priority_class:
         marks[names.PRIORITY_CLASS] = handover.priority_class

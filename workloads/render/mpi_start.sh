@@ -1,6 +1,6 @@
 #!/bin/sh
 # Starts one pod of an MPI job. Every pod runs an SSH server. The first waits for the others, runs
-# the arguments, and then tells the others to end.
+# the arguments, and then tells the others to end. Signals are left to supervisor.sh.
 set -eu
 
 files=$(dirname "$0")
@@ -21,7 +21,7 @@ fi
 sshd=$(find_sshd) || fail "an MPI image needs sshd (openssh-server)."
 ssh=$(command -v ssh) || fail "an MPI image needs ssh (openssh-client)."
 id -un >/dev/null 2>&1 ||
-    fail "SSH needs a user with the id $(id -u) in the image; add one, or set dangerous: true."
+    fail "SSH needs a user with the id $(id -u) in the image."
 [ "$(id -u)" != 0 ] || mkdir -p /run/sshd
 
 # SSH refuses keys that others can read, and a mounted Secret is readable by its group.
@@ -70,7 +70,6 @@ END
 "$sshd" -D -e -f "$state/sshd_config" &
 server=$!
 trap 'kill "$server" 2>/dev/null || true' EXIT
-trap 'exit 143' TERM INT
 
 if [ "$CELLWRIGHT_MPI_INDEX" != 0 ]; then
     until [ -e "$state/done" ]; do
@@ -91,17 +90,6 @@ reach() {
 
 for host in $others; do reach 1800 "$host" true; done
 
-"$@" &
-program=$!
-trap 'kill "$program"' TERM INT
-status=0
-wait "$program" || status=$?
-# A signal ends the wait early, while the program is still using its grace period.
-while kill -0 "$program" 2>/dev/null; do
-    status=0
-    wait "$program" || status=$?
-done
-
 # After a failure the whole Job is stopped, so the others need not be told.
-[ "$status" = 0 ] || exit "$status"
+"$@"
 for host in $others; do reach 60 "$host" 'touch "$CELLWRIGHT_MPI_STATE/done"'; done

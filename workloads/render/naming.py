@@ -4,7 +4,7 @@ import re
 
 from cluster import labels
 from foundation.schema import Json
-from workloads.render.plan import Identity, Plan
+from workloads.render.plan import Identity, Plan, PodGroup
 
 _KAIWO = "kaiwo.silogen.ai/"
 # A pod's host name is its Job's name and its index, in 63 characters. KubeRay adds more.
@@ -12,6 +12,8 @@ _LONGEST = {"Job": 58, "Deployment": 58, "RayJob": 47, "RayService": 47}
 
 
 def attempt_name(plan: Plan, identity: Identity, attempt: int) -> str:
+    if plan.keeps_name and len(identity.name) <= _LONGEST["Job"]:
+        return identity.name
     return _name(identity, str(attempt), _LONGEST[plan.controller])
 
 
@@ -39,6 +41,16 @@ def own_labels(plan: Plan, identity: Identity, attempt: int | None = None) -> di
         labels.INSTALLATION: str(identity.installation),
         **selector(identity, attempt),
     }
+
+
+def lasting_labels(plan: Plan, identity: Identity, group: PodGroup) -> dict[str, str]:
+    """Those that the group's pods have in every attempt, whoever puts them there."""
+    marks = {**group.template["metadata"].get("labels", {}), **own_labels(plan, identity)}
+    if plan.controller == "Deployment":
+        marks.setdefault("app", identity.name)
+    if attempt_name(plan, identity, 1) == identity.name:
+        marks |= dict.fromkeys(("job-name", "batch.kubernetes.io/job-name"), identity.name)
+    return {**marks, labels.POD_SET: group.name}
 
 
 def download_labels(plan: Plan, identity: Identity) -> dict[str, str]:

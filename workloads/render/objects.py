@@ -4,19 +4,33 @@ from collections.abc import Sequence
 from copy import deepcopy
 
 from cluster import labels
-from cluster.gpu_models import WHOLE_GPU_RESOURCES, gpu_vendor
+from cluster.gpu_models import WHOLE_GPU_RESOURCES, gpu_requests, gpu_vendor
+from foundation.quantities import parse_resources
 from foundation.schema import Json
 from workloads.render import commands, frameworks, naming, placement
+from workloads.render.admission import shrink
+from workloads.render.companions import owner_label
 from workloads.render.edits import add_claim
-from workloads.render.plan import DOWNLOAD, HEAD, SUBMITTER, Identity, Plan, PodGroup
+from workloads.render.plan import DOWNLOAD, SUBMITTER, Identity, Plan, PodGroup
+from workloads.render.ray import ray_spec
+from workloads.render.security import NVIDIA_DEVICES
+from workloads.render.supervision import supervise
+from workloads.render.users import add_account
+from workloads.spec import Framework
 
 
 def render_attempt(
-    plan: Plan, identity: Identity, attempt: int, slots: Sequence[Json] = ()
+    plan: Plan,
+    identity: Identity,
+    attempt: int,
+    slots: Sequence[Json] = (),
+    *,
+    has_shell: bool = True,
 ) -> list[Json]:
     """The objects of one placement of a gang, with its controller last.
 
     With no slots it is a dry run, which shows a likely GPU resource and holds no keys.
+    `has_shell` is false once the image has been found to lack /bin/sh.
     """
     name = naming.attempt_name(plan, identity, attempt)
     marks = {**plan.labels, **naming.own_labels(plan, identity, attempt)}
@@ -30,9 +44,12 @@ def render_attempt(
         api_version = "apps/v1"
         spec = _deployment(plan, identity, templates[0], naming.selector(identity, attempt))
     else:
-        api_version, spec = "ray.io/v1", _ray(plan, templates)
+        api_version, spec = "ray.io/v1", ray_spec(plan, templates)
         if submitter := spec.get("submitterPodTemplate"):
             _mark(submitter, naming.own_labels(plan, identity, attempt), SUBMITTER)
+            _hide_gpus(submitter["spec"])
+    for group, template in zip(plan.groups, templates, strict=True):
+        _wrap_program(plan, group, template, has_shell=has_shell)
     controller = naming.new_object(api_version, plan.controller, name, identity, marks, spec=spec)
     if plan.annotations:
         controller["metadata"]["annotations"] = dict(plan.annotations)
@@ -75,6 +92,8 @@ def render_download(plan: Plan, identity: Identity) -> list[Json]:
     marks = {**naming.download_labels(plan, identity), labels.POD_SET: DOWNLOAD}
     _mark(template, marks, DOWNLOAD)
     _add_own_volumes(plan, identity, template["spec"])
+    _hide_gpus(template["spec"])
+    _name_containers(template)
     spec = {"backoffLimit": 0, "template": template}
     name = naming.download_name(identity)
     return [naming.new_object("batch/v1", "Job", name, identity, marks, spec=spec)]
@@ -86,8 +105,12 @@ def _template(
     template = deepcopy(group.template)
     pod = template["spec"]
     _mark(template, naming.own_labels(plan, identity, attempt), group.name)
+    if plan.companions:
+        template["metadata"]["labels"] |= owner_label(identity)
     _add_own_volumes(plan, identity, pod)
     _add_gpus(plan, group, pod, slots)
+    granted = next((slot.get("requests") for slot in slots if slot["podSet"] == group.name), None)
+    shrink(pod["containers"][0], group.elastic, granted or {})
     sizes = {
         "NUM_GPUS": str(plan.gpus),
         "NUM_REPLICAS": str(plan.replicas),
@@ -95,13 +118,41 @@ def _template(
     }
     for container in pod["containers"]:
         commands.offer_variables(container, sizes)
-    nodes = {slot["node"] for slot in slots} - {""}
-    if plan.controller == "Job" and len(nodes) == 1:
-        # Its pods are never replaced, so they can skip the round trip through a gate.
-        placement.require(pod, [placement.on_node(nodes.pop())])
+    if plan.controller == "Job" and len(slots) == 1 and slots[0]["node"]:
+        # It waits for no other pod and is never replaced, so it can skip the gate's round trip.
+        placement.require(pod, [placement.on_node(slots[0]["node"])])
     else:
         pod["schedulingGates"] = [{"name": labels.GATE}]
     return template
+
+
+def _wrap_program(plan: Plan, group: PodGroup, template: Json, *, has_shell: bool) -> None:
+    """The last step, which needs the final command and resources."""
+    pod = template["spec"]
+    if has_shell and plan.framework != Framework.RAY:  # KubeRay writes the command itself
+        supervise(pod, main=group.supervised)
+    if group.needs_account:
+        add_account(pod, has_shell=has_shell)
+    # A shared GPU has a resource name of the profile's choosing.
+    shares = any(pods.share and pods.name == group.name for pods in plan.demand.pod_sets)
+    _hide_gpus(pod, but=pod["containers"][0] if shares else None)
+    if plan.controller == "Job":
+        _name_containers(template)
+
+
+def _hide_gpus(pod: Json, but: Json | None = None) -> None:
+    """CUDA images ask for all of a node's GPUs, and get them unless a device plugin chose some."""
+    for container in [*pod["containers"], *pod.get("initContainers", [])]:
+        resources = container.get("resources", {})
+        gpus = gpu_requests(parse_resources(resources.get("limits", {})))
+        if not (gpus or resources.get("claims") or container is but):
+            commands.offer_variables(container, {NVIDIA_DEVICES: "void"})
+
+
+def _name_containers(template: Json) -> None:
+    """So that those which a webhook adds can be told apart."""
+    names = (container["name"] for container in template["spec"]["containers"])
+    template["metadata"]["annotations"][labels.CONTAINERS] = ",".join(names)
 
 
 def _mark(template: Json, marks: dict[str, str], pod_set: str) -> None:
@@ -118,7 +169,7 @@ def _add_own_volumes(plan: Plan, identity: Identity, pod: Json) -> None:
 
 
 def _add_gpus(plan: Plan, group: PodGroup, pod: Json, slots: Sequence[Json]) -> None:
-    if not any(pods.gpus and pods.name == group.name for pods in plan.demand.pod_sets):
+    if not plan.gpus_of(group):
         return
     chosen = (slot.get("resource") for slot in slots if slot["podSet"] == group.name)
     resource = next(filter(None, chosen), plan.gpu_resource)
@@ -150,26 +201,3 @@ def _deployment(plan: Plan, identity: Identity, template: Json, selector: dict[s
         "selector": {"matchLabels": selector},
         "template": template,
     }
-
-
-def _ray(plan: Plan, templates: list[Json]) -> Json:
-    spec = deepcopy(plan.controller_spec)
-    cluster: Json = {"enableInTreeAutoscaling": False, "workerGroupSpecs": []}
-    if version := spec.pop("rayVersion", None):
-        cluster["rayVersion"] = version
-    for group, template in zip(plan.groups, templates, strict=True):
-        if group.name == HEAD:
-            start = {"dashboard-host": "0.0.0.0", **group.ray_start_params}
-            cluster["headGroupSpec"] = {"rayStartParams": start, "template": template}
-        else:
-            cluster["workerGroupSpecs"].append(
-                {
-                    "groupName": group.name,
-                    **dict.fromkeys(("replicas", "minReplicas", "maxReplicas"), group.count),
-                    "rayStartParams": dict(group.ray_start_params),
-                    "template": template,
-                }
-            )
-    if plan.controller == "RayService":
-        return {**spec, "rayClusterConfig": cluster, "upgradeStrategy": {"type": "None"}}
-    return {**spec, "rayClusterSpec": cluster, "shutdownAfterJobFinishes": True, "backoffLimit": 0}

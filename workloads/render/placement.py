@@ -31,6 +31,11 @@ def require(pod: Json, terms: Sequence[Json]) -> None:
     _node_affinity(pod)[_REQUIRED] = {"nodeSelectorTerms": combined}
 
 
+def prefer(pod: Json, requirement: Json) -> None:
+    term = {"weight": 100, "preference": {"matchExpressions": [requirement]}}
+    extend(_node_affinity(pod), _PREFERRED, [term])
+
+
 def _node_affinity(pod: Json) -> Json:
     affinity: Json = pod.setdefault("affinity", {}).setdefault("nodeAffinity", {})
     return affinity
@@ -65,7 +70,8 @@ def add_constraints(context: Context, draft: Draft) -> None:
     spec, pod = context.spec, draft.pod
     extend(pod, "tolerations", (toleration.dump() for toleration in spec.tolerations))
     terms = required_terms(pod)
-    pod.pop("affinity", None)  # the rest are preferences, which a pinned pod has no use for
+    # The rest are preferences, which a pinned pod has no use for.
+    _keep_apart(pod, pod.pop("affinity", {}))
     require(pod, terms)
     if node := pod.pop("nodeName", None):
         require(pod, [on_node(node)])  # a pod with a nodeName can have no gate
@@ -73,9 +79,15 @@ def add_constraints(context: Context, draft: Draft) -> None:
         return
     if spec.affinity:
         require(pod, required_terms({"affinity": spec.affinity.dump()}))
+        _keep_apart(pod, spec.affinity.dump())
     for key, value in spec.node_selector.items():
         if pod.setdefault("nodeSelector", {}).setdefault(key, value) != value:
             context.refuse(f"spec.nodeSelector.{key}", "Contradicts the pod's own nodeSelector.")
+
+
+def _keep_apart(pod: Json, affinity: Json) -> None:
+    if terms := affinity.get("podAntiAffinity", {}).get(_REQUIRED):
+        extend(pod.setdefault("affinity", {}).setdefault("podAntiAffinity", {}), _REQUIRED, terms)
 
 
 def apply_rule(draft: Draft, rule: Rule) -> None:

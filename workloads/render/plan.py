@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from cluster.admission import AdmissionRules
 from cluster.settings_spec import SettingsSpec
 from foundation.schema import Json
 from scheduling.engine import ClaimSpec, Config, NodeSpec, from_json, to_json
@@ -32,6 +33,7 @@ class Facts:
     profile: ProfileSpec | None = None
     priority: int | None = None  # the value of spec.priorityClass
     ray_served: bool = False
+    admission: AdmissionRules = field(default_factory=AdmissionRules)  # of its namespace
     # What planning has worked out from the nodes and daemons. Share it while those stay the same.
     memo: dict[str, Any] = field(default_factory=dict)
 
@@ -50,6 +52,14 @@ class Identity:
 
 
 @dataclass(frozen=True, slots=True)
+class Elastic:
+    """A default of the first container, of which a slot may grant less."""
+
+    beside: int  # what the rest of the pod takes of a grant
+    scales_limit: bool  # the namespace counts or bounds the limit, so that shrinks as well
+
+
+@dataclass(frozen=True, slots=True)
 class PodGroup:
     """Identical pods. Their template lacks what only an attempt knows, such as the GPU resource."""
 
@@ -58,6 +68,9 @@ class PodGroup:
     template: Json
     gpus: int = 0  # whole GPUs for the first container
     ray_start_params: dict[str, str] = field(default_factory=dict)
+    supervised: bool = False  # the first container runs the workload's command or entrypoint
+    needs_account: bool = False  # its image may not know its user
+    elastic: dict[str, Elastic] = field(default_factory=dict)  # by resource
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,23 +107,34 @@ class Plan:
     ports: tuple[Json, ...] = ()  # of its Service
     volumes: tuple[Volume, ...] = ()
     download: Json | None = None  # the download's pod template
+    companions: tuple[Json, ...] = ()  # the Services and ConfigMaps that came with it
+    keeps_name: bool = False  # every attempt's Job has the workload's own name
     retries: int = 0
     revision: str = ""  # changes exactly when running pods would have to be replaced
     provisional: bool = False  # made with no knowledge of the nodes; plan again once there is some
+    admission: str = ""  # a digest of the namespace's rules; plan again when they change
     warnings: tuple[str, ...] = ()
 
     @property
     def gpus(self) -> int:
         return self.gangs * self.demand.gpus
 
+    @property
+    def templates(self) -> list[Json]:
+        """Of all its pods, and of its download's."""
+        others = [self.controller_spec.get("submitterPodTemplate"), self.download]
+        return [*(group.template for group in self.groups), *filter(None, others)]
+
+    def gpus_of(self, group: PodGroup) -> int:
+        """In each of its pods, shared ones and those of sidecars included."""
+        return next((pods.gpus for pods in self.demand.pod_sets if pods.name == group.name), 0)
+
     def mounted_claims(self, workload_name: str) -> list[str]:
         """The names of all volume claims that its pods mount, its own included."""
-        templates = [group.template for group in self.groups]
-        templates += filter(None, [self.controller_spec.get("submitterPodTemplate")])
         names = [volume.claim_name(workload_name) for volume in self.volumes]
         names += [
             volume["persistentVolumeClaim"]["claimName"]
-            for template in templates
+            for template in self.templates
             for volume in template["spec"].get("volumes", [])
             if "persistentVolumeClaim" in volume
         ]

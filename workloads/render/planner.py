@@ -11,6 +11,8 @@ from scheduling.engine import DEFAULT_QUEUE, ClaimSpec, to_json
 from scheduling.engine.matching import domain_of
 from workloads.profiles.rules import PodFacts, combined_rule
 from workloads.render import commands
+from workloads.render.admission import digest_of, fit_container
+from workloads.render.companions import plan_companions
 from workloads.render.context import Context
 from workloads.render.downloads import plan_download
 from workloads.render.drafts import Draft, draft_groups, draft_submitter
@@ -19,16 +21,17 @@ from workloads.render.kueue import check_for_kueue
 from workloads.render.placement import apply_rule
 from workloads.render.plan import HEAD, WORKERS, Facts, Plan, PodGroup
 from workloads.render.pods import fill_template, inherited
-from workloads.render.resources import limit_devices, pod_requests
+from workloads.render.ray import SERVE_PORT
+from workloads.render.resources import Amounts, limit_devices, pod_requests
 from workloads.render.security import check_named_profile, check_security
 from workloads.render.shaping import GpuChoice, Shape, borrows, choose_gpus
 from workloads.render.sizing import size_group
+from workloads.render.users import needs_account
 from workloads.render.volumes import check_access_mode, plan_volumes
 from workloads.spec import Framework, Manifest
 
 _LARGEST_OBJECT = 1_000_000
 _MOST_MPI_REPLICAS = 2000
-_RAY_SERVE_PORT = 8000
 _SUBMITTER_RESOURCES = {
     "requests": {"cpu": "100m", "memory": "200Mi"},
     "limits": {"cpu": "1", "memory": "1Gi"},
@@ -64,7 +67,8 @@ def make_plan(manifest: Manifest, facts: Facts) -> Plan:
     replicas = sum(shape.pods.count for shape in workers)
     if controller == "Deployment":
         shapes = [replace(shape, pods=replace(shape.pods, count=1)) for shape in shapes]
-    check_access_mode(context, replicas + len(shapes) - len(workers))
+    pods = replicas + len(shapes) - len(workers)
+    check_access_mode(context, pods)
     _check_gpus(context, choice, shapes)
     inline = spec.inline[1].metadata if spec.inline else manifest.metadata
     plan = Plan(
@@ -72,7 +76,7 @@ def make_plan(manifest: Manifest, facts: Facts) -> Plan:
         framework=spec.framework.value,
         controller=controller,
         controller_spec=_controller_spec(context, controller, shapes[0].draft),
-        groups=tuple(_pod_group(shape, choice) for shape in shapes),
+        groups=tuple(_pod_group(context, shape, choice) for shape in shapes),
         replicas=replicas,
         gpus_per_replica=workers[0].gpus if workers else 0,
         gangs=replicas if controller == "Deployment" else 1,
@@ -81,11 +85,16 @@ def make_plan(manifest: Manifest, facts: Facts) -> Plan:
         labels=inherited(manifest.metadata.labels, inline.labels),
         annotations=inherited(manifest.metadata.annotations, inline.annotations),
         ports=_service_ports(context, shapes[0].draft),
-        volumes=plan_volumes(context),
+        volumes=plan_volumes(context, pods),
         download=plan_download(context, shapes),
+        companions=tuple(plan_companions(context)),
+        # Its pods may call each other by the Job's name. A certification names its own.
+        keeps_name=bool(spec.job and spec.framework is Framework.EXEC and facts.queue),
         retries=_retries(context),
         provisional=facts.nodes is None,
+        admission=digest_of(facts.admission),
     )
+    _check_admission(context, shapes)
     check_named_profile(context, plan)
     _check_name(context, plan)
     _check_preferred_level(context)
@@ -154,11 +163,23 @@ def _check_gpus(context: Context, choice: GpuChoice, shapes: list[Shape]) -> Non
         context.warn("spec.gpuVendor", "is left out, so any vendor will do; Kaiwo assumes amd.")
 
 
-def _pod_group(shape: Shape, choice: GpuChoice) -> PodGroup:
-    draft = shape.draft
-    whole_gpus = 0 if choice.share else shape.gpus
+def _check_admission(context: Context, shapes: list[Shape]) -> None:
+    for draft in (shape.draft for shape in shapes):
+        if refusal := context.facts.admission.refusal(draft.pod):
+            context.refuse(f"{draft.path}.spec" if draft.path else "spec.resources", refusal)
+
+
+def _pod_group(context: Context, shape: Shape, choice: GpuChoice) -> PodGroup:
+    draft, spec = shape.draft, context.spec
     return PodGroup(
-        draft.name, shape.pods.count, draft.template, whole_gpus, draft.ray_start_params
+        draft.name,
+        shape.pods.count,
+        draft.template,
+        gpus=0 if choice.share else shape.gpus,
+        ray_start_params=draft.ray_start_params,
+        supervised=bool(spec.command or spec.entrypoint),
+        needs_account=needs_account(context, draft),
+        elastic=shape.elastic,
     )
 
 
@@ -222,7 +243,9 @@ def _submitter(context: Context, head: Draft) -> Json:
     """KubeRay starts this pod once the cluster is up, so it is no part of the gang."""
     draft = draft_submitter(context)
     draft.main.setdefault("image", head.main["image"])
-    draft.main.setdefault("resources", to_json(_SUBMITTER_RESOURCES))
+    if "resources" not in draft.main:
+        draft.main["resources"] = to_json(_SUBMITTER_RESOURCES)
+        fit_container(context.facts.admission, draft.pod, draft.main, Amounts())
     for key in ("tolerations", "imagePullSecrets"):
         if key in head.pod:
             draft.pod.setdefault(key, to_json(head.pod[key]))
@@ -241,7 +264,7 @@ def _service_ports(context: Context, first: Draft) -> tuple[Json, ...]:
         return ()
     ports = [port.dump() for port in spec.ports]
     if not ports and spec.framework is Framework.RAY:
-        ports = [{"name": "serve", "port": _RAY_SERVE_PORT}]
+        ports = [{"name": "serve", "port": SERVE_PORT}]
     elif not ports:
         declared = [port for each in first.pod["containers"] for port in each.get("ports", [])]
         ports = [{**port, "port": port["containerPort"]} for port in declared]

@@ -1,6 +1,7 @@
 """What a workload's fields add to each of its pod templates, apart from resources."""
 
 import math
+import re
 from collections.abc import Mapping
 
 from foundation.schema import Json
@@ -8,14 +9,14 @@ from workloads.render import commands
 from workloads.render.context import Context
 from workloads.render.drafts import Draft
 from workloads.render.edits import extend
+from workloads.render.frameworks import SSH_PORT, SSH_PORT_VARIABLE
 from workloads.render.placement import add_constraints
 from workloads.render.plan import SUBMITTER, WORKERS
+from workloads.render.users import set_security_context
 from workloads.render.validity import check_template
 from workloads.render.volumes import add_mounts
 from workloads.spec import Framework
 from workloads.spec.convert import KUEUE_TOPOLOGY
-
-NON_ROOT = {"runAsUser": 1000, "runAsGroup": 1000, "fsGroup": 1000}
 
 # Moving one pod would restart its whole gang.
 STAY_PUT = {
@@ -49,9 +50,12 @@ def fill_template(context: Context, draft: Draft) -> None:
     add_pod_settings(context, draft)
     _add_containers(context, draft)
     add_mounts(context, draft)
+    set_security_context(context, draft)
     add_constraints(context, draft)
     if draft.role == WORKERS and context.spec.framework is not Framework.RAY:
         _add_program(context, draft.main)
+    if context.spec.framework is Framework.MPI and draft.pod.get("hostNetwork"):
+        _declare_ssh_port(draft.main)
     if context.spec.framework is not Framework.RAY or draft.role == SUBMITTER:
         draft.pod["restartPolicy"] = "Always" if context.spec.is_service else "Never"
     check_template(context, draft)
@@ -78,18 +82,17 @@ def add_pod_settings(context: Context, draft: Draft) -> None:
     pod.pop("schedulerName", None)
     if scheduler := context.facts.settings.scheduling.kube_scheduler_name:
         pod["schedulerName"] = scheduler
-    if not draft.path and not spec.dangerous:
-        pod["securityContext"] = dict(NON_ROOT)
+    # A Service named vllm would set VLLM_PORT to a URL, in every pod of its namespace.
+    pod.setdefault("enableServiceLinks", False)
 
 
 def _add_containers(context: Context, draft: Draft) -> None:
     spec = context.spec
     image = spec.image or context.facts.settings.ray.default_ray_image
-    pull_policy = spec.image_pull_policy or (None if draft.path else "Always")
     for container in draft.containers:
         container.setdefault("image", image)
-        if pull_policy:
-            container.setdefault("imagePullPolicy", pull_policy)
+        if spec.image_pull_policy:
+            container.setdefault("imagePullPolicy", spec.image_pull_policy)
         add_environment(context, container)
     # The last lines of a failed container's log then stay in its pod's status.
     draft.main.setdefault("terminationMessagePolicy", "FallbackToLogsOnError")
@@ -120,3 +123,12 @@ def _add_program(context: Context, container: Json) -> None:
             extend(
                 container, "ports", [{"containerPort": number, "protocol": port.protocol, **name}]
             )
+
+
+def _declare_ssh_port(container: Json) -> None:
+    """So that no two such pods are placed on one node."""
+    variables = {each["name"]: each.get("value", "") for each in container.get("env", [])}
+    chosen = variables.get(SSH_PORT_VARIABLE, "")
+    port = int(chosen if re.fullmatch("[1-9][0-9]{0,4}", chosen) else SSH_PORT)
+    if all(each["containerPort"] != port for each in container.get("ports", [])):
+        extend(container, "ports", [{"containerPort": port, "hostPort": port}])

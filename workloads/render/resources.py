@@ -1,9 +1,9 @@
 """A container's requests and limits, and what its pod comes to."""
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from cluster import pod_specs
 from foundation.quantities import format_amount, parse_resources
 from foundation.schema import Json
 from workloads.profiles.rules import Ask, merge_asks, requests_for
@@ -71,21 +71,11 @@ def limit_devices(container: Json) -> None:
 
 
 def pod_requests(pod: Json) -> dict[str, int]:
-    """What kube-scheduler sets aside. Init containers are steps, which share the pod in turn."""
-    running: Counter[str] = Counter()
-    steps = []
-    for container in pod.get("initContainers", []):
-        steps.append(running + _needs(container))
-        if container.get("restartPolicy") == "Always":
-            running += _needs(container)
-    return merge_asks(*steps, sum(map(_needs, pod["containers"]), running))
+    """What kube-scheduler sets aside."""
+    return pod_specs.pod_requests(pod_specs.read_spec(pod))
 
 
-def beside_main(pod: Json) -> dict[str, int]:
-    """What the containers that run beside the first one need."""
+def beside_main(pod: Json) -> Json:
+    """The pod with only the containers that run beside its first one."""
     sidecars = [each for each in pod.get("initContainers", []) if each.get("restartPolicy")]
-    return pod_requests({"containers": [*pod["containers"][1:], *sidecars]})
-
-
-def _needs(container: Json) -> Counter[str]:
-    return Counter(Amounts.read(container.get("resources", {})).needed)
+    return {**pod, "containers": pod["containers"][1:], "initContainers": sidecars}

@@ -6,17 +6,24 @@ The rules are those of the baseline Pod Security level, and the queue's allowanc
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from cluster import labels
 from foundation.errors import FieldError
 from foundation.schema import Json
 from workloads.render.context import Context
 from workloads.render.plan import Plan
 from workloads.render.validity import APP_ARMOR
 from workloads.spec import Manifest
-from workloads.spec.kubernetes.containers import Container
+from workloads.spec.kubernetes.companions import ConfigMap
+from workloads.spec.kubernetes.containers import Container, EnvFrom, EnvVar
 from workloads.spec.kubernetes.pods import PodSpec, PodTemplate
 from workloads.spec.kubernetes.security import SecurityContext
 
-_OURS = "cellwright/"
+NVIDIA_DEVICES = "NVIDIA_VISIBLE_DEVICES"
+
+# By these a container runtime hands out GPUs, whatever the device plugin has given.
+_DEVICE_VARIABLES = (NVIDIA_DEVICES, "AMD_VISIBLE_DEVICES")
+_NO_DEVICES = ("void", "none")
+_OURS = ("cellwright/", labels.USED_BY)
 _SIMULATION = "cellwright/simulate-"
 # By this a pod would claim the quota of any queue through HiveD's protocol.
 _HIVED = "hivedscheduler.microsoft.com/pod-"
@@ -74,7 +81,7 @@ def check_security(context: Context) -> None:
 def reserved_names(manifest: Manifest) -> Iterator[FieldError]:
     """The labels and annotations that no allowance lets a manifest set."""
     for path in _our_names(manifest):
-        yield FieldError(path, f"Only Cellwright sets names that start with {_OURS}.")
+        yield FieldError(path, "Only Cellwright sets names that start with cellwright/.")
     placed = "Cellwright places this workload; give its queue and priority in spec."
     yield from (FieldError(path, placed) for path in _hived_annotations(manifest))
 
@@ -84,9 +91,7 @@ def check_named_profile(context: Context, plan: Plan) -> None:
     given = context.queue.profile or context.facts.settings.default_profile
     if context.facts.queue is None or context.spec.profile in (None, given):
         return
-    templates = [group.template for group in plan.groups]
-    templates += filter(None, [plan.download, plan.controller_spec.get("submitterPodTemplate")])
-    needs = (need for template in templates for need in _profile_needs(context, template))
+    needs = (need for template in plan.templates for need in _profile_needs(context, template))
     _require(context, dict.fromkeys(needs))
 
 
@@ -126,9 +131,11 @@ def _our_names(manifest: Manifest) -> Iterator[str]:
             if volume.ephemeral:
                 where = f"{path}.spec.volumes[{index}].ephemeral.volumeClaimTemplate.metadata"
                 metadata[where] = volume.ephemeral.volume_claim_template.metadata.dump()
-    labels = {f"{path}.labels": each.get("labels", {}) for path, each in metadata.items()}
-    labels["spec.podTemplateSpecLabels"] = spec.pod_template_spec_labels
-    for path, keys in labels.items():
+    for index, companion in enumerate(spec.companions):
+        metadata[f"spec.companions[{index}].metadata"] = companion.metadata.dump()
+    marks = {f"{path}.labels": each.get("labels", {}) for path, each in metadata.items()}
+    marks["spec.podTemplateSpecLabels"] = spec.pod_template_spec_labels
+    for path, keys in marks.items():
         yield from (f"{path}.{key}" for key in keys if key.startswith(_OURS))
     for path, each in metadata.items():
         for key in each.get("annotations", {}):
@@ -151,8 +158,32 @@ def needs_of(manifest: Manifest) -> Iterator[Need]:
         yield _account("spec.serviceAccount", spec.service_account)
     if spec.readiness_probe:
         yield from _host_needs("spec.readinessProbe", spec.readiness_probe.dump())
+    yield from _variable_needs("spec", spec.env, spec.env_from)
+    for index, companion in enumerate(spec.companions):
+        data = companion.data if isinstance(companion, ConfigMap) else {}
+        for name in (name for name, value in data.items() if _names_devices(name, value)):
+            yield _devices_by(f"spec.companions[{index}].data.{name}", name)
     for path, template in spec.templates():
         yield from _template_needs(path, template)
+
+
+def _variable_needs(path: str, env: list[EnvVar], sources: list[EnvFrom]) -> Iterator[Need]:
+    for index, variable in enumerate(env):
+        if _names_devices(variable.name, variable.value):
+            yield _devices_by(f"{path}.env[{index}].name", variable.name)
+    for index, source in enumerate(sources):
+        for name in _DEVICE_VARIABLES:
+            # A prefix of its own, such as NVIDIA_, and a key could spell the name together.
+            if source.prefix and name.startswith(source.prefix):
+                yield _devices_by(f"{path}.envFrom[{index}].prefix", name)
+
+
+def _names_devices(name: str, value: str) -> bool:
+    return name in _DEVICE_VARIABLES and value not in _NO_DEVICES
+
+
+def _devices_by(path: str, variable: str) -> Need:
+    return Need(path, f"{variable}, which can show it others' GPUs", "resourceClaims")
 
 
 def _account(path: str, name: str) -> Need:
@@ -210,6 +241,7 @@ def _container_needs(path: str, container: Container) -> Iterator[Need]:
     for index, port in enumerate(container.ports):
         if port.host_port:
             yield Need(f"{path}.ports[{index}].hostPort", "host ports", "hostNamespaces")
+    yield from _variable_needs(path, container.env, container.env_from)
     written = container.dump()
     for key in ("readinessProbe", "livenessProbe", "startupProbe"):
         yield from _host_needs(f"{path}.{key}", written.get(key, {}))

@@ -7,9 +7,11 @@ from dataclasses import dataclass, replace
 from cluster.gpu_models import WHOLE_GPU_RESOURCES, gpu_requests, gpu_vendor, model_matches
 from foundation.quantities import GIB, parse_amount, parse_resources
 from scheduling.engine import GpuShare, PodSet, Toleration
+from scheduling.pod_templates import template_fields
 from workloads.profiles.rules import PodFacts, as_ask, combined_rule, merge_asks, spreads
 from workloads.profiles.spec import Rule
 from workloads.render import placement
+from workloads.render.admission import LEAST, fit_container, make_elastic
 from workloads.render.context import Context
 from workloads.render.drafts import Draft
 from workloads.render.edits import extend
@@ -22,13 +24,12 @@ from workloads.render.hardware import (
     series_values,
     whole_card_models,
 )
-from workloads.render.plan import HEAD, WORKERS
+from workloads.render.plan import HEAD, WORKERS, Elastic
 from workloads.render.resources import Amounts, beside_main, complete, limit_devices, pod_requests
 from workloads.spec import Framework
 
 _PER_GPU = {"cpu": 4000, "memory": 32 * GIB}
 _WITHOUT_GPUS = {"cpu": 2000, "memory": 16 * GIB}
-_LEAST_DEFAULT = {"cpu": 10, "memory": GIB // 32}
 # KubeRay adds an init container of this size to each worker.
 _RAY_WAIT = {"cpu": 200, "memory": GIB // 4}
 
@@ -49,6 +50,7 @@ class Shape:
     gpus: int  # of the first container
     pods: PodSet
     hosts: list[Host]
+    elastic: dict[str, Elastic]
 
 
 def written_amounts(context: Context, draft: Draft) -> Amounts:
@@ -126,11 +128,24 @@ def shape_pod(context: Context, choice: GpuChoice, original: Draft, gpus: int) -
     draft.main["resources"] = amounts.write()
     extend(draft.main["resources"], "claims", original.main.get("resources", {}).get("claims", []))
 
-    requests = {k: v for k, v in pod_requests(draft.pod).items() if v and not gpu_vendor(k)}
+    fit_container(context.facts.admission, draft.pod, draft.main, written)
+    pods = replace(_with_needs(context, draft, pods), spread=spreads(context.profile, facts))
+    floors = {name: floor.get(name, 0) for name in LEAST if name not in written.needed}
+    pods, elastic = make_elastic(context.facts.admission, pods, draft.pod, floors)
     if context.spec.framework is Framework.RAY and draft.role == WORKERS:
-        requests = merge_asks(requests, _RAY_WAIT)
-    pods = replace(pods, requests=requests, spread=spreads(context.profile, facts))
-    return Shape(draft, gpus, pods, hosts)
+        least = {name: max(amount, _RAY_WAIT[name]) for name, amount in pods.least.items()}
+        pods = replace(pods, requests=merge_asks(pods.requests, _RAY_WAIT), least=least)
+    return Shape(draft, gpus, pods, hosts, elastic)
+
+
+def _with_needs(context: Context, draft: Draft, pods: PodSet) -> PodSet:
+    """All that kube-scheduler will count, once admission has completed the pod."""
+    admitted = context.facts.admission.complete(draft.pod)
+    fields = template_fields({**draft.template, "spec": admitted})
+    if not fields["anti_affinity"]:
+        fields["labels"] = {}  # its claim has them; here they would make like plans differ
+    requests = {k: v for k, v in pod_requests(admitted).items() if v and not gpu_vendor(k)}
+    return replace(pods, requests=requests, **fields)
 
 
 def _pod_gpus(draft: Draft, choice: GpuChoice, gpus: int) -> int:
@@ -155,11 +170,12 @@ def _constrain(context: Context, choice: GpuChoice, draft: Draft, gpus: int, rul
 
 
 def _pod_set(context: Context, choice: GpuChoice, draft: Draft, gpus: int) -> PodSet:
+    admitted = context.facts.admission.complete(draft.pod)
     pods = PodSet(
         draft.name,
-        node_selector=draft.pod.get("nodeSelector", {}),
-        affinity=placement.engine_terms(draft.pod),
-        tolerations=placement.engine_tolerations(draft.pod),
+        node_selector=admitted.get("nodeSelector", {}),
+        affinity=placement.engine_terms(admitted),
+        tolerations=placement.engine_tolerations(admitted),
         anywhere=draft.role == HEAD and not gpus,
     )
     if not gpus:
@@ -203,8 +219,8 @@ def _defaults(context: Context, draft: Draft, pods: PodSet, hosts: list[Host]) -
         hosts = [host for host in hosts if host.pool and host.pool.count >= pods.gpus]
         if not borrows(context):
             hosts = in_quota(hosts, context.facts) or hosts
-    sidecars = beside_main(draft.pod)
-    for resource, least in _LEAST_DEFAULT.items():
+    sidecars = pod_requests(context.facts.admission.complete(beside_main(draft.pod)))
+    for resource, least in LEAST.items():
         if (most := ceiling(resource, hosts, gpus)) is not None:
             left = max(most - sidecars.get(resource, 0), least)
             defaults[resource] = min(defaults[resource], left)

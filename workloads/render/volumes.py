@@ -14,6 +14,7 @@ from workloads.spec import Framework
 from workloads.spec.storage import SecretVolume
 
 SHM = "/dev/shm"
+ONE_NODE = "ReadWriteOnce"
 # Paths and volume names that only Cellwright's own volumes use.
 OWN_PATH = "/run/cellwright"
 OWN_NAME = "cellwright-"
@@ -37,11 +38,12 @@ def hugging_face_path(context: Context) -> str:
     return (cache and cache.mount_path) or context.facts.settings.storage.default_hf_mount_path
 
 
-def plan_volumes(context: Context) -> tuple[Volume, ...]:
+def plan_volumes(context: Context, pods: int) -> tuple[Volume, ...]:
     storage = context.storage
     # A blank class would turn the cluster's default class off.
     class_name = storage.storage_class_name or context.facts.settings.storage.default_storage_class
-    shared = {"accessModes": [storage.access_mode]}
+    # Block storage, which is the default on the clouds, refuses ReadWriteMany.
+    shared = {"accessModes": [storage.access_mode or (ONE_NODE if pods < 2 else "ReadWriteMany")]}
     named = {"storageClassName": class_name} if class_name else {}
     return tuple(
         Volume(
@@ -54,12 +56,12 @@ def plan_volumes(context: Context) -> tuple[Volume, ...]:
 
 def check_access_mode(context: Context, pods: int) -> None:
     storage, path = context.storage, "spec.storage.accessMode"
-    if pods < 2 or not (storage.data or storage.hugging_face):
+    if pods < 2 or not context.makes_volumes:
         return
     if storage.access_mode == "ReadWriteOncePod":
         context.refuse(path, f"{pods} pods share the volume; use ReadWriteMany.")
-    elif storage.access_mode == "ReadWriteOnce":
-        context.warn(path, f"is ReadWriteOnce, so all {pods} pods start only if they share a node.")
+    elif storage.access_mode == ONE_NODE:
+        context.warn(path, f"is ReadWriteOnce, so all {pods} pods must share a node.")
 
 
 def add_mounts(context: Context, draft: Draft) -> None:
@@ -79,7 +81,7 @@ def _attach(context: Context, draft: Draft, attachments: list[_Attachment]) -> N
     names = {volume["name"] for volume in draft.pod.get("volumes", [])}
     for each in sorted(attachments, key=lambda each: not each.path):
         name, mount_path = each.mount["name"], each.mount["mountPath"]
-        free = [container for container in draft.containers if not _mounts(container, mount_path)]
+        free = [container for container in draft.containers if not mounts(container, mount_path)]
         # A default gives way container by container, so a sidecar keeps none from the first.
         is_taken = len(free) < len(draft.containers) if each.path else draft.main not in free
         if is_taken or name in names or mount_path.startswith(OWN_PATH):
@@ -100,7 +102,7 @@ def _attach(context: Context, draft: Draft, attachments: list[_Attachment]) -> N
             commands.offer_variables(container, {"HF_HOME": home})
 
 
-def _mounts(container: Json, path: str) -> bool:
+def mounts(container: Json, path: str) -> bool:
     return any(mount["mountPath"] == path for mount in container.get("volumeMounts", []))
 
 
@@ -149,7 +151,7 @@ def _shared_memory(context: Context, draft: Draft) -> Iterator[_Attachment]:
     distributed = spec.framework in (Framework.TORCH, Framework.MPI)
     if draft.role == SUBMITTER or (draft.path and not size and not distributed):
         return
-    if spec.shm_size and _mounts(draft.main, SHM):
+    if spec.shm_size and mounts(draft.main, SHM):
         context.warn("spec.shmSize", f"is not used where the container mounts its own {SHM}.")
     if not size and not distributed:
         size = "200Gi" if spec.framework is Framework.RAY and draft.role == WORKERS else "1Gi"

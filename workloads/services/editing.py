@@ -26,7 +26,10 @@ from workloads.spec import read_workload
 from workloads.volumes import attach_volumes
 from workloads.wakeups import nudge
 
-_FIXED = ("metadata.name", "metadata.namespace", "spec.queue", "spec.type", "spec.storage")
+_FIXED = (
+    *("metadata.name", "metadata.namespace"),
+    *("spec.queue", "spec.type", "spec.storage", "spec.companions"),
+)
 # These reach no pod, so they can change under running ones.
 _LIVE = {
     f"spec.{key}" for key in ("priority", "priorityClass", "borrow", "duration", "retries", "idle")

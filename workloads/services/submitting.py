@@ -29,16 +29,18 @@ from scheduling.models import Queue
 from scheduling.permissions import require_namespace, require_submit
 from scheduling.previews import StartOutlook, preview_claim
 from scheduling.queues import find_queue, keep_queue
+from workloads.lifecycle.blueprint import Blueprint
 from workloads.lifecycle.bookings import demand_revision
-from workloads.lifecycle.records import Booking, Progress
+from workloads.lifecycle.records import Booking, Bundle, Leftover, Progress, Ref
 from workloads.lifecycle.summary import QUEUED
 from workloads.models import Workload
 from workloads.objects import workload_object
 from workloads.phases import Phase
-from workloads.planning import blueprint_of, claim_for, plan_for
+from workloads.planning import blueprint_of, claim_for, identity_of, plan_for
 from workloads.reconciler.kueue import KueueFacts
 from workloads.render import WORKERS, Plan
 from workloads.render.kueue import render_for_kueue
+from workloads.services.companions import check_companions
 from workloads.services.further_faults import further_faults
 from workloads.spec import Manifest, read_workload
 from workloads.volumes import attach_volumes
@@ -97,7 +99,8 @@ def preview_workload(document: object, *, actor: User) -> tuple[Plan, list[str],
     settings = current_settings()
     manifest, queue, warnings = _read(document, actor, settings)
     plan = checked_plan(manifest, queue, settings)
-    return plan, [*warnings, *plan.warnings], preview_claim(queue, plan.demand)
+    demand = replace(plan.demand, namespace=manifest.metadata.namespace or "")
+    return plan, [*warnings, *plan.warnings], preview_claim(queue, demand)
 
 
 @transaction.atomic
@@ -140,7 +143,7 @@ def _rendered(workload: Workload, settings: SettingsSpec) -> list[Json]:
         return blueprint.everything()
     handover = KueueFacts(settings).handover(workload)
     attempt = render_for_kueue(blueprint.plan, blueprint.identity, 1, handover, dry=True)
-    return [*blueprint.volumes(), *blueprint.download(), *blueprint.shared(), *attempt]
+    return [*blueprint.surroundings(), *attempt]
 
 
 def _read(
@@ -240,20 +243,33 @@ def _store(
     )
     # Where nothing has to be prepared it is queued here, which saves a pass of the reconciler.
     is_ready = not (plan.provisional or plan.download or plan.mounted_claims(workload.name))
+    replaced = _replaced_jobs(workload) if plan.keeps_name else []
+    is_ready &= not (plan.companions or replaced)
     is_ready &= not (queue and settings.delegates)  # the reconciler hands it to Kueue
     claims = [uuid.uuid4() for _ in range(plan.gangs if is_ready else 0)]
     bookings = {str(uid): Booking(demand_revision(plan, None)) for uid in claims}
-    workload.progress = msgspec.to_builtins(Progress(bookings=bookings))
+    progress = Progress(bookings=bookings, namesake=Bundle(replaced))
+    workload.progress = msgspec.to_builtins(progress)
     insert_one(workload)
     attach_volumes(workload, plan)
+    check_companions(workload, plan)
+    demand = Blueprint(plan, identity_of(workload, installation_id())).claim_spec(progress)
     for uid in claims:
-        claim_for(workload, uid, plan.demand)
+        claim_for(workload, uid, demand)
     where = f" to the queue {queue}" if queue else ""
     message = f"Submitted{where} by {owner or 'Cellwright'}."
     insert([Event(subject=str(workload.uid), reason="Submitted", message=message)])
     if not claims:
         nudge([workload.uid])
     return workload
+
+
+def _replaced_jobs(workload: Workload) -> list[Ref]:
+    """The ended Job that the last workload of this name has left for kubectl's sake."""
+    earlier = Workload.objects.filter(namespace=workload.namespace, name=workload.name)
+    stored = earlier.order_by("-pk").values_list("progress__leftovers", flat=True).first()
+    leftovers = msgspec.convert(stored or [], list[Leftover])
+    return [ref for each in leftovers for ref in each.bundle.refs if ref.name == workload.name]
 
 
 def _generated(prefix: str) -> str:

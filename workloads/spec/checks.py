@@ -104,6 +104,12 @@ def _distinct_ports(spec: WorkloadSpec) -> Iterator[Fault]:
         yield f"spec.ports[{index}].port", f"{spec.ports[index].port} is used twice."
 
 
+def _distinct_companions(spec: WorkloadSpec) -> Iterator[Fault]:
+    titles = [f"{each.kind} {each.metadata.name}" for each in spec.companions]
+    for index in repeats(titles):
+        yield f"spec.companions[{index}]", f"The {titles[index]} is defined twice."
+
+
 def _short_enough(spec: WorkloadSpec) -> Iterator[Fault]:
     texts = {"spec.entrypoint": spec.entrypoint or ""}
     texts |= {f"spec.command[{index}]": word for index, word in enumerate(spec.command)}
@@ -133,6 +139,7 @@ _RULES: dict[Callable[[WorkloadSpec], Iterator[Fault]], tuple[str, ...]] = {
     _has_serve_config: ("serveConfigV2", *_KIND),
     _one_priority: (),
     _distinct_ports: (),
+    _distinct_companions: (),
     _short_enough: (),
     _small_enough: (),
     _service_has_no_deadline: (),

@@ -49,7 +49,11 @@ def from_kaiwo(document: Json) -> Converted:
 
 
 def from_job(document: Json) -> Converted:
-    spec: Json = {"job": {"spec": document.get("spec") or {}}}
+    written = document.get("spec") or {}
+    spec: Json = {"job": {"spec": written}}
+    if isinstance(written, dict) and "companions" in written:
+        spec["job"]["spec"] = written = dict(written)
+        spec["companions"] = written.pop("companions")
     paths = {"spec.job": "", "spec.replicas": "spec.parallelism"}
     for key, annotation in KUEUE_TOPOLOGY.items():
         steps = ("spec", "template", "metadata", "annotations", annotation)

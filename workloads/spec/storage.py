@@ -161,6 +161,8 @@ class HuggingFaceVolume(Part):
 class Storage(Part):
     storage_enabled: bool = True
     storage_class_name: ObjectName | None = None
-    access_mode: Literal["ReadWriteMany", "ReadWriteOnce", "ReadWriteOncePod"] = "ReadWriteMany"
+    access_mode: Literal["ReadWriteMany", "ReadWriteOnce", "ReadWriteOncePod"] | None = Field(
+        None, description="By default ReadWriteOnce for one pod, and ReadWriteMany for more."
+    )
     data: DataVolume | None = None
     hugging_face: HuggingFaceVolume | None = None

@@ -8,7 +8,8 @@ from pydantic import Field, model_validator
 from cluster.settings_spec import IdleSpec
 from foundation.schema import Choice, Duration, Json, LabelKey, LabelValue, Name, Quantity
 from scheduling.specs import Priority, Word
-from workloads.spec.fields import Image, ObjectName, Part, PortName, PortNumber, unique
+from workloads.spec.fields import Count, Image, ObjectName, Part, PortName, PortNumber, unique
+from workloads.spec.kubernetes.companions import Companion
 from workloads.spec.kubernetes.containers import (
     EnvFrom,
     EnvVar,
@@ -90,6 +91,10 @@ class WorkloadSpec(Part):
     env: list[EnvVar] = []
     env_from: list[EnvFrom] = []
     dangerous: bool = Field(False, description="Run as the image's user, which may be root.")
+    fs_group: Count | None = Field(
+        None, description="Gives every file of every mounted volume to this group."
+    )
+    supplemental_groups: list[Count] = Field([], description="Such as those of device files.")
     service_account: ObjectName | None = None
     termination_grace_period: Duration | None = None
     pod_template_spec_labels: dict[LabelKey, LabelValue] = {}
@@ -127,6 +132,10 @@ class WorkloadSpec(Part):
     ports: Annotated[list[Port], unique("name")] = []
     readiness_probe: Probe | None = None
     serve_config_v2: str | None = None
+
+    companions: list[Companion] = Field(
+        [], max_length=100, description="The Services and ConfigMaps that were applied with it."
+    )
 
     job: Job | None = None
     deployment: Deployment | None = None

@@ -29,8 +29,13 @@ def condition(kind, status="True", **more):
     return {"type": kind, "status": status, **more}
 
 
-def exited(code, reason="Error", at="2026-01-01T00:00:01Z"):
-    ended = {"exitCode": code, "reason": reason, "finishedAt": at}
+def waiting(reason, message=""):
+    state = {"waiting": {"reason": reason, "message": message}}
+    return {"containerStatuses": [{"name": "workload", "state": state}]}
+
+
+def exited(code, reason="Error", at="2026-01-01T00:00:01Z", message=""):
+    ended = {"exitCode": code, "reason": reason, "finishedAt": at, "message": message}
     return {"containerStatuses": [{"name": "workload", "state": {"terminated": ended}}]}
 
 
@@ -89,6 +94,7 @@ class Story:
         (create,) = self.asked(actions.Create)
         create.bundle.created_at = self.situation.now
         number, made = self.status.attempts, create.objects[-1]
+        create.bundle.refs[-1].uid = f"job-{number}"
         marks = {labels.ATTEMPT: str(number)}
         name = made["metadata"]["name"]
         self.objects[number] = ObjectView(f"job-{number}", made["kind"], name, marks)

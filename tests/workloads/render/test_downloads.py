@@ -289,7 +289,7 @@ def test_every_source_runs_in_order_with_no_shell_and_no_privilege():
     assert {step["command"][0] for step in steps(pod)} == {"rclone", "ls", "uvx", "git"}
     assert {step["image"].partition("/")[0] for step in steps(pod)} == {"docker.io", "ghcr.io"}
     assert pod["securityContext"]["runAsUser"] == 1000
-    assert "schedulingGates" not in pod and NVIDIA not in json.dumps(pod)
+    assert "schedulingGates" not in pod and NVIDIA not in json.dumps(steps(pod))
 
 
 def test_rclone_knows_every_option_that_it_is_given():

@@ -66,7 +66,7 @@ pieces = ["$", "$$", "(", ")", "$(A)", "$(b)", "$(NUM_GPUS)", "$(date)", "A", "b
 def test_commands_and_values_reach_the_container_as_they_were_written(text):
     env = [{"name": "A", "value": "1"}, {"name": "b", "value": "2"}, {"name": "C", "value": text}]
     process = as_process(main(plan(command=["echo", text], env=env)))
-    assert process["args"] == ["echo", text]
+    assert process["args"][3:] == ["cellwright", "echo", text]
     assert process["env"]["C"] == text
 
 
@@ -77,16 +77,7 @@ def test_an_inline_container_keeps_kubernetes_own_expansion():
 
 def test_an_entrypoint_replaces_the_inline_command_and_arguments():
     container = main(plan(job=inline({"command": ["a"], "args": ["b"]}), entrypoint="c"))
-    assert as_process(container)["args"] == ["/bin/sh", "-c", "c"]
-
-
-def test_a_pod_is_not_root_unless_dangerous():
-    assert pod(plan())["securityContext"] == {
-        "runAsUser": 1000,
-        "runAsGroup": 1000,
-        "fsGroup": 1000,
-    }
-    assert "securityContext" not in pod(plan(dangerous=True))
+    assert as_process(container)["args"][4:] == ["/bin/sh", "-c", "c"]
 
 
 def test_pods_need_neither_a_scheduler_nor_node_labels_of_ours():
@@ -141,10 +132,10 @@ def test_the_users_affinity_is_merged_and_every_term_is_pinned():
     assert len(planned.demand.pod_sets[0].affinity) == 2
 
 
-def test_only_a_job_on_one_node_is_born_without_a_gate():
+def test_only_a_job_of_one_pod_is_born_without_a_gate():
     gate = [{"name": labels.GATE}]
-    assert "schedulingGates" not in pod(plan(replicas=2), slots_on("a", "a"))
-    assert pod(plan(replicas=2), slots_on("a", "b"))["schedulingGates"] == gate
+    assert "schedulingGates" not in pod(plan(), slots_on("a"))
+    assert pod(plan(replicas=2), slots_on("a", "a"))["schedulingGates"] == gate
     assert pod(plan(type="service"), slots_on("a"))["schedulingGates"] == gate
 
 
@@ -176,6 +167,7 @@ def test_labels_and_annotations_reach_the_pods():
     assert marks["annotations"] == {
         "note": "n",
         "kubectl.kubernetes.io/default-container": "c0",
+        "cellwright/containers": "c0",
         "karpenter.sh/do-not-disrupt": "true",
         "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
         "kueue.x-k8s.io/podset-required-topology": "example.com/rack",
@@ -278,7 +270,7 @@ def test_the_hugging_face_volume_is_made_without_repositories_and_with_the_defau
     (claim,) = render_volumes(planned, IDENTITY)
     assert claim["metadata"]["name"] == "train-hf"
     assert claim["spec"] == {
-        "accessModes": ["ReadWriteMany"],
+        "accessModes": ["ReadWriteOnce"],
         "resources": {"requests": {"storage": "5Gi"}},
     }
     assert "ownerReferences" not in claim["metadata"]  # nothing takes the data with it

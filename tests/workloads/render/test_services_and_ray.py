@@ -98,7 +98,7 @@ def test_a_ray_job_is_one_gang_whose_head_has_no_gpus():
     head_container = head["template"]["spec"]["containers"][0]
     assert head_container["resources"]["limits"] == {"cpu": "2", "memory": "16Gi"}
     assert environment(head_container)["NUM_GPUS"] == "14"
-    assert head["rayStartParams"] == {"dashboard-host": "0.0.0.0"}
+    assert head["rayStartParams"] == {"dashboard-host": "0.0.0.0", "num-gpus": "0"}
     assert workers["groupName"] == "default-worker-group"
     assert workers["replicas"] == workers["minReplicas"] == workers["maxReplicas"] == 2
     assert workers["template"]["spec"]["volumes"][0]["emptyDir"]["sizeLimit"] == "200Gi"

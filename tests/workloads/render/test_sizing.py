@@ -303,7 +303,7 @@ def test_a_request_is_never_above_its_limit(outer, own, expected):
 
 def test_the_sizes_are_in_the_environment():
     wanted = {"NUM_GPUS": "14", "NUM_REPLICAS": "2", "NUM_GPUS_PER_REPLICA": "7"}
-    assert environment(main(plan(gpus=14))) == wanted
+    assert environment(main(plan(gpus=14))).items() >= wanted.items()
 
 
 def test_a_preferred_level_that_no_node_is_in_is_warned_of():

@@ -35,6 +35,7 @@ def open_attempt(decision: Decision, claim: str) -> None:
     size = sum(pods.count for pods in plan.demand.pod_sets)
     delegation = Delegation(size, plan.demand.priority, _HANDED_OVER)
     progress = GangProgress(claim, plan.revision, delegation=delegation)
+    progress.has_shell = status.progress.has_shell
     gang = Gang(status.attempts, [], decision.now, progress)
     status.gangs.append(gang)
     handover = kueue_view(decision).handover
@@ -70,7 +71,8 @@ def _create(decision: Decision, gang: Gang) -> None:
 
     def render() -> list[Json]:
         handover, terms = kueue_view(decision).handover, volumes.node_terms if volumes else ()
-        return render_for_kueue(blueprint.plan, blueprint.identity, gang.number, handover, terms)
+        plan, identity, has_shell = blueprint.plan, blueprint.identity, gang.progress.has_shell
+        return render_for_kueue(plan, identity, gang.number, handover, terms, has_shell=has_shell)
 
     bundles.create(decision, gang.progress.bundle, render)
 

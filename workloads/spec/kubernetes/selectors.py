@@ -60,10 +60,44 @@ class PodAffinity(Part):
     preferred_during_scheduling_ignored_during_execution: list[Any] = []  # warned of, not rendered
 
 
+class LabelSelector(Part):
+    match_labels: dict[LabelKey, LabelValue] = {}
+    match_expressions: list[Requirement] = []
+
+
+_OtherNamespaces = Annotated[Any, unsupported("it would keep other queues' pods off nodes")]
+
+
+class AntiAffinityTerm(Part):
+    topology_key: LabelKey
+    label_selector: LabelSelector | None = None
+    match_label_keys: list[LabelKey] = []
+    mismatch_label_keys: list[LabelKey] = []
+    namespaces: _OtherNamespaces = None
+    namespace_selector: Any = None
+
+    def faults(self) -> Iterator[Fault]:
+        if self.namespace_selector is not None:  # an empty one selects every namespace
+            yield "namespaceSelector", "Not supported: it would keep other queues' pods off nodes."
+        if self.label_selector is None:
+            yield "labelSelector", "Required: without one it selects no pod."
+            return
+        for index, requirement in enumerate(self.label_selector.match_expressions):
+            if requirement.operator in ("Gt", "Lt"):
+                yield f"labelSelector.matchExpressions[{index}].operator", "Is only for nodes."
+
+
+class PodAntiAffinity(Part):
+    required_during_scheduling_ignored_during_execution: list[AntiAffinityTerm] = Field(
+        [], max_length=32
+    )
+    preferred_during_scheduling_ignored_during_execution: list[Any] = []  # warned of, not rendered
+
+
 class Affinity(Part):
     node_affinity: NodeAffinity | None = None
     pod_affinity: PodAffinity | None = None
-    pod_anti_affinity: PodAffinity | None = None
+    pod_anti_affinity: PodAntiAffinity | None = None
 
 
 class Toleration(Part):
@@ -80,8 +114,3 @@ class Toleration(Part):
             yield "key", "Required, unless the operator is Exists."
         if self.toleration_seconds is not None and self.effect != "NoExecute":
             yield "tolerationSeconds", "Needs the effect NoExecute."
-
-
-class LabelSelector(Part):
-    match_labels: dict[LabelKey, LabelValue] = {}
-    match_expressions: list[Requirement] = []

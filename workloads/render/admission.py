@@ -1,0 +1,112 @@
+"""Keeping the CPU and memory that Cellwright chose within what the namespace and the node allow."""
+
+import hashlib
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+
+from cluster.admission import AdmissionRules
+from cluster.pod_specs import pod_limits, pod_requests, read_spec
+from foundation.quantities import GIB
+from foundation.schema import Json
+from scheduling.engine import PodSet
+from workloads.render.plan import Elastic
+from workloads.render.resources import Amounts, beside_main
+
+# What a default can shrink to.
+LEAST = {"cpu": 10, "memory": GIB // 32}
+# Where the limit has to shrink too, it must leave a program room to start.
+_LEAST_LIMIT = {"cpu": 10, "memory": GIB // 4}
+
+
+def digest_of(rules: AdmissionRules) -> str:
+    """Changes when a plan might come out otherwise; not with the use of a quota."""
+    quotas = [replace(quota, used={}) for quota in rules.quotas]
+    text = repr((rules.limit_ranges, quotas, rules.runtime_classes or {}))
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def fit_container(rules: AdmissionRules, pod: Json, container: Json, written: Amounts) -> None:
+    """Bring whatever of its CPU and memory is not `written` within the namespace's bounds."""
+    if not (rules.limit_ranges or rules.quotas):
+        return
+    amounts, bounds = Amounts.read(container["resources"]), rules.container_bounds
+    others = _without(rules, pod, container)
+    for name in LEAST:
+        request, limit = amounts.requests[name], amounts.limits[name]
+        lowest = _lowest(rules, name, others)
+        ratio = min(_ratios(rules, name), default=math.inf)
+        if name not in written.limits:
+            caps = [limit, bounds.max.get(name, limit), *_quotas_on(rules, f"limits.{name}")]
+            if name in rules.pod_bounds.max:
+                caps.append(rules.pod_bounds.max[name] - others.limits.get(name, 0))
+            if name in written.requests:
+                caps.append(request if _caps_limits(rules, name) else limit)
+            limit = max(min(caps), lowest, written.requests.get(name, 1))
+        if name not in written.requests:
+            request = min(max(request, lowest, math.ceil(limit / ratio)), limit)
+        amounts.requests[name], amounts.limits[name] = request, limit
+    container["resources"] |= amounts.write()
+
+
+def make_elastic(
+    rules: AdmissionRules, pods: PodSet, pod: Json, floors: Mapping[str, int]
+) -> tuple[PodSet, dict[str, Elastic]]:
+    """Let the engine grant less of the first container's defaults, down to these floors."""
+    admitted = rules.complete(pod)
+    main = admitted["containers"][0]
+    others, asked = _without(rules, pod, pod["containers"][0]), Amounts.read(main["resources"])
+    beside = pod_requests(read_spec(beside_main(admitted)))
+    elastic, smallest = {}, {}
+    for name, floor in floors.items():
+        scales = _caps_limits(rules, name)
+        least = max((_LEAST_LIMIT if scales else LEAST)[name], floor, _lowest(rules, name, others))
+        if least < asked.requests[name]:
+            elastic[name] = Elastic(beside.get(name, 0), scales)
+            smallest[name] = least + elastic[name].beside
+    shrink(main, elastic, smallest)
+    spec = read_spec(admitted)
+    least_requests, least_limits = pod_requests(spec), pod_limits(spec)
+    pods = replace(
+        pods,
+        least={name: least_requests[name] for name in elastic},
+        least_limits={name: least_limits[name] for name in elastic},
+    )
+    return pods, elastic
+
+
+def shrink(container: Json, elastic: Mapping[str, Elastic], granted: Mapping[str, int]) -> None:
+    """`granted` is for the whole pod. A limit stays if it may, so that nothing dies of it."""
+    amounts = Amounts.read(container["resources"])
+    for name in elastic.keys() & granted.keys():
+        wanted = amounts.requests[name]
+        amounts.requests[name] = request = min(wanted, granted[name] - elastic[name].beside)
+        if elastic[name].scales_limit:
+            amounts.limits[name] = amounts.limits[name] * request // wanted
+    container["resources"] |= amounts.write()
+
+
+def _without(rules: AdmissionRules, pod: Json, container: Json) -> Amounts:
+    """What runs beside a container of the pod. Nothing does beside a step of a download."""
+    if container is not pod["containers"][0] or not rules.limit_ranges:
+        return Amounts()
+    spec = read_spec(rules.complete(beside_main(pod)))
+    return Amounts(pod_requests(spec, overhead=False), pod_limits(spec, overhead=False))
+
+
+def _lowest(rules: AdmissionRules, name: str, others: Amounts) -> int:
+    for_pod = rules.pod_bounds.min.get(name, 0) - others.requests.get(name, 0)
+    return max(rules.container_bounds.min.get(name, 0), for_pod)
+
+
+def _ratios(rules: AdmissionRules, name: str) -> list[float]:
+    bounds = (rules.container_bounds, rules.pod_bounds)
+    return [float(each.max_ratio[name]) for each in bounds if name in each.max_ratio]
+
+
+def _quotas_on(rules: AdmissionRules, entry: str) -> list[int]:
+    return [quota.hard[entry] for quota in rules.quotas if entry in quota.hard]
+
+
+def _caps_limits(rules: AdmissionRules, name: str) -> bool:
+    return bool(_ratios(rules, name) or _quotas_on(rules, f"limits.{name}"))

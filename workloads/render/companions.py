@@ -1,0 +1,53 @@
+"""The Services and ConfigMaps that came with a workload, as they are made."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+
+from cluster import labels
+from foundation.schema import Json
+from workloads.render.context import Context
+from workloads.render.plan import Identity, Plan
+from workloads.render.pods import inherited
+from workloads.spec.kubernetes.companions import Service
+
+
+def plan_companions(context: Context) -> Iterator[Json]:
+    namespace = context.manifest.metadata.namespace
+    for index, companion in enumerate(context.spec.companions):
+        written, body = companion.metadata, companion.dump()
+        if namespace and written.namespace not in (None, namespace):
+            message = f"The {companion.kind} {written.name} must be with it, in {namespace}."
+            context.refuse(f"spec.companions[{index}].metadata.namespace", message)
+        if isinstance(companion, Service) and not companion.spec.is_headless:
+            body["spec"].pop("clusterIP", None)
+        marks = {"labels": inherited(written.labels), "annotations": inherited(written.annotations)}
+        yield {**body, "metadata": {"name": written.name, **marks}}
+
+
+def render_companions(plan: Plan, identity: Identity) -> list[Json]:
+    """Workloads that bring the same object share it. Each puts a label of its own on it."""
+    objects = []
+    for planned in plan.companions:
+        body = dict(planned)
+        if planned["kind"] == "Service":  # so that it cannot draw traffic to or from others' pods
+            selector = {**planned["spec"]["selector"], **owner_label(identity)}
+            body["spec"] = {**planned["spec"], "selector": selector}
+        written = planned["metadata"]
+        ours = {labels.INSTALLATION: identity.installation, f"{labels.USED_BY}{identity.uid}": ""}
+        body["metadata"] = {
+            "name": written["name"],
+            "namespace": identity.namespace,
+            "labels": {**written["labels"], **ours},
+            "annotations": {**written["annotations"], labels.CONTENT: _digest(body)},
+        }
+        objects.append(body)
+    return objects
+
+
+def owner_label(identity: Identity) -> dict[str, str]:
+    return {labels.OWNER: _digest(identity.owner)}
+
+
+def _digest(data: object) -> str:
+    return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:32]

@@ -1,0 +1,125 @@
+"""Who a pod runs as, and which of its volumes that user is given."""
+
+from copy import deepcopy
+
+from foundation.schema import Json
+from workloads.render import commands
+from workloads.render.context import Context
+from workloads.render.drafts import Draft
+from workloads.render.edits import extend
+from workloads.render.plan import SUBMITTER
+from workloads.render.volumes import OWN_NAME, OWN_PATH, mounts
+from workloads.spec import Framework
+
+DEFAULT_ID = 1000
+ADD_USER = f"{OWN_NAME}user"  # the init container that runs add_user.sh, and its volume
+USER_PATH = f"{OWN_PATH}/user"
+
+_HOME = f"{USER_PATH}/home"
+# These begin and end with their pod, so a change of their files' group harms nobody.
+_POD_VOLUMES = {"emptyDir", "ephemeral", "secret", "configMap", "downwardAPI", "projected"}
+_SHARED_BY_HOST = {"hostPath", "nfs"}  # the kubelet never changes these
+
+
+def is_default(context: Context, draft: Draft) -> bool:
+    """Whether Cellwright chooses the pod's user."""
+    return not draft.path and not context.spec.dangerous
+
+
+def set_security_context(context: Context, draft: Draft) -> None:
+    """Call it once the pod has its volumes."""
+    if is_default(context, draft):
+        restrict(context, draft)
+    security = draft.pod.setdefault("securityContext", {})
+    groups = list(context.spec.supplemental_groups)
+    group = volume_group(context)
+    has_own_volumes = context.makes_volumes and draft.role != SUBMITTER
+    if context.spec.fs_group is None and mounts_existing_data(draft):
+        # The kubelet would give every file of every volume to that group.
+        groups += [group] if has_own_volumes and group is not None else []
+    elif has_own_volumes or is_default(context, draft) or context.spec.fs_group is not None:
+        give_volumes(context, draft)
+    extend(security, "supplementalGroups", groups)
+    if not security:
+        del draft.pod["securityContext"]
+
+
+def restrict(context: Context, draft: Draft) -> None:
+    """Run as the default user, at the `restricted` Pod Security level."""
+    security: Json = {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}
+    if context.facts.settings.pods.set_ids:
+        security |= {"runAsUser": DEFAULT_ID, "runAsGroup": DEFAULT_ID}
+    draft.pod["securityContext"] = security
+    for container in draft.containers:
+        container["securityContext"] = {
+            "allowPrivilegeEscalation": False,
+            "capabilities": {"drop": ["ALL"]},
+        }
+
+
+def volume_group(context: Context) -> int | None:
+    """The group that can write to the volumes that are made for the workload."""
+    if context.spec.fs_group is not None:
+        return context.spec.fs_group
+    return DEFAULT_ID if context.facts.settings.pods.set_ids else None
+
+
+def give_volumes(context: Context, draft: Draft) -> None:
+    security = draft.pod["securityContext"]
+    if "fsGroup" not in security and (group := volume_group(context)) is not None:
+        security["fsGroup"] = group
+        security.setdefault("fsGroupChangePolicy", "OnRootMismatch")
+
+
+def mounts_existing_data(draft: Draft) -> bool:
+    """The workload's own claims are added later, when its name is settled."""
+    harmless = {"name", *_POD_VOLUMES, *_SHARED_BY_HOST}
+    return any(volume.keys() - harmless for volume in draft.pod.get("volumes", []))
+
+
+def needs_account(context: Context, draft: Draft) -> bool:
+    """An inline pod is left as it is, unless it runs SSH, which refuses a user with no name."""
+    uses_ssh = context.spec.framework is Framework.MPI
+    return is_default(context, draft) or (uses_ssh and bool(_user_id(draft.pod)))
+
+
+def _user_id(pod: Json) -> int | None:
+    contexts = (each.get("securityContext", {}) for each in (pod["containers"][0], pod))
+    return next((each["runAsUser"] for each in contexts if "runAsUser" in each), None)
+
+
+def add_account(pod: Json, *, has_shell: bool) -> None:
+    """Give the first container's user a name and a home. Call it once its resources are final."""
+    main = pod["containers"][0]
+    mount = {"name": ADD_USER, "mountPath": USER_PATH}
+    extend(pod, "volumes", [{"name": ADD_USER, "emptyDir": {}}])
+    extend(main, "volumeMounts", [mount])
+    if not has_shell:
+        commands.offer_variables(main, {"HOME": USER_PATH, "USER": "cellwright"})
+        return
+    if not any(variable["name"] == "HOME" for variable in main.get("env", [])):
+        # The runtime takes HOME from /etc/passwd; on OpenShift, before ours is mounted.
+        has_id = _user_id(pod) is not None
+        commands.offer_variables(main, {"CELLWRIGHT_HOME" if has_id else "HOME": _HOME})
+    for file in ("passwd", "group"):
+        if not (mounts(main, "/etc") or mounts(main, f"/etc/{file}")):
+            over = {"mountPath": f"/etc/{file}", "subPath": file, "readOnly": True}
+            extend(main, "volumeMounts", [{**mount, **over}])
+    pod["initContainers"] = [_set_up_container(main, mount), *pod.get("initContainers", [])]
+
+
+def _set_up_container(main: Json, mount: Json) -> Json:
+    """With the first container's CPU and memory, it adds nothing to what the pod needs."""
+    shared = ("image", "imagePullPolicy", "securityContext", "terminationMessagePolicy")
+    resources = {
+        side: {name: amount for name, amount in amounts.items() if name in ("cpu", "memory")}
+        for side, amounts in main.get("resources", {}).items()
+        if side in ("requests", "limits")
+    }
+    return {
+        "name": ADD_USER,
+        **deepcopy({key: main[key] for key in shared if key in main}),
+        "command": list(commands.own_script("add_user.sh", ADD_USER, USER_PATH)),
+        "resources": resources,
+        "volumeMounts": [dict(mount)],
+    }
