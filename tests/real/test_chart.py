@@ -18,13 +18,12 @@ from tests.real.harness.images import BASE, REDIS
 from tests.real.harness.network import HUB
 from tests.support import wait_for
 from tests.support.installation import Api
-from tests.support.kube import pod_spec
+from tests.support.kube import node_name_of, pod_spec
 from tests.support.servers import running
 
 pytestmark = pytest.mark.timeout(900)
 
 RESTRICTED = {"pod-security.kubernetes.io/enforce": "restricted"}
-SMALL = {"requests": {"cpu": "100m", "memory": "100Mi"}}
 ASSIGNED_ID = 1000680000
 
 # What OpenShift's admission does to a pod that names no user.
@@ -131,7 +130,7 @@ def check_installation(cluster, api, **spec):
             raise AssertionError(error) from None
 
     wait_for(doctor_passes, timeout=120)
-    job = api.submit("first", "python -c 'print(6 * 7)'", imagePullPolicy="IfNotPresent", **spec)
+    job = api.submit("first", "python -c 'print(6 * 7)'", **spec)
     api.wait_for_phase(job, "COMPLETE")
     (pod,) = cluster.kube.pods(job["metadata"]["uid"])
     assert "42" in api.http.get(f"workloads/{job['metadata']['uid']}/logs/").text.split()
@@ -140,10 +139,14 @@ def check_installation(cluster, api, **spec):
     return pod
 
 
-def test_the_chart_passes_doctor_and_runs_a_job(cluster, install, redis_url):
+def test_the_chart_passes_doctor_and_runs_four_gpus_beside_its_own_pods(
+    cluster, install, redis_url
+):
     api = install({"CELLWRIGHT_REDIS_URL": redis_url}, redis={"enabled": False})
     assert in_web_pod(cluster, "id", "-un") == "cellwright\n"
-    check_installation(cluster, api, resources=SMALL)
+    pod = check_installation(cluster, api, gpus=4)
+    assert pod["spec"]["containers"][0]["resources"]["limits"]["nvidia.com/gpu"] == "4"
+    assert pod["spec"]["nodeName"] in map(node_name_of, cluster.kube.list("Pod", NAMESPACE))
 
 
 def test_the_chart_and_its_redis_run_with_ids_that_the_cluster_assigns(cluster, install):
@@ -162,5 +165,6 @@ def test_the_chart_and_its_redis_run_with_ids_that_the_cluster_assigns(cluster, 
         pods = cluster.kube.list("Pod", NAMESPACE)
         assert {pod["spec"]["securityContext"]["runAsUser"] for pod in pods} == {ASSIGNED_ID}
         assert in_web_pod(cluster, "sh", "-c", "touch ~/written; id -u") == f"{ASSIGNED_ID}\n"
-        check_installation(cluster, api, resources=SMALL)
+        pod = check_installation(cluster, api)
+        assert pod["spec"]["securityContext"]["runAsUser"] == ASSIGNED_ID
     wait_for(lambda: not assigned(), "the policy to be lifted")
