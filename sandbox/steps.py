@@ -1,9 +1,10 @@
 """What a simulated container does: a script of steps, written from what it can see."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
+from foundation.quantities import parse_resources
 from sandbox import hardware
 from sandbox.faults import ANY_RACK, SLOW, NodeFaults
 from sandbox.kube import Object
@@ -36,6 +37,7 @@ class Node:
     faults: NodeFaults
     model: str | None  # a key of hardware.MODELS
     gpus: int
+    allocatable: Mapping[str, int] = field(default_factory=dict)
 
     @classmethod
     def read(cls, node: Object) -> Self:
@@ -45,7 +47,8 @@ class Node:
         capacity = node.get("status", {}).get("capacity", {})
         gpus = int(capacity.get(hardware.MODELS[model].resource, 0)) if model else 0
         faults = NodeFaults.read(annotations)
-        return cls(node["metadata"]["name"], labels, annotations, faults, model, gpus)
+        allocatable = parse_resources(node.get("status", {}).get("allocatable", {}))
+        return cls(node["metadata"]["name"], labels, annotations, faults, model, gpus, allocatable)
 
     @property
     def rack(self) -> str | None:

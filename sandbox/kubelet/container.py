@@ -13,6 +13,7 @@ from sandbox.kube import Object
 from sandbox.kubelet import preparation
 from sandbox.kubelet.api import seconds_of, timestamp
 from sandbox.kubelet.log_files import LogWriter
+from sandbox.kubelet.signals import KILLED, TERMINATED, code_on_sigterm
 from sandbox.logs import IMITATORS
 from sandbox.shell import Shell
 from sandbox.steps import Exit, Print, Run, Sleep, Step
@@ -45,8 +46,9 @@ class Container:
         self.sidecar = init and spec.get("restartPolicy") == "Always"
         self.gpus: list[int] = []
         reported = reported or {}
-        waiting = "PodInitializing" if pod.spec.get("initContainers") else "ContainerCreating"
-        self.state: Object = reported.get("state") or {"waiting": {"reason": waiting}}
+        has_init = pod.spec.get("initContainers")
+        self._first_reason = "PodInitializing" if has_init else "ContainerCreating"
+        self.state: Object = reported.get("state") or {"waiting": {"reason": self._first_reason}}
         self.last_state: Object = reported.get("lastState", {})
         self.restarts: int = reported.get("restartCount", 0)
         self._last_lines: deque[str] = deque(maxlen=_MESSAGE_LINES)
@@ -63,6 +65,29 @@ class Container:
     @property
     def exit_code(self) -> int | None:
         return self.state.get("terminated", {}).get("exitCode")
+
+    @property
+    def shutdown_seconds(self) -> float:
+        """How long it goes on after SIGTERM."""
+        return self.pod.behaviour.shutdown or (math.inf if self._code_on_sigterm is None else 0)
+
+    def stop_code(self, timed_out: bool) -> int:
+        if timed_out and self.shutdown_seconds:
+            return KILLED
+        return TERMINATED if self._code_on_sigterm is None else self._code_on_sigterm
+
+    @property
+    def _code_on_sigterm(self) -> int | None:
+        is_first = not (self.supervised or self.pod.spec.get("shareProcessNamespace"))
+        return code_on_sigterm(self._words, is_first_process=is_first)
+
+    @property
+    def _words(self) -> list[str]:
+        """The user's command, without what Cellwright has put before it."""
+        words = [*self.spec.get("command", []), *self.spec.get("args", [])]
+        if self.supervised:
+            del words[:4]
+        return words[len(MPI_WRAPPER) :] if words[: len(MPI_WRAPPER)] == MPI_WRAPPER else words
 
     def status(self) -> Object:
         return {
@@ -112,12 +137,12 @@ class Container:
             try:
                 if not self.running:
                     await preparation.check_volumes(self.pod.api, self.pod.object)
-                    preparation.check_image(self.spec["image"], self.pod.behaviour)
+                    preparation.check_image(self.spec, self.pod.behaviour)
                 return await preparation.resolve_env(self.pod.api, self.pod.object, self.spec)
             except preparation.Blocked as blocked:
                 if self.running:  # it is being taken up again, and its Secret has gone since
                     return {}
-                self._enter({"waiting": _waiting(blocked, repeated=blocked.message == reported)})
+                self._enter({"waiting": self._waiting(blocked, blocked.message == reported)})
                 if blocked.message != reported:
                     self.pod.record("Warning", blocked.event, blocked.message)
                 reported = blocked.message
@@ -160,15 +185,10 @@ class Container:
         if self.name == ADD_USER:
             return
         behaviour = self.pod.behaviour
-        words = [*self.spec.get("command", []), *self.spec.get("args", [])]
-        if self.supervised:
-            del words[:4]
-        if words[: len(MPI_WRAPPER)] == MPI_WRAPPER:
-            del words[: len(MPI_WRAPPER)]
         run = Run(
             pod=self.pod.object,
             container=self.spec,
-            argv=[preparation.expand(word, env) for word in words],
+            argv=[preparation.expand(word, env) for word in self._words],
             env=env,
             gpus=self.gpus,
             started_at=started_at,
@@ -227,13 +247,13 @@ class Container:
             )
         await asyncio.sleep(delay)
 
-
-def _waiting(blocked: preparation.Blocked, *, repeated: bool) -> Object:
-    if blocked.event == "FailedMount":  # a kubelet tells of this one only in an event
-        return {"reason": blocked.reason}
-    if repeated and blocked.reason == preparation.PULL_FAILED:
-        return {
-            "reason": "ImagePullBackOff",
-            "message": f"Back-off pulling image: {blocked.message}",
-        }
-    return {"reason": blocked.reason, "message": blocked.message}
+    def _waiting(self, blocked: preparation.Blocked, is_repeated: bool) -> Object:
+        if blocked.event == "FailedMount":  # a kubelet tells of this one only in an event
+            return {"reason": self._first_reason}
+        if is_repeated and blocked.reason == preparation.PULL_FAILED:
+            pulling = f'Back-off pulling image "{self.spec["image"]}"'
+            return {
+                "reason": "ImagePullBackOff",
+                "message": f"{pulling}: {blocked.reason}: {blocked.message}",
+            }
+        return {"reason": blocked.reason, "message": blocked.message}

@@ -36,11 +36,13 @@ class Fleet:
     def gpu_holders(self, node: str) -> dict[int, Container]:
         return {
             index: container
-            for pod in self._hosted[node].values()
-            if not pod.finished
+            for pod in self.running_on(node)
             for container in pod.containers
             for index in container.gpus
         }
+
+    def running_on(self, node: str) -> list[Pod]:
+        return [pod for pod in self._hosted[node].values() if not pod.finished]
 
     def node_changed(self, raw: Object) -> None:
         node = Node.read(raw)

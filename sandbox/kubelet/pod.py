@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING
 from sandbox import hardware
 from sandbox.faults import PodBehaviour
 from sandbox.kube import Object
+from sandbox.kubelet import admission
 from sandbox.kubelet.api import seconds_of, timestamp
 from sandbox.kubelet.container import Container
+from sandbox.kubelet.signals import KILLED
 from sandbox.kubelet.tasks import Changes, spawn
 
 if TYPE_CHECKING:
     from sandbox.kubelet.fleet import Fleet
-
-TERMINATED, KILLED = 143, 137  # the exit codes after SIGTERM and SIGKILL
 
 
 class Pod:
@@ -30,6 +30,7 @@ class Pod:
         self.namespace: str = pod["metadata"]["namespace"]
         self.uid: str = pod["metadata"]["uid"]
         self.node_name: str = self.spec["nodeName"]
+        self.requests = admission.requests_of(self.spec)
         self.log_dir = fleet.log_dir / self.uid
         self._path = f"/api/v1/namespaces/{self.namespace}/pods/{self.name}"
 
@@ -41,6 +42,7 @@ class Pod:
         self._conditions = {each["type"]: each for each in status.get("conditions", [])}
         self._ended_earlier = status.get("phase") in ("Succeeded", "Failed")
         self._outcome: Object | None = {"phase": status["phase"]} if self._ended_earlier else None
+        self._refused = False
         self._tasks: list[asyncio.Task[object]] = []
         self._sidecars: list[asyncio.Task[object]] = []
 
@@ -100,8 +102,14 @@ class Pod:
         ]
 
     def _admit(self) -> None:
-        """Hand out GPUs as the device plugin would, or refuse a pod that overbooks the node."""
+        """Hand out GPUs as the device plugin would, or refuse a pod that does not fit."""
         node = self.fleet.nodes[self.node_name]
+        others = (pod.requests for pod in self.fleet.running_on(node.name) if pod is not self)
+        if refusal := admission.refusal(self.spec, node, others):
+            reason, message = refusal
+            self._refused = True
+            self._fail(reason, message, prefix="Pod was rejected: ")
+            return
         if node.model is None:
             return
         resource = hardware.MODELS[node.model].resource
@@ -111,13 +119,6 @@ class Pod:
             for container in self.containers
             if container.sidecar or not container.init
         }
-        if sum(wanted.values()) > len(free):
-            message = (
-                f"Pod was rejected: Node didn't have enough resource: {resource}, requested: "
-                f"{sum(wanted.values())}, used: {node.gpus - len(free)}, capacity: {node.gpus}"
-            )
-            self._fail(f"OutOf{resource}", message)
-            return
         for container, count in wanted.items():
             container.gpus, free = free[:count], free[count:]
 
@@ -128,12 +129,12 @@ class Pod:
         self._tasks.append(work)
         deadline = seconds_of(self._start_time) + self.spec.get("activeDeadlineSeconds", math.inf)
         in_time = await self.changes.until(lambda: work.done() or self.deleted, deadline)
-        code = await self._shut_down(work) if self.deleted else TERMINATED
+        timed_out = False if work.done() else await self._shut_down(work)
         for task in [work, *self._sidecars]:
             task.cancel()
         for container in self.containers:
             if container.running or self.deleted:
-                container.stop(0 if container.sidecar else code)
+                container.stop(0 if container.sidecar else container.stop_code(timed_out))
         if in_time:
             succeeded = all(container.exit_code == 0 for container in self.main_containers)
             self._outcome = {"phase": "Succeeded" if succeeded else "Failed"}
@@ -155,22 +156,24 @@ class Pod:
                     return
         await asyncio.gather(*(container.live() for container in self.main_containers))
 
-    async def _shut_down(self, work: asyncio.Task[object]) -> int:
-        """Take as long over SIGTERM as the pod's annotation says, within its grace period."""
-        if not any(container.running for container in self.containers):
-            return TERMINATED
-        exits_at = time.time() + self.behaviour.shutdown
+    async def _shut_down(self, work: asyncio.Task[object]) -> bool:
+        """Wait for the containers to heed SIGTERM. True if the grace period ran out first."""
+        running = [each for each in self.containers if each.running and not each.sidecar]
+        began = time.time()
+        exits_at = began + max((each.shutdown_seconds for each in running), default=0)
 
         def grace_ends() -> float:
+            if not self.deleted:
+                return began + float(self.spec["terminationGracePeriodSeconds"])
             return seconds_of(self.object["metadata"]["deletionTimestamp"])
 
         # In short waits, because a second deletion can cut the grace period.
         while not work.done() and time.time() < min(exits_at, grace_ends()):
             await asyncio.sleep(0.1)
-        return KILLED if self.behaviour.shutdown and exits_at > grace_ends() else TERMINATED
+        return exits_at > max(grace_ends(), began)
 
-    def _fail(self, reason: str, message: str) -> None:
-        self._outcome = {"phase": "Failed", "reason": reason, "message": message}
+    def _fail(self, reason: str, message: str, prefix: str = "") -> None:
+        self._outcome = {"phase": "Failed", "reason": reason, "message": prefix + message}
         self.record("Warning", reason, message)
 
     async def _keep_reported(self) -> None:
@@ -198,6 +201,8 @@ class Pod:
     def _status(self) -> Object:
         if self._ended_earlier:
             return {}
+        if self._refused:
+            return {"startTime": self._start_time, **(self._outcome or {})}
         if self.unreachable:  # all that the node life-cycle controller would say
             return {"conditions": [self._condition("Ready", False)]}
         initialized = all(

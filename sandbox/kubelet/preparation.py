@@ -22,11 +22,15 @@ class Blocked(Exception):
     event: str = "Failed"
 
 
-def check_image(image: str, behaviour: PodBehaviour) -> None:
+def check_image(container: Object, behaviour: PodBehaviour) -> None:
+    image = container["image"]
     if not _IMAGE.fullmatch(image):
         message = f'Failed to apply default image tag "{image}": invalid reference format'
         raise Blocked("InvalidImageName", message, "InspectFailed")
     if behaviour.bad_image or _UNPULLABLE.search(image):
+        if container.get("imagePullPolicy") == "Never":
+            message = f'Container image "{image}" is not present with pull policy of Never'
+            raise Blocked("ErrImageNeverPull", message, "ErrImageNeverPull")
         raise Blocked(PULL_FAILED, f'Failed to pull image "{image}": {image}: not found')
 
 

@@ -8,6 +8,7 @@ from sandbox import hardware
 from sandbox.kube import KubeError
 from tests.support import holds_for, wait_for
 from tests.support.kube import simulated
+from tests.support.kubelet_cases import CASES, outcome
 
 NVIDIA, AMD = "h100-0001", "mi300x-0001"
 
@@ -148,6 +149,11 @@ def test_a_pod_that_overbooks_its_node_is_rejected(kube):
     in_phase(kube, "first", "Running")
     kube.add_pod("second", gpus=4, nodeName=NVIDIA)
     assert in_phase(kube, "second", "Failed")["reason"] == "OutOfnvidia.com/gpu"
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_pod_ends_as_under_a_real_kubelet(kube, case):
+    assert outcome(kube, NVIDIA, "busybox", case) == CASES[case].outcome
 
 
 def test_a_lost_node_freezes_its_pods_until_it_returns(kube, simulation):

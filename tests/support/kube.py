@@ -33,7 +33,9 @@ def pod_spec(command="sleep 3600", *, gpus=0, resource=hardware.NVIDIA_GPU, cont
     main = {"name": "main", "image": "busybox", "command": ["sh", "-c", command]}
     if gpus:
         main["resources"] = {"limits": {resource: str(gpus)}}
-    return {"restartPolicy": "Never", "containers": [main | dict(container)], **spec}
+    # As a container's first process, the shell ignores SIGTERM and uses up all of its grace.
+    defaults = {"restartPolicy": "Never", "terminationGracePeriodSeconds": 1}
+    return {**defaults, "containers": [main | dict(container)], **spec}
 
 
 class KubeClient(Kube):
