@@ -34,9 +34,6 @@ while True:
     time.sleep(0.02)
 """
 
-# Requests go on arriving until kube-proxy on every node has heard that the pod is leaving.
-LINGERING = {"name": "main", "lifecycle": {"preStop": {"sleep": {"seconds": 5}}}}
-
 
 def test_a_service_answers_every_request_while_it_rolls(cellwright, cluster, images):
     api, kube = cellwright.api, cluster.kube
@@ -51,8 +48,6 @@ def test_a_service_answers_every_request_while_it_rolls(cellwright, cluster, ima
         resources={"requests": {"cpu": "100m", "memory": "100Mi"}},
         ports=[8080],
         env=[{"name": "VERSION", "value": "old"}],
-        readinessProbe={"tcpSocket": {"port": 8080}, "periodSeconds": 1},
-        deployment={"spec": {"template": {"spec": {"containers": [LINGERING]}}}},
     )
     api.wait_for_phase(service, "RUNNING")
     client = kube.add_pod("client", container={"image": BASE, "command": ["python", "-c", CLIENT]})

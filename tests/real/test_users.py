@@ -90,7 +90,7 @@ def test_only_a_container_with_gpus_keeps_what_its_image_asks_of_nvidias_runtime
 
 
 def test_a_service_sets_no_variables_in_its_neighbours(cellwright):
-    service = cellwright.api.submit("vllm", type="service", ports=[8000], image=BUSYBOX)
+    service = cellwright.api.submit("vllm", "python -m http.server", type="service", ports=[8000])
     cellwright.api.wait_for_phase(service, "RUNNING")
     assert output_of(cellwright.api, "echo ${VLLM_PORT:-unset}") == "unset\n"
 

@@ -2,7 +2,9 @@
 
 import pytest
 import yaml
+from django.urls import reverse
 
+from accounts.models import User
 from cluster import labels
 from workloads.models import Workload
 from workloads.services import cancel_workload
@@ -36,6 +38,13 @@ def test_they_take_their_workloads_result(api):
     documents, kinds = (service(), job(), config_map()), ("Service", "Workload", "ConfigMap")
     assert results(apply(api, *documents)) == [(kind, "created") for kind in kinds]
     assert results(apply(api, *documents)) == [(kind, "unchanged") for kind in kinds]
+
+
+def test_the_submit_page_takes_them_too(api, client):
+    client.force_login(User.objects.get(username="root"))
+    manifest = yaml.safe_dump_all([service(), job(), config_map()])
+    assert client.post(reverse("workloads:new"), {"manifest": manifest}).status_code == 302
+    assert len(Workload.objects.get().spec["companions"]) == 2
 
 
 def test_a_service_selects_only_its_owners_pods(api):

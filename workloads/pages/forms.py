@@ -6,11 +6,12 @@ from typing import Any, cast
 from django import forms
 
 from accounts.models import User
-from foundation.documents import MAX_BYTES, Document, read_document
+from foundation.documents import MAX_BYTES, Document, read_documents
 from foundation.errors import FieldError
 from foundation.schema import API_VERSION, Json
 from scheduling.hardware import current_hardware
 from scheduling.permissions import submittable_queues
+from workloads.spec.companions import workload_with_companions
 from workloads.spec.workload import Framework, WorkloadType
 
 # The key in the spec that each field fills as it is.
@@ -130,11 +131,11 @@ class ManifestForm(forms.Form):
         max_length=MAX_BYTES,
         strip=False,  # so that an error's line is the line in the box
         widget=_text(26, ""),
-        help_text="One Workload, KaiwoJob, KaiwoService or batch/v1 Job.",
+        help_text="One Workload, KaiwoJob, KaiwoService or Job, with its Services and ConfigMaps.",
     )
 
     def document(self) -> Document:
-        return read_document(self.cleaned_data["manifest"])
+        return workload_with_companions(read_documents(self.cleaned_data["manifest"]))
 
     def refuse(self, errors: Iterable[FieldError]) -> None:
         for error in errors:

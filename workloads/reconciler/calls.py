@@ -37,6 +37,7 @@ logger = logging.getLogger(__name__)
 KEPT_LINES = 200
 KEPT_BYTES = 64 * 1024
 _MOST_LOG_BYTES = 4 * 2**20  # of the last lines; progress bars make lines of any length
+_NO_LOG = b"unable to retrieve container logs"  # a kubelet says so with the status 200
 _TIMESTAMP = re.compile(r"^\d{4}-\S+ ", re.M)
 
 
@@ -178,6 +179,8 @@ class Caller:
                 continue
             except Unreachable:  # usually the node's kubelet; its cells must not wait for that
                 return
+            if tail.startswith(_NO_LOG):
+                continue
             text = storable(tail.decode(errors="replace"))
             self.logs.append((action.attempt, pod, text))
             action.bundle.excerpts[pod] = telling_line(_TIMESTAMP.sub("", text))

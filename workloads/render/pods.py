@@ -13,10 +13,12 @@ from workloads.render.frameworks import SSH_PORT, SSH_PORT_VARIABLE
 from workloads.render.placement import add_constraints
 from workloads.render.plan import SUBMITTER, WORKERS
 from workloads.render.users import set_security_context
-from workloads.render.validity import check_template
+from workloads.render.validity import DEFAULT_GRACE, check_template
 from workloads.render.volumes import add_mounts
 from workloads.spec import Framework
 from workloads.spec.convert import KUEUE_TOPOLOGY
+
+_DRAIN_SECONDS = 3  # for kube-proxy on every node to hear that a pod is leaving
 
 # Moving one pod would restart its whole gang.
 STAY_PUT = {
@@ -54,6 +56,7 @@ def fill_template(context: Context, draft: Draft) -> None:
     add_constraints(context, draft)
     if draft.role == WORKERS and context.spec.framework is not Framework.RAY:
         _add_program(context, draft.main)
+        _smooth_rolling(context, draft)
     if context.spec.framework is Framework.MPI and draft.pod.get("hostNetwork"):
         _declare_ssh_port(draft.main)
     if context.spec.framework is not Framework.RAY or draft.role == SUBMITTER:
@@ -123,6 +126,19 @@ def _add_program(context: Context, container: Json) -> None:
             extend(
                 container, "ports", [{"containerPort": number, "protocol": port.protocol, **name}]
             )
+
+
+def _smooth_rolling(context: Context, draft: Draft) -> None:
+    """A replica gets requests only once it listens, and listens until they have stopped coming."""
+    spec, main = context.spec, draft.main
+    port = next((each for each in spec.ports if each.protocol == "TCP"), None)
+    if not (spec.is_service and port):
+        return
+    listens = {"tcpSocket": {"port": port.target_port or port.port}, "periodSeconds": 2}
+    main.setdefault("readinessProbe", listens)
+    grace = draft.pod.get("terminationGracePeriodSeconds", DEFAULT_GRACE)
+    if seconds := min(_DRAIN_SECONDS, grace // 2):
+        main.setdefault("lifecycle", {}).setdefault("preStop", {"sleep": {"seconds": seconds}})
 
 
 def _declare_ssh_port(container: Json) -> None:

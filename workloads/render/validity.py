@@ -9,8 +9,7 @@ from workloads.render.drafts import Draft
 from workloads.spec.fields import Fault
 
 APP_ARMOR = "container.apparmor.security.beta.kubernetes.io/"
-
-_DEFAULT_GRACE = 30
+DEFAULT_GRACE = 30  # seconds
 
 
 def check_template(context: Context, draft: Draft) -> None:
@@ -38,7 +37,7 @@ def _app_armor(context: Context, draft: Draft) -> Iterator[Fault]:
 
 
 def _container(draft: Draft, container: Json) -> Iterator[Fault]:
-    grace = draft.pod.get("terminationGracePeriodSeconds", _DEFAULT_GRACE)
+    grace = draft.pod.get("terminationGracePeriodSeconds", DEFAULT_GRACE)
     for key, hook in container.get("lifecycle", {}).items():
         if hook.get("sleep", {}).get("seconds", 0) > grace:
             yield f"lifecycle.{key}.sleep.seconds", f"Must fit the termination grace, {grace}s."

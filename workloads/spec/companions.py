@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from foundation.documents import Document
+from foundation.documents import Document, single_document
 from foundation.errors import Invalid
 from foundation.schema import Json, validate
 from workloads.spec.kubernetes.companions import COMPANION_KINDS, ConfigMap, Service
@@ -48,6 +48,16 @@ def attach_companions(documents: Sequence[Document]) -> dict[int, list[int]]:
         for number in hosts[document.number]:
             _add(workloads[number].data.get("spec"), companion.dump())
     return hosts
+
+
+def workload_with_companions(documents: Sequence[Document]) -> Document:
+    """For where one workload is wanted. Raises Invalid."""
+    workload = single_document([each for each in documents if _kind(each.data) not in _COMPANIONS])
+    for document in (each for each in documents if each is not workload):
+        with document.located() as data:
+            read_companion(data)
+    attach_companions(documents)
+    return workload
 
 
 def _add(spec: Any, companion: Json) -> None:

@@ -16,6 +16,7 @@ from scheduling.specs import QueueSpec
 from workloads.profiles.spec import ProfileSpec
 from workloads.render import Facts, Identity, make_plan, render_attempt
 from workloads.spec import read_workload
+from workloads.spec.companions import attach_companions
 
 EXAMPLES = Path(__file__).resolve().parents[3] / "examples"
 IDENTITY = Identity("train", "default", "0a1b2c3d-0000-4000-8000-000000000000", "inst", "a@b.com")
@@ -91,6 +92,13 @@ def refusals(action, *args, **kwargs):
 
 def documents_in(path):
     return [document.data for document in read_documents(path.read_bytes())]
+
+
+def workloads_in(path):
+    """Its documents, with the Services and ConfigMaps inside their workloads."""
+    documents = read_documents(path.read_bytes())
+    attached = attach_companions(documents)
+    return [document.data for document in documents if document.number not in attached]
 
 
 def expand(text, variables):

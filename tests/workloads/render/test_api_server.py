@@ -24,6 +24,7 @@ from tests.workloads.render.support import (
     plan,
     plan_of,
     slots_on,
+    workloads_in,
 )
 from tests.workloads.render.test_pods import affinity
 from tests.workloads.render.test_security import BEYOND_BASELINE
@@ -97,7 +98,7 @@ def server(kube):
 def example_plans():
     for path in sorted(EXAMPLES.glob("*.yaml")):
         profile = None
-        for document in documents_in(path):
+        for document in workloads_in(path):
             if document["kind"] == "ResourceProfile":
                 profile = document["spec"]
             else:

@@ -10,6 +10,7 @@ from tests.workloads.render.support import (
     plan_of,
     refusals,
     workload,
+    workloads_in,
 )
 from workloads.spec import read_workload
 
@@ -148,7 +149,7 @@ def test_a_file_as_people_write_it_reads_like_a_clean_one():
 
 @pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.yaml")), ids=lambda path: path.name)
 def test_an_example_has_no_warnings_and_its_stored_spec_can_be_applied_again(path):
-    for document in documents_in(path):
+    for document in workloads_in(path):
         if document["kind"] != "ResourceProfile":
             manifest, warnings = read_workload(document)
             assert warnings == []
