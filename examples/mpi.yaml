@@ -7,5 +7,4 @@ spec:
   image: example/nccl-tests:1
   replicas: 2
   gpusPerReplica: 4
-  dangerous: true  # this image has no user 1000
   entrypoint: mpirun all_reduce_perf -b 1M -e 1G -f 4

@@ -68,7 +68,8 @@ def is_ray(document):
 def apply_and_follow(installation, documents):
     api = installation.api
     workloads = [each for each in api.apply(*documents) if each["kind"] == "Workload"]
-    assert len(workloads) == sum(each["kind"] != "ResourceProfile" for each in documents)
+    others = ("ResourceProfile", "Service", "ConfigMap")
+    assert len(workloads) == sum(each["kind"] not in others for each in documents)
 
     def has_started(workload):
         current = api.refresh(workload)
