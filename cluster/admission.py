@@ -17,6 +17,7 @@ from cluster.pod_specs import (
     quota_scopes,
     read_spec,
 )
+from cluster.quota_usage import ScopeRule, in_scopes, quota_usage
 from cluster.watcher import wire
 from foundation.quantities import format_amount, parse_amount
 from foundation.schema import Json
@@ -52,17 +53,17 @@ class Bounds:
         """Each rule that is broken, as a clause with the LimitRange as its subject."""
         for name, least in self.min.items():
             if requests.get(name, -1) < least:
-                rule = f"asks for a {name} request of at least {format_amount(name, least)}"
+                rule = f"requires a {name} request of at least {format_amount(name, least)}"
                 yield f"{rule}, and {_has(name, requests)}"
         for name, most in self.max.items():
             if limits.get(name, most + 1) > most:
-                rule = f"asks for a {name} limit of at most {format_amount(name, most)}"
+                rule = f"requires a {name} limit of at most {format_amount(name, most)}"
                 yield f"{rule}, and {_has(name, limits)}"
             elif requests.get(name, 0) > most:
                 rule = f"allows a {name} request of at most {format_amount(name, most)}"
                 yield f"{rule}, and {_has(name, requests)}"
         for name, ratio in self.max_ratio.items():
-            rule = f"asks for a {name} limit of at most {float(ratio):g} times the request"
+            rule = f"requires a {name} limit of at most {float(ratio):g} times the request"
             if not (requests.get(name) and limits.get(name)):
                 yield f"{rule}, and it does not set both"
             elif limits[name] > ratio * requests[name]:
@@ -112,8 +113,7 @@ class ResourceQuota:
     name: str
     hard: Mapping[str, int] = field(default_factory=dict)
     used: Mapping[str, int] = field(default_factory=dict)
-    # (scope, operator, values), all of which must hold of a pod's `quota_scopes`
-    scopes: tuple[tuple[str, str, tuple[str, ...]], ...] = ()
+    scopes: tuple[ScopeRule, ...] = ()
 
     @classmethod
     def read(cls, name: str, spec: Json, status: Json) -> "ResourceQuota":
@@ -131,16 +131,7 @@ class ResourceQuota:
         return in_scopes(self.scopes, scopes)
 
 
-def in_scopes(rules: Iterable[tuple[str, str, tuple[str, ...]]], scopes: Mapping[str, str]) -> bool:
-    """Whether a pod with these `quota_scopes` meets all of a ResourceQuota's `scopes`."""
-    return all(
-        (scopes.get(scope) in values if values else scope in scopes)
-        == (operator in ("In", "Exists"))
-        for scope, operator, values in rules
-    )
-
-
-def _scope(rule: Json) -> tuple[str, str, tuple[str, ...]]:
+def _scope(rule: Json) -> ScopeRule:
     if opposite := _OPPOSITE_SCOPES.get(rule["scopeName"]):
         return opposite, "DoesNotExist", ()
     return rule["scopeName"], rule["operator"], tuple(rule.get("values") or ())
@@ -157,16 +148,6 @@ def _entries(quantities: Json | None) -> Iterator[tuple[str, int]]:
         is_native = resource in ("cpu", "memory", "ephemeral-storage")
         if (side == "limits" and is_native) or (side == "requests" and resource != "storage"):
             yield f"{side}.{resource}", amounts({resource: quantity})[resource]
-
-
-def quota_usage(requests: Mapping[str, int], limits: Mapping[str, int]) -> dict[str, int]:
-    """What one pod adds to a quota's `used`, under the names that `ResourceQuota` has."""
-    return {
-        **{f"requests.{name}": amount for name, amount in requests.items()},
-        **{f"limits.{name}": amount for name, amount in limits.items()},
-        "pods": 1,
-        "count/pods": 1,
-    }
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,10 +16,16 @@ from scheduling.engine.matching import (
 from scheduling.engine.nodes import Node
 from scheduling.engine.planner import Grant, Planner
 from scheduling.engine.results import QuotaProblem
-from scheduling.engine.spacing import Spacing, spacings, why_one_node, with_implied_levels
+from scheduling.engine.spacing import (
+    Spacing,
+    spacings,
+    why_one_node,
+    why_one_pod,
+    with_implied_levels,
+)
 from scheduling.engine.specs import ClaimSpec, Config, GpuPool, NodeSpec, PodSet, QueueSpec
 from scheduling.engine.topology import Hardware
-from scheduling.engine.traits import Cause, Rule, domain_by
+from scheduling.engine.traits import domain_by
 from scheduling.engine.words import amount_of, are, count_of, listed
 
 
@@ -37,10 +43,8 @@ def why_never(
         # One pod is within any cell, but the name of a level that no node is in is a mistake.
         known = not level or any(domain_of(node, level) is not None for node in nodes)
         bounds = [] if known else [level]
-    count = sum(pods.count for pods in pod_sets)
-    if claim.read_write_once_pod and count > 1:
-        volume = Cause(Rule.ONE_POD, claim.read_write_once_pod[0])
-        return f"Its {count:,} pods all mount {volume}, which only one pod can use."
+    if problem := why_one_pod(claim):
+        return problem
     tally = _Tally(claim, pod_sets, bounds)
     if not pod_sets or any(tally.add(node) for node in nodes):
         crowded = (_too_few_domains(claim, each, bounds, nodes) for each in spacings(claim))
@@ -50,8 +54,7 @@ def why_never(
     for pods in pod_sets:
         if problem := _why_no_node(claim, pods, nodes):
             return problem
-    shortage = tally.shortage()
-    return f"{shortage} {why_one_node(claim)}" if claim.read_write_once else shortage
+    return tally.shortage() + why_one_node(claim)
 
 
 def _too_few_domains(
@@ -75,8 +78,7 @@ def _too_few_domains(
                     return None
     most = max(map(len, domains.values()), default=0)
     where = f"one {bounds[0]}" if len(domains) > 1 and bounds else "the cluster"
-    message = f"{spacing}; {where} has {most:,} that could take them."
-    return f"{message} {why_one_node(claim)}" if claim.read_write_once else message
+    return f"{spacing}; {where} has {most:,} that could take them.{why_one_node(claim)}"
 
 
 class _Tally:

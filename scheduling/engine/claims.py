@@ -37,7 +37,7 @@ class Pods:
         self.count = spec.count
         self.gpus = spec.gpus
         self.share = spec.share if spec.gpus else None
-        self.requests = requests_of(spec.needs)
+        self.requests = requests_of(spec.needs if spec.least else spec.requests)
         self.selective = bool(spec.node_selector or spec.affinity)
         self.choosy = any((spec.models, spec.vendor, spec.gpu_resource, spec.share, spec.by_index))
 
@@ -74,7 +74,12 @@ class Pods:
         return self.requests, where, limits, tuple(spec.quota_scopes.items())
 
     def traits_key(self) -> Hashable:
-        return tuple(self.spec.labels.items()), self.traits.terms, self.traits.ports
+        return (
+            tuple(self.spec.labels.items()),
+            self.traits.terms,
+            self.traits.ports,
+            self.traits.volumes,
+        )
 
 
 class Holder:
@@ -180,7 +185,7 @@ class Claim(Holder):
         self.granted = granted
         self.totals = totals = {"cpu": 0, "memory": 0, "gpus": self.amount}
         for pods in self.pods:
-            requests = self.requests_of(pods)
+            requests = self.requests_of(pods) if self.elastic else pods.spec.requests
             totals["cpu"] += pods.count * requests.get("cpu", 0)
             totals["memory"] += pods.count * requests.get("memory", 0)
 

@@ -15,7 +15,7 @@ from scheduling.engine.hopeless import fits_quota, has_quota, why_hopeless, why_
 from scheduling.engine.index import HostIndex
 from scheduling.engine.ledger import Ledger
 from scheduling.engine.line import Source
-from scheduling.engine.matching import NODE, ZONE
+from scheduling.engine.matching import ZONE
 from scheduling.engine.nodes import Node, Pool, Stage
 from scheduling.engine.obstacles import BLOCKERS, kept_off, quota_in_use
 from scheduling.engine.promises import VirtualNode
@@ -60,9 +60,8 @@ def explain(ledger: Ledger, holds: Holds, claim: Claim) -> Wait:
 
 
 def _own_spacing(claim: Claim) -> str:
-    if claim.spec.read_write_once and claim.spec.required_level == NODE:
-        return f" {why_one_node(claim.spec)}"
-    return next((f" {spacing}." for spacing in spacings(claim.spec)), "")
+    apart = (f" {spacing}." for spacing in spacings(claim.spec))
+    return why_one_node(claim.spec) or next(apart, "")
 
 
 def _ids(holders: Iterable[Holder]) -> tuple[str, ...]:

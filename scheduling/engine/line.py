@@ -182,6 +182,7 @@ def _keys(claim: Claim) -> tuple[Hashable, Hashable]:
         spec.required_level,
         spec.one_zone,
         spec.expected_duration is None,
+        spec.joins and spec.name,
     )
     others = tuple([pods.other_key() for pods in claim.pods])
     # Labels differ from claim to claim and seldom matter, so they are left out until they do.

@@ -71,11 +71,10 @@ class _FarRivals:
             if cause.key != HOSTNAME and (value := domain_by(booking.node.spec, cause.key)):
                 rivals = self._by_domain.setdefault(cause.key, {}).setdefault(value, [])
                 rivals.append(Rival(booking, cause))
-        for name in theirs.volumes if theirs.namespace == claim.namespace else ():
-            if name in claim.read_write_once_pod:
-                self._by_volume.append(Rival(booking, Cause(Rule.ONE_POD, name)))
-            elif name in claim.read_write_once:
-                self._by_volume.append(Rival(booking, Cause(Rule.ONE_NODE, name)))
+        for name in self._traits.volumes if theirs.namespace == claim.namespace else ():
+            if name in theirs.volumes:
+                rule = Rule.ONE_POD if name in claim.read_write_once_pod else Rule.ONE_NODE
+                self._by_volume.append(Rival(booking, Cause(rule, name)))
 
     def on(self, node: Node) -> Iterator[Rival]:
         for rival in self._by_volume:

@@ -50,8 +50,8 @@ def spacings(claim: ClaimSpec) -> Iterator[Spacing]:
 
 def with_implied_levels(claim: ClaimSpec) -> ClaimSpec:
     """A ReadWriteOnce volume holds a gang to one node, and anti-affinity by zone lets it span."""
-    if claim.read_write_once and sum(pods.count for pods in claim.pod_sets) > 1:
-        together = tuple(replace(pods, anywhere=False) for pods in claim.pod_sets)
+    if claim.read_write_once and (name := _holds_to_one_node(claim)):
+        together = tuple(replace(pods, anywhere=not _mounts(pods, name)) for pods in claim.pod_sets)
         return replace(claim, pod_sets=together, required_level=NODE, preferred_level="")
     for pods in claim.pod_sets:
         if pods.anti_affinity and any(each.cause.key == ZONE_LABEL for each in spacings(claim)):
@@ -60,5 +60,31 @@ def with_implied_levels(claim: ClaimSpec) -> ClaimSpec:
 
 
 def why_one_node(claim: ClaimSpec) -> str:
-    volume = Cause(Rule.ONE_NODE, claim.read_write_once[0])
-    return f"Its pods must share one node, because of {volume}."
+    """A sentence to append, with its space; empty if no volume holds the gang to one node."""
+    name = _holds_to_one_node(claim)
+    return name and f" Its pods must share one node, because of {Cause(Rule.ONE_NODE, name)}."
+
+
+def why_one_pod(claim: ClaimSpec) -> str | None:
+    """Why it can never run, if several of its pods mount a volume that only one can use."""
+    for name in claim.read_write_once_pod:
+        if (count := _mounted_by(claim, name)) > 1:
+            return f"{count:,} of its pods mount {Cause(Rule.ONE_POD, name)}; only one can use it."
+    return None
+
+
+def _holds_to_one_node(claim: ClaimSpec) -> str:
+    """A ReadWriteOnce claim that several pods mount, and among them all that have GPUs."""
+    for name in claim.read_write_once:
+        with_gpus = (pods for pods in claim.pod_sets if pods.gpus)
+        if _mounted_by(claim, name) > 1 and all(_mounts(pods, name) for pods in with_gpus):
+            return name
+    return ""
+
+
+def _mounted_by(claim: ClaimSpec, name: str) -> int:
+    return sum(pods.count for pods in claim.pod_sets if _mounts(pods, name))
+
+
+def _mounts(pods: PodSet, name: str) -> bool:
+    return pods.volume_claims is None or name in pods.volume_claims

@@ -231,6 +231,8 @@ class PodSet:
     # The pod's limits when it is granted only `least`. Where none is given, the limit is taken to
     # shrink in proportion to the request, which is too hopeful beside a sidecar with a high limit.
     least_limits: Mapping[str, int] = field(default_factory=dict)
+    # Those of the claim's volume claims that these pods mount; None for all.
+    volume_claims: tuple[str, ...] | None = None
     # The indices of the slots that it no longer needs, while it runs. Their pods must be gone.
     given_back: tuple[int, ...] = ()
 
@@ -292,6 +294,7 @@ class ClaimSpec:
     read_write_once: tuple[str, ...] = ()  # used on one node at a time
     read_write_once_pod: tuple[str, ...] = ()  # used by one pod at a time
     pods_exist: bool = False  # they wait behind the gate, so ResourceQuotas count them already
+    joins: bool = False  # it adds pods to the claims of the same `name`, and evicts none of them
 
     @property
     def gpus(self) -> int:

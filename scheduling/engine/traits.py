@@ -55,6 +55,8 @@ class Traits(NamedTuple):
     @classmethod
     def of(cls, claim: ClaimSpec, pods: PodSet) -> Traits:
         volumes = claim.read_write_once + claim.read_write_once_pod
+        if pods.volume_claims is not None:
+            volumes = tuple(name for name in volumes if name in pods.volume_claims)
         return cls(claim.namespace, pods.labels, pods.anti_affinity, pods.host_ports, volumes)
 
     @classmethod

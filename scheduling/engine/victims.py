@@ -137,6 +137,8 @@ class VictimRules:
         claim = self.claim
         if self.right is Right.GUARANTEE and holder in claim.queue.guaranteed:
             return None
+        if claim.spec.joins and holder.name == claim.name:
+            return None
         if claim.spec.kind is ClaimKind.CERTIFICATION:
             return self._reason_for_certification(holder)
         if holder.idle_since is not None and (

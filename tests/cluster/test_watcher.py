@@ -4,10 +4,11 @@ from contextlib import contextmanager
 import pytest
 
 from cluster import capabilities, heartbeats, labels
+from cluster.admission_cache import admission_rules
 from cluster.client import connect
 from cluster.errors import AlreadyExists, Missing, ObserveOnly, Rejected, Unreachable
 from cluster.installation import installation_id, update_settings
-from cluster.models import Event, Node, NodeProblem, OwnedObject, Pod
+from cluster.models import AdmissionObject, Event, Node, NodeProblem, OwnedObject, Pod
 from cluster.signals import nodes_changed, pods_changed
 from cluster.upkeep import taint_gpu_nodes
 from cluster.watcher import feed, process
@@ -205,12 +206,14 @@ def test_observing_needs_only_to_read_nodes_and_pods(
     identity = control_plane.authority.issue("observer", "observers")
     settings.KUBECONFIG = str(control_plane.write_kubeconfig(tmp_path / "kubeconfig", identity))
     kube.add_node("n1")
+    AdmissionObject.objects.create(uid="stale", kind="RuntimeClass", name="stale")
     with watching():
         wait_for(lambda: "may not list and watch Deployment" in watcher_problem())
         assert not heartbeats.inventory_ready()
         update_settings({"mode": "observe"}, actor=None)
         wait_for(lambda: heartbeats.inventory_ready() and not watcher_problem())
     assert names(Node) == {"n1"}
+    assert admission_rules("default").runtime_classes is None, "so that no name counts as unknown"
 
 
 def test_missing_credentials_are_reported(transactional_db, settings, tmp_path):

@@ -134,14 +134,13 @@ class World:
         uid = str(uuid.uuid4())
         pod = Pod.objects.create(
             uid=uid,
-            namespace="others",
             name=f"pod-{uid[:8]}",
             node_name=node,
             gpus=gpus,
             requests={GPU: gpus, "cpu": 100},
             phase="Running" if node else "Pending",
             created_at=self.now,
-            **fields,
+            **{"namespace": "others", **fields},
         )
         pods_changed.send(sender=Pod, changed=[pod], removed=[])
         return pod

@@ -81,6 +81,11 @@ def test_missing_permissions_are_named_by_namespace(
         "it must be allowed to create namespaces."
     )
     wait_for(lambda: ailments() == [optional], "the roles to take effect")
+    grant("ClusterRole", [each for each in most if each.cluster_wide and not each.optional])
+    [lack] = wait_for(lambda: [each for each in ailments() if "runtimeclasses" in each])
+    assert lack.startswith("warning") and "list limitranges" in lack
+    grant("ClusterRole", [each for each in most if each.cluster_wide])
+    wait_for(lambda: ailments() == [optional], "the roles to take effect")
     for switch in ("addLabelsToNodes", "addTaintsToGpuNodes"):
         update_settings({"nodes": {switch: True}}, actor=None)
         [failed] = [each for each in ailments() if each.startswith("failed")]

@@ -133,3 +133,10 @@ def test_slots_that_are_given_back_serve_the_next_claim(restart):
     cluster.restart()
     assert cluster.states["job"].slots == (kept,) and cluster.guaranteed("job")
     assert cluster.status("q").used_gpus == 32
+
+
+def test_a_pod_that_joins_a_borrower_does_not_evict_it():
+    cluster = Cluster(nodes(2), queue("q", 8))
+    cluster.submit("job", pods(2, 8), queue="q", name="team/job")
+    assert not cluster.submit("more", pods(1, 8), queue="q", name="team/job", joins=True).evictions
+    assert victims(cluster.submit("other", pods(1, 8), queue="q")) == ["job"]

@@ -197,3 +197,10 @@ def test_a_read_write_once_pod_claim_serves_one_pod():
     assert "ReadWriteOncePod volume claim data, which job0 is" in cluster.waits["job1"].message
     assert cluster.waits["pair"].reason == "Unschedulable"
     assert cluster.finish("job0").placed == ["job1"]
+
+
+def test_a_claim_that_only_the_launcher_mounts_leaves_the_workers_free():
+    cluster = Cluster(nodes(3))
+    cluster.set_foreign("notebook", ForeignPod("n2", namespace="team", volume_claims=("data",)))
+    cluster.submit("job", pods(2, 8, volume_claims=()), pods(1, 0, name="launcher"), **DATA)
+    assert cluster.where("job") == ["n0", "n1", "n2"]
