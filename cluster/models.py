@@ -176,6 +176,7 @@ class QueuedJob(models.Model):
     controller = models.JSONField(null=True)
     suspended = models.BooleanField(default=False)
     pod_count = models.PositiveIntegerField(default=1)  # how many it would now run at once
+    paused = models.BooleanField(default=False)  # its parallelism is 0
     # {labels, annotations, requests, footprint, gates, constraints}, as a waiting Pod has them,
     # and `spec`: as much of the pod spec as admission and scheduling read
     template = models.JSONField(default=dict)

@@ -22,6 +22,7 @@ from scheduling.models import Claim, Queue
 __all__ = [
     "NEVER_FITS",
     "check_feasible",
+    "give_back_slots",
     "release_claims",
     "report_claim",
     "requeue_claim",
@@ -75,6 +76,13 @@ def update_claim(claim: Claim, demand: ClaimSpec | None = None, **changes: Any) 
         row = Claim.objects.filter(pk=claim.pk)
         row.update(demand=claim.demand, gpus=claim.gpus, priority=claim.priority)
         inbox.post(inbox.Topic.CLAIM, [claim.uid])
+
+
+def give_back_slots(claim: Claim, indices: Iterable[int]) -> None:
+    """Free some slots of a running claim of one pod set. Their pods must have finished or gone."""
+    (pods,) = claim.spec.pod_sets
+    given_back = tuple(sorted({*pods.given_back, *indices}))
+    update_claim(claim, pod_sets=(replace(pods, given_back=given_back),))
 
 
 @transaction.atomic(savepoint=False)

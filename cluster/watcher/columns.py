@@ -94,9 +94,6 @@ def pod_matters(columns: Json) -> bool:
 
 
 def queued_job_columns(job: wire.Job, feed: str) -> Json:
-    left = job.spec.parallelism
-    if job.spec.completions is not None:
-        left = min(left, max(job.spec.completions - job.status.succeeded, 0))
     identity = _identity(job.metadata, None)
     del identity["workload_uid"]
     return {
@@ -105,10 +102,20 @@ def queued_job_columns(job: wire.Job, feed: str) -> Json:
         "annotations": _our_annotations(job.metadata),
         "controller": _controller(job.metadata),
         "suspended": job.spec.suspend,
-        "pod_count": left,
+        "pod_count": _pod_count(job),
+        "paused": job.spec.parallelism == 0,
         "template": template_columns(job.spec.template),
         "conditions": msgspec.to_builtins(job.status.conditions),
     }
+
+
+def _pod_count(job: wire.Job) -> int:
+    spec, status = job.spec, job.status
+    if spec.completions is None:  # after one success it makes no more pods, and the rest run out
+        return min(spec.parallelism, 1) if status.succeeded else spec.parallelism
+    spans = (span.partition("-") for span in status.failed_indexes.split(",") if span)
+    given_up = sum(int(last or first) - int(first) + 1 for first, _, last in spans)
+    return min(spec.parallelism, max(spec.completions - status.succeeded - given_up, 0))
 
 
 def template_needs(template: Json) -> Json:

@@ -155,6 +155,7 @@ class JobSpec(Slim):
 
 class JobStatus(Slim):
     succeeded: int = 0
+    failed_indexes: str = ""  # such as 1,3-5
     conditions: list[Condition] = []
 
 

@@ -46,3 +46,24 @@ def test_a_job_made_while_nothing_watched_runs_all_its_completions(cellwright):
         add_job(kube, "sweep", "exit 0", labels=labels, gpus=1, parallelism=2, completions=3)
     sweep = adopted(api, "sweep", "COMPLETE")
     assert (sweep["status"]["gpus"], len(sweep["status"]["pods"])) == (2, 3)
+
+
+def test_finished_pods_give_their_gpus_back_and_a_raised_parallelism_is_followed(cellwright):
+    api, kube = cellwright.api, cellwright.kube
+    labels = {"cellwright/queue": "default"}
+    add_job(kube, "tail", labels=labels, annotations=H100, parallelism=4, completions=4)
+    tail = adopted(api, "tail", "RUNNING")
+    add_job(kube, "next", labels=labels, annotations=H100, completions=9)
+    wait_for(lambda: adopted(api, "next", "PENDING")["status"]["reason"] == "QuotaInUse")
+    for pod in kube.pods(tail["metadata"]["uid"])[:3]:
+        kube.simulate(pod, exit_now=0)
+    workload = adopted(api, "next", "RUNNING")
+    (first,) = kube.pods(workload["metadata"]["uid"])
+
+    kube.patch("Job", "next", {"spec": {"parallelism": 3}})
+    pods = kube.wait_for_bound_pods(workload["metadata"]["uid"], 3)
+    assert first["metadata"]["uid"] in {pod["metadata"]["uid"] for pod in pods}
+    assert [adopted(api, name, "RUNNING")["status"]["attempts"] for name in ("tail", "next")] == [
+        1,
+        1,
+    ]

@@ -10,6 +10,7 @@ from foundation.durations import format_duration
 from foundation.schema import Json
 from workloads.adoption import jobs
 from workloads.adoption.demand import tolerations_for
+from workloads.adoption.resizing import Resizing
 from workloads.adoption.source import JobView, Kind, Source
 from workloads.lifecycle import attempts, bundles
 from workloads.lifecycle.controllers import NO_PODS
@@ -34,20 +35,27 @@ def with_pinned(source: Source, pods: Sequence[PodView], gangs: Sequence[Gang]) 
     ]
 
 
-def advance(decision: Decision, source: Source, gang: Gang, settings: SettingsSpec) -> None:
+def advance(
+    decision: Decision, source: Source, gang: Gang, resizing: Resizing, settings: SettingsSpec
+) -> None:
     """Sets `ended_at` when its cells can be given back."""
     progress, pods = gang.progress, decision.situation.pods_of(gang.number)
     gang.pods = summarize(gang.pods, _worth_showing(source, pods), keep_all=not source.job)
     if progress.ending is None:
         _observe(decision, gang, pods)
-        if ending := _find_ending(decision, source, gang, pods):
+        if ending := _find_ending(decision, source, gang, pods) or resizing.interruption():
             attempts.end(decision, gang, ending)
     if progress.ending:
         _wind_down(decision, source, gang, progress.ending, pods)
+        resizing.stop_growing()
         return
     if source.job and not jobs.was_resumed(decision, source.job, gang):
         jobs.resume(decision, source.job, gang)
+    if source.job:
+        resizing.take_new_slots(source.job)
     _release_pods(decision, source, gang, pods, settings)
+    if source.job:
+        resizing.follow(source, source.job)
 
 
 def outcome_of_job(source: Source) -> Ending | None:
@@ -125,6 +133,8 @@ def _withdrawn(
         if labels.STOPPED in job.annotations:
             return Ending(Then.RETIRE, "Stopped", f"Its Job was annotated {labels.STOPPED}.")
         return Ending(Then.REQUEUE, "Suspended", "Someone else suspended its Job.")
+    if job.paused and all(pod.finished for pod in pods):
+        return Ending(Then.REQUEUE, "ScaledToZero", "Its Job's parallelism was set to 0.")
     limit = decision.situation.settings.start_timeout
     is_short = not gang.progress.ready and len(gang.pods) < min(gang.size, job.pod_count or 1)
     if is_short and decision.timed_out(gang.placed_at, limit):

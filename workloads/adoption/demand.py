@@ -1,7 +1,7 @@
 """What adopted work asks of the engine, or why it cannot ask yet."""
 
 import hashlib
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass, replace
@@ -15,6 +15,7 @@ from foundation.pages.text import counted
 from foundation.schema import Json
 from foundation.text import did_you_mean
 from scheduling.engine import ClaimSpec, PodSet
+from scheduling.pod_templates import footprint_fields
 from scheduling.specs import QueueSpec
 from workloads.adoption.source import Applicant, Kind, Source
 from workloads.lifecycle.records import Reason
@@ -24,6 +25,7 @@ from workloads.render.plan import PodGroup
 MALFORMED = "MalformedRequest"
 WAITING_FOR_PODS = "WaitingForPods"
 ADOPTION_OFF = "AdoptionOff"
+INADMISSIBLE = "RefusedByAdmission"
 _MOST_SHAPES = 32
 
 
@@ -46,19 +48,16 @@ def blank_plan() -> Plan:
 def plan_adopted(source: Source, rules: Rules) -> tuple[Plan, Reason | None]:
     """The plan for the pods that there are, and what keeps it out of the line."""
     members = _members(source)
-    kinds = {source.pod_set_of(each): each for each, _ in members}
-    counts: Counter[str] = Counter()
+    alike = defaultdict(list)
     for each, count in members:
-        counts[source.pod_set_of(each)] += count
-    pod_sets = tuple(
-        _pod_set(name, kinds[name], counts[name], source, rules.settings) for name in sorted(kinds)
-    )
+        alike[source.pod_set_of(each)].append((each, count))
+    pod_sets = tuple(_pod_set(name, alike[name], source, rules.settings) for name in sorted(alike))
     priority, refusal = _priority(source, rules)
     demand = _demand(source, pod_sets, priority, rules.queue)
     plan = replace(
         blank_plan(),
         groups=(_stand_in([each for each, _ in members]),),
-        replicas=counts.total(),
+        replicas=sum(count for _, count in members),
         demand=demand,
         revision=hashlib.sha256(msgspec.json.encode(demand, order="sorted")).hexdigest()[:16],
     )
@@ -78,18 +77,23 @@ def tolerations_for(applicant: Applicant, settings: SettingsSpec) -> list[Json]:
 
 def _members(source: Source) -> list[tuple[Applicant, int]]:
     if source.kind is Kind.JOB:
-        return [(source.job.template, source.size)] if source.job and source.size else []
+        job = source.job
+        return [(job.admitted or job.template, source.size)] if job and source.size else []
     return [(each, 1) for each in source.waiting[: source.size]]
 
 
 def _pod_set(
-    name: str, applicant: Applicant, count: int, source: Source, settings: SettingsSpec
+    name: str, members: list[tuple[Applicant, int]], source: Source, settings: SettingsSpec
 ) -> PodSet:
+    """Of labels and volume claims it has those that all its pods share."""
+    applicant, pods = members[0][0], [each.pod for each, _ in members]
+    labels = dict(set.intersection(*(set(pod.labels.items()) for pod in pods)))
+    volumes = set.intersection(*(set(pod.constraints.get("volumeClaims", ())) for pod in pods))
     constraints, gpus = applicant.pod.constraints, applicant.gpus
     tolerations = {"tolerations": tolerations_for(applicant, settings)}
     return PodSet(
         name=name,
-        count=count,
+        count=sum(count for _, count in members),
         gpus=sum(gpus.values()),
         gpu_resource=next(iter(gpus), ""),
         requests={
@@ -101,6 +105,8 @@ def _pod_set(
         tolerations=placement.engine_tolerations(tolerations),
         # A launcher need not be in its workers' rack.
         anywhere=not gpus and any(each.gpus for each in source.waiting),
+        volume_claims=tuple(sorted(volumes)),
+        **footprint_fields(applicant.footprint, labels),
     )
 
 
@@ -118,6 +124,7 @@ def _demand(
         preferred_level=terms.preferred_topology or "",
         one_zone=not terms.multi_zone,
         expected_duration=terms.duration.total_seconds() if terms.duration else None,
+        pods_exist=source.kind is not Kind.JOB,
     )
 
 
@@ -157,6 +164,8 @@ def _switched_off(settings: SettingsSpec) -> Reason | None:
 def _fault(source: Source, plan: Plan) -> Reason | None:
     if source.fault:
         return Reason(MALFORMED, source.fault)
+    if source.job and source.job.refusal:
+        return Reason(INADMISSIBLE, source.job.refusal)
     if source.left_out and len(source.waiting) < source.size:
         applicant, why = source.left_out[0]
         return Reason(MALFORMED, f"Pod {applicant.pod.name}: {why}")

@@ -7,6 +7,7 @@ from cluster import labels
 from cluster.settings_spec import SettingsSpec
 from workloads.adoption import attempt, jobs
 from workloads.adoption.demand import ADOPTION_OFF, WAITING_FOR_PODS, adopts
+from workloads.adoption.resizing import Resizing
 from workloads.adoption.source import JobView, Kind, Source, pod_ref
 from workloads.adoption.telling import tell_owner
 from workloads.adoption.terms import queue_named
@@ -33,7 +34,12 @@ class Adopted:
         self, situation: Situation, status: Status, source: Source, settings: SettingsSpec
     ) -> None:
         pods = attempt.with_pinned(source, situation.pods, status.open_gangs)
-        self._decision = Decision(replace(situation, pods=pods), status)
+        # The claims by which a Job has grown are its Resizing's to tend, and hidden from the rest.
+        own = {gang.progress.claim for gang in status.open_gangs}
+        self._further = [claim for claim in situation.claims if own and claim.uid not in own]
+        claims = [claim for claim in situation.claims if not own or claim.uid in own]
+        self._decision = Decision(replace(situation, pods=pods, claims=claims), status)
+        self._resizing: Resizing | None = None
         self._source, self._settings = source, settings
 
     def decide(self, queue: str, blocker: Reason | None) -> Decision:
@@ -65,6 +71,8 @@ class Adopted:
             workload.judge_schedulable(decision)
             workload.watch_duration(decision, was_ready)
             self._summarize(blocker)
+            if self._resizing and decision.status.open_gangs:
+                self._resizing.summarize()
         if decision.status.finished_at is None and (
             error := jobs.custody_of(decision).request.error
         ):
@@ -72,7 +80,8 @@ class Adopted:
 
     def _advance(self, gang: Gang) -> None:
         decision = self._decision
-        attempt.advance(decision, self._source, gang, self._settings)
+        self._resizing = Resizing(decision, gang, self._further)
+        attempt.advance(decision, self._source, gang, self._resizing, self._settings)
         if not (gang.ended_at and (ending := gang.progress.ending)):
             return
         if self._source.job is None and ending.then in (Then.REQUEUE, Then.RESTART):

@@ -7,7 +7,10 @@ from uuid import UUID
 
 from django.db.models import Q
 
+from cluster.admission import AdmissionRules
+from cluster.admission_cache import admission_rules_in
 from cluster.models import Pod, QueuedJob
+from cluster.watcher.columns import template_columns
 from foundation.schema import Json
 from scheduling.models import PriorityClass
 from workloads.adoption.demand import Rules, plan_adopted
@@ -70,19 +73,22 @@ class Adoptions:
         gated: dict[str, list[Applicant]] = defaultdict(list)
         waits = Q(adoption_key__in=self._keys.values(), deleting_at=None)
         rows = Pod.objects.filter(Q(workload_uid__in=self._keys) | waits)
-        more = ("workload_uid", "adoption_key", "requests")
+        more = ("workload_uid", "adoption_key", "requests", "footprint")
         for row in rows.order_by("created_at", "name").values(*_POD_COLUMNS, *more):
             view = PodView(**{name: row[name] for name in _POD_COLUMNS})
             if row["workload_uid"]:
                 released[row["workload_uid"]].append(view)
             else:
-                gated[row["adoption_key"]].append(Applicant(view, row["requests"]))
+                gated[row["adoption_key"]].append(
+                    Applicant(view, row["requests"], row["footprint"])
+                )
         return released, gated
 
     @cached_property
     def _jobs(self) -> dict[str, JobView]:
         rows = QueuedJob.objects.filter(uid__in=self._keys.values())
-        views = [(row, job_view(row)) for row in rows]
+        rules = admission_rules_in({row.namespace for row in rows})
+        views = [(row, _with_admission(row, rules[row.namespace])) for row in rows]
         return {row.uid: view for row, view in views if view.verdict.ended or not row.deleting_at}
 
     @cached_property
@@ -90,16 +96,32 @@ class Adoptions:
         return dict(PriorityClass.objects.values_list("name", "value"))
 
 
+def _with_admission(row: QueuedJob, rules: AdmissionRules) -> JobView:
+    """A template has not been through admission, as a pod has."""
+    view, spec = job_view(row), row.template.get("spec")
+    if spec is None:  # stored by release 0.1.0, and not yet listed again
+        return view
+    metadata = {key: row.template[key] for key in ("labels", "annotations")}
+    columns = template_columns({"metadata": metadata, "spec": rules.complete(spec)})
+    return replace(view, admitted=_applicant(row.name, columns), refusal=rules.refusal(spec))
+
+
+def _applicant(name: str, template: Json) -> Applicant:
+    parts: Json = {key: template[key] for key in _POD_COLUMNS if key in template}
+    return Applicant(
+        PodView("", name, **parts), template["requests"], template.get("footprint", {})
+    )
+
+
 def job_view(row: QueuedJob) -> JobView:
-    parts: Json = {key: row.template[key] for key in _POD_COLUMNS if key in row.template}
-    template = Applicant(PodView("", row.name, **parts), row.template["requests"])
     return JobView(
         uid=row.uid,
         name=row.name,
-        template=template,
+        template=_applicant(row.name, row.template),
         labels=row.labels,
         annotations=row.annotations,
         suspended=row.suspended,
         pod_count=row.pod_count,
         conditions=row.conditions,
+        paused=row.paused,
     )

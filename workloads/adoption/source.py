@@ -31,6 +31,7 @@ class Applicant:
 
     pod: PodView
     requests: Mapping[str, int]
+    footprint: Json = field(default_factory=dict)  # see cluster.pod_specs.footprint
 
     @property
     def marks(self) -> dict[str, str]:
@@ -44,6 +45,11 @@ class Applicant:
     def shape(self) -> str:
         """The same for pods that can take each other's place."""
         constraints = [self.pod.constraints.get(key) for key in _PLACING]
+        if ports := self.footprint.get("hostPorts"):
+            constraints.append(ports)
+        if terms := self.footprint.get("antiAffinity"):  # and the labels that these look at
+            keys = {each["key"] for term in terms for each in term["selector"]}
+            constraints.append({key: self.pod.labels.get(key) for key in keys})
         text = msgspec.json.encode([self.requests, constraints], order="sorted")
         return f"pods-{hashlib.sha256(text).hexdigest()[:8]}"
 
@@ -58,6 +64,9 @@ class JobView:
     suspended: bool = True
     pod_count: int = 1
     conditions: list[Json] = field(default_factory=list)
+    paused: bool = False  # its parallelism is 0
+    admitted: Applicant | None = None  # its template as admission will complete it, if known
+    refusal: str | None = None  # why admission would refuse its pods
 
     @property
     def marks(self) -> dict[str, str]:

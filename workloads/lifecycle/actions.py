@@ -88,6 +88,22 @@ class Submit:
 
 
 @dataclass(frozen=True, slots=True)
+class Grow:
+    """Submit a claim for one more pod of a gang that runs."""
+
+    uid: str
+    beside: Json  # one of the gang's slots
+
+
+@dataclass(frozen=True, slots=True)
+class GiveBack:
+    """Free some slots of a claim that goes on running."""
+
+    uid: str
+    indices: Sequence[int]
+
+
+@dataclass(frozen=True, slots=True)
 class Requeue:
     """Wait again in the old turn, with today's demand."""
 
@@ -133,4 +149,14 @@ class RecordEviction:
     requeue: bool
 
 
-ClaimAction = Submit | Requeue | Release | SetDuration | Delegate | ReportClaim | RecordEviction
+ClaimAction = (
+    Submit
+    | Grow
+    | GiveBack
+    | Requeue
+    | Release
+    | SetDuration
+    | Delegate
+    | ReportClaim
+    | RecordEviction
+)

@@ -13,9 +13,12 @@ from foundation.prepared import prepared
 from foundation.schema import Json
 from foundation.text import storable
 from scheduling import claims
+from scheduling.growth import one_more_pod
 from workloads.lifecycle.actions import (
     ClaimAction,
     Delegate,
+    GiveBack,
+    Grow,
     RecordEviction,
     Release,
     ReportClaim,
@@ -109,14 +112,17 @@ def _update(changes: Sequence[tuple[Workload | Attempt, Json]]) -> None:
 
 
 def _change_claim(case: Case, decision: Decision, action: ClaimAction) -> None:
-    report = decision.status.progress.volume_report
-    demand = decision.situation.blueprint.demand(report.node_terms if report else ())
+    demand = decision.situation.blueprint.claim_spec(decision.status.progress)
     match action:
         case Submit(uid):
             claim_for(case.workload, UUID(uid), demand)
         case Requeue(uid, keep_nodes, avoid_nodes):
             claims.update_claim(case.claims[uid], demand)
             claims.requeue_claim(case.claims[uid], avoid_nodes, keep_nodes)
+        case Grow(uid, beside):
+            claim_for(case.workload, UUID(uid), one_more_pod(demand, beside))
+        case GiveBack(uid, indices):
+            claims.give_back_slots(case.claims[uid], indices)
         case SetDuration(uid, seconds) if uid in case.claims:
             claims.update_claim(case.claims[uid], duration=seconds)
         case Delegate(uid, first_report, priority_class):

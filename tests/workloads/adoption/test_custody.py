@@ -4,7 +4,7 @@ import pytest
 from django.urls import reverse
 
 from cluster.installation import update_settings
-from cluster.models import Installation, Node, Pod, QueuedJob
+from cluster.models import Installation, Pod, QueuedJob
 from foundation.errors import Conflict
 from scheduling.models import Claim
 from scheduling.queues import apply_queue
@@ -49,14 +49,6 @@ class Adopter(Plant):
             return check()
 
         return self.until(done)
-
-
-@pytest.fixture
-def plant(kube, watcher):
-    for name in ("n1", "n2"):
-        kube.add_node(name)
-    wait_for(lambda: Node.objects.filter(ready=True, taints=[]).count() == 2)
-    return Adopter()
 
 
 def fresh(kube, obj):

@@ -90,3 +90,17 @@ def test_nothing_is_queued_where_cellwright_does_not_admit(settings):
 
 def test_a_pod_with_two_kinds_of_gpu_is_refused():
     assert "one kind of GPU" in plan(pod(requests={GPU: 1, "amd.com/gpu": 1}))[1].message
+
+
+def test_a_pod_set_has_the_labels_and_volumes_that_all_its_pods_share():
+    pods = [
+        pod(name, PAIR, labels={"app": "db", "pod": name}, volumeClaims=["common", name])
+        for name in "ab"
+    ]
+    demand = plan(*pods)[0].demand
+    (both,) = demand.pod_sets
+    assert (both.labels, both.volume_claims, demand.pods_exist) == (
+        {"app": "db"},
+        ("common",),
+        True,
+    )
