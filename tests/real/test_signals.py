@@ -18,6 +18,7 @@ FILES = {
     "/opt/train.py": SAVER,
     "/opt/run.sh": "#!/bin/bash\nset -e\n/opt/train.py\ntouch /out/went-on\n",
 }
+CLEAN_UP = "trap '[ -e /out/saved-0 ] || touch /out/went-on' EXIT"
 PLAIN_JOB = {
     "containers": [{"name": "main", "command": ["sh", "-c"], "args": ["cd /opt; python train.py"]}]
 }
@@ -31,6 +32,7 @@ WAYS = {
     "another shebang": {"entrypoint": SAVER},
     "a script in the image": {"command": ["/opt/run.sh"]},
     "the image's own user": {"entrypoint": "/opt/run.sh; touch /out/went-on", "dangerous": True},
+    "an exit trap": {"entrypoint": f"#!/bin/bash\n{CLEAN_UP}\n/opt/train.py; touch /out/went-on"},
     "a plain Job": {"job": {"spec": {"template": {"spec": PLAIN_JOB}}}},
 }
 

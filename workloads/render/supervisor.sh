@@ -3,13 +3,13 @@
 # Signalling the whole process group would not do: it kills the `tee` that a program logs through
 # and the data loaders that it has forked, and it makes mpirun kill its ranks within a second.
 
-# Sets name, state, parent, handles (1 if it catches or ignores SIGTERM) and code from /proc/PID/stat.
+# Sets name, state, parent, ignored (a mask), handles (catches or ignores SIGTERM) and code.
 inspect() {
     read -r stat 2>/dev/null <"/proc/$1/stat" || return
     name=${stat#*\(}
     name=${name%\)*}
     set -- ${stat##*\) }
-    state=$1 parent=$2 handles=$(((${31} | ${32}) >> 14 & 1)) code=${50:-0}
+    state=$1 parent=$2 ignored=${31} handles=$(((${31} | ${32}) >> 14 & 1)) code=${50:-0}
 }
 
 # By its first argument, since a script's process is named after the script.
@@ -20,73 +20,95 @@ is_shell() {
     esac
 }
 
-has_children() { case $tree in *" $1:"*) ;; *) return 1 ;; esac; }
+children() { for edge in $tree; do [ "${edge%:*}" != "$1" ] || echo "${edge#*:}"; done; }
+is_running() { inspect "$1" && [ "$state" != Z ]; }
+await() { while is_running "$1"; do sleep 0.05; done; }
 
-# Sorts a process and its descendants into the lists of `stop`. $2 is set below an MPI launcher.
+# A shell that is held starts nothing more, and leaves us its child's exit code.
+hold() { kill -STOP "$1" && held="$held $1"; }
+
+# Sorts a process and its descendants into the lists of `signal`. $2 is set below an MPI launcher.
 classify() {
     inspect "$1" || return
     case $name in
     ssh | sshd*) held="$held $1" ;;
     mpirun* | mpiexec* | orterun | orted | prte* | hydra_*)
-        has_children "$1" || signalled="$signalled $1"
+        [ -n "$(children "$1")" ] || signalled="$signalled $1"
         programs="$programs $1"
         set -- "$1" mpi
         ;;
     *)
-        if [ "$handles" = 1 ]; then
-            signalled="$signalled $1"
-            # A program that handles the signal looks after its own children.
-            is_shell "$1" || { programs="$programs $1" && return; }
+        if is_shell "$1"; then
+            classify_shell "$1" "$2" "$handles" "$ignored" "$programs"
+            return
+        elif [ "$handles" = 1 ]; then # it looks after its own children
+            signalled="$signalled $1" programs="$programs $1"
+            return
         elif [ -p "/proc/$1/fd/0" ]; then
             readers="$readers $1"
-        elif ! is_shell "$1"; then
+        else
             signalled="$signalled $1"
-            has_children "$1" || programs="$programs $1"
-        elif [ -z "$2" ]; then # the death of a rank's shell would end all the ranks
-            kill -STOP "$1" # so that it starts nothing more, and leaves us its child's exit code
-            held="$held $1"
+            [ -n "$(children "$1")" ] || programs="$programs $1"
         fi
         ;;
     esac
-    classify_children "$1" "$2"
+    for child in $(children "$1"); do classify "$child" "$2"; done
 }
 
-classify_children() {
-    for edge in $tree; do
-        [ "${edge%:*}" != "$1" ] || classify "${edge#*:}" "$2"
+# $3 and $4 are the shell's `handles` and `ignored`, and $5 the programs that were found before it.
+classify_shell() {
+    for child in $(children "$1"); do
+        inspect "$child" || continue
+        # A background job ignores SIGQUIT. That shows unless the shell itself is one.
+        if [ $((ignored & 4 && !($4 & 2))) = 0 ]; then
+            classify "$child" "$2"
+        elif [ "$3" = 1 ]; then # the script's trap comes first
+            later="$later $child"
+        elif [ $((ignored >> 14 & 1)) = 0 ]; then
+            classify "$child" "$2"
+        fi
     done
+    if [ "$programs" != "$5" ]; then
+        [ -n "$2" ] || hold "$1" # a rank's shell goes on: its death would end all the ranks
+    elif [ "$3" = 0 ] && [ -p "/proc/$1/fd/0" ]; then
+        readers="$readers $1"
+    else
+        signalled="$signalled $1"
+    fi
 }
 
-is_running() { inspect "$1" && [ "$state" != Z ]; }
-
-await() { while is_running "$1"; do sleep 0.05; done; }
-
-stop() {
-    trap '' TERM INT QUIT
-    exec 2>/dev/null
-    tree= signalled= programs= held= readers= saved=143
+# Stops the programs among these processes and their descendants, and then the shells around them.
+signal() {
+    tree= signalled= programs= held= later=
     for process in /proc/[0-9]*; do
         inspect "${process#/proc/}" && tree="$tree $parent:${process#/proc/}"
     done
-    classify_children $$
+    for process in ${*:-$(children $$)}; do classify "$process"; done
     kill $signalled
     for process in $programs; do
         await "$process"
         inspect "$process" && [ "$code" != 15 ] &&
             saved=$((code & 127 ? 128 + (code & 127) : code >> 8))
     done
-    kill -KILL $held
-    for process in $signalled; do await "$process"; done
+    kill $held
+    kill -CONT $held
+    for process in $signalled $held; do await "$process"; done
+    [ -z "$later" ] || signal $later
+}
+
+stop() {
+    trap '' TERM INT QUIT
+    exec 2>/dev/null
+    readers= saved=143 ticks=0
+    signal
     # Readers of a pipe end by themselves, once they have passed on the program's last lines.
-    ticks=0
     for process in $readers; do
         while is_running "$process" && [ $((ticks += 1)) -lt 40 ]; do sleep 0.05; done
     done
     kill $readers
     wait "$program"
     status=$?
-    case "$held " in *" $program "*) status=$saved ;; esac
-    exit "$status"
+    exit $((status == 143 ? saved : status))
 }
 
 # The image may name a home that only root can write to, and pip installs programs there.
