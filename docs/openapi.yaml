@@ -3206,15 +3206,14 @@ components:
         object:
           discriminator:
             mapping: {Certification: '#/components/schemas/Certification', CertificationCategory: '#/components/schemas/ControlplaneCertificationCategory',
-              CertificationPolicy: '#/components/schemas/CertificationPolicy', ConfigMap: '#/components/schemas/Companion',
+              CertificationPolicy: '#/components/schemas/CertificationPolicy', ConfigMap: '#/components/schemas/AppliedConfigMap',
               HivedConfig: '#/components/schemas/HivedConfig', LogProfile: '#/components/schemas/LogProfile',
               NotificationChannel: '#/components/schemas/NotificationChannel', PriorityClass: '#/components/schemas/PriorityClass',
               Queue: '#/components/schemas/Queue', ResourceProfile: '#/components/schemas/ResourceProfile',
-              Service: '#/components/schemas/Companion', Settings: '#/components/schemas/Settings', Team: '#/components/schemas/Team',
-              Workload: '#/components/schemas/Workload', WorkloadRun: '#/components/schemas/WorkloadRun'}
+              Service: '#/components/schemas/AppliedService', Settings: '#/components/schemas/Settings',
+              Team: '#/components/schemas/Team', Workload: '#/components/schemas/Workload', WorkloadRun: '#/components/schemas/WorkloadRun'}
             propertyName: kind
           oneOf:
-          - {$ref: '#/components/schemas/Companion'}
           - {$ref: '#/components/schemas/Certification'}
           - {$ref: '#/components/schemas/ControlplaneCertificationCategory'}
           - {$ref: '#/components/schemas/CertificationPolicy'}
@@ -3228,6 +3227,8 @@ components:
           - {$ref: '#/components/schemas/Team'}
           - {$ref: '#/components/schemas/Workload'}
           - {$ref: '#/components/schemas/WorkloadRun'}
+          - {$ref: '#/components/schemas/AppliedService'}
+          - {$ref: '#/components/schemas/AppliedConfigMap'}
         rendered:
           anyOf:
           - items: {additionalProperties: true, type: object}
@@ -3236,12 +3237,28 @@ components:
           description: On a dry run, its Kubernetes objects.
       required: [result, warnings, object]
       type: object
+    AppliedConfigMap:
+      additionalProperties: true
+      description: A ConfigMap that was applied with a workload.
+      properties:
+        apiVersion: {const: v1, type: string}
+        kind: {const: ConfigMap, type: string}
+      required: [apiVersion, kind]
+      type: object
     AppliedList:
       properties:
         items:
           items: {$ref: '#/components/schemas/Applied'}
           type: array
       required: [items]
+      type: object
+    AppliedService:
+      additionalProperties: true
+      description: A Service that was applied with a workload.
+      properties:
+        apiVersion: {const: v1, type: string}
+        kind: {const: Service, type: string}
+      required: [apiVersion, kind]
       type: object
     Attempt:
       properties:
@@ -4226,16 +4243,6 @@ components:
             minItems: 1
             type: array
           - {type: 'null'}
-      type: object
-    Companion:
-      additionalProperties: true
-      description: A Service or ConfigMap that was applied with a workload.
-      properties:
-        apiVersion: {const: v1, type: string}
-        kind:
-          enum: [ConfigMap, Service]
-          type: string
-      required: [apiVersion, kind]
       type: object
     Condition:
       properties:
@@ -10533,11 +10540,9 @@ components:
           - {type: string}
           - {type: 'null'}
         accessMode:
-          anyOf:
-          - enum: [ReadWriteMany, ReadWriteOnce, ReadWriteOncePod]
-            type: string
-          - {type: 'null'}
           description: By default ReadWriteOnce for one pod, and ReadWriteMany for more.
+          enum: [ReadWriteMany, ReadWriteOnce, ReadWriteOncePod]
+          type: string
         data:
           anyOf:
           - {$ref: '#/components/schemas/DataVolume'}

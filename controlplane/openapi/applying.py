@@ -62,22 +62,25 @@ def _body() -> Any:
 
 def _reply() -> Any:
     kinds, objects = manifests_by_kind(), _by_kind(Object)
-    companion = create_model(
-        "Companion",
-        __config__=ConfigDict(extra="allow"),
-        __doc__="A Service or ConfigMap that was applied with a workload.",
-        apiVersion=Literal["v1"],
-        kind=_one_of(set(COMPANION_KINDS)),
-    )
     applied: Any = create_model(
         "Applied",
         __base__=Reply,
         result=Result,
         warnings=list[str],
         object=(
-            reduce(or_, (objects[kind] for kind in kinds), companion),
+            reduce(or_, [*(objects[kind] for kind in kinds), *map(_companion, COMPANION_KINDS)]),
             Field(discriminator="kind"),
         ),
         rendered=(Rendered, None),
     )
     return create_model("AppliedList", __base__=Reply, items=list[applied])
+
+
+def _companion(kind: str) -> Any:
+    return create_model(
+        f"Applied{kind}",
+        __config__=ConfigDict(extra="allow"),
+        __doc__=f"A {kind} that was applied with a workload.",
+        apiVersion=Literal["v1"],
+        kind=_one_of({kind}),
+    )

@@ -6,6 +6,7 @@ from django.urls import reverse
 
 from accounts.models import User
 from cluster import labels
+from tests.support.installation import manifest
 from workloads.models import Workload
 from workloads.services import cancel_workload
 
@@ -42,8 +43,8 @@ def test_they_take_their_workloads_result(api):
 
 def test_the_submit_page_takes_them_too(api, client):
     client.force_login(User.objects.get(username="root"))
-    manifest = yaml.safe_dump_all([service(), job(), config_map()])
-    assert client.post(reverse("workloads:new"), {"manifest": manifest}).status_code == 302
+    text = yaml.safe_dump_all([service(), job(), config_map()])
+    assert client.post(reverse("workloads:new"), {"manifest": text}).status_code == 302
     assert len(Workload.objects.get().spec["companions"]) == 2
 
 
@@ -53,6 +54,13 @@ def test_a_service_selects_only_its_owners_pods(api):
     selector, marks = made["spec"]["selector"], controller["spec"]["template"]["metadata"]["labels"]
     assert selector == {"job-name": "tune", labels.OWNER: marks[labels.OWNER]}
     assert controller["metadata"]["name"] == "tune"
+
+
+def test_a_service_of_the_workloads_name_replaces_ours(api):
+    spec = {"type": "service", "image": "a", "ports": [80]}
+    reply = apply(api, manifest("Workload", "ranks", spec), service(), dryRun="true")
+    made, _ = reply.json()["items"][0]["rendered"]
+    assert made["spec"]["clusterIP"] == "None"
 
 
 def test_each_workload_gets_those_that_it_mentions(api):

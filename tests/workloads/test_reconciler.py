@@ -15,7 +15,7 @@ from cluster.transport import Transport
 from scheduling.models import Claim
 from tests.support import wait_for
 from tests.support.inventory import watching
-from tests.support.kube import pod_spec
+from tests.support.kube import node_name_of, pod_spec
 from tests.workloads.plant import Plant
 from tests.workloads.test_workload_api import STORAGE
 from workloads.lifecycle.actions import Inquire, KeepLogs, Remove
@@ -70,7 +70,7 @@ def test_an_evicted_job_runs_again_unless_it_had_finished_unseen(
     with watching():
         wait_for(lambda: Node.objects.filter(ready=True, taints=[]).exists())
         spare = plant.submit("spare", replicas=2, gpusPerReplica=4, priority=-1)
-        plant.until_phase(spare, "STARTING")
+        plant.until(lambda: sum(map(bool, map(node_name_of, kube.pods(spare.uid)))) == 2)
         pods = [kube.run_pod(pod) for pod in kube.wait_for_bound_pods(spare.uid, 2)]
         plant.until_phase(spare, "RUNNING")
     for pod in pods[:finished]:

@@ -1,6 +1,7 @@
 """One attempt, from its placement until its pods are gone."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 from functools import partial
 
 from foundation.pages.text import counted
@@ -9,12 +10,19 @@ from workloads.lifecycle.controllers import verdict_of
 from workloads.lifecycle.decision import Decision
 from workloads.lifecycle.endings import completion, find_ending, node_loss
 from workloads.lifecycle.pinning import pin_pods
-from workloads.lifecycle.pods import disruption_of, first_failure, lacks_shell, summarize
+from workloads.lifecycle.pods import (
+    disruption_of,
+    first_failure,
+    lacks_shell,
+    summarize,
+    was_deleted_early,
+)
 from workloads.lifecycle.records import AGAIN, Ending, Gang, GangProgress, Then
 from workloads.lifecycle.situation import ClaimView, PodView
 
 _UNEVENTFUL = (Then.COMPLETE, Then.RELEASE)
 _MOST_NAMED = 4
+_CAUGHT_UP = timedelta(minutes=1)
 
 
 def new_attempt(decision: Decision, claim: ClaimView) -> Gang:
@@ -64,7 +72,7 @@ def end(decision: Decision, gang: Gang, ending: Ending) -> None:
 
 def observe(decision: Decision, gang: Gang, pods: Sequence[PodView]) -> None:
     progress = gang.progress
-    _note_losses(gang, pods)
+    _note_losses(decision, gang, pods)
     progress.ready = _is_ready(decision, gang, pods)
     # A short job can be over before it is ever seen running.
     has_run = any(summary["exitCode"] is not None for summary in gang.pods)
@@ -73,15 +81,18 @@ def observe(decision: Decision, gang: Gang, pods: Sequence[PodView]) -> None:
         gang.running_at = decision.now
 
 
-def _note_losses(gang: Gang, pods: Sequence[PodView]) -> None:
+def _note_losses(decision: Decision, gang: Gang, pods: Sequence[PodView]) -> None:
     progress = gang.progress
     progress.disruption = progress.disruption or next(filter(None, map(disruption_of, pods)), None)
     if progress.first_loss or first_failure(pods):  # after a failure, the Job deletes the others
         return
     gone = [each["name"] for each in gang.pods if each["gone"] and each["phase"] != "Succeeded"]
-    leaving = [pod.name for pod in pods if pod.deleting_at and pod.outcome != "Succeeded"]
+    leaving = [pod.name for pod in pods if was_deleted_early(pod, decision.now)]
     progress.first_loss = next(iter(gone + leaving), "")
-    progress.interrupted = bool(leaving)
+    # While nobody was watching, a pod had time to finish and be cleared away.
+    since = decision.situation.watching_since
+    was_watched = since is not None and decision.now - since > _CAUGHT_UP
+    progress.interrupted = bool(leaving or (gone and was_watched))
 
 
 def _is_ready(decision: Decision, gang: Gang, pods: Sequence[PodView]) -> bool:

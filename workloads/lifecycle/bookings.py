@@ -63,9 +63,7 @@ def follow_up(decision: Decision, gang: Gang, ending: Ending) -> None:
         decision.note("Retrying", f"Retry {progress.failures} of {retries}.")
         then, tries = Then.REQUEUE, progress.failures
     elif then is Then.RESTART and ending.reason not in (_UPDATED, NO_SHELL):
-        is_quick = decision.now - gang.placed_at < _QUICK
-        progress.quick_restarts = progress.quick_restarts + 1 if is_quick else 0
-        tries = progress.quick_restarts - _FREE_RESTARTS
+        tries = _count_restart(decision, gang) - _FREE_RESTARTS
     if tries > 0 and decision.situation.settings.retry_backoff:
         _back_off(decision, gang, ending, tries)
         return
@@ -80,6 +78,17 @@ def follow_up(decision: Decision, gang: Gang, ending: Ending) -> None:
     else:
         release(decision, gang.progress.claim)
         _conclude(decision, then, cause)
+
+
+def _count_restart(decision: Decision, gang: Gang) -> int:
+    """How many quick ones have come in a row. Replicas that are lost together count once."""
+    progress = decision.status.progress
+    if decision.now - gang.placed_at >= _QUICK:
+        progress.quick_restarts = 0
+    elif progress.restarted_at is None or gang.placed_at >= progress.restarted_at:
+        progress.quick_restarts += 1
+        progress.restarted_at = decision.now
+    return progress.quick_restarts
 
 
 def _back_off(decision: Decision, gang: Gang, ending: Ending, tries: int) -> None:

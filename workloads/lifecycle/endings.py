@@ -26,6 +26,7 @@ from workloads.lifecycle.start_faults import INVALID, NAME_TAKEN, PODS_REFUSED, 
 _POD_NEWS = timedelta(seconds=15)
 _JOB_LOST_A_POD = ("BackoffLimitExceeded", "PodFailurePolicy", "FailedIndexes")
 _MOST_DISK_EVICTIONS = 3  # one or two may be a neighbour's doing
+_DISK_MEMORY = timedelta(days=3)
 NO_SHELL = "NoShell"
 
 Check = Callable[[Decision, Gang, Sequence[PodView]], Ending | None]
@@ -135,13 +136,14 @@ def _interrupted(decision: Decision, gang: Gang, pods: Sequence[PodView]) -> End
 
 def _disk_full(decision: Decision, pod: PodView) -> Ending:
     progress = decision.status.progress
-    progress.disk_evictions += 1
-    if progress.disk_evictions < _MOST_DISK_EVICTIONS:
+    earlier = (each for each in progress.disk_evictions if decision.now - each < _DISK_MEMORY)
+    progress.disk_evictions = [*earlier, decision.now][-_MOST_DISK_EVICTIONS:]
+    if len(progress.disk_evictions) < _MOST_DISK_EVICTIONS:
         message = f"Pod {pod.name} was evicted: the disk of {pod.node_name} is full."
         return Ending(Then.RESTART, "PodEvicted", message, avoid_nodes=[pod.node_name])
     message = (
-        f"Pod {pod.name} filled the disk of {pod.node_name}, and {progress.disk_evictions} "
-        "attempts have now ended so. Write large files to a volume, such as storage.data."
+        f"Pod {pod.name} filled the disk of {pod.node_name}, as its earlier attempts did theirs. "
+        "Write large files to a volume, such as storage.data."
     )
     then = Then.PAUSE if decision.situation.blueprint.is_service else Then.FAIL
     return Ending(then, "DiskFull", message, avoid_nodes=[pod.node_name])
@@ -149,11 +151,9 @@ def _disk_full(decision: Decision, pod: PodView) -> Ending:
 
 def _no_shell(decision: Decision, gang: Gang, pods: Sequence[PodView]) -> Ending | None:
     """Only a start can show that an image has no shell. The next does without."""
-    progress, groups = decision.status.progress, decision.situation.blueprint.plan.groups
-    uses_ours = any(group.supervised or group.needs_account for group in groups)
-    if not (gang.progress.has_shell and uses_ours and any(map(lacks_shell, pods))):
+    if not (gang.progress.has_shell and any(map(lacks_shell, pods))):
         return None
-    progress.has_shell = False
+    decision.status.progress.has_shell = False
     return Ending(Then.RESTART, NO_SHELL, "The image has no shell, so it starts again without.")
 
 

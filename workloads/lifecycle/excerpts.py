@@ -14,6 +14,8 @@ _COMPLAINT = re.compile(
 _NOISE = re.compile(
     r"(\[\w+\]:)?(\s{2}|\t|\s*$| ?frame #\d| ?Traceback )|.*Sending process \d+ closing signal"
 )
+# Python prints these as it shuts down, after the exception that ended it.
+_IGNORED = re.compile(r"^Exception ignored .*\nTraceback .*\n(?:[ \t].*\n)*.*", re.M)
 # What follows this is torchrun's own stack trace.
 _TORCHRUN_VERDICT = re.compile(r"(failed \(exitcode: -?\d+\) local_rank: \d+)")
 _MPI_BANNER = re.compile(r"^-{70,}\n(.*?)^-{70,}$", re.M | re.S)
@@ -29,6 +31,7 @@ def telling_line(output: str) -> str:
     """Empty if there is no output."""
     output = _CONTROLS.sub("", output)
     text, verdict = _without_launcher(output)
+    text = _IGNORED.sub("", text)
     lines = [line for line in text.splitlines() if not _NOISE.match(line)][-_WINDOW:]
     exceptions = [line for line in lines if is_exception(line)]
     candidates = (

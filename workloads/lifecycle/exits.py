@@ -17,7 +17,7 @@ _HINTS = {
         "The GPU ran out of memory; use a smaller batch, or more GPUs."
     ),
     r"bus error|shared memory \(shm\)": "Shared memory may have run out; raise shmSize.",
-    r"executable file .*not found|: (command )?not found$|\b(env|exec)\b.*no such file": (
+    r"executable file .*not found|: (command )?not found$|(^env:|\bexec[: ]).*no such file": (
         "The image has no such program; check the command and the image's PATH."
     ),
     r"exitcode: -9\b|on signal 9\b|^Killed$|\bMemoryError": (
@@ -37,7 +37,7 @@ def describe_exit(exit_: Json, *, as_default_user: bool = False, line: str = "")
     line = line or last_words(exit_)
     said = f"exited with code {code}" + (f": {line}" if line else "")
     hint = hint_for(line) or hint_for({_KILLED: "Killed", _NOT_FOUND: ": not found"}.get(code, ""))
-    if as_default_user and re.search("permission denied|are you root", line, re.I):
+    if as_default_user and re.search(r"permission denied(?! \()|are you root", line, re.I):
         hint = _NOT_ROOT
     return with_hint(said, hint)
 

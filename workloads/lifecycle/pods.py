@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
 
 from cluster.labels import MAIN_CONTAINER
 from foundation.schema import Json
@@ -149,6 +150,17 @@ def was_cut_short(pod: PodView) -> bool:
     """Its kubelet stopped it. If its program then exits with 0, Kubernetes counts a success."""
     by_kubelet = pod.condition("DisruptionTarget").get("reason") == "TerminationByKubelet"
     return by_kubelet and pod.has("DisruptionTarget")
+
+
+def was_deleted_early(pod: PodView, now: datetime) -> bool:
+    """Before its program had ended by itself.
+
+    A finished pod gets no grace. That of any other is taken back once its containers have stopped.
+    """
+    if pod.deleting_at is None or pod.outcome != "Succeeded":
+        return pod.deleting_at is not None
+    ended = (_exit(pod) or {}).get("finishedAt")
+    return pod.deleting_at > now or bool(ended and datetime.fromisoformat(ended) >= pod.deleting_at)
 
 
 def ran_out_of_disk(pod: PodView) -> bool:

@@ -99,7 +99,7 @@ class GangProgress:
     unbound_since: datetime | None = None
     failing_since: datetime | None = None  # its Job and its pods disagree on whether it has failed
     first_loss: str = ""  # the first pod to be deleted under it, if none had failed before
-    interrupted: bool = False  # that pod was seen running on, so its exit code says nothing
+    interrupted: bool = False  # that pod was still running, so its exit code says nothing
     has_shell: bool = True  # as it was rendered
     logs_asked: bool = False  # for the message of its failure
     disruption: Reason | None = None  # kept, because an evicted pod is soon gone
@@ -191,7 +191,8 @@ class Progress:
     has_shell: bool = True  # until an attempt has shown that its image has none
     failures: int = 0
     quick_restarts: int = 0  # in a row
-    disk_evictions: int = 0
+    restarted_at: datetime | None = None
+    disk_evictions: list[datetime] = field(default_factory=list)
     avoid_nodes: list[str] = field(default_factory=list)  # for the claim that follows a back-off
     retired: int = 0  # replicas that were ended as overdue or idle
     most_ready: int = 0  # replicas that have been ready together; an update takes one of these

@@ -15,8 +15,8 @@ from workloads.render.resources import Amounts, beside_main
 
 # What a default can shrink to.
 LEAST = {"cpu": 10, "memory": GIB // 32}
-# Where the limit has to shrink too, it must leave a program room to start.
-_LEAST_LIMIT = {"cpu": 10, "memory": GIB // 4}
+# For each GPU, where the limit has to shrink too. To wait is better than to run with less.
+_LEAST_LIMIT = {"cpu": 1000, "memory": 4 * GIB}
 
 
 def digest_of(rules: AdmissionRules) -> str:
@@ -50,7 +50,7 @@ def fit_container(rules: AdmissionRules, pod: Json, container: Json, written: Am
 
 
 def make_elastic(
-    rules: AdmissionRules, pods: PodSet, pod: Json, floors: Mapping[str, int]
+    rules: AdmissionRules, pods: PodSet, pod: Json, floors: Mapping[str, int], replicas: int
 ) -> tuple[PodSet, dict[str, Elastic]]:
     """Let the engine grant less of the first container's defaults, down to these floors."""
     admitted = rules.complete(pod)
@@ -59,10 +59,14 @@ def make_elastic(
     beside = pod_requests(read_spec(beside_main(admitted)))
     elastic, smallest = {}, {}
     for name, floor in floors.items():
-        scales = _caps_limits(rules, name)
-        least = max((_LEAST_LIMIT if scales else LEAST)[name], floor, _lowest(rules, name, others))
+        least, limit = max(LEAST[name], floor, _lowest(rules, name, others)), asked.limits[name]
+        if _caps_limits(rules, name):
+            shares = (hard // replicas for hard in _quotas_on(rules, f"limits.{name}"))
+            rests = (share - others.limits.get(name, 0) for share in shares)
+            limit = max(min(limit, _LEAST_LIMIT[name] * max(pods.gpus, 1), *rests), least)
+            least = max(least, math.ceil(limit / min(_ratios(rules, name), default=math.inf)))
         if least < asked.requests[name]:
-            elastic[name] = Elastic(beside.get(name, 0), scales)
+            elastic[name] = Elastic(least, limit, beside.get(name, 0))
             smallest[name] = least + elastic[name].beside
     shrink(main, elastic, smallest)
     spec = read_spec(admitted)
@@ -79,10 +83,10 @@ def shrink(container: Json, elastic: Mapping[str, Elastic], granted: Mapping[str
     """`granted` is for the whole pod. A limit stays if it may, so that nothing dies of it."""
     amounts = Amounts.read(container["resources"])
     for name in elastic.keys() & granted.keys():
-        wanted = amounts.requests[name]
-        amounts.requests[name] = request = min(wanted, granted[name] - elastic[name].beside)
-        if elastic[name].scales_limit:
-            amounts.limits[name] = amounts.limits[name] * request // wanted
+        wanted, low = amounts.requests[name], elastic[name]
+        amounts.requests[name] = request = min(wanted, granted[name] - low.beside)
+        extra = (amounts.limits[name] - low.limit) * (request - low.request)
+        amounts.limits[name] = low.limit + extra // (wanted - low.request)
     container["resources"] |= amounts.write()
 
 

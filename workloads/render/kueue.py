@@ -77,6 +77,8 @@ def render_for_kueue(
         spec["template"]["metadata"]["labels"] |= marks  # Kueue admits its pods, one by one
     else:
         spec.get("rayClusterConfig", spec)["suspend"] = True
+        # KubeRay resumes a service's cluster only by replacing it, which `None` would forbid.
+        spec.pop("upgradeStrategy", None)
     return objects
 
 

@@ -1,10 +1,11 @@
 """A plan as Kubernetes objects."""
 
+import re
 from collections.abc import Sequence
 from copy import deepcopy
 
 from cluster import labels
-from cluster.gpu_models import WHOLE_GPU_RESOURCES, gpu_requests, gpu_vendor
+from cluster.gpu_models import WHOLE_GPU_RESOURCES, gpu_vendor
 from foundation.quantities import parse_resources
 from foundation.schema import Json
 from workloads.render import commands, frameworks, naming, placement
@@ -17,6 +18,9 @@ from workloads.render.security import NVIDIA_DEVICES
 from workloads.render.supervision import supervise
 from workloads.render.users import add_account
 from workloads.spec import Framework
+
+# Device plugins name GPUs in many ways. NVIDIA's other resources are network cards.
+_GPU_LIKE = re.compile(r"gpu|^nvidia\.com/(?!.*(nic|rdma|roce|sriov|hostdev|mlnx))", re.I)
 
 
 def render_attempt(
@@ -144,7 +148,8 @@ def _hide_gpus(pod: Json, but: Json | None = None) -> None:
     """CUDA images ask for all of a node's GPUs, and get them unless a device plugin chose some."""
     for container in [*pod["containers"], *pod.get("initContainers", [])]:
         resources = container.get("resources", {})
-        gpus = gpu_requests(parse_resources(resources.get("limits", {})))
+        limits = parse_resources(resources.get("limits", {}))
+        gpus = any(amount and _GPU_LIKE.search(name) for name, amount in limits.items())
         if not (gpus or resources.get("claims") or container is but):
             commands.offer_variables(container, {NVIDIA_DEVICES: "void"})
 

@@ -55,8 +55,9 @@ class Identity:
 class Elastic:
     """A default of the first container, of which a slot may grant less."""
 
+    request: int  # the least
+    limit: int  # that goes with it: lower than planned only if the namespace counts or bounds it
     beside: int  # what the rest of the pod takes of a grant
-    scales_limit: bool  # the namespace counts or bounds the limit, so that shrinks as well
 
 
 @dataclass(frozen=True, slots=True)

@@ -131,7 +131,9 @@ def shape_pod(context: Context, choice: GpuChoice, original: Draft, gpus: int) -
     fit_container(context.facts.admission, draft.pod, draft.main, written)
     pods = replace(_with_needs(context, draft, pods), spread=spreads(context.profile, facts))
     floors = {name: floor.get(name, 0) for name in LEAST if name not in written.needed}
-    pods, elastic = make_elastic(context.facts.admission, pods, draft.pod, floors)
+    spec = context.spec
+    replicas = max(spec.replicas or draft.replicas or 1, (spec.gpus or 0) // max(gpus, 1))
+    pods, elastic = make_elastic(context.facts.admission, pods, draft.pod, floors, replicas)
     if context.spec.framework is Framework.RAY and draft.role == WORKERS:
         least = {name: max(amount, _RAY_WAIT[name]) for name, amount in pods.least.items()}
         pods = replace(pods, requests=merge_asks(pods.requests, _RAY_WAIT), least=least)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
+from pydantic.json_schema import SkipJsonSchema
 
 from foundation.quantities import parse_amount
 from foundation.schema import Name, Quantity
@@ -41,6 +42,7 @@ def _check_size(size: str) -> str:
     return size
 
 
+AccessMode = Literal["ReadWriteMany", "ReadWriteOnce", "ReadWriteOncePod"]
 Url = Annotated[Text, AfterValidator(_check_url)]
 Size = Annotated[Quantity, AfterValidator(_check_size)]
 Commit = Annotated[str, matching("[0-9a-fA-F]{4,64}", "commit", "give its hash")]
@@ -161,7 +163,7 @@ class HuggingFaceVolume(Part):
 class Storage(Part):
     storage_enabled: bool = True
     storage_class_name: ObjectName | None = None
-    access_mode: Literal["ReadWriteMany", "ReadWriteOnce", "ReadWriteOncePod"] | None = Field(
+    access_mode: AccessMode | SkipJsonSchema[None] = Field(
         None, description="By default ReadWriteOnce for one pod, and ReadWriteMany for more."
     )
     data: DataVolume | None = None

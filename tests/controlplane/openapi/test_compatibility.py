@@ -14,13 +14,19 @@ RELEASES = sorted(Path(__file__).with_name("releases").glob("*.yaml.gz"))
 LIST, SUBMIT = "paths./api/v1/workloads/.get", "paths./api/v1/workloads/.post"
 SCHEMAS = "components.schemas"
 GONE = object()
+DECLARED = (
+    # 0.1.0 gave this field no type, because it refused every term in it.
+    "podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution can no longer be any",
+    "storage.accessMode has another default",  # CHANGELOG.md has the upgrade step
+)
 
 
 def test_every_release_is_still_honoured():
     assert RELEASES
     for release in RELEASES:
         released = yaml.load(gzip.decompress(release.read_bytes()), yaml.CSafeLoader)
-        assert breaches(released, openapi_document()) == [], release.name
+        found = breaches(released, openapi_document())
+        assert [each for each in found if not each.endswith(DECLARED)] == [], release.name
 
 
 def edited(path, value):

@@ -1,5 +1,7 @@
 """What fails a job, what only delays it, and for how long."""
 
+from datetime import timedelta
+
 import pytest
 
 from cluster import labels
@@ -196,6 +198,37 @@ def test_a_deleted_pod_that_saves_and_exits_with_0_runs_again():
     story.pod("a-1", phase="Succeeded", status=exited(0, "Completed"))
     story.controller(conditions=[condition("Complete")])
     assert story.step() == Phase.PENDING and story.status.reason == "PodLost"
+
+
+# By when the pod was deleted, in seconds after its program had ended.
+@pytest.mark.parametrize(("deleted", "phase"), [(-1, Phase.PENDING), (5, Phase.COMPLETE)])
+def test_that_holds_for_one_that_is_first_seen_when_it_has_ended(deleted, phase):
+    story = Story(gpus=1)
+    story.run("a")
+    deleting_at = START + timedelta(seconds=1 + deleted)
+    story.pod("a-1", phase="Succeeded", status=exited(0, "Completed"), deleting_at=deleting_at)
+    story.controller(conditions=[condition("Complete")])
+    assert story.step(10) == phase
+
+
+@pytest.mark.parametrize(("watched", "phase"), [(600, Phase.PENDING), (1, Phase.COMPLETE)])
+def test_and_for_one_that_vanishes_unless_nobody_was_watching(watched, phase):
+    story = Story(gpus=1)
+    story.run("a")
+    story.pods.clear()
+    story.controller(conditions=[condition("Complete")])
+    story.change(watching_since=START + timedelta(seconds=600 - watched))
+    assert story.step(600) == phase
+
+
+def test_replicas_that_are_lost_together_do_not_back_off():
+    story = Story(type="service", replicas=8, gpusPerReplica=1)
+    for _ in range(8):
+        story.run("a")
+    story.change(down_nodes={"a": None})
+    story.step(1)
+    story.finish_removal()
+    assert len(story.asked(Requeue)) == 8
 
 
 def beside_a_sidecar(story, name, code):

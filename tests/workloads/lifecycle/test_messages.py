@@ -16,6 +16,7 @@ LINES = {
     "nothing": ("", ""),
     "the last line": ("one\ntwo\n\n", "two"),
     "an exception before warnings": (f"{TRACE}KeyError: 'a'\nwandb: done\n", "KeyError: 'a'"),
+    "one at shutdown": (f"OSError: a\nException ignored in: f\n{TRACE}TypeError: b", "OSError: a"),
     "the last of a chain": (f"OSError: a\n{TRACE}ValueError: b\n", "ValueError: b"),
     "an old exception is forgotten": ("OSError: a\n" + "step\n" * 40 + "gave up", "gave up"),
     "a complaint before a goodbye": ("cp: cannot stat 'a'\nbye", "cp: cannot stat 'a'"),
@@ -63,8 +64,14 @@ def test_the_usual_causes_have_a_hint(exit_, hint):
     assert hint in describe_exit({"exitCode": 1, **exit_}, as_default_user=True)
 
 
-@pytest.mark.parametrize(
-    "line", ["cat: /a: Permission denied", "FileNotFoundError: [Errno 2] No such file: 'a'"]
-)
+OTHERS = ["git@a.test: Permission denied (publickey)", "OSError: /opt/env/a: No such file"]
+
+
+@pytest.mark.parametrize("line", OTHERS)
 def test_other_failures_have_none(line):
-    assert describe_exit({"exitCode": 1, "message": line}) == f"exited with code 1: {line}."
+    said = describe_exit({"exitCode": 1, "message": line}, as_default_user=True)
+    assert said == f"exited with code 1: {line}."
+
+
+def test_root_is_not_told_that_it_is_not_root():
+    assert describe_exit({"exitCode": 1, "message": "Permission denied"}).endswith("denied.")

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cluster.admission import AdmissionRules, LimitRange, ResourceQuota, RuntimeClass
-from foundation.quantities import GIB
+from foundation.quantities import GIB, parse_amount
 from tests.workloads.render.support import (
     IDENTITY,
     facts,
@@ -69,9 +69,12 @@ def test_a_request_shrinks_and_its_limit_stays():
     assert (resources["limits"]["cpu"], resources["limits"]["memory"]) == ("16", "128Gi")
 
 
-def test_a_limit_shrinks_too_where_a_quota_counts_it():
-    planned = plan(facts(admission=quota(limits_memory="100Gi")), gpus=4)
-    assert main(planned, granting(memory=GIB))["resources"]["limits"]["memory"] == "1Gi"
+@pytest.mark.parametrize(("hard", "least"), [("100Gi", 16 * GIB), ("20Gi", 10 * GIB)])
+def test_a_limit_that_a_quota_counts_shrinks_only_to_what_a_program_can_use(hard, least):
+    planned = plan(facts(admission=quota(limits_memory=hard)), replicas=2, gpusPerReplica=4)
+    (pods,) = planned.demand.pod_sets
+    limit = main(planned, granting(**pods.least))["resources"]["limits"]["memory"]
+    assert parse_amount("memory", limit) == pods.least_limits["memory"] == least
 
 
 def test_what_was_written_never_shrinks():

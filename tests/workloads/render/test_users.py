@@ -96,6 +96,14 @@ def test_only_containers_with_gpus_can_see_any():
     assert hidden(download_pod(plan(gpus=1, storage=GIT))) == ["1-git-clone", "2-git-copy"]
 
 
+RESOURCES = {"nvidia.com/a100": 0, "volcano.sh/vgpu-number": 0, "nvidia.com/mlnxnics": 1}
+
+
+@pytest.mark.parametrize(("resource", "count"), RESOURCES.items())
+def test_a_gpu_under_another_name_is_not_hidden(resource, count):
+    assert len(hidden(pod(plan(dangerous=True, resources={"limits": {resource: 1}})))) == count
+
+
 def test_of_a_ray_job_only_the_workers_see_gpus_and_no_probe_needs_wget():
     spec = controller(plan(framework="ray", gpus=8, entrypoint="x"))["spec"]
     head, (workers,) = (
