@@ -57,6 +57,8 @@ class Trial:
         self._index = index
         self._wary = claim.exclusive or bool(index.far_reaching)
         self._rivals: Rivals | None = None
+        # A gang whose pods keep apart comes back to each of its nodes for every further pod.
+        self._barred: set[tuple[Pods, Node]] = set()
         self._priced: dict[tuple[Node, Pool | None, Pods, object], tuple[int, Offer | None]] = {}
 
     @property
@@ -74,7 +76,7 @@ class Trial:
     def offer(
         self, pods: Pods, node: Node, pool: Pool | None, cell: VirtualNode | None = None
     ) -> Offer | None:
-        if not self.allows(pods, node, pool):
+        if (self._barred and (pods, node) in self._barred) or not self.allows(pods, node, pool):
             return None
         if (self._wary or node.repelling) and (rivals := self._rivals_on(pods, node)):
             return self._oust(rivals, pods, node, pool, cell)
@@ -109,7 +111,8 @@ class Trial:
     ) -> Offer | None:
         """The place, if every rival may be evicted, with whoever else must make room."""
         self.particular = self.repelled = True
-        if (rules := self.rules) is None:
+        if (rules := self.rules) is None or any(b.holder is self.claim for b, _ in rivals):
+            self._barred.add((pods, node))
             return None
         ousted: dict[Holder, Victim] = {}
         for booking, _ in rivals:
@@ -233,6 +236,7 @@ class Trial:
             cell.virtual.settle()
         if self.victims:
             self._priced.clear()
+        self._barred.clear()
         self.steps, self.bookings, self.victims, self.lifted = [], [], [], []
 
     def redo(self, steps: list[Step]) -> None:
