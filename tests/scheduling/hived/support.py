@@ -155,4 +155,5 @@ def add_hived_pod(kube, name, *spec, scheduler="hivedscheduler", text=None, **mo
         annotations={annotations.SPEC: text or scheduling_spec(*spec, **more)},
         container={"resources": {"limits": {HIVED_ENABLE: "1", "cpu": "1"}}},
         schedulerName=scheduler,
+        terminationGracePeriodSeconds=30,
     )
