@@ -89,7 +89,8 @@ PERMISSIONS = (
     _namespaced(_F.MANAGE, "", "services", "get create patch delete",
                 "give services and gangs their addresses"),
     _namespaced(_F.MANAGE, "", "persistentvolumeclaims", _MAKE, "make workloads' volumes"),
-    _namespaced(_F.MANAGE, "", "configmaps", _MAKE, "mount hostfiles and probes"),
+    _namespaced(_F.MANAGE, "", "configmaps", "get create patch delete",
+                "mount hostfiles, probes and the ConfigMaps that come with a workload"),
     _namespaced(_F.MANAGE, "", "events", "list create",
                 "learn why a pod does not start, and tell owners what happened"),
 

@@ -161,16 +161,12 @@ class Pod:
         running = [each for each in self.containers if each.running and not each.sidecar]
         began = time.time()
         exits_at = began + max((each.shutdown_seconds for each in running), default=0)
-
-        def grace_ends() -> float:
-            if not self.deleted:
-                return began + float(self.spec["terminationGracePeriodSeconds"])
-            return seconds_of(self.object["metadata"]["deletionTimestamp"])
-
-        # In short waits, because a second deletion can cut the grace period.
-        while not work.done() and time.time() < min(exits_at, grace_ends()):
-            await asyncio.sleep(0.1)
-        return exits_at > max(grace_ends(), began)
+        # A real kubelet does not heed a second deletion that cuts the grace period.
+        grace_ends = began + float(self.spec["terminationGracePeriodSeconds"])
+        if self.deleted:
+            grace_ends = seconds_of(self.object["metadata"]["deletionTimestamp"])
+        await self.changes.until(work.done, min(exits_at, grace_ends))
+        return exits_at > max(grace_ends, began)
 
     def _fail(self, reason: str, message: str, prefix: str = "") -> None:
         self._outcome = {"phase": "Failed", "reason": reason, "message": prefix + message}

@@ -10,6 +10,7 @@ from tests.real.harness.cluster import Cluster
 from tests.real.harness.disks import Disks
 from tests.real.harness.images import BASE, DOWNLOADS
 from tests.real.harness.network import STATE
+from tests.support.end_to_end import remove_queues, remove_work
 from tests.support.installation import Installation, manifest
 from tests.support.servers import running
 from tests.support.waiting import wait_for
@@ -74,10 +75,8 @@ def cellwright(_real_installation, cluster, request):
     api.apply(manifest("Queue", "default", {"open": True}))
     wait_for(lambda: _nodes_are_free(api), "both nodes to be healthy and free")
     yield installation
-    _remove_work(api, cluster)
-    for queue in api.items("queues/"):
-        if (name := queue["metadata"]["name"]) != "default":
-            wait_for(lambda name=name: api.delete(f"queues/{name}/") or True, f"{name} to go")
+    remove_work(api, hurry=cluster.delete_pods)
+    remove_queues(api)
 
 
 def _nodes_are_free(api):
@@ -87,22 +86,6 @@ def _nodes_are_free(api):
             api.http.post(f"nodes/{name}/release/")
         assert status["healthy"] and status["freeGpus"] == status["gpus"] > 0, f"{name}: {status}"
     return len(nodes) == 2
-
-
-def _remove_work(api, cluster):
-    for route in ("certifications/", "workload-runs/"):
-        for run in api.items(route, phase="InProgress"):
-            api.http.post(f"{route}{run['metadata']['uid']}/cancel/")
-
-    def none_left():
-        workloads = api.items("workloads/")
-        for workload in workloads:
-            api.http.delete(f"workloads/{workload['metadata']['uid']}/", params={"volumes": "true"})
-        cluster.delete_pods()
-        assert not workloads, [each["status"] for each in workloads]
-        return True
-
-    wait_for(none_left, "the test's workloads to go")
 
 
 def _describe_pods(cluster):

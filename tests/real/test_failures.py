@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.real.harness.images import BASE, TORCH
-from tests.real.jobs import LONG_GRACE
+from tests.real.jobs import LONG_GRACE, OUT, open_disk
 from tests.support import wait_for
 from tests.support.webhooks import sidecar_injector
 
@@ -88,12 +88,20 @@ def test_one_ranks_crash_ends_the_gang_with_that_ranks_exception(cellwright, ima
         )
 
 
-def test_a_gang_that_has_failed_is_not_running_while_its_other_pods_stop(cellwright, kube):
-    script = 'trap "" TERM; [ "$JOB_COMPLETION_INDEX" = 0 ] || exit 3; sleep 3600'
-    job = cellwright.api.submit("train", script, replicas=2, terminationGracePeriod=LONG_GRACE)
+def test_a_gang_that_has_failed_is_not_running_while_its_other_pods_stop(cellwright, kube, disks):
+    script = """
+        trap "" TERM
+        [ "$JOB_COMPLETION_INDEX" = 0 ] || until [ -e /out/deaf ]; do sleep 0.1; done
+        [ "$JOB_COMPLETION_INDEX" = 0 ] || exit 3
+        touch /out/deaf; until [ -e /out/stop ]; do sleep 0.1; done
+    """
+    out, spec = open_disk(disks), {"mounts": OUT, "terminationGracePeriod": LONG_GRACE}
+    job = cellwright.api.submit("train", script, replicas=2, **spec)
     status = cellwright.api.wait_for_phase(job, "TERMINATING")["status"]
     assert "exited with code 3" in status["message"]
     assert "Running" in (pod["status"]["phase"] for pod in kube.pods(job["metadata"]["uid"]))
+    (out / "stop").touch()
+    cellwright.api.wait_for_phase(job, "FAILED")
 
 
 @pytest.mark.parametrize(("code", "phase"), [(0, "COMPLETE"), (3, "FAILED")])

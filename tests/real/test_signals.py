@@ -13,6 +13,7 @@ from tests.real.jobs import (
     wait_for_files,
 )
 from tests.support import wait_for
+from tests.support.adoption import add_job
 
 FILES = {
     "/opt/train.py": SAVER,
@@ -108,6 +109,28 @@ def test_a_deleted_pod_that_exits_with_0_has_not_completed(cellwright, kube, ima
     kube.delete("Pod", pod["metadata"]["name"])
     wait_for(lambda: api.refresh(job)["status"]["attempts"] == 2, "a second attempt")
     assert (out / "saved-0").exists()
+
+
+@pytest.mark.parametrize("adopted", [False, True])
+def test_a_borrower_that_ignores_the_signal_is_killed_when_its_capped_grace_ends(
+    cellwright, kube, adopted
+):
+    api, deaf = cellwright.api, "trap '' TERM; sleep 3600"
+    api.change_settings(scheduling={"borrowerGracePeriod": "2s"})
+    api.add_queue("owner", namespaces=["default"], quota=[{"gpus": 16}])
+    if adopted:
+        pod = {"container": {"image": BASE}, "terminationGracePeriodSeconds": 3600}
+        marks = {"cellwright/queue": "default"}
+        add_job(kube, "borrower", deaf, labels=marks, pod=pod, parallelism=2, completions=2)
+    else:
+        api.submit("borrower", deaf, gpus=16, terminationGracePeriod=LONG_GRACE)
+    (borrower,) = wait_for(lambda: api.items("workloads/", name="borrower"))
+    api.wait_for_phase(borrower, "RUNNING")
+    owner = api.wait_for_phase(api.submit("owner", queue="owner", gpus=16), "RUNNING")
+    api.wait_for_phase(borrower, "PENDING")
+    assert not adopted or not kube.get("Job", "borrower")["status"].get("failed")
+    cancel(api, borrower)
+    cancel(api, owner)
 
 
 def test_the_supervisor_leaves_variables_and_signals_as_they_were(cellwright):

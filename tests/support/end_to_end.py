@@ -68,11 +68,9 @@ def _reset(installation):
     wait_for(installation.is_ready, "/readyz")
     _restore_settings(api)
     _mend_nodes(installation.kube)
-    _remove_work(api)
+    remove_work(api)
     installation.kube.clear_work()
-    for queue in api.items("queues/"):
-        if (name := queue["metadata"]["name"]) != "default":
-            wait_for(lambda name=name: api.delete(f"queues/{name}/") or True, f"{name} to go")
+    remove_queues(api)
     api.apply(manifest("Queue", "default", {"open": True}))
     installation.resize(NODES)
     wait_for(lambda: _nodes_are_free(api), "every node to be healthy and free")
@@ -97,7 +95,7 @@ def _mend_nodes(kube):
             )
 
 
-def _remove_work(api):
+def remove_work(api, hurry=lambda: None):
     for route in ("certifications/", "workload-runs/"):
         for run in api.items(route, phase="InProgress"):
             api.http.post(f"{route}{run['metadata']['uid']}/cancel/")
@@ -106,10 +104,17 @@ def _remove_work(api):
         workloads = api.items("workloads/")
         for workload in workloads:
             api.http.delete(f"workloads/{workload['metadata']['uid']}/", params={"volumes": "true"})
+        hurry()
         assert not workloads, [each["status"] for each in workloads]
         return True
 
     wait_for(none_left, "the last test's workloads to go")
+
+
+def remove_queues(api):
+    for queue in api.items("queues/"):
+        if (name := queue["metadata"]["name"]) != "default":
+            wait_for(lambda name=name: api.delete(f"queues/{name}/") or True, f"{name} to go")
 
 
 def _nodes_are_free(api):

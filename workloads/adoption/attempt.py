@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 
 from cluster import labels
 from cluster.settings_spec import SettingsSpec
@@ -172,19 +173,27 @@ def _wind_down(
     decision: Decision, source: Source, gang: Gang, ending: Ending, pods: Sequence[PodView]
 ) -> None:
     job, progress = source.job, gang.progress
-    if job and not job.verdict.ended:
-        jobs.suspend(decision, job)
-        # A pod that anyone but its controller deletes counts against the Job's backoffLimit.
-        progress.failing_since = progress.failing_since or decision.now
-        overdue = job.suspended and decision.timed_out(progress.failing_since, _SUSPENDING)
-        if any(pod.active for pod in pods) and not overdue:
-            return
+    suspending = job is not None and not job.verdict.ended
     by_itself = ending.then in (Then.COMPLETE, Then.FAIL)
-    if bundles.remove(
+    remove = partial(
+        bundles.remove,
         decision,
         progress.bundle,
         gang.number,
         grace_seconds=ending.grace_seconds,
         disruption=None if by_itself else Reason("PreemptionByCellwright", ending.message),
-    ):
+        suspending=suspending,
+    )
+    if job and suspending:
+        # Its controller would give the pods their own grace, which a kubelet never shortens.
+        is_first = ending.grace_seconds is not None and progress.bundle.asked_at is None
+        if is_first and not remove():
+            decision.again_at = decision.now
+            return
+        jobs.suspend(decision, job)
+        progress.failing_since = progress.failing_since or decision.now
+        overdue = job.suspended and decision.timed_out(progress.failing_since, _SUSPENDING)
+        if any(pod.active for pod in pods) and not overdue:
+            return
+    if remove():
         gang.ended_at = decision.now

@@ -56,6 +56,7 @@ class Remove:
     logs: KeepLogs | None = None
     disruption: Reason | None = None  # set on each pod first, for a controller that is not ours
     done_at: int | None = None  # with this many pods succeeded, say so and delete nothing
+    suspending: bool = False  # another's Job, which must not count these pods as failed
 
 
 @dataclass(frozen=True, slots=True)

@@ -36,21 +36,16 @@ class Blueprint:
         pod = self.plan.groups[-1].template["spec"]
         return str(pod.get("schedulerName", "default-scheduler"))
 
-    def demand(self, volume_terms: Sequence[Sequence[Json]] = ()) -> ClaimSpec:
+    def claim_spec(self, progress: Progress) -> ClaimSpec:
         """What one gang asks for, on nodes that reach each of its bound volumes."""
-        pod_sets = self.plan.demand.pod_sets
-        for terms in map(node_terms, volume_terms):
+        report, pod_sets = progress.volume_report, self.plan.demand.pod_sets
+        for terms in map(node_terms, report.node_terms if report else ()):
             pod_sets = tuple(
                 replace(each, affinity=_both(each.affinity, terms)) for each in pod_sets
             )
-        return replace(self.plan.demand, pod_sets=pod_sets)
-
-    def claim_spec(self, progress: Progress) -> ClaimSpec:
-        report = progress.volume_report
-        demand = self.demand(report.node_terms if report else ())
         return replace(
-            demand,
-            pod_sets=tuple(map(self._labelled, demand.pod_sets)),
+            self.plan.demand,
+            pod_sets=tuple(map(self._labelled, pod_sets)),
             namespace=self.identity.namespace,
             avoid_nodes=tuple(progress.avoid_nodes),
             read_write_once=tuple(report.read_write_once) if report else (),

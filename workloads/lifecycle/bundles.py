@@ -161,6 +161,7 @@ def remove(
     grace_seconds: int | None = None,
     done_at: int | None = None,
     disruption: Reason | None = None,
+    suspending: bool = False,
 ) -> bool:
     """Take the objects and their pods away; return True once they hold no resources.
 
@@ -181,7 +182,7 @@ def remove(
             bundle.asked_at = decision.now
             decision.may_repeat(bundle.asked_at)
             removal = Remove(
-                bundle, doomed, attempt, grace_seconds, lost, logs, disruption, done_at
+                bundle, doomed, attempt, grace_seconds, lost, logs, disruption, done_at, suspending
             )
             decision.calls.append(removal)
         return False

@@ -39,6 +39,8 @@ _ADVICE = {
     "Fragmented": "Fewer GPUs a replica, or a looser topology, would fit sooner.",
     "InsufficientResources": "Asking for less CPU or memory would fit sooner.",
     "QueueLimit": "It starts when work in its queue ends, or an admin raises the limit.",
+    "NamespaceQuota": "It starts when pods in its namespace end, or an admin raises that quota.",
+    "BackOff": "Nothing more is needed: it runs again shortly.",
     "Shortfall": "It starts when the hardware is repaired or released.",
     "Preempting": "Nothing more is needed: the GPUs are held for it.",
     "BehindOthers": "A higher priority moves it up the line.",

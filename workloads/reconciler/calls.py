@@ -37,6 +37,7 @@ logger = logging.getLogger(__name__)
 KEPT_LINES = 200
 KEPT_BYTES = 64 * 1024
 _MOST_LOG_BYTES = 4 * 2**20  # of the last lines; progress bars make lines of any length
+_JOB_TRACKING = "batch.kubernetes.io/job-tracking"
 _NO_LOG = b"unable to retrieve container logs"  # a kubelet says so with the status 200
 _TIMESTAMP = re.compile(r"^\d{4}-\S+ ", re.M)
 
@@ -192,6 +193,10 @@ class Caller:
         if action.done_at and self._has_succeeded(action, action.done_at):
             action.bundle.succeeded = self.has_news = True
             return
+        if action.grace_seconds is not None:
+            # A kubelet keeps to the first grace that it is given, so ours must precede the
+            # deletion of the controller, whose pods would get their own.
+            self._stop_pods(action)
         for ref in reversed(action.refs):
             if ref.shared:
                 self._leave(ref)
@@ -240,6 +245,8 @@ class Caller:
             if not _has_finished(pod):
                 if action.disruption and "deletionTimestamp" not in pod["metadata"]:
                     self._mark_disrupted(pod, action.disruption)
+                    if action.suspending:
+                        self._untrack(pod)
                 self._stop_pod(pod, action.grace_seconds)
                 holding |= pod["spec"].get("nodeName", "") not in ("", *action.lost_nodes)
         return not holding
@@ -264,6 +271,15 @@ class Caller:
         with suppress(Rejected):  # a courtesy, which must not keep the cells from their waiter
             address = ("v1", "Pod", self.namespace, pod["metadata"]["name"])
             self.kube.patch(*address, patch, "strategic", "status")
+
+    def _untrack(self, pod: Json) -> None:
+        """As a Job does when it is suspended, so that it counts neither a failure nor a success."""
+        metadata = pod["metadata"]
+        if _JOB_TRACKING in metadata.get("finalizers", ()):
+            patch = {"uid": metadata["uid"], "$deleteFromPrimitiveList/finalizers": [_JOB_TRACKING]}
+            with suppress(Missing):
+                address = ("v1", "Pod", self.namespace, metadata["name"])
+                self.kube.patch(*address, {"metadata": patch}, "strategic")
 
     def _stop_pod(self, pod: Json, cap: int | None, version: str | None = None) -> bool:
         """False if it has gone, or changed since `version`."""

@@ -260,7 +260,7 @@ def _submitter(context: Context, head: Draft) -> Json:
 
 def _service_ports(context: Context, first: Draft) -> tuple[Json, ...]:
     spec = context.spec
-    brought = (each.metadata.name for each in spec.companions if each.kind == "Service")
+    brought = {each.metadata.name for each in spec.companions if each.kind == "Service"}
     if not spec.is_service or context.manifest.metadata.name in brought:
         return ()
     ports = [port.dump() for port in spec.ports]

@@ -50,9 +50,9 @@
 - feature: manage  # to make workloads' volumes
   scope: namespace
   rule: {"apiGroups": [""], "resources": ["persistentvolumeclaims"], "verbs": ["get", "create", "delete"]}
-- feature: manage  # to mount hostfiles and probes
+- feature: manage  # to mount hostfiles, probes and the ConfigMaps that come with a workload
   scope: namespace
-  rule: {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get", "create", "delete"]}
+  rule: {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get", "create", "patch", "delete"]}
 - feature: manage  # to learn why a pod does not start, and tell owners what happened
   scope: namespace
   rule: {"apiGroups": [""], "resources": ["events"], "verbs": ["list", "create"]}
