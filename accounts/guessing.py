@@ -18,6 +18,7 @@ WINDOW = timedelta(minutes=15)
 MOST_FOR_ONE_ACCOUNT_AND_NETWORK = 5
 MOST_FOR_ONE_ACCOUNT = 30
 MOST_FROM_ONE_NETWORK = 100
+_SALT = "accounts.guessing"  # of stored digests, so it must not follow the module's name
 
 
 class TooManyGuesses(ValidationError):
@@ -32,7 +33,7 @@ def attempt(username: str, address: str) -> Iterator[None]:
     """Check a password inside this, and raise ValidationError if it is wrong."""
     SignInFailure.objects.filter(at__lt=timezone.now() - WINDOW).delete()
     # People type their password into the wrong field, so the name is not kept.
-    account = salted_hmac(__name__, username.casefold(), algorithm="sha256").hexdigest()
+    account = salted_hmac(_SALT, username.casefold(), algorithm="sha256").hexdigest()
     # Counted first and forgiven later, so that parallel guesses see each other.
     this = SignInFailure.objects.create(account=account, network=_network(address))
     if wait := _wait(this, username, address):

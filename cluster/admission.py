@@ -1,7 +1,7 @@
 """What Kubernetes' admission will do to a pod: LimitRanges, ResourceQuotas, RuntimeClasses. Pure.
 
-`cluster.admission_cache.admission_rules` reads the rules of a namespace. Amounts are integers, as
-in foundation.quantities.
+`admission_rules` reads the rules of a namespace. Amounts are integers, as in
+foundation.quantities.
 """
 
 from collections.abc import Iterable, Iterator, Mapping

@@ -1,4 +1,4 @@
-"""Kubernetes objects as plain dicts. Every call has a time-out and raises only cluster.errors."""
+"""Kubernetes objects as plain dicts. Every call has a time-out and raises only our errors."""
 
 import builtins
 import os

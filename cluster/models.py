@@ -215,7 +215,7 @@ class Namespace(models.Model):
 
 
 class AdmissionObject(models.Model):
-    """A LimitRange, ResourceQuota or RuntimeClass. Read it through cluster.admission_cache.
+    """A LimitRange, ResourceQuota or RuntimeClass. Read it through `admission_rules`.
 
     A RuntimeClass with no name is there for as long as the watcher may list that kind.
     """

@@ -33,7 +33,7 @@ def unavailable(reason):
 
 
 def require_program(name):
-    """The path of a program in `sandbox.programs.PACKAGES` that only a few tests need."""
+    """The path of one of the sandbox's `PACKAGES` that only a few tests need."""
     try:
         return programs.find(name)
     except programs.MissingProgram as error:
