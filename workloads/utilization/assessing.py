@@ -47,11 +47,12 @@ def assess(
         if rules.monitors(row):
             threshold = rules.settings.resource_monitoring.low_utilization_threshold
             low = measurement.verdict(measurement.busiest, threshold)
-    # Whoever comes under new terms gets their whole grace period, and a warning, from then.
+    # The whole grace period follows a delivered warning, and new terms need a new warning.
     same_terms = policy.has_terms_of(row.policy)
     if not same_terms:
         row.warned_at = None
-    row.idle_since = idle_since(verdict, row.idle_since, now, unbroken=unbroken and same_terms)
+    clock_runs = unbroken and same_terms and not (row.deadline and row.warned_at is None)
+    row.idle_since = idle_since(verdict, row.idle_since, now, unbroken=clock_runs)
     row.low_since = idle_since(low, row.low_since, now, unbroken=unbroken)
     row.deadline = (
         row.idle_since + policy.grace_period if row.idle_since and policy.enabled else None

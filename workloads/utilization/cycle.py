@@ -68,17 +68,18 @@ def run_cycle(metrics: MetricsSettings) -> None:
         assess(holder, rules, evictions.get(holder.row.uid), now, trusted=trusted)
         for holder in holders
     ]
-    at_risk = reclaiming.newly_at_risk(assessments, now)
+    warned = foreign_evictions.warn_owners(kube, reclaiming.newly_at_risk(assessments, now))
+    for row in warned:
+        row.warned_at = now
     with transaction.atomic():
         _store(holders, now)
         count_usage(census, now, threshold=rules.default.threshold, fresh=lifetime(metrics))
-        reclaiming.record_warnings(at_risk)
+        reclaiming.record_warnings(warned)
     _copy_to_workloads(holders)
 
     reclaiming.reclaim(assessments, set(evictions), rules)
     if rules.settings.observing:
         report_idle_victims()
-    foreign_evictions.warn_owners(kube, at_risk)
     foreign_evictions.evict_foreign()
 
 

@@ -1,6 +1,7 @@
 """Warns and deletes idle owners that Cellwright did not start. Only those that opted in."""
 
 import logging
+import random
 from collections.abc import Sequence
 
 from django.utils import timezone
@@ -21,6 +22,7 @@ from workloads.utilization.rules import Rules
 logger = logging.getLogger(__name__)
 
 EVICT = Wakeup("utilization.evict_foreign", queue="slow")
+MOST_WARNINGS = 50  # in one cycle, as each is a request; the rest wait for the next
 
 
 def wake(preemptions: Sequence[Preemption], **_: object) -> None:
@@ -73,9 +75,15 @@ def _delete_root(kube: Kube, rules: Rules, eviction: Preemption, row: GpuWorkloa
     return ""
 
 
-def warn_owners(kube: Kube, rows: Sequence[GpuWorkload]) -> None:
-    """Their owners may never open Cellwright, so tell them where `kubectl describe` shows it."""
-    for row in [row for row in rows if not row.workload_uid]:
+def warn_owners(kube: Kube, rows: Sequence[GpuWorkload]) -> list[GpuWorkload]:
+    """Send each foreign owner a Kubernetes event. Returns the rows that now count as warned.
+
+    Cellwright's own workloads need no event: their owners get a notification.
+    """
+    warned = [row for row in rows if row.workload_uid]
+    foreign = [row for row in rows if not row.workload_uid]
+    # At random, or owners that can never be warned would keep the others waiting.
+    for row in random.sample(foreign, min(len(foreign), MOST_WARNINGS)):
         metadata = {
             "generateName": "cellwright-idle-",
             "labels": {labels.INSTALLATION: installation_id()},
@@ -85,7 +93,11 @@ def warn_owners(kube: Kube, rows: Sequence[GpuWorkload]) -> None:
         )
         try:
             kube.create(event)
-        except Rejected as error:
-            logger.warning("Cannot warn the owner of %s: %s", row.title, error)
-        except ClusterError:
-            return
+        except Unreachable:
+            break
+        except ClusterError as error:
+            if not row.policy["reportOnly"]:  # a report stops nothing, so it need not wait
+                row.message = f"It is idle, but stays until its owner can be warned: {error}"
+                continue
+        warned.append(row)
+    return warned

@@ -24,7 +24,6 @@ from workloads.utilization.rules import Rules
 
 RETRY_AFTER = timedelta(minutes=15)  # when a root could not be deleted; longer than any interval
 _WARN_AGAIN_AFTER = timedelta(minutes=5)
-MOST_FOREIGN_WARNINGS = 50  # in one cycle, as each is a request; the rest wait for the next
 _MOST_GPUS_SHOWN = 256
 
 
@@ -36,7 +35,7 @@ def last_evictions(now: datetime) -> dict[str, Preemption]:
 
 
 def newly_at_risk(assessments: Sequence[Assessment], now: datetime) -> list[GpuWorkload]:
-    """Those to warn, marked as warned. One that pauses between steps is not told every time."""
+    """Those to warn, marked as not warned. One that pauses between steps is not told each time."""
     rows = [each.holder.row for each in assessments if each.holder.row.deadline]
     due = [
         row
@@ -48,10 +47,8 @@ def newly_at_risk(assessments: Sequence[Assessment], now: datetime) -> list[GpuW
             and now - row.warned_at > _WARN_AGAIN_AFTER
         )
     ]
-    foreign = [row for row in due if not row.workload_uid]
-    due = [row for row in due if row.workload_uid] + foreign[:MOST_FOREIGN_WARNINGS]
     for row in due:
-        row.warned_at = now
+        row.warned_at = None
     return due
 
 
@@ -85,7 +82,7 @@ def reclaim(assessments: Sequence[Assessment], spared: set[str], rules: Rules) -
         if each.measurement.expires_at <= now:  # this cycle was held up
             continue
         # By the readings' time, not ours: they must show the whole grace period as idle.
-        overdue = row.deadline is not None and each.measurement.read_at >= row.deadline
+        overdue = row.warned_at and row.deadline and each.measurement.read_at >= row.deadline
         if overdue and each.policy.policy is IdlePolicy.ON_PRESSURE:
             offers.append(_offer(each, each.measurement.expires_at))
         if overdue and each.policy.policy is IdlePolicy.ALWAYS:

@@ -125,13 +125,47 @@ def test_a_decision_that_no_longer_holds_deletes_nothing(kube):
     assert obstacle_after(annotate("enabled", "false")) == "No idle policy allows it any more."
 
 
-def test_a_forbidden_delete_goes_back_to_idle_and_says_why(kube, control_plane, settings, tmp_path):
-    rbac = {"apiVersion": "rbac.authorization.k8s.io/v1", "metadata": {"name": "reader"}}
-    role = {"kind": "ClusterRole", "name": "view", "apiGroup": "rbac.authorization.k8s.io"}
-    subjects = [{"kind": "Group", "name": "readers"}]
-    kube.apply(rbac | {"kind": "ClusterRoleBinding", "roleRef": role, "subjects": subjects})
-    identity = control_plane.authority.issue("reader", "readers")
+RBAC = {"apiVersion": "rbac.authorization.k8s.io/v1"}
+
+
+@pytest.fixture
+def allow(kube, control_plane, settings, tmp_path):
+    """Cellwright may only read, and do what `allow(verb, group, resource)` adds."""
+    user = f"reader-{uuid.uuid4().hex}"
+    identity = control_plane.authority.issue(user, "readers")
     settings.KUBECONFIG = str(control_plane.write_kubeconfig(tmp_path / "kubeconfig", identity))
+
+    def allow(verb, group, resource):
+        named = RBAC | {"metadata": {"name": f"{user}-{verb}"}}
+        rules = [{"apiGroups": [group], "resources": [resource], "verbs": [verb]}]
+        kube.apply(named | {"kind": "ClusterRole", "rules": rules})
+        role = {"kind": "ClusterRole", "apiGroup": "rbac.authorization.k8s.io", **named["metadata"]}
+        subjects = [{"kind": "User", "name": user}]
+        kube.apply(named | {"kind": "ClusterRoleBinding", "roleRef": role, "subjects": subjects})
+
+    allow("get", "*", "*")
+    allow("list", "*", "*")
+    return allow
+
+
+def test_an_owner_is_not_deleted_before_its_warning_is_delivered(kube, allow):
+    allow("delete", "apps", "deployments")
+    uid = add_deployment(kube, "web", AT_ONCE)["metadata"]["uid"]
+    wait_for_phases(web="Idle")
+    began = tracked("web").idle_since
+    for _ in range(3):
+        wait_for_phases(web="Idle")
+    assert "stays until its owner can be warned" in tracked("web").message
+    assert tracked("web").idle_since > began, "its grace period has not begun"
+    assert not Preemption.objects.exists()
+
+    allow("create", "", "events")
+    wait_for_phases(web="Preempted")
+    assert kube.list("Event", fields=f"involvedObject.uid={uid},reason=GpusIdle")
+
+
+def test_a_forbidden_delete_goes_back_to_idle_and_says_why(kube, allow):
+    allow("create", "", "events")
     add_deployment(kube, "web", AT_ONCE)
     wait_for(lambda: wait_for_phases(web="Idle") or "failed" in tracked("web").message)
     assert "cannot delete" in tracked("web").message

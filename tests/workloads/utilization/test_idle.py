@@ -20,11 +20,12 @@ from workloads.models import Workload
 from workloads.utilization.assessing import assess
 from workloads.utilization.census import Census
 from workloads.utilization.cycle import run_cycle
+from workloads.utilization.foreign_evictions import MOST_WARNINGS
 from workloads.utilization.judging import attribute
 from workloads.utilization.models import GpuWorkload
 from workloads.utilization.objects import add_utilization
 from workloads.utilization.policy import ANNOTATION_PREFIX
-from workloads.utilization.reclaiming import MOST_FOREIGN_WARNINGS, reclaim
+from workloads.utilization.reclaiming import reclaim
 from workloads.utilization.rules import Rules
 
 ON = {"enabled": True}
@@ -172,12 +173,12 @@ def test_changed_terms_restart_the_clock_and_warn_again(bench, terms):
 
 def test_foreign_owners_beyond_one_cycles_warnings_are_warned_in_the_next(bench):
     update_settings({"mode": "observe"}, actor=None)
-    names = [f"p{number}" for number in range(MOST_FOREIGN_WARNINGS + 1)]
+    names = [f"p{number}" for number in range(MOST_WARNINGS + 1)]
     for name in names:
         bench.add_pod(name, annotations={f"{ANNOTATION_PREFIX}enabled": "true"})
     warnings = Event.objects.filter(reason="GpusIdle")
     bench.cycle(*((name, 0) for name in names))
-    assert warnings.count() == MOST_FOREIGN_WARNINGS
+    assert warnings.count() == MOST_WARNINGS
     bench.cycle()
     assert warnings.count() == len(names)
 
