@@ -20,8 +20,9 @@ from tests.workloads.plant import Plant
 from tests.workloads.test_workload_api import STORAGE
 from workloads.lifecycle.actions import Inquire, KeepLogs, Remove
 from workloads.lifecycle.records import Bundle
-from workloads.models import Volume, Workload
+from workloads.models import Attempt, Volume, Workload
 from workloads.reconciler.calls import Caller
+from workloads.reconciler.passes import reconcile_due
 from workloads.reconciler.storing import store_decisions
 from workloads.reconciler.volume_checks import inspect_volumes
 from workloads.services import cancel_workload, delete_workload
@@ -246,3 +247,23 @@ def test_a_provisioners_complaint_is_found_behind_its_later_chatter(kube, watche
     report = inspect_volumes(connect(), "default", ["corpus"])
     assert (report.blocker, report.unbound) == (None, ["corpus"])
     assert "No disks left" in report.complaint
+
+
+def test_a_workload_that_cannot_be_read_holds_up_no_other(plant, caplog):
+    workloads = [plant.submit(name, gpus=1) for name in "abcde"]
+    broken = workloads.pop(2)
+    Attempt.objects.create(workload=broken, number=1, placed_at=timezone.now(), slots=[None])
+    Workload.objects.update(stop={"reason": "Cancelled", "message": "Cancelled."})
+    Workload.objects.mark_due()
+    reconcile_due(10)
+    assert {each.name for each in Workload.objects.unfinished()} == {broken.name}
+    errors = [each.message for each in caplog.records if each.exc_info]
+    assert errors == [f"Could not reconcile {broken}"]
+
+
+def test_a_reason_of_any_length_is_stored(plant):
+    workload = plant.submit(gpus=8)
+    plant.until(workload.history.exists)
+    Workload.objects.update(stop={"reason": "Long" * 50, "message": "As a controller may say."})
+    plant.until_phase(workload, "TERMINATING")
+    assert workload.reason == workload.history.get().reason == "Long" * 16

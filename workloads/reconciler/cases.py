@@ -129,7 +129,12 @@ def attempt_columns(gang: Gang) -> Json:
 
 def _columns(record: Status | Gang, names: Iterable[str]) -> Json:
     values = {name: getattr(record, name) for name in names}
-    return {**values, "progress": msgspec.to_builtins(record.progress)}
+    # Controllers write reasons of any length.
+    return {
+        **values,
+        "reason": record.reason[:64],
+        "progress": msgspec.to_builtins(record.progress),
+    }
 
 
 def _copied(row: Workload | Attempt, names: Iterable[str]) -> dict[str, Any]:

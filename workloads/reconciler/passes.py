@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from functools import cache
 from uuid import UUID
 
-from django.db import DataError, IntegrityError
+from django.db import InterfaceError, OperationalError
 from django.utils import timezone
 
 from cluster.client import connect
@@ -69,8 +69,14 @@ class _Pass:
 
     def run(self, workloads: Sequence[Workload]) -> dict[int, datetime]:
         """Returns when each workload that has a timer is due again."""
-        snapshot = Snapshot(workloads)
-        decided = self._store(self._decide(snapshot))
+        try:
+            snapshot = Snapshot(workloads)
+            decided = store_decisions(self._decide(snapshot), self.holder)
+        except (InterfaceError, OperationalError):  # the database itself is in trouble
+            raise
+        except Exception:
+            self._bisect(workloads)
+            return self.again_at
         for case, decision in decided:
             if decision.again_at:
                 self.again_at[case.workload.pk] = _coarse(decision.again_at, snapshot.now)
@@ -90,18 +96,20 @@ class _Pass:
                 self._put_off(case.workload)
         return decided
 
-    def _store(self, decided: list[Decided]) -> list[Decided]:
-        try:
-            return store_decisions(decided, self.holder)
-        except (DataError, IntegrityError):
-            # The rows in memory are half written, so each is read again, at a time of its own.
-            for position, (case, _) in enumerate(decided):
-                self._put_off(case.workload, timedelta(seconds=2 * (position % 15)))
-            return []
+    def _bisect(self, workloads: Sequence[Workload]) -> None:
+        """Run each half of a failed batch, until only the workload at fault is put off."""
+        if len(workloads) == 1:
+            self._put_off(workloads[0])
+            return
+        for half in (workloads[::2], workloads[1::2]):
+            keys = {workload.pk for workload in half}
+            # Read again, because the rows in memory are half written.
+            if rows := [row for row in held_workloads(self.holder) if row.pk in keys]:
+                self.run(rows)
 
-    def _put_off(self, workload: Workload, extra: timedelta = timedelta(0)) -> None:
+    def _put_off(self, workload: Workload) -> None:
         logger.exception("Could not reconcile %s", workload)
-        self.again_at[workload.pk] = timezone.now() + _PUT_OFF + extra
+        self.again_at[workload.pk] = timezone.now() + _PUT_OFF
 
     def _call(self, decided: Sequence[Decided], snapshot: Snapshot) -> None:
         kube, installation = connect(snapshot.settings), snapshot.installation
