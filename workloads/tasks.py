@@ -1,9 +1,8 @@
-import time
-
 from celery import shared_task
 from django.db.models import F, Q
 
 from cluster.heartbeats import beat
+from foundation.wakeups import redis_client
 from workloads.adoption.intake import take_in
 from workloads.models import Workload
 from workloads.phases import Phase
@@ -13,7 +12,6 @@ from workloads.volumes import sweep_volumes
 from workloads.wakeups import ADOPT, RECONCILE, SWEEP
 
 _TURN_SECONDS = 5  # then other tasks get the worker
-_RESYNC_TICK_SECONDS = 10  # as beat has it
 RESYNC_SHARES = 60
 WAITING_SHARES = 6 * RESYNC_SHARES  # a line can be long, and little can go amiss in it
 
@@ -46,10 +44,7 @@ def resync() -> None:
 
     Each tick takes a share, because new work would wait behind all of them at once.
     """
-    resync_share(int(time.time() / _RESYNC_TICK_SECONDS))
-
-
-def resync_share(tick: int) -> None:
+    tick = redis_client().incr("cellwright:resync")  # by the clock, a late tick would skip a share
     shared_out = Workload.objects.unfinished().alias(
         share=F("pk") % RESYNC_SHARES, rare_share=F("pk") % WAITING_SHARES
     )

@@ -12,7 +12,7 @@ from foundation.models import Nudge
 from scheduling.models import Claim
 from tests.scheduling.world import World
 from workloads.models import Attempt, Volume, Workload
-from workloads.tasks import RESYNC_SHARES, WAITING_SHARES, resync_share
+from workloads.tasks import RESYNC_SHARES, WAITING_SHARES, resync
 
 STORAGE = {"storageEnabled": True, "data": {"storageSize": "1Gi"}}
 
@@ -224,8 +224,8 @@ def test_the_resync_takes_every_workload_once_a_round_and_never_all_at_once(
     Workload.objects.update(phase=phase)
     Nudge.objects.all().delete()
     counts = [0]
-    for tick in range(1000, 1000 + ticks):
-        resync_share(tick)
+    for _ in range(ticks):
+        resync()
         counts.append(Nudge.objects.count())
     assert sorted(Nudge.objects.values_list("key", flat=True)) == sorted(
         Workload.objects.values_list("pk", flat=True)
