@@ -169,15 +169,16 @@ class _JobPass:
             return
         self.progress.blocked_since = None
         self.job.enter(Phase.IN_PROGRESS, "WorkloadRunning", "It is running.")
-        limit = self.options.timeout_per_job or timedelta.max
-        if self.now >= attempt.running_at + limit:
+        limit = self.options.timeout_per_job
+        if limit and self.now >= attempt.running_at + limit:
             if self._has_succeeded():
                 return
             message = f"It did not finish within {format_duration(limit)}."
             self._read_what_there_is()
             self._end(Outcome.FAILED, "JobTimedOut", message)
         elif not self._found_unhealthy():
-            self._wake_at(attempt.running_at + limit)
+            if limit:
+                self._wake_at(attempt.running_at + limit)
             self._sample(attempt.running_at)
 
     def _has_succeeded(self) -> bool:

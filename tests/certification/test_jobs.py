@@ -94,6 +94,15 @@ def test_only_timeout_per_job_limits_a_long_run(bench):
     assert advance(bench).reason == "JobTimedOut"
 
 
+def test_a_plan_without_a_timeout_runs_on(bench):
+    bench.start(LOOPBACK)
+    workflow = advance(bench).workflow
+    del workflow.blueprint["options"]["timeoutPerJob"]
+    workflow.save()
+    has_run("RUNNING", timedelta(days=400))
+    assert advance(bench).reason == "WorkloadRunning"
+
+
 def test_a_test_that_ended_during_an_outage_has_not_timed_out(bench, kube):
     run = bench.start(LOOPBACK, timeoutPerJob="1h")
     advance(bench)
