@@ -10,7 +10,7 @@ from django.utils import timezone
 from accounts.models import Team, User
 from foundation.prepared import prepared
 from scheduling.engine import ClaimSpec, from_json
-from scheduling.specs import QueueSpec
+from scheduling.specs import QueueSpec, default_namespace
 
 TITLE_LENGTH = 400
 LINE_ORDER = ("-priority", "queued_at", "uid")  # as the engine orders a queue
@@ -48,7 +48,7 @@ class Queue(models.Model):
     @property
     def namespaces(self) -> list[str]:
         """Where its workloads may run. The first is their default."""
-        return self.spec.get("namespaces") or [self.name if self.spec.get("teams") else "default"]
+        return self.spec.get("namespaces") or [default_namespace(self.name, self.spec.get("teams"))]
 
 
 class Promise(models.Model):

@@ -1,5 +1,6 @@
 """The specs of the kinds Queue and PriorityClass, as admins write them."""
 
+from collections.abc import Collection
 from datetime import timedelta
 from typing import Annotated, Self
 
@@ -108,3 +109,8 @@ class PriorityClassSpec(Schema):
         None, ge=-(2**31), lt=2**31, description="Its value in Kueue, if that is another."
     )
     description: str = Field("", max_length=1000, pattern=r"^[^\x00]*$")
+
+
+def default_namespace(queue: str, teams: Collection[str] | None) -> str:
+    """Where the workloads of a queue that lists no `namespaces` run."""
+    return queue if teams else "default"

@@ -3,7 +3,7 @@
 from foundation.quantities import parse_amount
 from foundation.schema import Json
 from scheduling import engine
-from scheduling.specs import QueueSpec, QuotaLine
+from scheduling.specs import QueueSpec, QuotaLine, default_namespace
 
 
 def engine_queue(name: str, spec: QueueSpec) -> engine.QueueSpec:
@@ -17,6 +17,7 @@ def engine_queue(name: str, spec: QueueSpec) -> engine.QueueSpec:
         strict_order=spec.strict_order,
         held=spec.hold,
         starvation_seconds=None if timeout is None else timeout.total_seconds(),
+        namespaces=tuple(spec.namespaces or [default_namespace(name, spec.teams)]),
     )
 
 

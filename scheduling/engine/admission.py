@@ -95,7 +95,7 @@ class Admission:
             return False
         lazy = [
             holder
-            for _, holder, reason in trial.victims
+            for _, holder, reason, _ in trial.victims
             if isinstance(holder, Claim) and reason is EvictionReason.PRIORITY
             if holder.spec.lazy_preemption and holder in claim.queue.guaranteed
         ]
@@ -242,7 +242,7 @@ class Admission:
 
     def _evict(self, trial: Trial) -> None:
         ledger = self.ledger
-        for _, holder, reason in trial.victims:
+        for _, holder, reason, _ in trial.victims:
             if isinstance(holder, Claim) and (holder.fresh or holder.phase is Phase.RESERVING):
                 ledger.send_back(holder)  # it has no pods
                 continue
@@ -263,7 +263,7 @@ class Admission:
         )
         if trial is None:
             return
-        for _, holder, reason in trial.victims:
+        for _, holder, reason, _ in trial.victims:
             if reason is EvictionReason.IDLE and holder.report_only and not holder.reported:
                 holder.reported = True
                 self.out.reported.append(describe(holder, claim, reason, self.ledger.now))

@@ -37,6 +37,8 @@ def _ground(victim: Holder, claim: Claim, reason: EvictionReason, now: float) ->
             return "it was told to take its nodes from any workload"
     if not victim.is_workload:
         return "certification gives way to a queue's quota"
+    if not victim.gpus and victim.priority < 0:
+        return "at priority -1 it runs only on what is spare"
     if not victim.gpus or victim.guaranteed:
         return "it was using CPU and memory that go with a node's GPUs"
     return f"it was borrowing {count_of(victim.amount / WHOLE, 'GPU')}"

@@ -22,7 +22,7 @@ from scheduling.engine.promises import VirtualNode
 from scheduling.engine.queues import Queue, unit_of
 from scheduling.engine.results import Phase, Wait, WaitReason
 from scheduling.engine.rivals import rivals_in_place
-from scheduling.engine.spacing import spacings, why_one_node
+from scheduling.engine.spacing import own_spacing
 from scheduling.engine.specs import ClaimKind
 from scheduling.engine.words import amount_of, are, count_of, listed, span_of
 
@@ -55,13 +55,8 @@ def explain(ledger: Ledger, holds: Holds, claim: Claim) -> Wait:
         wait = _outside_quota(ledger, holds, claim)
     notes = _minimum_run(ledger, claim, wait.blocked_by)
     if claim.exclusive and wait.reason is not WaitReason.NODES_BUSY:
-        notes = _own_spacing(claim) + notes
+        notes = own_spacing(claim.spec) + notes
     return replace(wait, message=wait.message + notes)
-
-
-def _own_spacing(claim: Claim) -> str:
-    apart = (f" {spacing}." for spacing in spacings(claim.spec))
-    return why_one_node(claim.spec) or next(apart, "")
 
 
 def _ids(holders: Iterable[Holder]) -> tuple[str, ...]:
@@ -93,7 +88,8 @@ def _queue_rule(holds: Holds, claim: Claim) -> Wait | None:
     queue = claim.queue
     if queue.spec.held:
         return Wait(WaitReason.QUEUE_HELD, f"Queue {queue.name} is on hold.")
-    if queue.spec.strict_order and (first := next(iter(queue.line), claim)).order < claim.order:
+    front = queue.line.front(holds.may_pass) if queue.spec.strict_order else []
+    if front and claim not in front and (first := front[0]).order < claim.order:
         message = f"Queue {queue.name} starts workloads in order, and {first.name} is first."
         return Wait(WaitReason.BEHIND_OTHERS, message, (first.id,))
     if limit := queue.over_limit(claim):

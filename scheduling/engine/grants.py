@@ -2,13 +2,14 @@
 
 It was placed by the least that it can do with. Each budget that it draws on (a node, a promised
 part of one, its queue's limits, a ResourceQuota) is then shared out by GPUs, so that the GPUs that
-are still free keep their part for the next claim.
+are still free keep their part for the next claim. A reserve is kept out of every share, so that
+the next pod finds its least even if it has no GPUs or no part was kept for them.
 """
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -17,9 +18,12 @@ from scheduling.engine.ledger import Ledger
 from scheduling.engine.namespaces import Quotas, When, pod_usage
 from scheduling.engine.nodes import Booking, Node, Stage
 from scheduling.engine.promises import VirtualNode
+from scheduling.engine.queues import Queue
 from scheduling.engine.specs import NamespaceQuota, PodSet
 
 _STEPS = {"memory": 2**20}  # a grant is a whole number of these, so that it reads well
+_CPU_ONLY_PODS = 8  # that a reserve allows for, since no count of GPUs bounds them
+_LARGEST_RESERVE = Fraction(1, 10)  # of a budget, unless one pod needs more
 
 
 class _Gpus(NamedTuple):
@@ -36,16 +40,22 @@ class _Budget(NamedTuple):
     gpus: _Gpus
     pods: Mapping[Pods, int]  # how many of each set draw on it
     draw: Callable[[PodSet, Mapping[str, int]], int]  # what one pod takes, given its grant
+    further_pods: int  # how many could still start on it
     rounding: int = 0  # the most by which its pods' draws are rounded up
 
     def affords(self) -> Fraction:
         """The part of the way from their least to their requests that its pods can go."""
         least = sum(n * self.draw(p.spec, p.spec.least) for p, n in self.pods.items())
         wanted = sum(n * self.draw(p.spec, p.spec.requests) for p, n in self.pods.items())
-        share = self._share(self.left + least)
+        share = self._share(self.left + least - self._reserve())
         if share >= wanted or wanted == least:
             return Fraction(1)
         return Fraction(max(share - least - self.rounding, 0), wanted - least)
+
+    def _reserve(self) -> int:
+        """The least for each further pod, which is taken to be that of the claim's own pods."""
+        each = max((self.draw(p.spec, p.spec.least) for p in self.pods if p.spec.least), default=0)
+        return min(each * self.further_pods, max(each, int(self.capacity * _LARGEST_RESERVE)))
 
     def _share(self, available: int) -> int:
         own, free, total = self.gpus
@@ -89,16 +99,20 @@ def _budgets(ledger: Ledger, claim: Claim, name: str) -> Iterator[_Budget]:
         if isinstance(place, Node):
             left = node.room.resources.get(name, 0)
             gpus = _Gpus(own, _still_to_start(node), node.gpus * WHOLE)
+            further = min(gpus.free // WHOLE + _CPU_ONLY_PODS, max(node.room.resources["pods"], 0))
         else:
             capacity = capacity * place.size // node.gpus
             left = capacity - place.asked(name)
             gpus = _Gpus(own, place.free * WHOLE, place.size * WHOLE)
-        yield _Budget(capacity, left, gpus, here, request)
+            further = place.free
+        yield _Budget(capacity, left, gpus, here, request, further)
     queue = claim.queue
     if claim.is_workload and (limit := queue.spec.limits.get(name)) is not None:
-        gpus = _under_cap(ledger, claim, queue.totals["gpus"], queue.spec.limits.get("gpus"))
+        gpus, further = _under_cap(
+            ledger, claim, [queue], queue.totals["gpus"], queue.spec.limits.get("gpus")
+        )
         everyone = {pods: pods.count for pods in claim.pods}
-        yield _Budget(limit, limit - queue.totals[name], gpus, everyone, request)
+        yield _Budget(limit, limit - queue.totals[name], gpus, everyone, request, further)
     if quotas := ledger.quotas_over(claim):
         for quota in quotas.specs:
             for entry in quota.hard.keys() & {f"requests.{name}", f"limits.{name}"}:
@@ -142,16 +156,29 @@ def _quota_budget(
     ]
     cap, taken = min(caps) if caps else (None, sum(each.amount for each in quotas.charges))
     covered = {pods: pods.count for pods in claim.pods if quota in quotas.covering(pods.spec)}
-    gpus, hard = _under_cap(ledger, claim, taken, cap), quota.hard[entry]
+    queues = _queues_in(ledger, claim.spec.namespace, quotas)
+    (gpus, further), hard = _under_cap(ledger, claim, queues, taken, cap), quota.hard[entry]
     rounding = sum(covered.values()) if entry.startswith("limits.") else 0
-    return _Budget(hard, hard - used(quota, entry), gpus, covered, draw, rounding)
+    return _Budget(hard, hard - used(quota, entry), gpus, covered, draw, further, rounding)
 
 
-def _under_cap(ledger: Ledger, claim: Claim, taken: int, cap: int | None) -> _Gpus:
-    """The GPUs that a limit is meant for: its own cap, else the queue's quota, else all."""
+def _queues_in(ledger: Ledger, namespace: str, quotas: Quotas) -> set[Queue]:
+    """Those that list the namespace, and any others that have work in it."""
+    queues = {queue for queue in ledger.queues.values() if namespace in queue.spec.namespaces}
+    return queues.union(ledger.pending.get(namespace, ()), (c.queue for c in quotas.charges))
+
+
+def _under_cap(
+    ledger: Ledger, claim: Claim, queues: Iterable[Queue], taken: int, cap: int | None
+) -> tuple[_Gpus, int]:
+    """The GPUs that a limit is meant for, and how many more pods could start under it.
+
+    It is meant for its own cap, else the queues' quotas or, for a borrower, all GPUs.
+    """
     in_cluster = sum(index.size for index in ledger.hardware.by_model.values())
-    if cap is None:
-        within_quota = claim.guaranteed or not claim.gpus
-        cap = claim.queue.quota.total() if within_quota else in_cluster
-    total = max(min(cap, in_cluster) * WHOLE, taken)
-    return _Gpus(claim.amount, total - taken, total)
+    meant_for = allowed = in_cluster if cap is None else min(cap, in_cluster)
+    if cap is None and (claim.guaranteed or not claim.gpus):
+        meant_for = min(sum(queue.quota.total() for queue in queues), in_cluster)
+    total = max(meant_for * WHOLE, taken)
+    further = max(allowed - taken // WHOLE, 0) + _CPU_ONLY_PODS
+    return _Gpus(claim.amount, total - taken, total), further

@@ -6,17 +6,20 @@ so nothing of it is stored. The held hosts get no new work, so they can only gro
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from scheduling.engine.claims import WHOLE, Claim, Pods
 from scheduling.engine.ledger import Ledger
 from scheduling.engine.line import Source
-from scheduling.engine.matching import ZONE, domain_of, level_name
+from scheduling.engine.matching import HOSTNAME, ZONE, domain_of, level_name
+from scheduling.engine.namespaces import When
 from scheduling.engine.nodes import Booking, Node, Pool
 from scheduling.engine.promises import VirtualCell, VirtualNode
 from scheduling.engine.queues import Queue
+from scheduling.engine.spacing import spacings
+from scheduling.engine.traits import domain_by
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,10 +59,10 @@ class Holds:
             return []
         holds = []
         models = set(self._models(claim))
-        for head in claim.queue.line.heads():
-            if head.order >= claim.order or not models:
+        for head in self._starving_before(claim):
+            if not models:
                 break
-            if not ledger.is_starving(head) or models.isdisjoint(self._models(head)):
+            if models.isdisjoint(self._models(head)):
                 continue
             if head.spec.namespace != claim.spec.namespace and ledger.over_quota(head):
                 continue  # empty cells would not start it
@@ -72,23 +75,46 @@ class Holds:
     def limit_held_for(self, claim: Claim) -> Claim | None:
         """An earlier, starving claim that needs the room left under the queue's caps."""
         queue = claim.queue
-        for head in queue.line.heads():
-            if head.order >= claim.order:
-                break
-            if self.ledger.is_starving(head) and queue.over_limit(head):
+        for head in self._starving_before(claim):
+            if queue.over_limit(head):
                 return head if queue.over_limit(claim, head) else None
         return None
 
     def quota_held_for(self, claim: Claim) -> Claim | None:
         """The same for the room left in its namespace's ResourceQuotas."""
         ledger = self.ledger
-        for head in claim.queue.line.heads() if claim.is_workload and not claim.previous else ():
-            if head.order >= claim.order:
-                break
-            beside = head.spec.namespace == claim.spec.namespace
-            if beside and ledger.is_starving(head) and ledger.over_quota(head):
+        if not claim.is_workload or claim.previous:
+            return None
+        for head in self._starving_before(claim):
+            if head.spec.namespace == claim.spec.namespace and ledger.over_quota(head):
                 return head if ledger.over_quota(claim, head) else None
         return None
+
+    def may_pass(self, claim: Claim, head: Claim) -> bool:
+        """Gated pods leave a ResourceQuota only by running, so they pass what waits for one."""
+        if not self.ledger.is_gated_in_quota(claim):
+            return False
+        # Two strict queues could each hold back the pods that fill the other's namespace.
+        related = head.spec.namespace == claim.spec.namespace or claim.queue.spec.strict_order
+        return related and self.ledger.over_quota(head) is not None
+
+    def _starving_before(self, claim: Claim) -> Iterator[Claim]:
+        """The earlier claims that room may be held for."""
+        for head in claim.queue.line.heads():
+            # Those behind a head that it may pass can be stuck behind that head themselves.
+            if head.order >= claim.order or self.may_pass(claim, head):
+                return
+            if self.ledger.is_starving(head) and not self._waits_for_unmanaged_pods(head):
+                yield head
+
+    def _waits_for_unmanaged_pods(self, claim: Claim) -> bool:
+        """Such pods may never leave, and no room that is held would start it before they do."""
+        ledger, spec = self.ledger, claim.spec
+        for name in spec.read_write_once_pod:
+            for user in ledger.rivals.mounting(spec.namespace, name):
+                if not isinstance(user, Claim) and user not in ledger.leaving:
+                    return True
+        return ledger.over_quota(claim, when=When.UNMANAGED) is not None
 
     def _models(self, claim: Claim) -> list[str]:
         return self.ledger.models_for(claim) if claim.gpus else [""]
@@ -104,13 +130,14 @@ class Holds:
         return known[1][claim]
 
     def _work_out(self, claim: Claim, source: Source) -> Hold | None:
+        ledger = self.ledger
         if source is Source.QUOTA:
-            return _emptiest(claim, _promised(self.ledger, claim)) if claim.uses_quota else None
+            return _emptiest(ledger, claim, _promised(ledger, claim)) if claim.uses_quota else None
         if not claim.uses_spare or self._hold(claim, Source.QUOTA):
             return None  # it will have its queue's cells, whoever borrows
-        if claim.queue.over_limit(claim) or self.ledger.over_quota(claim):
+        if claim.queue.over_limit(claim) or ledger.over_quota(claim):
             return None
-        return _emptiest(claim, _real(self.ledger, claim))
+        return _emptiest(ledger, claim, _real(ledger, claim))
 
 
 def fits_empty_cells(ledger: Ledger, claim: Claim, *, strictly: bool = True) -> bool:
@@ -126,9 +153,9 @@ def fits_empty_cells(ledger: Ledger, claim: Claim, *, strictly: bool = True) -> 
         hosts = places.setdefault(candidate.place, [])
         hosts.append(candidate)
         # Usually the first few will do, so look after 1, 2, 4, ... of them.
-        if len(hosts).bit_count() == 1 and _enough_of(claim, hosts):
+        if len(hosts).bit_count() == 1 and _enough_of(ledger, claim, hosts):
             return True
-    return any(_enough_of(claim, hosts) for hosts in places.values())
+    return any(_enough_of(ledger, claim, hosts) for hosts in places.values())
 
 
 def _promised(ledger: Ledger, claim: Claim, *, strictly: bool = True) -> Iterable[_Candidate]:
@@ -174,11 +201,11 @@ def _enclosing(host: VirtualNode, level: str) -> VirtualCell:
     return virtual
 
 
-def _emptiest(claim: Claim, candidates: Iterable[_Candidate]) -> Hold | None:
+def _emptiest(ledger: Ledger, claim: Claim, candidates: Iterable[_Candidate]) -> Hold | None:
     places: dict[Hashable, list[_Candidate]] = {}
     for candidate in sorted(candidates, key=lambda candidate: candidate.used):
         places.setdefault(candidate.place, []).append(candidate)
-    options = [chosen for hosts in places.values() if (chosen := _enough_of(claim, hosts))]
+    options = [chosen for hosts in places.values() if (chosen := _enough_of(ledger, claim, hosts))]
     if not options:
         return None
     best = min(options, key=lambda chosen: sum(candidate.used for candidate in chosen))
@@ -188,13 +215,20 @@ def _emptiest(claim: Claim, candidates: Iterable[_Candidate]) -> Hold | None:
     return Hold(claim, frozenset(candidate.host for candidate in best), until)
 
 
-def _enough_of(claim: Claim, hosts: list[_Candidate]) -> list[_Candidate]:
+def _enough_of(ledger: Ledger, claim: Claim, hosts: list[_Candidate]) -> list[_Candidate]:
     """The first hosts that would hold the gang if they were empty; none if all would not."""
     taken: dict[int, int] = {}  # position -> GPUs
+    apart = [each for each in spacings(claim.spec) if each.cause.key != HOSTNAME]
+    occupied: set[tuple[int, Hashable]] = set()  # the position of a spacing, and a domain
     for pods in claim.gpu_pods or claim.cpu_pods:
         left = pods.count
+        keys = {at: each.cause.key for at, each in enumerate(apart) if pods.spec in each.pod_sets}
         for position, host in enumerate(hosts):
+            domains = {(at, d) for at, key in keys.items() if (d := _domain(ledger, host, key))}
+            if not occupied.isdisjoint(domains):
+                continue
             if count := min(left, _capacity(claim, pods, host, taken.get(position, 0))):
+                occupied |= domains
                 taken[position] = taken.get(position, 0) + count * pods.gpus
                 left -= count
             if not left:
@@ -202,6 +236,18 @@ def _enough_of(claim: Claim, hosts: list[_Candidate]) -> list[_Candidate]:
         else:
             return []
     return [hosts[position] for position in taken]
+
+
+def _domain(ledger: Ledger, candidate: _Candidate, key: str) -> Hashable:
+    """Equal for hosts that are sure to share a value of a node label; None if it is not known."""
+    host = candidate.host
+    if not isinstance(host, VirtualNode) or host.virtual.view.pinned:
+        node = candidate.pool.node if candidate.pool else candidate.node
+        return node and domain_by(node.spec, key)
+    chain, level = host.virtual.chain, level_name(key, ledger.config)
+    if level == ZONE:
+        return None if chain.pool.tree else chain.zone or None
+    return _enclosing(host, level)
 
 
 def _capacity(claim: Claim, pods: Pods, host: _Candidate, taken: int) -> int:

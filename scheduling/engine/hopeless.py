@@ -9,6 +9,7 @@ from scheduling.engine.obstacles import never_in_quota
 from scheduling.engine.promises import View
 from scheduling.engine.queues import unit_of
 from scheduling.engine.results import Wait, WaitReason
+from scheduling.engine.spacing import own_spacing
 from scheduling.engine.words import amount_of, count_of, listed
 
 
@@ -95,7 +96,7 @@ def _no_quota(ledger: Ledger, claim: Claim) -> str:
         why = f"the pinned cell {pinned} has {size}"
     else:
         why = f"queue {queue.name} {has_quota(claim, size)}"
-    return f"{_needs(claim)}; {why}, and it may not borrow."
+    return f"{_needs(claim)}; {why}, and it may not borrow.{own_spacing(claim.spec)}"
 
 
 def has_quota(claim: Claim, gpus: int) -> str:

@@ -111,12 +111,14 @@ def set_namespace(ledger: Ledger, spec: NamespaceSpec) -> None:
     labels, quotas = ledger.rivals.namespace_labels, ledger.quotas.get(spec.name) or Quotas(())
     if (labels.get(spec.name, {}), quotas.specs) == (spec.labels, spec.quotas):
         return None
+    if labels.get(spec.name, {}) != spec.labels:
+        ledger.note_change()  # anti-affinity in any namespace may select by them
     labels[spec.name] = spec.labels
     if not spec.labels:
         del labels[spec.name]
     if quotas.has_rules_of(spec.quotas):
         quotas.specs = spec.quotas
-        return ledger.note_change()
+        return ledger.note_change_in(spec.name)
     ledger.quotas[spec.name] = Quotas(spec.quotas)
     if not spec.quotas:
         del ledger.quotas[spec.name]
@@ -157,6 +159,8 @@ def set_foreign(ledger: Ledger, id: str, pods: tuple[ForeignPod, ...]) -> None:
         node.add(booking)
         owner.bookings.append(booking)
     ledger.rivals.add(owner)
+    for namespace in {pod.namespace for pod in pods if pod.volume_claims}:
+        ledger.note_change_in(namespace)  # room is not held for a claim that needs those volumes
 
 
 def set_idle(ledger: Ledger, id: str, since: float | None, report_only: bool) -> None:
@@ -176,7 +180,8 @@ def submit(ledger: Ledger, spec: ClaimSpec) -> None:
     spec = _checked(spec)
     claim = ledger.claims.get(spec.id)
     if claim is None:
-        claim = ledger.claims[spec.id] = Claim(spec, ledger.queue(spec.queue))
+        claim = Claim(spec, ledger.queue(spec.queue))
+        ledger.add(claim)
         ledger.enqueue(claim)
     elif (claim.next_spec or claim.spec) != spec:
         _change_claim(ledger, claim, spec)
@@ -195,7 +200,7 @@ def _change_claim(ledger: Ledger, claim: Claim, spec: ClaimSpec) -> None:
         ledger.send_back(claim)
     if claim.phase is Phase.WAITING:
         ledger.dequeue(claim)
-        claim.set_spec(spec, queue)
+        ledger.set_spec(claim, spec)
         ledger.enqueue(claim)
         return
     claim.next_spec = spec
@@ -206,7 +211,7 @@ def _change_claim(ledger: Ledger, claim: Claim, spec: ClaimSpec) -> None:
     if moved and claim in claim.queue.guaranteed:
         ledger.demote(claim)
     claim.queue.count(claim, -1)
-    claim.set_spec(spec, queue)
+    ledger.set_spec(claim, spec)
     queue.count(claim, 1)
     ledger.recount(claim)
     ledger.overdue.pop(claim, None)
@@ -233,7 +238,8 @@ def restore(ledger: Ledger, spec: ClaimSpec, state: ClaimState) -> None:
     if known is not None and known.state() == state:
         return submit(ledger, spec)
     release(ledger, spec.id)
-    claim = ledger.claims[spec.id] = Claim(spec, ledger.queue(spec.queue))
+    claim = Claim(spec, ledger.queue(spec.queue))
+    ledger.add(claim)
     claim.published = state
     if state.phase is Phase.WAITING:
         claim.previous = state.slots
@@ -291,7 +297,7 @@ def stop(ledger: Ledger, id: str) -> None:
 
 
 def release(ledger: Ledger, id: str) -> None:
-    claim = ledger.claims.pop(id, None)
+    claim = ledger.claims.get(id)
     if claim is None:
         return
     if claim.phase is Phase.WAITING:
@@ -299,6 +305,7 @@ def release(ledger: Ledger, id: str) -> None:
         ledger.starts += 1  # those behind it move up
     else:
         ledger.vacate(claim)
+    ledger.remove(claim)
     ledger.touched.pop(claim, None)
     ledger.unexplained.pop(claim, None)
 
@@ -310,7 +317,8 @@ def requeue(ledger: Ledger, id: str, restart: bool) -> None:
     slots = claim.state().slots if restart else ()
     ledger.vacate(claim)
     if spec := claim.next_spec:
-        claim.set_spec(spec, ledger.queue(spec.queue))
+        ledger.set_spec(claim, spec)
         claim.next_spec = None
     claim.previous = slots
     ledger.enqueue(claim)
+    ledger.recount(claim)  # the rest of its gang is no longer stopping

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import heapq
 import math
+from collections import Counter
 from collections.abc import Collection, Hashable, Mapping
 
 from scheduling.engine.claims import Claim, Foreign, Holder, requests_of
+from scheduling.engine.gangs import GrownGangs
 from scheduling.engine.line import Source
 from scheduling.engine.matching import pool_matches
 from scheduling.engine.namespaces import Excess, Quotas, When
@@ -15,7 +17,7 @@ from scheduling.engine.promises import View, VirtualNode
 from scheduling.engine.queues import Queue
 from scheduling.engine.results import Phase
 from scheduling.engine.rivals import RivalIndex
-from scheduling.engine.specs import DEFAULT_QUEUE, ClaimKind, Config, NodeSpec, QueueSpec
+from scheduling.engine.specs import DEFAULT_QUEUE, ClaimKind, ClaimSpec, Config, NodeSpec, QueueSpec
 from scheduling.engine.topology import Hardware
 
 ACTIVE = (Phase.RESERVING, Phase.PLACED)
@@ -35,7 +37,9 @@ class Ledger:
         self.hardware = Hardware(())
         self.rivals = RivalIndex(self.claims, self.foreign)
         self.quotas: dict[str, Quotas] = {}  # of the namespaces that have any
+        self.gangs = GrownGangs()
 
+        self.pending: dict[str, Counter[Queue]] = {}  # the number of waiting claims, by namespace
         self.reserving: dict[Claim, None] = {}
         self.restarting: dict[Claim, None] = {}
         # Waiting certifications and foreign demand, with the change count at their last try.
@@ -74,7 +78,7 @@ class Ledger:
         self._models = {}
         for quotas in self.quotas.values():  # a pool may have come to have another resource name
             for claim in list(quotas.charges):
-                quotas.recount(claim)
+                self.recount(claim)
 
     def models_for(self, claim: Claim) -> list[str]:
         """The GPU models that suit every pod of a claim."""
@@ -104,11 +108,12 @@ class Ledger:
         return None if claim.spec.pods_exist else self.quotas.get(claim.spec.namespace)
 
     def over_quota(
-        self, *claims: Claim, when: When = When.LATER, without: Collection[object] = ()
+        self, *claims: Claim, when: When = When.LATER, without: Collection[Claim] = ()
     ) -> Excess | None:
         """The entry that waiting claims of one namespace would pass, whichever GPUs they got."""
         first, excess = claims[0], None
         if quotas := self.quotas_over(first):
+            without = {each for victim in without for each in self.gangs.ended_by_evicting(victim)}
             for name in [first.gpu_resource] if first.gpu_resource else self.gpu_resources(first):
                 usage = quotas.usage(first, name)
                 for other in claims[1:]:
@@ -117,9 +122,29 @@ class Ledger:
                     break
         return excess
 
+    def is_gated_in_quota(self, claim: Claim) -> bool:
+        """Whether its pods use a ResourceQuota even while it waits."""
+        return claim.spec.pods_exist and claim.is_workload and claim.spec.namespace in self.quotas
+
     def recount(self, claim: Claim) -> None:
-        if self.quotas and (quotas := self.quotas_over(claim)):
-            quotas.recount(claim)
+        """Make its ResourceQuota charge follow a change of its phase, size or grant."""
+        quotas = self.quotas.get(claim.spec.namespace)
+        if quotas is None:
+            return
+        staying = not self.gangs.is_stopping(claim)
+        for each in self.gangs.claims_of(claim):
+            charge = quotas.charges.get(each)
+            if each is claim or (charge and charge.staying != staying):
+                self._charge(quotas, each, staying)
+
+    def _charge(self, quotas: Quotas, claim: Claim, staying: bool) -> None:
+        if claim.bookings and self.quotas_over(claim):
+            pools = (booking.pool for booking in claim.bookings if booking.pool)
+            quotas.charge(claim, next((pool.spec.resource for pool in pools), ""), staying=staying)
+        elif self.is_gated_in_quota(claim):
+            quotas.charge(claim, self.gpu_resources(claim)[0], staying=staying)
+        else:
+            quotas.discharge(claim)
 
     def views_for(self, claim: Claim) -> dict[str, View]:
         """The promised cells that a claim may use, by model."""
@@ -157,6 +182,13 @@ class Ledger:
         for queue in self.queues.values():
             queue.changed = self.changes
 
+    def note_change_in(self, namespace: str) -> None:
+        """Note a change that matters only to a namespace's claims, and to those behind them."""
+        for queue in self.pending.get(namespace, ()):
+            self.note_change(queue)
+        if any(claim.spec.namespace == namespace for claim in self.reserving):
+            self.note_change()
+
     def note_setup(self) -> None:
         self.setups += 1
         self.note_change_everywhere()
@@ -171,8 +203,38 @@ class Ledger:
     def wake_at(self, time: float, id: str) -> None:
         heapq.heappush(self.timers, (time, id))
 
+    def add(self, claim: Claim) -> None:
+        self.claims[claim.id] = claim
+        self.gangs.add(claim)
+
+    def remove(self, claim: Claim) -> None:
+        del self.claims[claim.id]
+        self._unlist(claim)
+
+    def set_spec(self, claim: Claim, spec: ClaimSpec) -> None:
+        """Change a claim's spec. It is left uncharged, until the caller enqueues or recounts it."""
+        self._unlist(claim)
+        claim.set_spec(spec, self.queue(spec.queue))
+        self.gangs.add(claim)
+
+    def _unlist(self, claim: Claim) -> None:
+        others = [each for each in self.gangs.claims_of(claim) if each is not claim]
+        self.gangs.discard(claim)
+        if quotas := self.quotas.get(claim.spec.namespace):
+            quotas.discharge(claim)
+            if self.is_gated_in_quota(claim):
+                self.note_change_in(claim.spec.namespace)
+            if others:
+                self.recount(others[0])
+
     def enqueue(self, claim: Claim) -> None:
         claim.phase = Phase.WAITING
+        if claim.spec.namespace not in self.pending:
+            self.pending[claim.spec.namespace] = Counter()
+        self.pending[claim.spec.namespace][claim.queue] += 1
+        if self.is_gated_in_quota(claim):
+            self.recount(claim)
+            self.note_change_in(claim.spec.namespace)
         if claim.is_workload:
             claim.queue.line.add(claim)
         else:
@@ -185,6 +247,12 @@ class Ledger:
         self.unexplained[claim] = None
 
     def dequeue(self, claim: Claim) -> None:
+        pending = self.pending[claim.spec.namespace]
+        pending[claim.queue] -= 1
+        if not pending[claim.queue]:
+            del pending[claim.queue]
+        if not pending:
+            del self.pending[claim.spec.namespace]
         if claim.is_workload:
             line = claim.queue.line
             line.remove(claim)

@@ -9,8 +9,9 @@ from __future__ import annotations
 
 import heapq
 from bisect import bisect_left, bisect_right
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from enum import IntEnum
+from itertools import islice
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from scheduling.engine.claims import Claim
 from scheduling.engine.results import Wait
 
 by_order = attrgetter("order")
+MayPass = Callable[[Claim, Claim], bool]  # a claim, and one ahead of it
 
 
 class Source(IntEnum):
@@ -155,17 +157,28 @@ class Line:
                 if position < len(rank.claims):
                     heapq.heappush(heap, (rank.claims[position].order, rank))
 
-    def first_only(self, source: Source, changes: tuple[int, int]) -> Iterator[Claim]:
-        """The same under strict order: nobody passes the first in line."""
-        last = None
-        while self.ranks and (claim := self.heads()[0]) is not last:
+    def first_only(
+        self, source: Source, changes: tuple[int, int], may_pass: MayPass
+    ) -> Iterator[Claim]:
+        """The same under strict order: only the claims at the front."""
+        tried: set[Claim] = set()
+
+        def is_due(claim: Claim) -> bool:
             shape = claim.shape
             assert shape is not None
             blocks = shape.blocks[source], shape.rank.blocks[source]
-            if not _draws_on(claim, source) or any(block.holds(*changes) for block in blocks):
-                return
+            blocked = any(block.holds(*changes) for block in blocks)
+            return claim not in tried and _draws_on(claim, source) and not blocked
+
+        while claim := next(filter(is_due, self.front(may_pass)), None):
+            tried.add(claim)
             yield claim
-            last = claim
+
+    def front(self, may_pass: MayPass) -> list[Claim]:
+        """The first in line, and the first of those that may pass it."""
+        heads = self.heads()
+        passing = (claim for claim in heads[1:] if may_pass(claim, heads[0]))
+        return [*heads[:1], *islice(passing, 1)]
 
 
 def _draws_on(claim: Claim, source: Source) -> bool:
@@ -183,6 +196,7 @@ def _keys(claim: Claim) -> tuple[Hashable, Hashable]:
         spec.one_zone,
         spec.expected_duration is None,
         spec.joins and spec.name,
+        spec.pods_exist and spec.namespace,  # these may pass claims that others may not
     )
     others = tuple([pods.other_key() for pods in claim.pods])
     # Labels differ from claim to claim and seldom matter, so they are left out until they do.
@@ -190,5 +204,5 @@ def _keys(claim: Claim) -> tuple[Hashable, Hashable]:
     if claim.exclusive or claim.repelled:
         volumes = spec.read_write_once, spec.read_write_once_pod
         traits = volumes, tuple([pods.traits_key() for pods in claim.pods])
-    where = spec.zones, spec.avoid_nodes, spec.namespace, spec.pods_exist
+    where = spec.zones, spec.avoid_nodes, spec.namespace
     return rank, (others, where, traits, spec.expected_duration)

@@ -19,6 +19,7 @@ class When(Enum):
     """What a claim's usage is added to."""
 
     ALONE = "nothing"
+    UNMANAGED = "the pods that no claim accounts for"
     AT_BEST = "the pods and claims that are known to stay"
     LATER = "those, and the usage that no known pod explains"
     NOW = "all that admission would count if every started claim had its pods"
@@ -31,6 +32,12 @@ class Excess(NamedTuple):
     used: int
 
 
+class Charge(NamedTuple):
+    usage: Usage
+    staying: bool  # its pods are not being stopped
+    started: bool  # its pods exist, or may at any moment
+
+
 def pod_usage(pods: PodSet, granted: Mapping[str, int], gpu_resource: str) -> dict[str, int]:
     """What one pod of the set adds to a ResourceQuota. Before it has a grant, its least."""
     granted = granted or pods.least
@@ -39,11 +46,14 @@ def pod_usage(pods: PodSet, granted: Mapping[str, int], gpu_resource: str) -> di
 
 
 class Quotas:
-    """Those of one namespace. A claim is charged in full from its placement until its pods go."""
+    """Those of one namespace. A claim is charged in full until its pods go.
+
+    The charge begins with its placement or, if its pods exist already, with its submission.
+    """
 
     def __init__(self, specs: tuple[NamespaceQuota, ...]) -> None:
         self.specs = specs
-        self.charges: dict[Claim, tuple[Phase, Usage]] = {}
+        self.charges: dict[Claim, Charge] = {}
         self._staying, self._started = Usage(), Usage()
 
     def has_rules_of(self, specs: tuple[NamespaceQuota, ...]) -> bool:
@@ -52,20 +62,20 @@ class Quotas:
 
         return rules(self.specs) == rules(specs)
 
-    def recount(self, claim: Claim) -> None:
-        """Follow a change of the claim's phase, size or grant."""
-        if claim in self.charges:
-            self._add(*self.charges.pop(claim), -1)
-        if claim.bookings:
-            pools = (booking.pool for booking in claim.bookings if booking.pool)
-            resource = next((pool.spec.resource for pool in pools), "")
-            self.charges[claim] = claim.phase, self.usage(claim, resource)
-            self._add(*self.charges[claim], 1)
+    def charge(self, claim: Claim, gpu_resource: str, *, staying: bool) -> None:
+        self.discharge(claim)
+        started = claim.spec.pods_exist or claim.phase is not Phase.RESERVING
+        self.charges[claim] = Charge(self.usage(claim, gpu_resource), staying, started)
+        self._add(self.charges[claim], 1)
 
-    def _add(self, phase: Phase, usage: Usage, sign: int) -> None:
-        for key, amount in usage.items():
-            self._staying[key] += sign * amount * (phase is not Phase.STOPPING)
-            self._started[key] += sign * amount * (phase is not Phase.RESERVING)
+    def discharge(self, claim: Claim) -> None:
+        if claim in self.charges:
+            self._add(self.charges.pop(claim), -1)
+
+    def _add(self, charge: Charge, sign: int) -> None:
+        for key, amount in charge.usage.items():
+            self._staying[key] += sign * amount * charge.staying
+            self._started[key] += sign * amount * charge.started
 
     def usage(self, claim: Claim, gpu_resource: str) -> Usage:
         usage = Usage()
@@ -83,13 +93,15 @@ class Quotas:
     def used(self, quota: NamespaceQuota, entry: str, when: When) -> int:
         if when is When.ALONE:
             return 0
+        if when is When.UNMANAGED:
+            return quota.others.get(entry, 0)
         claims = (self._started if when is When.NOW else self._staying)[quota.name, entry]
         unexplained = 0 if when is When.AT_BEST else quota.unexplained.get(entry, 0)
         return claims + quota.others.get(entry, 0) + unexplained
 
-    def excess(self, usage: Usage, when: When, without: Collection[object] = ()) -> Excess | None:
+    def excess(self, usage: Usage, when: When, without: Collection[Claim] = ()) -> Excess | None:
         """The first entry that this usage would pass, once the claims in `without` have gone."""
-        freed = [self.charges[c][1] for c in without if isinstance(c, Claim) and c in self.charges]
+        freed = [each.usage for each in map(self.charges.get, without) if each and each.staying]
         for quota in self.specs:
             for entry, hard in quota.hard.items():
                 key = quota.name, entry
@@ -101,14 +113,14 @@ class Quotas:
 
     def keeps_from_starting(self, claim: Claim) -> Excess | None:
         """For a claim that is reserving."""
-        return self.excess(self.charges[claim][1], When.NOW)
+        return self.excess(self.charges[claim].usage, When.NOW)
 
     def is_overdrawn_by(self, claim: Claim) -> bool:
         """For a claim that is reserving: pods have come that leave it no room."""
-        return self.excess(self.charges[claim][1], When.AT_BEST, without=[claim]) is not None
+        return self.excess(self.charges[claim].usage, When.AT_BEST, without=[claim]) is not None
 
     def users_of(self, excess: Excess, *phases: Phase) -> list[Claim]:
         """The largest first."""
         key = excess.quota.name, excess.entry
-        amounts = {c: usage[key] for c, (phase, usage) in self.charges.items() if phase in phases}
+        amounts = {c: each.usage[key] for c, each in self.charges.items() if c.phase in phases}
         return sorted(filter(amounts.get, amounts), key=lambda claim: (-amounts[claim], claim.id))

@@ -27,7 +27,8 @@ def quota_in_use(ledger: Ledger, claim: Claim, excess: Excess) -> Wait:
     message = (
         f"{_asks(claim, excess)} allows {allowed}, with {_amount(excess, excess.used)} in use."
     )
-    users = ledger.quotas[claim.spec.namespace].users_of(excess, Phase.PLACED, Phase.RESERVING)
+    quotas = ledger.quotas[claim.spec.namespace]
+    users = quotas.users_of(excess, Phase.PLACED, Phase.RESERVING, Phase.WAITING)
     blockers = tuple(user.id for user in users[:BLOCKERS] if user is not claim)
     return Wait(WaitReason.NAMESPACE_QUOTA, message, blockers)
 
@@ -47,7 +48,8 @@ def _amount(excess: Excess, amount: int) -> str:
 
 def kept_off(ledger: Ledger, claim: Claim, pods: Pods, room: Mapping[Node, int]) -> Wait | None:
     """`room` is how many of the pod each node could take, were it not for other pods' traits."""
-    if not (claim.exclusive or ledger.rivals.far_reaching or any(n.repelling for n in room)):
+    wary = claim.exclusive or ledger.rivals.reaches(claim.spec.namespace)
+    if not (wary or any(n.repelling for n in room)):
         return None
     rivals = Rivals(ledger.rivals, claim)
     found = {node: rivals.of(pods, node) for node in room}

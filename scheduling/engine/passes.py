@@ -144,7 +144,7 @@ class Pass:
     def _walk(self, queue: Queue, source: Source) -> Iterator[Claim]:
         changes = queue.changed, self.ledger.changes
         if queue.spec.strict_order:
-            return queue.line.first_only(source, changes)
+            return queue.line.first_only(source, changes, self.holds.may_pass)
         return queue.line.worth_trying(source, changes)
 
     def _try(self, claim: Claim, source: Source) -> None:
@@ -165,7 +165,8 @@ class Pass:
             if claim.queue.spec.strict_order or ledger.is_starving(claim):
                 ledger.note_change(claim.queue)
             return None
-        block = Block(ledger.changes, refusal.local)
+        # Whether a gated claim may pass those ahead of it depends on other queues' work too.
+        block = Block(ledger.changes, refusal.local and not ledger.is_gated_in_quota(claim))
         (shape if refusal.particular else shape.rank).blocks[source] = block
         return None
 

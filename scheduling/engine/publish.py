@@ -19,6 +19,8 @@ def publish_states(ledger: Ledger, out: Decisions) -> None:
         before, state = claim.published, claim.state()
         if claim.fresh:
             out.placed.append(claim.id)
+            if ledger.is_gated_in_quota(claim):  # from now on, evicting it frees the quota
+                ledger.note_change_in(claim.spec.namespace)
         elif state == before:
             continue
         elif state.phase is before.phase is Phase.PLACED and state.guaranteed != before.guaranteed:

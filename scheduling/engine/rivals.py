@@ -9,7 +9,9 @@ from typing import NamedTuple
 from scheduling.engine.claims import Claim, Holder, Pods
 from scheduling.engine.matching import HOSTNAME
 from scheduling.engine.nodes import Booking, Node
-from scheduling.engine.traits import Cause, Rule, domain_by
+from scheduling.engine.traits import Cause, Rule, Traits, domain_by
+
+_BY_LABEL = None  # in place of a namespace: a selector may come to match any
 
 
 class Rival(NamedTuple):
@@ -23,35 +25,60 @@ class RivalIndex:
     def __init__(self, *holders: Mapping[str, Holder]) -> None:
         self._holders = holders
         self.namespace_labels: dict[str, Mapping[str, str]] = {}
-        self.far_reaching: dict[Holder, None] = {}  # with anti-affinity by a rack, a zone, ...
+        # Those with anti-affinity by a rack, a zone, ..., by each namespace that it reaches.
+        self._reaching: dict[str | None, dict[Holder, None]] = {}
+        self._reach_of: dict[Holder, set[str | None]] = {}
         self._mounting: dict[tuple[str, str], dict[Holder, None]] = {}  # by namespace and claim
 
     def add(self, holder: Holder) -> None:
         for booking in holder.bookings:
             traits = booking.traits
-            if traits.terms and _reaches_far(booking):
-                self.far_reaching[holder] = None
+            for namespace in _reach(traits):
+                self._reaching.setdefault(namespace, {})[holder] = None
+                self._reach_of.setdefault(holder, set()).add(namespace)
             for name in traits.volumes:
                 self._mounting.setdefault((traits.namespace, name), {})[holder] = None
 
     def discard(self, holder: Holder) -> None:
-        self.far_reaching.pop(holder, None)
+        for namespace in self._reach_of.pop(holder, ()):
+            del self._reaching[namespace][holder]
+            if not self._reaching[namespace]:
+                del self._reaching[namespace]
         for booking in holder.bookings if self._mounting else ():
             for key in ((booking.traits.namespace, name) for name in booking.traits.volumes):
                 self._mounting.get(key, {}).pop(holder, None)
                 if not self._mounting.get(key):
                     self._mounting.pop(key, None)
 
+    def reaches(self, namespace: str) -> bool:
+        """Whether any pod's anti-affinity could keep this namespace's pods off other nodes."""
+        return namespace in self._reaching or _BY_LABEL in self._reaching
+
+    def mounting(self, namespace: str, volume_claim: str) -> Iterable[Holder]:
+        return self._mounting.get((namespace, volume_claim), ())
+
     def candidates(self, pods: Pods) -> Iterable[Holder]:
         """A superset of those that could be this pod's rivals from another node."""
         if _reaches_far(pods):
             return (holder for some in self._holders for holder in some.values())
         traits = pods.traits
-        mounting = (self._mounting.get((traits.namespace, name), ()) for name in traits.volumes)
-        return dict.fromkeys(chain(self.far_reaching, *mounting))
+        reaching = (self._reaching.get(key, ()) for key in (traits.namespace, _BY_LABEL))
+        mounting = (self.mounting(traits.namespace, name) for name in traits.volumes)
+        return dict.fromkeys(chain(*reaching, *mounting))
 
 
-def _reaches_far(pod: Booking | Pods) -> bool:
+def _reach(traits: Traits) -> Iterator[str | None]:
+    """The namespaces whose pods it may keep off other nodes than its own."""
+    for term in traits.terms:
+        if term.topology_key == HOSTNAME:
+            continue
+        if term.namespace_selector is None:
+            yield from term.namespaces or (traits.namespace,)
+        else:
+            yield _BY_LABEL
+
+
+def _reaches_far(pod: Pods) -> bool:
     return any(term.topology_key != HOSTNAME for term in pod.traits.terms)
 
 
@@ -131,7 +158,8 @@ class Rivals:
 def rivals_in_place(index: RivalIndex, claim: Claim) -> Iterator[Rival]:
     """Those of a claim's pods on the nodes that it holds."""
     rivals = Rivals(index, claim)
+    wary = claim.exclusive or index.reaches(claim.spec.namespace)
     for booking in claim.bookings:
-        exposed = claim.exclusive or index.far_reaching or booking.node.repelling
+        exposed = wary or booking.node.repelling
         if exposed and (pods := claim.pods_named(booking.pod_set)):
             yield from rivals.of(pods, booking.node)

@@ -65,6 +65,11 @@ def why_one_node(claim: ClaimSpec) -> str:
     return name and f" Its pods must share one node, because of {Cause(Rule.ONE_NODE, name)}."
 
 
+def own_spacing(claim: ClaimSpec) -> str:
+    """The same for any rule that holds its pods together or apart."""
+    return why_one_node(claim) or next((f" {spacing}." for spacing in spacings(claim)), "")
+
+
 def why_one_pod(claim: ClaimSpec) -> str | None:
     """Why it can never run, if several of its pods mount a volume that only one can use."""
     for name in claim.read_write_once_pod:

@@ -187,6 +187,7 @@ class QueueSpec:
     strict_order: bool = False
     held: bool = False
     starvation_seconds: float | None = None  # None: the Config's
+    namespaces: tuple[str, ...] = ()  # it shares their ResourceQuotas with their other queues
 
 
 @dataclass(frozen=True, slots=True)
@@ -293,8 +294,10 @@ class ClaimSpec:
     # The volume claims that its pods mount, by access mode.
     read_write_once: tuple[str, ...] = ()  # used on one node at a time
     read_write_once_pod: tuple[str, ...] = ()  # used by one pod at a time
-    pods_exist: bool = False  # they wait behind the gate, so ResourceQuotas count them already
-    joins: bool = False  # it adds pods to the claims of the same `name`, and evicts none of them
+    # Its pods wait behind the gate. A workload is then charged to ResourceQuotas while it waits.
+    pods_exist: bool = False
+    # It adds pods to the claims of the same `name`. It evicts none of them, and stops with them.
+    joins: bool = False
 
     @property
     def gpus(self) -> int:

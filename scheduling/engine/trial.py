@@ -55,7 +55,7 @@ class Trial:
         self.particular = False
         self.repelled = False  # the same, if it was for another pod's traits
         self._index = index
-        self._wary = claim.exclusive or bool(index.far_reaching)
+        self._wary = claim.exclusive or index.reaches(claim.spec.namespace)
         self._rivals: Rivals | None = None
         # A gang whose pods keep apart comes back to each of its nodes for every further pod.
         self._barred: set[tuple[Pods, Node]] = set()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable
 from enum import Enum
+from functools import reduce
 from typing import NamedTuple
 
 from scheduling.engine.claims import WHOLE, Claim, Holder
@@ -46,6 +47,7 @@ class Victim(NamedTuple):
     cost: Cost
     holder: Holder
     reason: EvictionReason
+    gang: Holder | None = None  # the same for the claims of a grown gang, which each cost the whole
 
 
 class VictimRules:
@@ -118,8 +120,7 @@ class VictimRules:
     def _judge(self, holder: Holder) -> Victim | None:
         if holder not in self._verdicts:
             reason = self._reason(holder)
-            victim = Victim(self._cost(holder, reason), holder, reason) if reason else None
-            self._verdicts[holder] = victim
+            self._verdicts[holder] = self._victim(holder, reason) if reason else None
         return self._verdicts[holder]
 
     def _judge_exposed(self, booking: Booking) -> Victim | None:
@@ -131,7 +132,7 @@ class VictimRules:
             return None
         if holder.queue is self.claim.queue or not self.claim.gpus:
             return None
-        return Victim(self._cost(holder, EvictionReason.BORROWED), holder, EvictionReason.BORROWED)
+        return self._victim(holder, EvictionReason.BORROWED)
 
     def _reason(self, holder: Holder) -> EvictionReason | None:
         claim = self.claim
@@ -150,9 +151,11 @@ class VictimRules:
         if self._takes_overdue and holder in self.ledger.overdue:
             return EvictionReason.OVERDUE
         if self.right is not Right.SPARE and not holder.guaranteed:
-            safe = holder.spec.evict_guaranteed or self._safe_from_own_queue(holder)
-            return None if safe else EvictionReason.BORROWED
+            return None if self._is_protected(holder) else EvictionReason.BORROWED
         return self._reason_between_peers(holder)
+
+    def _is_protected(self, borrower: Claim) -> bool:
+        return borrower.spec.evict_guaranteed or self._safe_from_own_queue(borrower)
 
     def _reason_for_certification(self, holder: Holder) -> EvictionReason | None:
         if not (isinstance(holder, Claim) and holder.is_workload):
@@ -189,10 +192,19 @@ class VictimRules:
         """The victim's queue must end with no less than the waiter's, so it cannot strike back."""
         return (queue.borrowed[model] - lost) / queue.spec.weight >= self._share_after(model)
 
-    def _cost(self, holder: Holder, reason: EvictionReason) -> Cost:
-        now = self.ledger.now
+    def _victim(self, holder: Holder, reason: EvictionReason) -> Victim:
         if not isinstance(holder, Claim) or reason is EvictionReason.IDLE:
-            return Cost(recently_idle=1 / (1 + max(now - (holder.idle_since or 0), 0)))
+            idle = max(self.ledger.now - (holder.idle_since or 0), 0)
+            return Victim(Cost(recently_idle=1 / (1 + idle)), holder, reason)
+        gang = self.ledger.gangs.ended_by_evicting(holder)
+        if len(gang) < 2:
+            return Victim(self._cost(holder, reason), holder, reason)
+        running = [each for each in gang if each.phase is Phase.PLACED]
+        cost = reduce(Cost.plus, (self._cost(each, reason) for each in running))
+        return Victim(cost, holder, reason, running[0])
+
+    def _cost(self, holder: Claim, reason: EvictionReason) -> Cost:
+        now = self.ledger.now
         gpus = holder.amount / WHOLE or _CPU_ONLY_WEIGHT
         if holder.spec.kind is ClaimKind.CERTIFICATION:
             gpus *= _CERTIFICATION_WEIGHT
@@ -209,18 +221,22 @@ class VictimRules:
         victims = {victim.holder: victim for victim in self._lower_priorities()}
         quotas = self.ledger.quotas_over(self.claim)
         if quotas and self.right is not Right.SPARE and self.ledger.over_quota(self.claim):
-            for holder in quotas.charges:
-                victim = self._judge(holder) if holder.phase in ACTIVE and holder.gpus else None
-                if victim and victim.reason is EvictionReason.BORROWED:
-                    victims.setdefault(holder, victim)
+            for holder in filter(self._borrows_quota, quotas.charges):
+                victims.setdefault(holder, self._victim(holder, EvictionReason.BORROWED))
         return sorted(victims.values(), key=lambda victim: (victim.cost, victim.holder.id))
+
+    def _borrows_quota(self, holder: Claim) -> bool:
+        if holder.phase not in ACTIVE or holder.guaranteed or self._is_protected(holder):
+            return False
+        # The queue's own CPU-only work would use the quota in a private cluster too.
+        return bool(holder.gpus) or holder.priority < 0 or holder.queue is not self.claim.queue
 
     def _lower_priorities(self) -> list[Victim]:
         claim, queue = self.claim, self.claim.queue
         if min([claim.priority, *queue.priorities, *queue.uncharged_priorities]) == claim.priority:
             return []
         return [
-            Victim(self._cost(holder, reason), holder, reason)
+            self._victim(holder, reason)
             for holder in (*queue.guaranteed, *queue.uncharged)
             if (reason := self._reason_between_peers(holder))
         ]
@@ -229,7 +245,7 @@ class VictimRules:
         """Whether victims that may each go may also all go."""
         idle = 0
         lost: dict[tuple[Queue, str], int] = {}
-        for _, holder, reason in victims:
+        for _, holder, reason, _ in victims:
             if reason is EvictionReason.IDLE:
                 idle += not holder.report_only
             elif reason is EvictionReason.FAIR_SHARE and isinstance(holder, Claim):
@@ -278,9 +294,12 @@ _RATIONED = (EvictionReason.IDLE, EvictionReason.FAIR_SHARE)
 
 
 def total_cost(victims: Iterable[Victim]) -> Cost:
-    cost = FREE
+    cost, gangs = FREE, set[Holder]()
     for victim in victims:
-        cost = cost.plus(victim.cost)
+        if victim.gang not in gangs:
+            cost = cost.plus(victim.cost)
+        if victim.gang:
+            gangs.add(victim.gang)
     return cost
 
 

@@ -68,6 +68,8 @@ class Session:
         unsaved, mirror.unsaved = mirror.unsaved, Unsaved()
         batch.released, batch.finished = unsaved.released, unsaved.finished
         self._rows.add_to(batch, decisions, unsaved.touched)
+        for claim in batch.claims:
+            mirror.namespaces.note_claim(claim)
         self._kueue.add_to(batch, mail, unsaved.touched)
         if inbox.Topic.QUEUES in mail.keys:
             self._statuses.forget(now)

@@ -59,9 +59,9 @@ class Mirror:
         self.config = _config(self.settings, self.hardware.level_labels)
         self.engine = Engine(self.config)
         self.outsiders = Outsiders(self.engine)
-        self._namespaces = Namespaces(self.engine, self._claims_held_by)
         self.queues: dict[str, QueueSpec] = {}
         self.claims: dict[str, Claim] = {}
+        self.namespaces = Namespaces(self.engine, self.claims, self._claims_held_by)
         self.delegated = Delegated(self.engine, self.hardware, self.claims)
         self.offers: dict[str, IdleOffer] = {}
         self.offer_on: dict[str, IdleOffer] = {}  # by the engine's id of each possible victim
@@ -84,8 +84,8 @@ class Mirror:
             keep_alive()
         for claim in self.claims.values():
             self._requeue_if_vacated(claim)
-        self._namespaces.load()
-        self._namespaces.publish()
+        self.namespaces.load()
+        self.namespaces.publish()
         self._read_idle(now)
 
     @property
@@ -109,10 +109,10 @@ class Mirror:
             self._read_claims(mail.keys[Topic.CLAIM])
         if Topic.POD in mail.keys:
             self.outsiders.refresh(mail.keys[Topic.POD])
-            self._namespaces.refresh_pods(mail.keys[Topic.POD])
+            self.namespaces.refresh_pods(mail.keys[Topic.POD])
         if Topic.NAMESPACE in mail.keys:
-            self._namespaces.refresh(mail.keys[Topic.NAMESPACE])
-        self._namespaces.publish()
+            self.namespaces.refresh(mail.keys[Topic.NAMESPACE])
+        self.namespaces.publish()
         if Topic.IDLE in mail.keys or any(o.expires_at <= now for o in self.offers.values()):
             self._read_idle(now)
         self._close_watched()
@@ -181,8 +181,8 @@ class Mirror:
             known, row = self.claims.get(id), rows.get(id)
             if known and known.slots and (row is None or row.vacated == known.placements):
                 left.add(known.holder)
-            if known and known.slots:
-                self._namespaces.note_claim(known)
+            for claim in filter(None, (known, row)):
+                self.namespaces.note_claim(claim)
             if known and row:
                 self._change(known, row)
             elif row:

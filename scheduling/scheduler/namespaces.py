@@ -2,6 +2,9 @@
 
 The engine charges each claim in full, whether or not its pods exist yet. So it is told of a quota's
 usage without those pods, which the quota's own status cannot tell apart.
+
+A gated pod of adopted work is not marked as its claim's until it leaves the gate. So a namespace's
+gated pods are set, as one sum, against the charges for which no marked pod exists.
 """
 
 from collections import Counter, defaultdict
@@ -21,6 +24,7 @@ from scheduling.models import Claim
 Usage = Counter[tuple[str, str]]  # by quota and entry
 ClaimsOf = Callable[[str], Iterable[Claim]]  # by holder
 
+_GATED = "gated"  # the group of the pods that wait behind the gate
 _POD_COLUMNS = (
     "namespace",
     "workload_uid",
@@ -37,6 +41,17 @@ class _PodUsage(NamedTuple):
     leaving: bool
 
 
+class _Sums(NamedTuple):
+    others: Usage  # of pods that no charge covers
+    covered: Usage
+    gated: Usage  # charged for pods that wait behind the gate
+    expected: Usage  # charged for pods that are being created, and may be behind the gate by now
+
+    @classmethod
+    def empty(cls) -> "_Sums":
+        return cls(Usage(), Usage(), Usage(), Usage())
+
+
 class _Account:
     """One namespace's quotas, and its pods by the holder whose claims may cover them."""
 
@@ -45,8 +60,9 @@ class _Account:
         self.groups: dict[str, dict[str, _PodUsage]] = defaultdict(dict)
         self.stale: set[str] = set()  # groups
         self._claims_of = claims_of
-        self._parts: dict[str, tuple[Usage, Usage]] = {}  # each group's part of the next two
-        self._others, self._covered = Usage(), Usage()
+        self._parts: dict[str, _Sums] = {}  # each group's part of the total
+        self._total = _Sums.empty()
+        self._evicting: set[str] = set()  # groups
 
     def counts_like(self, quotas: tuple[ResourceQuota, ...]) -> bool:
         def rules(some: tuple[ResourceQuota, ...]) -> object:
@@ -61,50 +77,80 @@ class _Account:
     def specs(self) -> tuple[NamespaceQuota, ...]:
         while self.stale:
             self._sum_up(self.stale.pop())
-        return tuple(map(self._spec, self.quotas))
+        total = self._total
+        staying, present = self._usage_of(_GATED)
+        # An evicted Job gives up its waiting claims before their pods are deleted. Were those
+        # taken to be staying, its preemptor would lose its reservation and evict again.
+        unclaimed = Usage() if self._evicting else staying - total.gated - total.expected
+        others = total.others + unclaimed
+        covered = total.covered + (present & total.gated)
+        return tuple(_spec(quota, others, covered) for quota in self.quotas)
 
-    def _spec(self, quota: ResourceQuota) -> NamespaceQuota:
-        others = Counter({entry: self._others[quota.name, entry] for entry in quota.hard})
-        covered = Counter({entry: self._covered[quota.name, entry] for entry in quota.hard})
-        unexplained = Counter(quota.used) - others - covered
-        return NamespaceQuota(quota.name, quota.hard, quota.scopes, +others, unexplained)
+    def _usage_of(self, group: str) -> tuple[Usage, Usage]:
+        """That of its pods that are staying, and that of them all."""
+        staying, present = Usage(), Usage()
+        for pod in self.groups.get(group, {}).values():
+            present.update(pod.usage)
+            # Kubernetes stops counting a pod that outstays its grace, so the status speaks for it.
+            if not pod.leaving:
+                staying.update(pod.usage)
+        return staying, present
 
     def _sum_up(self, group: str) -> None:
-        others, covered = self._parts.pop(group, (Usage(), Usage()))
-        self._others -= others
-        self._covered -= covered
-        pods = self.groups[group].values()
-        if not pods:
-            del self.groups[group]
+        if not self.groups.get(group):
+            self.groups.pop(group, None)
+        if group == _GATED:
             return
-        charged = self._charged_to(group)
-        # Kubernetes stops counting a pod that outstays its grace, so the status speaks for those.
-        others = sum((pod.usage for pod in pods if not pod.leaving), Usage()) - charged
-        covered = sum((pod.usage for pod in pods), Usage()) & charged
-        self._parts[group] = others, covered
-        self._others += others
-        self._covered += covered
+        staying, present = self._usage_of(group)
+        charged, for_gated = Usage(), Usage()
+        self._evicting.discard(group)
+        for claim in self._claims_of(group):
+            if claim.eviction:
+                self._evicting.add(group)
+            charge = self._charge_of(claim)
+            charged += charge
+            if claim.spec.pods_exist:
+                for_gated += charge
+        unmet = charged - present
+        part = _Sums(staying - charged, present & charged, unmet & for_gated, unmet - for_gated)
+        before = self._parts.pop(group, _Sums.empty())
+        for total, old, new in zip(self._total, before, part, strict=True):
+            total.subtract(old)
+            total.update(new)
+        if any(part):
+            self._parts[group] = part
 
-    def _charged_to(self, holder: str) -> Usage:
-        charged = Usage()
-        for claim in self._claims_of(holder):
-            spec = claim.spec
-            if claim.delegation or claim.vacated == claim.placements or spec.pods_exist:
-                continue
-            pod_sets = {pods.name: pods for pods in spec.pod_sets if spec.namespace}
+    def _charge_of(self, claim: Claim) -> Usage:
+        spec, charge = claim.spec, Usage()
+        if claim.delegation or not spec.namespace:
+            return charge
+        if claim.vacated < claim.placements:
+            pod_sets = {pods.name: pods for pods in spec.pod_sets}
             for slot in claim.slots:
                 pods = pod_sets.get(slot["podSet"])
                 if pods and slot["index"] not in pods.given_back:
                     amounts = pod_usage(pods, slot.get("requests", {}), slot["resource"])
-                    charged.update(self.usage(amounts, pods.quota_scopes))
-        return charged
+                    charge.update(self.usage(amounts, pods.quota_scopes))
+        elif spec.pods_exist:
+            for pods in spec.pod_sets:
+                each = self.usage(pod_usage(pods, {}, pods.gpu_resource), pods.quota_scopes)
+                charge.update({key: amount * pods.count for key, amount in each.items()})
+        return charge
+
+
+def _spec(quota: ResourceQuota, others: Usage, covered: Usage) -> NamespaceQuota:
+    def entries(usage: Usage) -> Counter[str]:
+        return +Counter({entry: usage[quota.name, entry] for entry in quota.hard})
+
+    unexplained = Counter(quota.used) - entries(others) - entries(covered)
+    return NamespaceQuota(quota.name, quota.hard, quota.scopes, entries(others), unexplained)
 
 
 class Namespaces:
     """Tell it what changed, and then call `publish`. It holds only pods that have a quota."""
 
-    def __init__(self, engine: Engine, claims_of: ClaimsOf) -> None:
-        self._engine, self._claims_of = engine, claims_of
+    def __init__(self, engine: Engine, claims: Mapping[str, Claim], claims_of: ClaimsOf) -> None:
+        self._engine, self._claims, self._claims_of = engine, claims, claims_of
         self._labels: dict[str, Mapping[str, str]] = {}
         self._accounts: dict[str, _Account] = {}
         self._places: dict[str, tuple[str, str]] = {}  # by pod uid, its namespace and group
@@ -116,6 +162,7 @@ class Namespaces:
         self.refresh([name for (name,) in names])
 
     def refresh(self, names: Collection[str]) -> None:
+        before = {name: self._accounts.get(name) for name in names}
         for some in in_batches(list(names)):
             marks = dict(Namespace.objects.filter(name__in=some).values_list("name", "labels"))
             rows = defaultdict(list)
@@ -125,6 +172,10 @@ class Namespaces:
                 self._labels[name] = marks.get(name, {})
                 self._set_quotas(name, quotas_among(rows[name]))
         self._changed.update(names)
+        if new := {name for name in names if self._accounts.get(name) is not before[name]}:
+            for claim in self._claims.values():
+                if claim.demand.get("namespace") in new:
+                    self.note_claim(claim)
 
     def refresh_pods(self, uids: Collection[str]) -> None:
         if not self._accounts:
@@ -137,9 +188,9 @@ class Namespaces:
             self._add_pods(unfinished_pods().filter(uid__in=some).only(*_POD_COLUMNS))
 
     def note_claim(self, claim: Claim) -> None:
-        """Its pods may no longer be covered by it."""
+        """Its charge may have changed."""
         namespace = claim.demand.get("namespace", "")
-        if namespace in self._accounts:
+        if namespace in self._accounts and (claim.slots or claim.demand.get("pods_exist")):
             self._note(namespace, str(claim.holder))
 
     def publish(self) -> None:
@@ -164,12 +215,12 @@ class Namespaces:
 
     def _add_pods(self, pods: Iterable[Pod]) -> None:
         for pod in pods:
-            # An adopted Job's pod is not marked as its claim's until it leaves the gate.
-            is_unmarked = pod.adoption_key and labels.ADOPTED_JOB in pod.labels
-            if is_unmarked or (account := self._accounts.get(pod.namespace)) is None:
+            if (account := self._accounts.get(pod.namespace)) is None:
                 continue
-            in_gang = pod.workload_uid and labels.POD_SET in pod.labels
-            group = str(pod.workload_uid) if in_gang else pod.uid
+            if pod.workload_uid and labels.POD_SET in pod.labels:
+                group = str(pod.workload_uid)
+            else:
+                group = _GATED if pod.adoption_key else pod.uid
             amounts = quota_usage(pod.requests, pod.footprint.get("limits", {}))
             usage = account.usage(amounts, pod.footprint.get("scopes", {}))
             account.groups[group][pod.uid] = _PodUsage(usage, pod.deleting_at is not None)

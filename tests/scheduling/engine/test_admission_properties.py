@@ -57,6 +57,19 @@ class Crowd(History):
                     yield self.specs[id], sets[slot.pod_set], slot
 
 
+class Adopting(Crowd):
+    """Some claims' pods exist already, and some of those join a gang that runs."""
+
+    def new_claim(self):
+        claim = super().new_claim()
+        if self.random.random() < 0.7:
+            return claim
+        for id in self.some(Phase.PLACED)[: self.random.randrange(2)]:
+            gang = self.specs[id]
+            claim = replace(claim, name=gang.name or id, namespace=gang.namespace, joins=True)
+        return replace(claim, pods_exist=True)
+
+
 def check_kept_apart(history, phases):
     def domain(slot, key):
         return slot.node if key == HOSTNAME else history.nodes[slot.node].labels.get(key)
@@ -109,3 +122,22 @@ def test_nothing_is_placed_that_kubernetes_would_refuse(seed):
         check_quotas_are_kept(history)
         check_rebuild_agrees(history)
         check_no_start_was_missed(history)
+
+
+def check_charges_agree(history):
+    def accounts(ledger):
+        charges = {claim.id: each for claim, each in ledger.quotas["limited"].charges.items()}
+        waiting = {(name, q.name): n for name, by in ledger.pending.items() for q, n in by.items()}
+        return charges, waiting
+
+    assert accounts(history.engine._ledger) == accounts(history.rebuilt()._current())
+
+
+@pytest.mark.parametrize("seed", range(SEEDS // 2))
+def test_adopted_pods_are_charged_as_a_new_engine_would_charge_them(seed):
+    history = Adopting(seed)
+    for _ in range(STEPS):
+        history.step()
+        check_nothing_booked_twice(history, WITH_PODS)
+        check_charges_agree(history)
+        check_rebuild_agrees(history)

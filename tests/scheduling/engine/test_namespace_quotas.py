@@ -18,6 +18,7 @@ from tests.scheduling.engine.support import (
 )
 
 TEAM = {"namespace": "team"}
+GATED = {**TEAM, "pods_exist": True}
 
 
 def test_the_second_gang_waits_whole_and_then_runs():
@@ -71,8 +72,24 @@ def test_a_quota_counts_only_pods_in_its_scopes():
 
 def test_pods_that_exist_are_not_counted_twice():
     cluster = Cluster(nodes(1))
+    cluster.set_quota({GPUS: 8})
+    assert cluster.submit("gated", pods(1, 4), **GATED).placed == ["gated"]
+    assert cluster.submit("job", pods(1, 4), **TEAM).placed == ["job"]
+
+
+def test_pods_that_exist_need_no_room_in_the_quota():
+    cluster = Cluster(nodes(1))
     cluster.set_quota({GPUS: 8}, others={GPUS: 8})
-    assert cluster.submit("gated", pods(1, 8), pods_exist=True, **TEAM).placed == ["gated"]
+    assert cluster.submit("gated", pods(1, 8), **GATED).placed == ["gated"]
+
+
+def test_pods_that_exist_use_the_quota_while_they_wait():
+    cluster = Cluster(nodes(1), queue("held", held=True))
+    cluster.set_quota({GPUS: 8})
+    cluster.submit("gated", queue="held", **GATED)
+    cluster.submit("job", pods(1, 8), **TEAM)
+    assert cluster.waits["job"].blocked_by == ("gated",)
+    assert cluster.finish("gated").placed == ["job"]
 
 
 def test_a_gang_takes_the_vendor_that_the_quota_has_room_for():
@@ -132,3 +149,113 @@ def test_small_claims_stop_passing_one_that_starves_for_the_quota():
     cluster.submit("late", **TEAM)
     assert cluster.waits["late"].reason == "BehindOthers"
     assert cluster.finish("running", "early").placed == ["large"]
+
+
+ORDERS = {"a hold": {}, "strict order": {"strict_order": True}, "a limit": {"limits": {"gpus": 16}}}
+
+
+@pytest.mark.parametrize("terms", ORDERS.values(), ids=ORDERS)
+def test_a_gated_pod_passes_the_claim_that_it_keeps_out_of_the_quota(terms):
+    cluster = Cluster(nodes(2), queue("q", 16, **terms), starvation_seconds=60)
+    cluster.set_quota({GPUS: 16})
+    own = {"queue": "q", "borrow": False}
+    cluster.submit("running", pods(1, 8), **own, **TEAM)
+    cluster.submit("large", pods(2, 8), **own, **TEAM)
+    cluster.schedule(after=60)
+    cluster.submit("between", pods(3, 4), **own, **TEAM)
+    cluster.submit("alike", **own, **TEAM)
+    cluster.schedule(after=60)
+    assert cluster.submit("gated", **own, **GATED).placed == ["gated"]
+    assert cluster.finish("running", "gated").placed == ["large"]
+
+
+def test_a_gated_pod_keeps_its_place_behind_a_claim_that_waits_only_for_gpus():
+    cluster = Cluster(nodes(2), queue("q", 16, strict_order=True))
+    cluster.set_quota({GPUS: 32})
+    cluster.submit("running", pods(1, 8), queue="q", **TEAM)
+    cluster.submit("large", pods(2, 8), queue="q", **TEAM)
+    cluster.submit("gated", queue="q", **GATED)
+    assert cluster.waits["gated"].reason == "BehindOthers"
+    assert cluster.set_quota({GPUS: 16}).placed == ["gated"]
+
+
+def test_two_strict_queues_do_not_hold_back_each_others_gated_pods():
+    cluster = Cluster(nodes(2), *(queue(name, 8, strict_order=True) for name in "ab"))
+    for name, other in ("ab", "ba"):
+        cluster.set_quota({GPUS: 8}, namespace=name)
+        cluster.specs |= {
+            f"large-{name}": gang(f"large-{name}", pods(1, 8), queue=name, namespace=name),
+            name: gang(name, pods(), queue=name, namespace=other, pods_exist=True, queued_at=1),
+        }
+    for spec in list(cluster.specs.values()):
+        cluster.add(spec)
+    assert sorted(cluster.schedule().placed) == ["a", "b"]
+
+
+BORROWERS = {
+    "CPU only": (pods(1, 0, cpu=32), {"priority": -1}),
+    "adopted": (pods(1, 8, cpu=32), {"pods_exist": True}),
+    "overdue": (pods(1, 8, cpu=32), {"duration": 0.5}),
+}
+
+
+@pytest.mark.parametrize(("pod_set", "terms"), BORROWERS.values(), ids=BORROWERS)
+def test_any_borrower_that_fills_the_quota_gives_way(pod_set, terms):
+    cluster = Cluster(nodes(2), queue("owner", 8), queue("guest"))
+    cluster.set_quota({"requests.cpu": 32_000})
+    cluster.submit("borrower", pod_set, queue="guest", **terms, **TEAM)
+    cluster.restart()
+    assert victims(cluster.submit("job", pods(1, 8, cpu=8), queue="owner", **TEAM)) == ["borrower"]
+    assert cluster.states["job"].phase is Phase.RESERVING
+    assert cluster.finish("borrower").placed == ["job"]
+
+
+def test_a_gated_borrower_gives_way_only_once_stopping_it_frees_the_quota():
+    cluster = Cluster(nodes(2), queue("owner", 8), queue("guest"))
+    cluster.set_quota({GPUS: 8})
+    cluster.add(gang("borrower", pods(1, 8), queue="guest", **GATED))
+    assert cluster.submit("job", pods(1, 8), queue="owner", **TEAM).placed == ["borrower"]
+    assert victims(cluster.schedule()) == ["borrower"]
+
+
+def test_a_queues_own_cpu_only_work_is_not_evicted_for_the_quota_by_a_lower_priority():
+    cluster = Cluster(nodes(2), queue("q", 8))
+    cluster.set_quota({"requests.cpu": 32_000})
+    cluster.submit("high", pods(1, 0, cpu=32), queue="q", priority=5, **TEAM)
+    assert not cluster.submit("job", pods(1, 8, cpu=8), queue="q", **TEAM).evictions
+
+
+def test_no_room_is_held_for_a_claim_that_unmanaged_pods_keep_out_of_the_quota():
+    cluster = Cluster(nodes(2), queue("q", 16), starvation_seconds=60)
+    cluster.set_quota({GPUS: 16})
+    own = {"queue": "q", "borrow": False, **TEAM}
+    cluster.submit("running", **own)
+    cluster.submit("large", pods(2, 8), **own)
+    cluster.schedule(after=60)
+    assert not cluster.submit("small", **own).placed
+    assert cluster.set_quota({GPUS: 16}, others={GPUS: 8}).placed == ["small"]
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_evicting_a_job_frees_the_quota_of_the_pod_that_waits_to_join_it(restart):
+    cluster = Cluster(nodes(1), queue("q", 8))
+    cluster.set_quota({GPUS: 16})
+    job = {"queue": "q", "name": "team/low"}
+    cluster.submit("low", pods(1, 8), **job, **TEAM)
+    for id in ("second", "third"):
+        cluster.submit(id, pods(1, 8), joins=True, **job, **GATED)
+    assert victims(cluster.submit("high", pods(1, 8), queue="q", priority=9, **TEAM)) == ["low"]
+    assert not (cluster.restart() if restart else cluster.schedule()).states
+    assert cluster.states["high"].phase is Phase.RESERVING
+    assert cluster.finish("low", "second", "third").placed == ["high"]
+
+
+def test_a_change_of_usage_retries_nothing_unless_the_namespace_has_a_claim_waiting():
+    cluster = Cluster(nodes(1))
+    cluster.set_quota({"pods": 8})
+    cluster.fill("job", 2, pods(1, 8), namespace="other")
+    assert cluster.set_quota({"pods": 8}, others={"pods": 1}).attempts == 0
+    cluster.submit("waiting", **TEAM)
+    assert cluster.set_quota({"pods": 8}, others={"pods": 2}).attempts > 0
+    cluster.finish("waiting")
+    assert cluster.set_quota({"pods": 8}, others={"pods": 3}).attempts == 0

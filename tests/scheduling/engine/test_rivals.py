@@ -1,5 +1,7 @@
 """Anti-affinity, host ports and volume claims that only one node or one pod can use."""
 
+from dataclasses import replace
+
 import pytest
 
 from scheduling.engine import ForeignPod, HostPort, NamespaceSpec, Phase, Requirement, why_never
@@ -204,3 +206,66 @@ def test_a_claim_that_only_the_launcher_mounts_leaves_the_workers_free():
     cluster.set_foreign("notebook", ForeignPod("n2", namespace="team", volume_claims=("data",)))
     cluster.submit("job", pods(2, 8, volume_claims=()), pods(1, 0, name="launcher"), **DATA)
     assert cluster.where("job") == ["n0", "n1", "n2"]
+
+
+ONE_DOMAIN = {
+    "rack": (RACK, in_racks("a", "a", "b", "b", "c", "c")),
+    "zone": (ZONE, [node(f"n{n}", zone=z, labels={ZONE: z}) for n, z in enumerate("aabb")]),
+}
+
+
+@pytest.mark.parametrize(("key", "hardware"), ONE_DOMAIN.values(), ids=ONE_DOMAIN)
+def test_a_gang_that_its_queues_cells_cannot_keep_apart_holds_nobody_up(key, hardware):
+    cluster = Cluster(hardware, queue("q", 16), level_labels={RACK: "rack"})
+    spread = pods(2, 8, labels=WEB, anti_affinity=apart_from("web", key))
+    cluster.submit("gang", spread, queue="q", borrow=False)
+    cluster.schedule(after=10**5)
+    wait = cluster.waits["gang"]
+    assert wait.reason == "NoQuota" and f"anti-affinity by {key}" in wait.message
+    assert cluster.submit("later", queue="q", borrow=False).placed == ["later"]
+
+
+def test_the_room_held_for_a_gang_is_as_far_apart_as_its_pods():
+    hardware = in_racks("a", "a", "b", "b")
+    cluster = Cluster(hardware, queue("q", 32), level_labels={RACK: "rack"}, starvation_seconds=9)
+    own = {"queue": "q", "borrow": False}
+    cluster.submit("running", pods(2, 5), **own)
+    cluster.submit("gang", pods(2, 8, labels=WEB, anti_affinity=apart_from("web", RACK)), **own)
+    cluster.schedule(after=9)
+    cluster.fill("later", 3, pods(1, 3), **own)
+    assert cluster.finish("running").placed == ["gang"]
+
+
+def test_no_room_is_held_for_a_claim_whose_volume_an_unmanaged_pod_has():
+    cluster = Cluster(nodes(2), queue("q", 16), starvation_seconds=9)
+    own = {"queue": "q", "borrow": False, "namespace": "team"}
+    cluster.submit("running", **own)
+    cluster.submit("large", pods(1, 8), pods(1, 8, name="other", volume_claims=()), **own)
+    cluster.add(replace(cluster.specs["large"], read_write_once_pod=("data",)))
+    cluster.schedule(after=9)
+    assert not cluster.submit("later", **own).placed
+    user = ForeignPod("n0", namespace="team", volume_claims=("data",))
+    assert cluster.set_foreign("database", user).placed == ["later"]
+
+
+REACHES = {
+    "its own namespace": ({}, {"home"}),
+    "those that it lists": ({"namespaces": ("team",)}, {"team"}),
+    "any, by a selector": ({"namespace_selector": ()}, {"home", "team"}),
+}
+
+
+@pytest.mark.parametrize(("terms", "reached"), REACHES.values(), ids=REACHES)
+def test_a_pod_is_checked_only_against_anti_affinity_that_reaches_its_namespace(terms, reached):
+    cluster = Cluster(in_racks("a", "a"))
+    shy = ForeignPod("n0", namespace="home", anti_affinity=apart_from("web", RACK, **terms))
+    cluster.set_foreign("shy", shy)
+    for name in ("home", "team"):
+        cluster.submit(name, pods(labels=WEB), namespace=name)
+    ledger = cluster.engine._ledger
+
+    def checked():
+        return {id for id, c in ledger.claims.items() if list(ledger.rivals.candidates(c.pods[0]))}
+
+    assert checked() == set(cluster.in_phase(Phase.WAITING)) == reached
+    assert set(cluster.set_foreign("shy").placed) == reached and not checked()
