@@ -84,7 +84,7 @@ class Shell:
 
     def run(self, argv: Sequence[str]) -> Iterator[Step]:
         """The steps up to the first Exit are what the container does."""
-        yield Exit((yield from self._program(list(argv) or ["the image's entrypoint"], depth=0)))
+        yield Exit((yield from self._program(list(argv) or ["ENTRYPOINT"], depth=0)))
 
     def _run_block(self, block: list[Command], depth: int) -> Steps:
         status = 0

@@ -40,7 +40,7 @@ _ADVICE = {
     "InsufficientResources": "Asking for less CPU or memory would fit sooner.",
     "QueueLimit": "It starts when work in its queue ends, or an admin raises the limit.",
     "NamespaceQuota": "It starts when pods in its namespace end, or an admin raises that quota.",
-    "BackOff": "Nothing more is needed: it runs again shortly.",
+    "BackOff": "It tries again by itself, and waits longer after each failure.",
     "Shortfall": "It starts when the hardware is repaired or released.",
     "Preempting": "Nothing more is needed: the GPUs are held for it.",
     "BehindOthers": "A higher priority moves it up the line.",
