@@ -45,13 +45,6 @@ def raise_problem(
     return True
 
 
-def clear_problem(node: Node | str, reason: str, subject: str | None = None) -> bool:
-    """Clear one problem, or with no subject all of that reason. Returns whether there was any."""
-    problems = NodeProblem.objects.filter(node_id=str(node), reason=reason)
-    with transaction.atomic():
-        return clear_problems(problems if subject is None else problems.filter(subject=subject))
-
-
 def clear_problems(problems: Iterable[NodeProblem]) -> bool:
     cleared = list(problems)
     if cleared:

@@ -142,9 +142,6 @@ class Situation:
     def pods_of(self, attempt: int) -> list[PodView]:
         return [pod for pod in self.pods if attempt_of(pod.labels) == attempt]
 
-    def objects_of(self, attempt: int) -> list[ObjectView]:
-        return [each for each in self.objects if attempt_of(each.labels) == attempt]
-
     def claim(self, uid: str) -> ClaimView | None:
         return next((claim for claim in self.claims if claim.uid == uid), None)
 
