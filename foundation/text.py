@@ -17,7 +17,11 @@ def decode(data: bytes) -> str:
         line = data.count(b"\n", 0, error.start) + 1
         encoding = error.encoding.upper()
         raise ValueError(f"Line {line} is not {encoding} text; save the file as UTF-8.") from None
-    # Files joined with `cat` keep their marks.
+    return tidy_lines(text)
+
+
+def tidy_lines(text: str) -> str:
+    """With "\\n" for every line end, and without the marks that files joined with `cat` keep."""
     return text.replace("\r\n", "\n").replace("\r", "\n").replace("\n\ufeff", "\n")
 
 

@@ -10,11 +10,14 @@ from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
+from charset_normalizer import from_bytes
+
 from foundation.errors import FieldError, Invalid
-from foundation.text import decode, nearest
+from foundation.text import nearest, tidy_lines
 
 Parsers = Mapping[str, Callable[[str], Any]]
 
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]  # the last: Excel's
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN_ROWS = 30
 _MAX_ERRORS = 50
@@ -60,11 +63,12 @@ def _text(content: bytes) -> str:
     if content.startswith(b"PK\3\4"):
         raise Invalid.at("", "This is a workbook or a zip archive; save it as CSV.")
     try:
-        return decode(gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content)
+        content = gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content
     except (OSError, EOFError, zlib.error) as error:
         raise Invalid.at("", f"The gzip file is damaged: {error}.") from None
-    except ValueError as error:
-        raise Invalid.at("", str(error)) from None
+    if (text := from_bytes(content, cp_isolation=_ENCODINGS).best()) is None:
+        raise Invalid.at("", "This is not text in a known encoding; save it as CSV in UTF-8.")
+    return tidy_lines(str(text))
 
 
 def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:

@@ -225,4 +225,4 @@ def test_a_decision_does_not_look_at_every_node(monkeypatch, name):
 
     monkeypatch.setattr(Trial, "allows", counting)
     assert cluster.submit("gang", pods(8, 8), queue=name).placed == ["gang"]
-    assert len(looked_at) <= 64
+    assert 8 <= len(looked_at) <= 64

@@ -32,6 +32,12 @@ def test_a_trace_as_people_save_it_reads_like_the_clean_one(content):
     assert read_trace(content, QUOTAS).jobs == JOBS
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "cp1252"])
+def test_accents_read_the_same_in_every_encoding(encoding):
+    content = CLEAN.replace("j2", "déjà-vu-€").encode(encoding)
+    assert [job.id for job in read_trace(content, QUOTAS).jobs] == ["007", "déjà-vu-€"]
+
+
 def test_another_number_settles_what_a_point_means():
     text = f"{HEADER}1,a,1,0.5,1.234".replace(",", ";")
     assert read_trace(text.encode(), QUOTAS).jobs[0].duration == 1.234
