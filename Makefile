@@ -13,7 +13,7 @@ up: $(VENV)/.installed
 test: CHOSEN = not long
 test-long: CHOSEN = long
 test test-long: dev
-	$(BIN)/python -m sandbox.programs etcd kube-apiserver redis-server initdb postgres prometheus helm docker-compose
+	$(BIN)/python -m controlplane.sandbox.programs etcd kube-apiserver redis-server initdb postgres prometheus helm docker-compose
 	@command -v chromium || command -v chromium-browser || command -v google-chrome || \
 		$(BIN)/playwright install chromium || \
 		echo "There is no Chromium, so the browser tests cannot run. Install your system's chromium."
@@ -34,7 +34,7 @@ openapi: $(VENV)/.installed
 	$(BIN)/python manage.py openapi > docs/openapi.yaml
 
 chart: dev
-	$(BIN)/python -m cluster.permissions >deploy/helm/cellwright/files/permissions.yaml
+	$(BIN)/python -m controlplane.cluster.permissions >deploy/helm/cellwright/files/permissions.yaml
 
 screenshots: dev
 	$(BIN)/python -m tests.screenshots

@@ -18,7 +18,7 @@ from collections.abc import Iterator
 
 import click
 
-from foundation.collector import collector_paused
+from controlplane.foundation.collector import collector_paused
 from scheduling.engine import (
     ClaimSpec,
     ClaimState,

@@ -78,8 +78,8 @@ def _start_django(database: str) -> Callable[[str], Any]:
     from django.core.management import call_command
     from django.test import Client
 
-    from accounts.models import User
-    from accounts.tokens import issue_token
+    from controlplane.accounts.models import User
+    from controlplane.accounts.tokens import issue_token
 
     call_command("migrate", verbosity=0)
     token = issue_token(User.objects.create(username="sender"), "benchmark")

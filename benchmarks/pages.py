@@ -70,7 +70,7 @@ def _paths() -> dict[str, str]:
 def _client(username: str) -> "Client":
     from django.test import Client
 
-    from accounts.models import User
+    from controlplane.accounts.models import User
 
     client = Client(SERVER_NAME="localhost")
     client.force_login(User.objects.get(username=username))

@@ -25,9 +25,9 @@ from benchmarks.harness.bindings import Bindings, watching_bindings
 from benchmarks.harness.cluster import BenchmarkFailed, Cluster, running_cluster, wait_until
 from benchmarks.harness.installation import DATABASES, Installation, manifest, running_installation
 from benchmarks.harness.report import Target, conclude, say, scratch_folder
-from sandbox.hardware import NVIDIA_GPU, RACK_LABEL
-from sandbox.kube import Kube
-from sandbox.processes import Process
+from controlplane.sandbox.hardware import NVIDIA_GPU, RACK_LABEL
+from controlplane.sandbox.kube import Kube
+from controlplane.sandbox.processes import Process
 
 NODES = 128
 QUEUES = [f"q{number}" for number in range(8)]

@@ -30,10 +30,10 @@ from benchmarks.harness.bindings import Bindings, watching_bindings
 from benchmarks.harness.cluster import BenchmarkFailed, running_cluster, wait_until
 from benchmarks.harness.installation import DATABASES, Installation, manifest, running_installation
 from benchmarks.harness.report import Target, conclude, say, scratch_folder
-from foundation.batches import in_batches
-from sandbox.control_plane import ADMINS
-from sandbox.kube import Object
-from sandbox.processes import stop_all
+from controlplane.foundation.batches import in_batches
+from controlplane.sandbox.control_plane import ADMINS
+from controlplane.sandbox.kube import Object
+from controlplane.sandbox.processes import stop_all
 
 STEP = 128  # nodes; a size is a number of these
 RUNNING, WAITING = 500, 1000  # workloads to a step

@@ -26,7 +26,7 @@ from typing import Any
 import click
 from prometheus_client.parser import text_string_to_metric_families
 
-from sandbox.servers import PostgreSQL
+from controlplane.sandbox.servers import PostgreSQL
 
 GPUS_A_NODE = 8
 _STEADY = {
@@ -120,9 +120,9 @@ def fill_database(jobs: list[Job], url: str) -> None:
     """The rows that the watcher and the reconciler would have left."""
     from django.utils import timezone
 
-    from cluster.installation import current_settings, the_installation
-    from cluster.models import Installation, Node, Pod
-    from cluster.nodes import derive
+    from controlplane.cluster.installation import current_settings, the_installation
+    from controlplane.cluster.models import Installation, Node, Pod
+    from controlplane.cluster.nodes import derive
     from workloads.models import Workload
 
     now, names = timezone.now(), sorted({job.node for job in jobs})
@@ -174,8 +174,8 @@ def fill_recent_readings() -> None:
 def time_cycle() -> dict[str, float]:
     from django.db import connection
 
-    from cluster import heartbeats
-    from cluster.metrics.scraping import metrics_settings
+    from controlplane.cluster import heartbeats
+    from controlplane.cluster.metrics.scraping import metrics_settings
     from workloads.utilization.cycle import run_cycle
 
     statements = 0

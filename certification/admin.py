@@ -7,9 +7,6 @@ from django.contrib import admin, messages
 from django.http import HttpRequest
 from django.shortcuts import redirect
 
-from accounts.admin_base import BaseAdmin
-from accounts.models import User
-from accounts.pages import signed_in
 from certification.definitions import (
     apply_category,
     apply_log_profile,
@@ -21,9 +18,12 @@ from certification.logs.profile import LogProfileSpec
 from certification.models import Definition
 from certification.spec.category import CategorySpec
 from certification.spec.certification import PolicySpec
-from foundation.errors import Conflict
-from foundation.schema import Json, Schema
-from foundation.spec_forms import SpecAdmin, SpecForm
+from controlplane.accounts.admin_base import BaseAdmin
+from controlplane.accounts.models import User
+from controlplane.accounts.pages import signed_in
+from controlplane.foundation.errors import Conflict
+from controlplane.foundation.schema import Json, Schema
+from controlplane.foundation.spec_forms import SpecAdmin, SpecForm
 
 _SCHEMAS: dict[str, type[Schema]] = {
     Definition.Kind.POLICY.value: PolicySpec,

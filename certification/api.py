@@ -11,17 +11,24 @@ from django.urls import URLPattern, path
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from accounts.permissions import require_admin
 from certification import definitions, objects, services
 from certification.models import Certification, Definition, NodeResult, Workflow
 from certification.reports.building import build_report, jobs_by_workflow
 from certification.reports.junit import as_junit
 from certification.reports.text import as_text
 from certification.states import Phase, Result, Standing
-from foundation.api import ApiView, DryRunQuery, PageQuery, applied_response, each, slice_page
-from foundation.errors import NotFound
-from foundation.kinds import KINDS
-from foundation.schema import API_VERSION, Json, Schema
+from controlplane.accounts.permissions import require_admin
+from controlplane.foundation.api import (
+    ApiView,
+    DryRunQuery,
+    PageQuery,
+    applied_response,
+    each,
+    slice_page,
+)
+from controlplane.foundation.errors import NotFound
+from controlplane.foundation.kinds import KINDS
+from controlplane.foundation.schema import API_VERSION, Json, Schema
 
 
 def _one_of(words: Sequence[str]) -> Any:

@@ -10,8 +10,8 @@ class CertificationConfig(AppConfig):
     def ready(self) -> None:
         from certification import definitions, services
         from certification.spec.certification import NVIDIA_API_VERSIONS
-        from foundation.kinds import Kind, Stage, register
-        from foundation.schema import API_VERSION
+        from controlplane.foundation.kinds import Kind, Stage, register
+        from controlplane.foundation.schema import API_VERSION
 
         import_module("certification.receivers")
         register(Kind("CertificationCategory", definitions.apply_category, Stage.DEFINITIONS))

@@ -4,9 +4,6 @@ from collections.abc import Iterator
 
 from django.db import transaction
 
-from accounts import audit
-from accounts.models import User
-from accounts.permissions import require_admin
 from certification.catalog import built_in_categories
 from certification.inventory import gpu_nodes
 from certification.logs.profile import BUILT_IN_PROFILES, LogProfileSpec
@@ -16,10 +13,13 @@ from certification.planning.recipes import Catalog, check_spec, platform_warning
 from certification.spec.category import CategorySpec
 from certification.spec.certification import PolicySpec
 from certification.wakeups import POLICIES
-from foundation.durations import format_time
-from foundation.errors import Conflict, Invalid
-from foundation.kinds import Applied, Result, public_object
-from foundation.schema import Envelope, Json, read_envelope
+from controlplane.accounts import audit
+from controlplane.accounts.models import User
+from controlplane.accounts.permissions import require_admin
+from controlplane.foundation.durations import format_time
+from controlplane.foundation.errors import Conflict, Invalid
+from controlplane.foundation.kinds import Applied, Result, public_object
+from controlplane.foundation.schema import Envelope, Json, read_envelope
 
 Kind = Definition.Kind
 

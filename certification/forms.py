@@ -5,7 +5,7 @@ from django import forms
 from certification.definitions import current_catalog
 from certification.spec.category import Shape
 from certification.spec.options import Scale
-from foundation.schema import Json
+from controlplane.foundation.schema import Json
 
 _SCALES = [
     (Scale.FULL.value, "All nodes together"),

@@ -4,9 +4,9 @@ from contextlib import suppress
 from dataclasses import replace
 
 from certification.planning.discovery import GpuNode, architectures_in
-from cluster.client import connect
-from cluster.errors import Rejected
-from cluster.models import Node
+from controlplane.cluster.client import connect
+from controlplane.cluster.errors import Rejected
+from controlplane.cluster.models import Node
 
 
 def gpu_node(node: Node) -> GpuNode | None:

@@ -8,12 +8,12 @@ from django.db.models import Q
 from django.urls import reverse
 from django.utils import timezone
 
-from accounts.models import User
 from certification.planning.build import Blueprint
 from certification.states import Phase, Result, Standing, phase_conditions
-from foundation.conditions import with_condition
-from foundation.reconciling import Reconciled, ReconciledQuerySet
-from foundation.text import storable
+from controlplane.accounts.models import User
+from controlplane.foundation.conditions import with_condition
+from controlplane.foundation.reconciling import Reconciled, ReconciledQuerySet
+from controlplane.foundation.text import storable
 
 
 class Tier(models.Model):

@@ -6,9 +6,9 @@ from certification.logs.measurement import Measurement, describe
 from certification.models import Certification, Job, NodeResult, Tier, Workflow
 from certification.planning.verdict import Verdict
 from certification.states import Outcome, Phase, Standing
-from foundation.durations import format_time
-from foundation.kinds import public_object
-from foundation.schema import Json
+from controlplane.foundation.durations import format_time
+from controlplane.foundation.kinds import public_object
+from controlplane.foundation.schema import Json
 
 
 def _metadata(row: Tier) -> Json:

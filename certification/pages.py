@@ -10,20 +10,20 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
-from accounts.pages import signed_in
-from accounts.permissions import require_admin
 from certification import services
 from certification.forms import CertificationForm
 from certification.models import Certification, Job, NodeResult, Workflow
 from certification.reports.building import build_report
 from certification.reports.text import figures
 from certification.states import Outcome, Standing
-from cluster.models import NodeProblem
-from foundation.errors import Conflict, Invalid
-from foundation.pages.charts import Chart, Series, line_chart, size_axis
-from foundation.pages.paging import paginate
-from foundation.pages.requests import reporting_refusals
-from foundation.schema import Json
+from controlplane.accounts.pages import signed_in
+from controlplane.accounts.permissions import require_admin
+from controlplane.cluster.models import NodeProblem
+from controlplane.foundation.errors import Conflict, Invalid
+from controlplane.foundation.pages.charts import Chart, Series, line_chart, size_axis
+from controlplane.foundation.pages.paging import paginate
+from controlplane.foundation.pages.requests import reporting_refusals
+from controlplane.foundation.schema import Json
 
 _NODES_A_PAGE = 16
 _MOST_JOBS = 25

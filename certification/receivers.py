@@ -10,10 +10,10 @@ from django.dispatch import receiver
 from certification.models import Job
 from certification.policies import hold_new_nodes
 from certification.wakeups import JOBS
-from cluster.models import Pod
-from cluster.signals import nodes_changed, pods_changed
-from foundation.prepared import prepared
-from foundation.reconciling import nudge_rows
+from controlplane.cluster.models import Pod
+from controlplane.cluster.signals import nodes_changed, pods_changed
+from controlplane.foundation.prepared import prepared
+from controlplane.foundation.reconciling import nudge_rows
 from workloads.models import Workload
 from workloads.signals import workloads_changed
 

@@ -4,7 +4,7 @@ from typing import Self
 
 import msgspec
 
-from foundation.schema import Json
+from controlplane.foundation.schema import Json
 
 
 class Record(msgspec.Struct, rename="camel"):

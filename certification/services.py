@@ -3,9 +3,6 @@
 from django.db import IntegrityError, transaction
 from django.utils.crypto import get_random_string
 
-from accounts import audit
-from accounts.models import User
-from accounts.permissions import require_admin
 from certification.definitions import current_catalog
 from certification.inventory import gpu_nodes
 from certification.models import Certification, Job, Workflow
@@ -21,12 +18,15 @@ from certification.spec.target import Target
 from certification.spec.workload_run import WorkloadRunSpec
 from certification.states import Phase
 from certification.wakeups import JOBS, RUNS
-from cluster.heartbeats import inventory_ready
-from cluster.installation import current_settings
-from cluster.settings_spec import CertificationSettings
-from foundation.errors import Conflict, FieldError, Invalid
-from foundation.kinds import Applied, Result
-from foundation.schema import Json, Metadata, read_envelope
+from controlplane.accounts import audit
+from controlplane.accounts.models import User
+from controlplane.accounts.permissions import require_admin
+from controlplane.cluster.heartbeats import inventory_ready
+from controlplane.cluster.installation import current_settings
+from controlplane.cluster.settings_spec import CertificationSettings
+from controlplane.foundation.errors import Conflict, FieldError, Invalid
+from controlplane.foundation.kinds import Applied, Result
+from controlplane.foundation.schema import Json, Metadata, read_envelope
 
 Kind = Certification.Kind
 

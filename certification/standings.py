@@ -11,9 +11,9 @@ from certification.models import Job, NodeResult, Workflow
 from certification.planning.rounds import singling_out
 from certification.planning.verdict import NodeVerdict, Verdict, judge_workflow, names, sample_of
 from certification.states import Standing
-from cluster import health
-from cluster.installation import current_settings, the_installation
-from cluster.models import Installation, NodeProblem
+from controlplane.cluster import health
+from controlplane.cluster.installation import current_settings, the_installation
+from controlplane.cluster.models import Installation, NodeProblem
 
 FAILED = NodeProblem.Reason.CERTIFICATION_FAILED
 

@@ -3,8 +3,8 @@
 from datetime import datetime
 from enum import StrEnum
 
-from foundation.conditions import with_condition
-from foundation.schema import Choice, Json
+from controlplane.foundation.conditions import with_condition
+from controlplane.foundation.schema import Choice, Json
 
 CANCELLED = "Cancelled"
 

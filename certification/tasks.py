@@ -6,7 +6,7 @@ from certification.reconciler.holding import reconcile_due
 from certification.reconciler.jobs import reconcile_job
 from certification.reconciler.runs import reconcile_run
 from certification.wakeups import JOBS, POLICIES, RUNS
-from cluster.models import Node
+from controlplane.cluster.models import Node
 
 
 @shared_task(name=RUNS.task)

@@ -6,7 +6,7 @@ from enum import StrEnum
 from certification.expressions import ExpressionError, holds
 from certification.logs.measurement import METRICS, Measurement
 from certification.records import Record
-from foundation.text import did_you_mean
+from controlplane.foundation.text import did_you_mean
 
 
 class Finding(StrEnum):

@@ -1,4 +1,4 @@
-from foundation.wakeups import Wakeup
+from controlplane.foundation.wakeups import Wakeup
 
 RUNS = Wakeup("certification.reconcile")
 # Jobs read logs, which can take long.

@@ -6,11 +6,18 @@ from typing import Any
 
 from django.db import transaction
 
-from accounts.models import User
-from foundation.documents import Document
-from foundation.errors import CellwrightError, Conflict, FieldError, Forbidden, Invalid, NotFound
-from foundation.kinds import KINDS, Applied, Kind, Result
-from foundation.text import did_you_mean
+from controlplane.accounts.models import User
+from controlplane.foundation.documents import Document
+from controlplane.foundation.errors import (
+    CellwrightError,
+    Conflict,
+    FieldError,
+    Forbidden,
+    Invalid,
+    NotFound,
+)
+from controlplane.foundation.kinds import KINDS, Applied, Kind, Result
+from controlplane.foundation.text import did_you_mean
 from workloads.spec.companions import ALONE, attach_companions
 
 

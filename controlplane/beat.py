@@ -13,9 +13,9 @@ from django.db import connection
 
 from certification.models import Certification, Job
 from certification.wakeups import JOBS, RUNS
-from cluster import heartbeats
-from foundation.pulse import pulse
-from foundation.wakeups import Wakeup
+from controlplane.cluster import heartbeats
+from controlplane.foundation.pulse import pulse
+from controlplane.foundation.wakeups import Wakeup
 from workloads.models import Workload
 from workloads.utilization import cycle
 from workloads.wakeups import RECONCILE

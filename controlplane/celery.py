@@ -9,8 +9,8 @@ from typing import Any
 from celery import Celery, signals
 from django.db import close_old_connections
 
-from foundation.collector import settle_heap
-from foundation.pulse import pulse
+from controlplane.foundation.collector import settle_heap
+from controlplane.foundation.pulse import pulse
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "controlplane.settings")
 

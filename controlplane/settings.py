@@ -58,7 +58,9 @@ else:
     _is_pooled = env.bool("DATABASE_POOLER", default=False)
     DATABASES["default"].setdefault("DISABLE_SERVER_SIDE_CURSORS", _is_pooled)
     DATABASES["default"]["OPTIONS"] = {
-        "prepare_threshold": None if _is_pooled else 1,  # of foundation.statements alone
+        "prepare_threshold": None
+        if _is_pooled
+        else 1,  # of controlplane.foundation.statements alone
         # A server that fails over closes no connection, so nothing else would end the wait.
         "connect_timeout": 10,
         "keepalives_idle": 10,
@@ -102,27 +104,27 @@ INSTALLED_APPS = [
     "django_filters",
     "django_htmx",
     "rest_framework",
-    "foundation",
-    "accounts",
-    "cluster",
+    "controlplane.foundation",
+    "controlplane.accounts",
+    "controlplane.cluster",
     "scheduling",
     "scheduling.hived",
     "workloads",
     "certification",
     "workloads.utilization",
-    "notifications",
+    "controlplane.notifications",
     "controlplane",
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
-    "foundation.pages.middleware.PageMiddleware",
+    "controlplane.foundation.pages.middleware.PageMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "controlplane.middleware.HostMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.auth.middleware.LoginRequiredMiddleware",
-    "accounts.audit.OriginMiddleware",
+    "controlplane.accounts.audit.OriginMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
@@ -141,7 +143,7 @@ TEMPLATES = [
                 "django.contrib.messages.context_processors.messages",
                 "controlplane.pages.shell.shell",
             ],
-            "builtins": ["foundation.pages.tags"],
+            "builtins": ["controlplane.foundation.pages.tags"],
         },
     },
 ]
@@ -174,13 +176,13 @@ if OIDC_ISSUER and not OIDC_CLIENT_ID:
 
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": [
-        "accounts.authentication.BearerToken",
-        "accounts.authentication.ReadOnlySession",
+        "controlplane.accounts.authentication.BearerToken",
+        "controlplane.accounts.authentication.ReadOnlySession",
     ],
-    "DEFAULT_PERMISSION_CLASSES": ["accounts.authentication.WithinScope"],
-    "DEFAULT_THROTTLE_CLASSES": ["accounts.throttling.RequestLimit"],
+    "DEFAULT_PERMISSION_CLASSES": ["controlplane.accounts.authentication.WithinScope"],
+    "DEFAULT_THROTTLE_CLASSES": ["controlplane.accounts.throttling.RequestLimit"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
-    "EXCEPTION_HANDLER": "foundation.api.problems.handle_exception",
+    "EXCEPTION_HANDLER": "controlplane.foundation.api.problems.handle_exception",
 }
 REQUESTS_A_MINUTE = env.int("REQUESTS_A_MINUTE", default=12_000)
 DATA_UPLOAD_MAX_NUMBER_FILES = 1_000

@@ -3,8 +3,8 @@ from datetime import timedelta
 from celery import shared_task
 from django.utils import timezone
 
-from cluster.turns import take_turn
-from foundation.wakeups import Wakeup
+from controlplane.cluster.turns import take_turn
+from controlplane.foundation.wakeups import Wakeup
 
 FORGET = Wakeup("operations.forget_old_rows", queue="slow")
 

@@ -2,7 +2,7 @@ from django.contrib import admin
 from django.urls import URLPattern, URLResolver, include, path, re_path
 from django.views.generic import RedirectView
 
-from accounts.sign_in import admin_sign_in
+from controlplane.accounts.sign_in import admin_sign_in
 from controlplane.api import description, fallback, health
 from controlplane.api.apply import Apply
 from controlplane.api.metrics import Metrics
@@ -11,10 +11,10 @@ from scheduling.hived.api import Inspect
 api: list[URLPattern | URLResolver] = [
     path("apply/", Apply.as_view(), name="apply"),
     path("status/", health.Status.as_view(), name="status"),
-    path("", include("accounts.api")),
+    path("", include("controlplane.accounts.api")),
     path("", include("certification.api")),
-    path("", include("cluster.api")),
-    path("", include("notifications.api")),
+    path("", include("controlplane.cluster.api")),
+    path("", include("controlplane.notifications.api")),
     path("", include("scheduling.api")),
     path("", include("workloads.profiles.api")),
     path("", include("workloads.utilization.api")),
@@ -33,7 +33,7 @@ urlpatterns = [
     path("admin/login/", admin_sign_in),
     path("admin/password_change/", RedirectView.as_view(pattern_name="accounts:password")),
     path("admin/", admin.site.urls),
-    path("", include("accounts.urls")),
+    path("", include("controlplane.accounts.urls")),
     path("", include("workloads.urls")),
     path("certifications/", include("certification.urls")),
     path("", include("controlplane.pages.urls")),

@@ -4,7 +4,7 @@ from importlib import import_module
 from django.conf import settings
 from django.core.wsgi import get_wsgi_application
 
-from foundation.collector import settle_heap
+from controlplane.foundation.collector import settle_heap
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "controlplane.settings")
 

@@ -7,7 +7,7 @@ class SchedulingConfig(AppConfig):
     name = "scheduling"
 
     def ready(self) -> None:
-        from foundation.kinds import Kind, Stage, register
+        from controlplane.foundation.kinds import Kind, Stage, register
         from scheduling.kueue.kaiwo import KAIWO_API_VERSION, apply_kaiwo_queue_config
         from scheduling.priorities import apply_priority_class
         from scheduling.queues import apply_queue, apply_queues

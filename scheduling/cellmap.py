@@ -7,10 +7,10 @@ from enum import StrEnum
 
 from django.db.models import QuerySet
 
-from cluster.gpu_models import gpu_requests
-from cluster.metrics.readings import current_readings
-from cluster.models import Node, Pod
-from foundation.schema import Json
+from controlplane.cluster.gpu_models import gpu_requests
+from controlplane.cluster.metrics.readings import current_readings
+from controlplane.cluster.models import Node, Pod
+from controlplane.foundation.schema import Json
 from scheduling.foreign import foreign_pods
 from scheduling.hardware import current_hardware
 from scheduling.hived.current import current_config

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from cluster.models import Node, NodeProblem
-from foundation.errors import Invalid
-from foundation.kinds import public_object
-from foundation.schema import Json
+from controlplane.cluster.models import Node, NodeProblem
+from controlplane.foundation.errors import Invalid
+from controlplane.foundation.kinds import public_object
+from controlplane.foundation.schema import Json
 from scheduling.cellmap import CellState, GpuCell, Holder, node_cells
 from scheduling.hived.current import current_config
 

@@ -5,9 +5,9 @@ from uuid import UUID
 
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 
-from cluster import labels
-from cluster.models import Pod
-from foundation.prepared import prepared
+from controlplane.cluster import labels
+from controlplane.cluster.models import Pod
+from controlplane.foundation.prepared import prepared
 from scheduling.hived.models import Member
 from scheduling.models import Allocation
 

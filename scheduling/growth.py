@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from foundation.schema import Json
+from controlplane.foundation.schema import Json
 from scheduling.engine import ClaimSpec
 from scheduling.engine.matching import NODE, ZONE, level_name
 from scheduling.hardware import current_hardware

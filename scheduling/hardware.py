@@ -7,9 +7,9 @@ from functools import lru_cache
 
 from django.db.models import QuerySet, Subquery
 
-from cluster.models import Installation, Node, NodeProblem
-from foundation.prepared import iterate, prepared
-from foundation.schema import Json
+from controlplane.cluster.models import Installation, Node, NodeProblem
+from controlplane.foundation.prepared import iterate, prepared
+from controlplane.foundation.schema import Json
 from scheduling.engine import Config, GpuPool, NodeSpec, Taint
 from scheduling.hived.config import Configuration
 from scheduling.hived.current import current_config

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from django.db import transaction
 from django.utils import timezone
 
-from cluster.installation import current_settings
+from controlplane.cluster.installation import current_settings
 from scheduling import inbox
 from scheduling.models import IdleOffer, Lease, Preemption
 from scheduling.signals import preemptions_started

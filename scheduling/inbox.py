@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from django.db.models import QuerySet
 
-from foundation.batches import insert
-from foundation.prepared import Delete, prepared, prepared_change
-from foundation.wakeups import Wakeup
+from controlplane.foundation.batches import insert
+from controlplane.foundation.prepared import Delete, prepared, prepared_change
+from controlplane.foundation.wakeups import Wakeup
 from scheduling.models import Change
 
 WAKEUP = Wakeup("scheduling.schedule", queue="scheduler")

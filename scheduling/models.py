@@ -7,8 +7,8 @@ from django.db.models import Func, OuterRef, Q, Subquery, Window
 from django.db.models.functions import RowNumber
 from django.utils import timezone
 
-from accounts.models import Team, User
-from foundation.prepared import prepared
+from controlplane.accounts.models import Team, User
+from controlplane.foundation.prepared import prepared
 from scheduling.engine import ClaimSpec, from_json
 from scheduling.specs import QueueSpec, default_namespace
 

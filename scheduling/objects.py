@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from foundation.durations import format_time
-from foundation.kinds import public_object
-from foundation.schema import Json
+from controlplane.foundation.durations import format_time
+from controlplane.foundation.kinds import public_object
+from controlplane.foundation.schema import Json
 from scheduling.models import Preemption, PriorityClass, Queue
 
 _NO_STATUS = {

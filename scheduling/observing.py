@@ -5,7 +5,7 @@ from datetime import timedelta
 from django.db.models import Exists, OuterRef
 from django.utils import timezone
 
-from cluster.turns import take_turn
+from controlplane.cluster.turns import take_turn
 from scheduling.foreign import foreign_pods
 from scheduling.models import Claim, IdleOffer, Preemption
 from scheduling.scheduler import evictions

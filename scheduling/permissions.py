@@ -5,9 +5,9 @@ from collections import defaultdict
 from django.conf import settings
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
-from accounts.models import Membership, Team, User
-from accounts.permissions import require_admin
-from foundation.errors import Forbidden
+from controlplane.accounts.models import Membership, Team, User
+from controlplane.accounts.permissions import require_admin
+from controlplane.foundation.errors import Forbidden
 from scheduling.models import Queue
 
 SUBMITTERS = (Membership.Role.LEAD, Membership.Role.MEMBER)

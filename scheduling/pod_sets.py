@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from cluster.gpu_models import gpu_requests
-from cluster.models import Pod
-from foundation.schema import Json
+from controlplane.cluster.gpu_models import gpu_requests
+from controlplane.cluster.models import Pod
+from controlplane.foundation.schema import Json
 from scheduling.engine import ForeignPod, NodeTerm, PodSet, Requirement, Toleration
 from scheduling.pod_templates import footprint_fields, requirements
 

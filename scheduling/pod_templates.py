@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import TypedDict
 
-from cluster.pod_specs import footprint, read_spec
-from foundation.schema import Json
+from controlplane.cluster.pod_specs import footprint, read_spec
+from controlplane.foundation.schema import Json
 from scheduling.engine import AntiAffinityTerm, HostPort, Requirement
 
 

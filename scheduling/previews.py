@@ -10,8 +10,8 @@ from dataclasses import dataclass, field, replace
 
 from django.utils import timezone
 
-from foundation.errors import FieldError
-from foundation.schema import Json
+from controlplane.foundation.errors import FieldError
+from controlplane.foundation.schema import Json
 from scheduling.engine import DEFAULT_QUEUE, ClaimSpec, Phase, QuotaPreview
 from scheduling.models import Claim, Queue
 from scheduling.objects import placement

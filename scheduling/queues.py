@@ -6,18 +6,18 @@ from dataclasses import replace
 from django.db import connection, transaction
 from django.db.models import QuerySet
 
-from accounts import audit
-from accounts.models import Team, User
-from accounts.permissions import require_admin
-from cluster.heartbeats import inventory_ready
-from cluster.installation import current_settings
-from foundation import statements
-from foundation.errors import Conflict, FieldError, Invalid, NotFound
-from foundation.kinds import Applied, Result
-from foundation.merge_patch import merge_patch
-from foundation.prepared import prepared
-from foundation.schema import Envelope, Json, read_envelope
-from foundation.text import did_you_mean
+from controlplane.accounts import audit
+from controlplane.accounts.models import Team, User
+from controlplane.accounts.permissions import require_admin
+from controlplane.cluster.heartbeats import inventory_ready
+from controlplane.cluster.installation import current_settings
+from controlplane.foundation import statements
+from controlplane.foundation.errors import Conflict, FieldError, Invalid, NotFound
+from controlplane.foundation.kinds import Applied, Result
+from controlplane.foundation.merge_patch import merge_patch
+from controlplane.foundation.prepared import prepared
+from controlplane.foundation.schema import Envelope, Json, read_envelope
+from controlplane.foundation.text import did_you_mean
 from scheduling import inbox
 from scheduling.engine import DEFAULT_QUEUE, QuotaProblem
 from scheduling.hardware import current_hardware

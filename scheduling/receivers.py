@@ -7,9 +7,14 @@ from django.apps import AppConfig
 from django.db.models.signals import post_migrate
 from django.dispatch import receiver
 
-from cluster.admission_cache import with_quotas
-from cluster.models import Pod
-from cluster.signals import namespaces_changed, nodes_changed, pods_changed, settings_changed
+from controlplane.cluster.admission_cache import with_quotas
+from controlplane.cluster.models import Pod
+from controlplane.cluster.signals import (
+    namespaces_changed,
+    nodes_changed,
+    pods_changed,
+    settings_changed,
+)
 from scheduling import inbox
 from scheduling.engine import DEFAULT_QUEUE
 from scheduling.foreign import outside_claims

@@ -6,8 +6,8 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from cluster.settings_spec import QueueIdleSpec
-from foundation.schema import Duration, Name, Quantity, Schema
+from controlplane.cluster.settings_spec import QueueIdleSpec
+from controlplane.foundation.schema import Duration, Name, Quantity, Schema
 from scheduling.engine import MAX_PRIORITY, SPARE_ONLY
 from scheduling.kueue.spec import KueueOptions
 

@@ -1,7 +1,7 @@
 """Between the public forms and the engine's."""
 
-from foundation.quantities import parse_amount
-from foundation.schema import Json
+from controlplane.foundation.quantities import parse_amount
+from controlplane.foundation.schema import Json
 from scheduling import engine
 from scheduling.specs import QueueSpec, QuotaLine, default_namespace
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from foundation.collector import settle_heap
+from controlplane.foundation.collector import settle_heap
 
 pytest.register_assert_rewrite("tests.support")
 

@@ -3,7 +3,7 @@
 import os
 import secrets
 
-from sandbox.processes import LOOPBACK, free_port
+from controlplane.sandbox.processes import LOOPBACK, free_port
 
 POSTGRES_PORT = free_port()
 REDIS_PORT = free_port()

@@ -10,13 +10,13 @@ from django.urls import path
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from accounts.authentication import current_user
-from accounts.permissions import require_admin
-from cluster.models import Event
-from foundation.api import ApiView, DryRunQuery, PageQuery, applied_response, each
-from foundation.documents import single_document
-from foundation.errors import NotFound
-from foundation.schema import Schema
+from controlplane.accounts.authentication import current_user
+from controlplane.accounts.permissions import require_admin
+from controlplane.cluster.models import Event
+from controlplane.foundation.api import ApiView, DryRunQuery, PageQuery, applied_response, each
+from controlplane.foundation.documents import single_document
+from controlplane.foundation.errors import NotFound
+from controlplane.foundation.schema import Schema
 from workloads import objects, services
 from workloads.filters import WorkloadFilter
 from workloads.logs import LogQuery, read_logs

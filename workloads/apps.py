@@ -7,7 +7,7 @@ class WorkloadsConfig(AppConfig):
     name = "workloads"
 
     def ready(self) -> None:
-        from foundation.kinds import Kind, Stage, register
+        from controlplane.foundation.kinds import Kind, Stage, register
         from workloads.profiles.services import apply_profile
         from workloads.services import apply_workload
         from workloads.services.companions import apply_companion

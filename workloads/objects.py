@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from django.utils import timezone
 
-from cluster.models import Event, OwnedObject
-from foundation.durations import format_time
-from foundation.kinds import public_object
-from foundation.schema import Json
+from controlplane.cluster.models import Event, OwnedObject
+from controlplane.foundation.durations import format_time
+from controlplane.foundation.kinds import public_object
+from controlplane.foundation.schema import Json
 from scheduling.models import Claim
 from workloads.models import Attempt, Volume, Workload
 from workloads.utilization.objects import add_utilization

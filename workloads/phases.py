@@ -1,4 +1,4 @@
-from foundation.schema import Choice
+from controlplane.foundation.schema import Choice
 
 
 class Phase(Choice):

@@ -6,13 +6,13 @@ from dataclasses import replace
 from functools import lru_cache
 from uuid import UUID
 
-from cluster.admission import AdmissionRules
-from cluster.admission_cache import admission_rules
-from cluster.capabilities import serves
-from cluster.heartbeats import inventory_ready
-from cluster.models import Pod
-from cluster.settings_spec import SettingsSpec
-from foundation.errors import Invalid, NotFound
+from controlplane.cluster.admission import AdmissionRules
+from controlplane.cluster.admission_cache import admission_rules
+from controlplane.cluster.capabilities import serves
+from controlplane.cluster.heartbeats import inventory_ready
+from controlplane.cluster.models import Pod
+from controlplane.cluster.settings_spec import SettingsSpec
+from controlplane.foundation.errors import Invalid, NotFound
 from scheduling.claims import submit_claim
 from scheduling.engine import ClaimSpec
 from scheduling.hardware import Hardware, known_hardware

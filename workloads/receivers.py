@@ -6,9 +6,9 @@ from typing import Any
 from django.db.models.signals import pre_delete
 from django.dispatch import receiver
 
-from cluster.models import KueueWorkload, OwnedObject, Pod
-from cluster.settings_spec import SettingsSpec
-from cluster.signals import (
+from controlplane.cluster.models import KueueWorkload, OwnedObject, Pod
+from controlplane.cluster.settings_spec import SettingsSpec
+from controlplane.cluster.signals import (
     admission_changed,
     kueue_workloads_changed,
     nodes_changed,
@@ -17,8 +17,8 @@ from cluster.signals import (
     settings_changed,
     settings_changing,
 )
-from foundation.batches import in_batches
-from foundation.errors import Conflict
+from controlplane.foundation.batches import in_batches
+from controlplane.foundation.errors import Conflict
 from scheduling.models import Allocation, Claim, Queue
 from scheduling.signals import claims_changed, queue_saved
 from scheduling.specs import QueueSpec

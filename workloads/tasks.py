@@ -1,8 +1,8 @@
 from celery import shared_task
 from django.db.models import F, Q
 
-from cluster.heartbeats import beat
-from foundation.wakeups import redis_client
+from controlplane.cluster.heartbeats import beat
+from controlplane.foundation.wakeups import redis_client
 from workloads.adoption.intake import take_in
 from workloads.models import Workload
 from workloads.phases import Phase

@@ -9,8 +9,8 @@ from datetime import timedelta
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
-from cluster.labels import CERTIFICATION
-from cluster.models import Event, OwnedObject
+from controlplane.cluster.labels import CERTIFICATION
+from controlplane.cluster.models import Event, OwnedObject
 from workloads.models import Volume, Workload
 
 logger = logging.getLogger(__name__)

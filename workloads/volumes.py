@@ -8,13 +8,13 @@ from django.db.models.functions import Cast
 from django.db.models.lookups import Contains
 from django.utils import timezone
 
-from accounts import audit
-from accounts.models import User
-from cluster import labels
-from cluster.client import Kube, connect
-from cluster.errors import ClusterError
-from cluster.installation import current_settings, installation_id
-from foundation.errors import Conflict, Forbidden
+from controlplane.accounts import audit
+from controlplane.accounts.models import User
+from controlplane.cluster import labels
+from controlplane.cluster.client import Kube, connect
+from controlplane.cluster.errors import ClusterError
+from controlplane.cluster.installation import current_settings, installation_id
+from controlplane.foundation.errors import Conflict, Forbidden
 from scheduling.permissions import SUBMITTERS, can_manage
 from workloads.models import Volume, Workload
 from workloads.render import Plan

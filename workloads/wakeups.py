@@ -1,10 +1,10 @@
 from collections.abc import Iterable, Sequence
 from uuid import UUID
 
-from foundation.batches import in_batches
-from foundation.prepared import Insert, prepared_change
-from foundation.reconciling import nudging
-from foundation.wakeups import Wakeup
+from controlplane.foundation.batches import in_batches
+from controlplane.foundation.prepared import Insert, prepared_change
+from controlplane.foundation.reconciling import nudging
+from controlplane.foundation.wakeups import Wakeup
 from workloads.models import Workload
 
 RECONCILE = Wakeup("workloads.reconcile")

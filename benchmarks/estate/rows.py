@@ -16,11 +16,19 @@ from django.db import transaction
 from django.db.models import Model
 from django.utils import timezone
 
-from accounts.models import Membership, Team, User
 from benchmarks.estate.certifications import add_certifications
-from cluster import heartbeats, labels
-from cluster.installation import the_installation
-from cluster.models import Event, Exporter, Installation, Node, NodeProblem, NodeReading, Pod
+from controlplane.accounts.models import Membership, Team, User
+from controlplane.cluster import heartbeats, labels
+from controlplane.cluster.installation import the_installation
+from controlplane.cluster.models import (
+    Event,
+    Exporter,
+    Installation,
+    Node,
+    NodeProblem,
+    NodeReading,
+    Pod,
+)
 from scheduling.engine import ClaimSpec, ClaimState, Phase, PodSet, Slot, to_json
 from scheduling.hardware import note_hardware_change
 from scheduling.models import Allocation, Claim, Preemption, Promise, Queue

@@ -15,8 +15,8 @@ import redis
 from benchmarks.faults.witness import Witness
 from benchmarks.harness.cluster import BenchmarkFailed, Cluster, wait_until
 from benchmarks.harness.installation import Installation
-from sandbox import hardware
-from sandbox.processes import Process
+from controlplane.sandbox import hardware
+from controlplane.sandbox.processes import Process
 
 OUTAGE_SECONDS = 5  # longer than most of the load's jobs, so that some end unseen
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from cluster import labels
-from sandbox.hardware import NVIDIA_GPU
-from sandbox.kube import Object
+from controlplane.cluster import labels
+from controlplane.sandbox.hardware import NVIDIA_GPU
+from controlplane.sandbox.kube import Object
 
 HALF_RUNNING_SECONDS = 60  # a gang's pods never start or stop in the same instant
 

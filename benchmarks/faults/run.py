@@ -14,8 +14,8 @@ from benchmarks.faults.witness import Witness
 from benchmarks.harness.cluster import BenchmarkFailed, Cluster, running_cluster
 from benchmarks.harness.installation import Installation, running_installation
 from benchmarks.harness.report import say
-from cluster import labels
-from sandbox.processes import Process, stop_all
+from controlplane.cluster import labels
+from controlplane.sandbox.processes import Process, stop_all
 
 NODES, GPUS_A_NODE = 8, 8
 PATIENCE_SECONDS = 180  # then what has not happened counts as never happening

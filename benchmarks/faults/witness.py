@@ -10,8 +10,8 @@ import httpx
 
 from benchmarks.faults.record import Pod, Record
 from benchmarks.harness.cluster import BenchmarkFailed
-from cluster import labels
-from sandbox.kube import Kube, KubeError
+from controlplane.cluster import labels
+from controlplane.sandbox.kube import Kube, KubeError
 
 _PODS = "/api/v1/pods"
 _OURS = {"labelSelector": labels.WORKLOAD}

@@ -10,7 +10,7 @@ import httpx
 import msgspec
 
 from benchmarks.harness.cluster import BenchmarkFailed
-from sandbox.control_plane import ControlPlane
+from controlplane.sandbox.control_plane import ControlPlane
 
 _METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 

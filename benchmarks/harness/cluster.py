@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from sandbox.control_plane import ControlPlane
-from sandbox.hardware import Layout
-from sandbox.simulation import Simulation
+from controlplane.sandbox.control_plane import ControlPlane
+from controlplane.sandbox.hardware import Layout
+from controlplane.sandbox.simulation import Simulation
 
 RACK_SIZE = 16
 BLOCK_SIZE = 8  # racks

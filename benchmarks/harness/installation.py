@@ -11,12 +11,12 @@ from typing import Any
 import httpx
 
 from benchmarks.harness.cluster import BenchmarkFailed, wait_until
+from controlplane.sandbox.kube import Object
+from controlplane.sandbox.processes import LOOPBACK, Process, stop_all
+from controlplane.sandbox.servers import PostgreSQL, Redis
 from controlplane.up.data_dir import DataDir
 from controlplane.up.options import Options
 from controlplane.up.services import Services
-from sandbox.kube import Object
-from sandbox.processes import LOOPBACK, Process, stop_all
-from sandbox.servers import PostgreSQL, Redis
 
 DATABASES = ("sqlite", "postgresql")
 _CHECKOUT = Path(__file__).parents[2]

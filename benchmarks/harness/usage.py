@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from sandbox.processes import Process
+from controlplane.sandbox.processes import Process
 
 _TICKS = os.sysconf("SC_CLK_TCK")
 

@@ -8,7 +8,7 @@ import yaml
 
 from certification.spec.category import CategorySpec
 from certification.spec.template import Override
-from foundation.schema import validate
+from controlplane.foundation.schema import validate
 
 
 def _load(name: str) -> Any:

@@ -10,7 +10,7 @@ from certification.logs.lines import Line
 from certification.logs.profile import LogProfileSpec
 from certification.logs.training import TrainingReader
 from certification.records import Record
-from foundation.schema import Choice, Json
+from controlplane.foundation.schema import Choice, Json
 
 
 class LogKind(Choice):

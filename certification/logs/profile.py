@@ -9,7 +9,7 @@ import re2
 from pydantic import Field, model_validator
 
 from certification.logs.lines import to_number
-from foundation.schema import Choice, Schema
+from controlplane.foundation.schema import Choice, Schema
 
 Captures = dict[str, str | None]
 

@@ -11,8 +11,8 @@ from certification.planning.build import Blueprint, Built, Recipe, build
 from certification.planning.discovery import GpuNode, Unbuildable
 from certification.planning.preview import read_job
 from certification.planning.render import Identity, render_workload
-from cluster.settings_spec import CertificationSettings
-from foundation.schema import Json
+from controlplane.cluster.settings_spec import CertificationSettings
+from controlplane.foundation.schema import Json
 from workloads.render.security import Need, needs_of, reserved_names
 from workloads.spec import Manifest
 

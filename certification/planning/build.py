@@ -24,10 +24,10 @@ from certification.spec.category import PLACEHOLDER, CategorySpec, Shape
 from certification.spec.options import CORDON_CHECK, DEFAULTS, DIAGNOSE_DEFAULTS, Options, Scale
 from certification.spec.target import Target
 from certification.spec.template import Framework, JobTemplate, Override, Placement
-from foundation.errors import Invalid
-from foundation.merge_patch import merge_patch
-from foundation.quantities import parse_amount
-from foundation.schema import Json, Schema, validate
+from controlplane.foundation.errors import Invalid
+from controlplane.foundation.merge_patch import merge_patch
+from controlplane.foundation.quantities import parse_amount
+from controlplane.foundation.schema import Json, Schema, validate
 
 CHECKPOINT_CLAIM = "checkpoints"
 OWN_FABRIC = {"aws": "AWS", "gcp": "GCP"}  # platforms that have no Mellanox cards to count

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 from certification.records import Record
 from certification.spec.target import Target
-from cluster.gpu_models import short_name
-from foundation.errors import CellwrightError
-from foundation.schema import Json
+from controlplane.cluster.gpu_models import short_name
+from controlplane.foundation.errors import CellwrightError
+from controlplane.foundation.schema import Json
 
 UNKNOWN = "unknown"
 CLIQUE_LABEL = "nvidia.com/gpu.clique"

@@ -13,9 +13,9 @@ from certification.planning.discovery import Unbuildable
 from certification.records import Record
 from certification.spec.options import Options
 from certification.spec.template import OVERRIDE_VARIABLES, JobTemplate, Override, When
-from foundation.errors import Invalid
-from foundation.merge_patch import merge_patch
-from foundation.schema import Json, validate
+from controlplane.foundation.errors import Invalid
+from controlplane.foundation.merge_patch import merge_patch
+from controlplane.foundation.schema import Json, validate
 
 _LARGEST_TEMPLATE = 512 * 1024
 

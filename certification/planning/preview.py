@@ -9,10 +9,10 @@ from certification.planning.render import Identity, render_dependencies, render_
 from certification.spec.category import CategorySpec
 from certification.spec.options import Options, public_name
 from certification.spec.target import Target
-from cluster.settings_spec import CertificationImages
-from foundation.errors import Invalid
-from foundation.schema import Json
-from foundation.text import did_you_mean
+from controlplane.cluster.settings_spec import CertificationImages
+from controlplane.foundation.errors import Invalid
+from controlplane.foundation.schema import Json
+from controlplane.foundation.text import did_you_mean
 from workloads.spec import Manifest, read_workload
 
 _NO_UID = "00000000"

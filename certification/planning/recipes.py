@@ -14,8 +14,8 @@ from certification.spec.certification import CertificationSpec
 from certification.spec.options import Options, Scale, public_name
 from certification.spec.template import Placement
 from certification.spec.workload_run import WorkloadRunSpec
-from foundation.errors import FieldError, Invalid
-from foundation.text import did_you_mean
+from controlplane.foundation.errors import FieldError, Invalid
+from controlplane.foundation.text import did_you_mean
 
 _NEED_CHECKPOINTS = CHECKPOINT_OPTIONS | {"save_interval", "save_retain_interval"}
 _NEED_FABRIC = {"mlnx_per_node", "nic_resource_name", "enable_mnnvl"}

@@ -6,9 +6,9 @@ from typing import Any
 
 from certification.planning.build import Blueprint
 from certification.spec.template import EnvVar, Framework
-from cluster.labels import CERTIFICATION, INSTALLATION
-from foundation.merge_patch import merge_patch
-from foundation.schema import API_VERSION, Json
+from controlplane.cluster.labels import CERTIFICATION, INSTALLATION
+from controlplane.foundation.merge_patch import merge_patch
+from controlplane.foundation.schema import API_VERSION, Json
 
 MAIN_CONTAINER = "main"
 

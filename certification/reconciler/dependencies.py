@@ -5,11 +5,11 @@ from contextlib import suppress
 
 from certification.models import Job, Workflow
 from certification.planning.render import Identity
-from cluster.client import Kube, connect
-from cluster.errors import AlreadyExists, Missing, Rejected
-from cluster.installation import installation_id
-from cluster.labels import CERTIFICATION
-from foundation.schema import Json
+from controlplane.cluster.client import Kube, connect
+from controlplane.cluster.errors import AlreadyExists, Missing, Rejected
+from controlplane.cluster.installation import installation_id
+from controlplane.cluster.labels import CERTIFICATION
+from controlplane.foundation.schema import Json
 
 
 def identity_of(workflow: Workflow, job: Job | None = None) -> Identity:

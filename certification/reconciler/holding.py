@@ -11,8 +11,8 @@ from django.db.models import Model
 from django.utils import timezone
 
 from certification.models import Certification, Job
-from cluster.errors import ClusterError
-from foundation.reconciling import HOLD
+from controlplane.cluster.errors import ClusterError
+from controlplane.foundation.reconciling import HOLD
 
 logger = logging.getLogger(__name__)
 

@@ -23,12 +23,12 @@ from certification.stalls import find_stall
 from certification.states import CANCELLED, Outcome, Phase
 from certification.thresholds import Finding, Judgement, judge
 from certification.wakeups import RUNS
-from cluster.client import connect
-from cluster.errors import ClusterError, Missing, ObserveOnly, Rejected, Unreachable
-from cluster.installation import current_settings
-from cluster.models import Node, Pod
-from foundation.durations import format_duration
-from foundation.errors import CellwrightError, NotFound
+from controlplane.cluster.client import connect
+from controlplane.cluster.errors import ClusterError, Missing, ObserveOnly, Rejected, Unreachable
+from controlplane.cluster.installation import current_settings
+from controlplane.cluster.models import Node, Pod
+from controlplane.foundation.durations import format_duration
+from controlplane.foundation.errors import CellwrightError, NotFound
 from workloads import phases, services
 from workloads.models import Attempt, Workload
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from certification import expressions
 from certification.models import Job
 from certification.spec.options import CORDON_CHECK
-from cluster.client import connect
-from cluster.models import Node
-from foundation.merge_patch import merge_patch
+from controlplane.cluster.client import connect
+from controlplane.cluster.models import Node
+from controlplane.foundation.merge_patch import merge_patch
 
 # Kubernetes leaves these out when they are empty, and CEL takes a missing key for an error.
 _EMPTY_NODE = {

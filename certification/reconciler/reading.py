@@ -16,10 +16,10 @@ from certification.logs.profile import End, LogProfileSpec, Workers
 from certification.logs.training import Segment, TrainingReader
 from certification.planning.build import Blueprint
 from certification.planning.render import MAIN_CONTAINER
-from cluster.client import connect
-from cluster.errors import ClusterError, Missing
-from foundation.schema import Json
-from foundation.text import storable
+from controlplane.cluster.client import connect
+from controlplane.cluster.errors import ClusterError, Missing
+from controlplane.foundation.schema import Json
+from controlplane.foundation.text import storable
 
 TAIL_BYTES = 32 * 1024
 _TAIL_LINES = 400

@@ -18,10 +18,10 @@ from certification.reconciler.holding import POLL, Hold
 from certification.signals import run_finished
 from certification.states import CANCELLED, Phase, Result
 from certification.wakeups import POLICIES
-from cluster.heartbeats import inventory_ready
-from cluster.installation import current_settings
-from foundation.conditions import find_condition, is_true
-from foundation.schema import Json
+from controlplane.cluster.heartbeats import inventory_ready
+from controlplane.cluster.installation import current_settings
+from controlplane.foundation.conditions import find_condition, is_true
+from controlplane.foundation.schema import Json
 
 _NODE_WAIT = timedelta(minutes=5)
 

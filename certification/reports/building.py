@@ -7,8 +7,8 @@ from django.db.models import QuerySet
 from certification.models import Certification, Job, Workflow
 from certification.objects import measurement_of, verdict_fields, verdict_of
 from certification.states import Outcome
-from foundation.durations import format_time
-from foundation.schema import Json
+from controlplane.foundation.durations import format_time
+from controlplane.foundation.schema import Json
 
 
 def jobs_by_workflow(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from certification.reports.text import SIMULATED, figures, printable
-from foundation.schema import Json
+from controlplane.foundation.schema import Json
 
 _COUNTS = {"tests": "testcase", "failures": "testcase/failure", "skipped": "testcase/skipped"}
 

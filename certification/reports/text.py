@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from foundation.pages.text import counted
-from foundation.schema import Json
+from controlplane.foundation.pages.text import counted
+from controlplane.foundation.schema import Json
 
 SIMULATED = "These figures are simulated: the nodes are the sandbox's, and no GPU ran."
 _UNPRINTABLE = re.compile(

@@ -9,7 +9,7 @@ from pydantic import Field
 from certification.logs.measurement import LogKind
 from certification.spec.options import Options, Overrides, public_name
 from certification.spec.template import Dependency
-from foundation.schema import Choice, Json, Name, Schema
+from controlplane.foundation.schema import Choice, Json, Name, Schema
 
 PLACEHOLDER = re.compile(r"\{\{ *([\w.]+) *\}\}")
 

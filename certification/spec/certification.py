@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from certification.spec.options import Options, Period
 from certification.spec.target import Target
-from foundation.schema import Schema
+from controlplane.foundation.schema import Schema
 
 NVIDIA_API_VERSIONS = ("nvcre.nvidia.com/v1alpha1", "cre.nvidia.com/v1alpha1")
 

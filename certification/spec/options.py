@@ -15,9 +15,9 @@ from certification.spec.template import (
     Resources,
 )
 from certification.thresholds import check_thresholds
-from foundation.schema import Choice, Duration, LabelKey, Name, Quantity, Schema
-from foundation.schema.base import field_types
-from foundation.text import did_you_mean
+from controlplane.foundation.schema import Choice, Duration, LabelKey, Name, Quantity, Schema
+from controlplane.foundation.schema.base import field_types
+from controlplane.foundation.text import did_you_mean
 
 CORDON_CHECK = "node.spec.unschedulable == true"
 

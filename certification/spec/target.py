@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from foundation.schema import Json, LabelKey, LabelValue, Schema
+from controlplane.foundation.schema import Json, LabelKey, LabelValue, Schema
 
 
 class Requirement(Schema):

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from certification import expressions
-from foundation.quantities import parse_amount
-from foundation.schema import (
+from controlplane.foundation.quantities import parse_amount
+from controlplane.foundation.schema import (
     Choice,
     Duration,
     Json,

@@ -18,7 +18,7 @@ from certification.spec.options import (
 )
 from certification.spec.target import Target
 from certification.spec.template import EnvVar, Placement, Reference, Resources
-from foundation.schema import (
+from controlplane.foundation.schema import (
     Duration,
     Json,
     LabelKey,

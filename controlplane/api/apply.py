@@ -2,9 +2,9 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from controlplane.applying import apply_documents
-from foundation.api import ApiView, DryRunQuery
-from foundation.kinds import Applied, Result
-from foundation.schema import Json
+from controlplane.foundation.api import ApiView, DryRunQuery
+from controlplane.foundation.kinds import Applied, Result
+from controlplane.foundation.schema import Json
 
 
 class Apply(ApiView):

@@ -7,9 +7,9 @@ from django.urls import is_valid_path
 from django.views import defaults
 from rest_framework.request import Request
 
-from foundation.api import ApiView
-from foundation.api.problems import problem, problem_for
-from foundation.errors import NotFound
+from controlplane.foundation.api import ApiView
+from controlplane.foundation.api.problems import problem, problem_for
+from controlplane.foundation.errors import NotFound
 
 
 class NoSuchRoute(ApiView):

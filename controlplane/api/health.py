@@ -9,12 +9,12 @@ from django.views.decorators.http import require_safe
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from cluster import heartbeats
-from foundation.api import ApiView
-from foundation.api.problems import problem
-from foundation.durations import format_time
-from foundation.errors import FieldError
-from foundation.wakeups import redis_client
+from controlplane.cluster import heartbeats
+from controlplane.foundation.api import ApiView
+from controlplane.foundation.api.problems import problem
+from controlplane.foundation.durations import format_time
+from controlplane.foundation.errors import FieldError
+from controlplane.foundation.wakeups import redis_client
 
 _NOT_READY = {
     "database": "Does not answer.",

@@ -7,8 +7,8 @@ from prometheus_client.registry import Collector
 from rest_framework.request import Request
 
 from certification.metrics import CertificationCollector
+from controlplane.foundation.api import ApiView
 from controlplane.operations.metrics import hardware, system, work
-from foundation.api import ApiView
 
 _TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"  # which every scraper reads
 

@@ -11,8 +11,8 @@ from controlplane.cli.client import Client, Json, connect
 from controlplane.cli.errors import BadInput, CliError, describe_fault
 from controlplane.cli.output import output_option, plain, print_json, say, to_yaml
 from controlplane.cli.waiting import ROUTES, Watch, exit_by_result, timeout_option, title
-from foundation.documents import MAX_BYTES, check_size
-from foundation.errors import TooLarge
+from controlplane.foundation.documents import MAX_BYTES, check_size
+from controlplane.foundation.errors import TooLarge
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 

@@ -15,13 +15,13 @@ from certification.spec.certification import CertificationSpec
 from certification.spec.options import public_name
 from certification.spec.target import Target
 from certification.spec.workload_run import WorkloadRunSpec
-from cluster.settings_spec import CertificationSettings
 from controlplane.cli.client import connect
 from controlplane.cli.errors import BadInput, CliError
 from controlplane.cli.output import plain, print_json, print_table, say, to_yaml
-from foundation.documents import read_files
-from foundation.errors import Invalid
-from foundation.schema import Json, read_envelope
+from controlplane.cluster.settings_spec import CertificationSettings
+from controlplane.foundation.documents import read_files
+from controlplane.foundation.errors import Invalid
+from controlplane.foundation.schema import Json, read_envelope
 
 
 def list_categories(output: str) -> None:

@@ -34,11 +34,11 @@ def detach(
 
     Stop Cellwright first. This needs no server, database or Redis, and deletes nothing.
     """
-    from cluster.client import Kube
-    from cluster.detaching.detach import Detacher, Outcome
-    from cluster.errors import ClusterError
-    from cluster.transport import Transport
-    from foundation.errors import Conflict, NotFound
+    from controlplane.cluster.client import Kube
+    from controlplane.cluster.detaching.detach import Detacher, Outcome
+    from controlplane.cluster.errors import ClusterError
+    from controlplane.cluster.transport import Transport
+    from controlplane.foundation.errors import Conflict, NotFound
 
     kube = Kube(Transport(str(kubeconfig)), observing=dry_run)
     try:

@@ -15,10 +15,10 @@ from certification.logs.profile import BUILT_IN_PROFILES, LogProfileSpec
 from certification.thresholds import Finding, check_thresholds, judge
 from controlplane.cli.errors import BadInput, Failed
 from controlplane.cli.output import output_option, plain, print_json, print_table
-from foundation.documents import read_document
-from foundation.errors import Invalid
-from foundation.schema import Json, read_envelope
-from foundation.text import decode
+from controlplane.foundation.documents import read_document
+from controlplane.foundation.errors import Invalid
+from controlplane.foundation.schema import Json, read_envelope
+from controlplane.foundation.text import decode
 
 _CHUNK_BYTES = 2**16
 _RUN_COLUMNS = {

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import click
 
-from foundation.scalars import read_scalar
+from controlplane.foundation.scalars import read_scalar
 
 F = TypeVar("F", bound=Callable[..., Any])
 

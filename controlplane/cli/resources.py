@@ -12,7 +12,7 @@ from controlplane.cli.client import Client, Json
 from controlplane.cli.errors import BadInput, Missing
 from controlplane.cli.output import age
 from controlplane.cli.waiting import explanation, has_ended
-from foundation.text import did_you_mean
+from controlplane.foundation.text import did_you_mean
 
 Column = str | Callable[[Json], Any]  # a dotted path, or a function of the object
 

@@ -9,8 +9,8 @@ import click
 
 from controlplane import processes
 from controlplane.cli.errors import BadInput
-from foundation import pulse
-from foundation.durations import format_duration
+from controlplane.foundation import pulse
+from controlplane.foundation.durations import format_duration
 
 _SETTINGS = "controlplane.production"
 _LONGEST_SILENCE = timedelta(minutes=5)
@@ -89,7 +89,7 @@ def _has_an_excuse(process: str) -> bool:
     _load_settings()
     import redis
 
-    from foundation.wakeups import redis_client
+    from controlplane.foundation.wakeups import redis_client
 
     try:
         waiting = redis_client().llen(processes.QUEUES.get(process, "celery"))

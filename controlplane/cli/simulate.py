@@ -12,7 +12,7 @@ import click
 from controlplane.cli.errors import BadInput, describe_fault
 from controlplane.cli.output import output_option, print_json, print_table, say
 from controlplane.cli.waiting import Seconds
-from foundation.errors import Invalid
+from controlplane.foundation.errors import Invalid
 from scheduling.simulator import (
     Policy,
     Report,

@@ -11,7 +11,7 @@ from controlplane.cli.up_hived import hived_options, scheduler_variables
 
 
 def _check_nodes(_context: click.Context, _option: click.Parameter, text: str | None) -> str | None:
-    from sandbox.hardware import Layout
+    from controlplane.sandbox.hardware import Layout
 
     if text is not None:
         try:
@@ -82,9 +82,9 @@ def up(
     **hived: Any,
 ) -> None:
     """Run all of Cellwright here, on a simulated cluster or a real one."""
+    from controlplane.sandbox.errors import SandboxError
     from controlplane.up import launch
     from controlplane.up.options import Options, UpError
-    from sandbox.errors import SandboxError
 
     if kubeconfig and (nodes or rack_size or block_size):
         raise click.UsageError("--nodes, --rack-size and --block-size are for the sandbox only.")

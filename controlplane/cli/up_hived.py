@@ -50,8 +50,8 @@ def _variable(option: str) -> str:
 
 
 def _check_config(path: Path) -> None:
-    from foundation.documents import read_document
-    from foundation.errors import Invalid
+    from controlplane.foundation.documents import read_document
+    from controlplane.foundation.errors import Invalid
     from scheduling.hived.config import Configuration
 
     try:

@@ -10,7 +10,7 @@ import click
 from controlplane.cli.client import Client, Json
 from controlplane.cli.errors import BadInput, Failed, Missing, TimedOut, Unreachable
 from controlplane.cli.output import say
-from foundation.durations import parse_duration
+from controlplane.foundation.durations import parse_duration
 
 T = TypeVar("T")
 

@@ -6,12 +6,12 @@ from typing import Any, Literal, get_args
 
 from pydantic import ConfigDict, Field, RootModel, create_model
 
+from controlplane.foundation.kinds import KINDS, Result
+from controlplane.foundation.schema import API_VERSION
 from controlplane.openapi.areas import import_areas
 from controlplane.openapi.areas.workloads import EXAMPLE
 from controlplane.openapi.operations import Operation
 from controlplane.openapi.shapes import Manifest, Object, Rendered, Reply
-from foundation.kinds import KINDS, Result
-from foundation.schema import API_VERSION
 from workloads.spec.kubernetes.companions import COMPANION_KINDS
 
 SUMMARY = "Manifests of any kinds, all or nothing."

@@ -6,12 +6,12 @@ from functools import cache
 from http import HTTPStatus
 from typing import Any
 
+from controlplane.foundation.schema import Json
 from controlplane.openapi import applying, areas
 from controlplane.openapi.operations import Operation
 from controlplane.openapi.parameters import Route, parameters, routes_by_path
 from controlplane.openapi.schemas import REFS, Schemas
 from controlplane.openapi.shapes import Problem
-from foundation.schema import Json
 
 _INTRODUCTION = """\
 Submit GPU workloads, set quotas, and certify nodes.

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from django.utils.html import escape, format_html, format_html_join
 from django.utils.safestring import SafeString, mark_safe
 
+from controlplane.foundation.schema import Json
 from controlplane.openapi.building import openapi_document
 from controlplane.openapi.schemas import REFS
-from foundation.schema import Json
 
 _BOUNDS = {
     "default": "default",

@@ -8,9 +8,9 @@ from typing import Any
 import django_filters as filters
 from django.urls import URLPattern, URLResolver, get_resolver
 
+from controlplane.foundation.api import ApiView, PageQuery
+from controlplane.foundation.schema import Json, Schema
 from controlplane.openapi.schemas import Schemas
-from foundation.api import ApiView, PageQuery
-from foundation.schema import Json, Schema
 
 _CONVERTER = re.compile(r"<(?:(\w+):)?(\w+)>")
 # For parameters that mean the same on every route.

@@ -8,9 +8,9 @@ from pydantic import BaseModel, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
+from controlplane.foundation.durations import format_duration
+from controlplane.foundation.schema import Json
 from controlplane.openapi.operations import Page
-from foundation.durations import format_duration
-from foundation.schema import Json
 
 REFS = "#/components/schemas/"
 _NULL = {"type": "null"}

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
-from foundation.schema import API_VERSION, Json, Metadata, Schema
+from controlplane.foundation.schema import API_VERSION, Json, Metadata, Schema
 
 Time = datetime
 Uid = Annotated[str, Field(examples=["0b7c6a1e-5f0d-4c53-9a39-3d1f6f1f2a10"])]

@@ -11,9 +11,9 @@ from django.db.models import JSONField, Model, TextField
 from django.db.models.functions import Cast
 from django.utils import timezone
 
+from controlplane.foundation.durations import format_time
 from controlplane.operations.backup_file import FORMAT, VERSION, BackupError, encode, tables_at
 from controlplane.operations.release import release
-from foundation.durations import format_time
 
 
 def write_backup(file: IO[bytes]) -> dict[str, int]:

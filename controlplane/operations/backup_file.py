@@ -19,7 +19,7 @@ from django.db import connection
 from django.db.migrations.loader import MigrationLoader
 from django.db.models import Model
 
-from foundation.errors import CellwrightError
+from controlplane.foundation.errors import CellwrightError
 
 FORMAT, VERSION = "cellwright-backup", 1
 NOT_A_BACKUP = "This is not a Cellwright backup."

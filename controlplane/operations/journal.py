@@ -10,8 +10,8 @@ from django.dispatch import receiver
 
 from certification.models import Certification
 from certification.signals import run_finished
-from cluster.models import NodeProblem
-from cluster.signals import problems_raised
+from controlplane.cluster.models import NodeProblem
+from controlplane.cluster.signals import problems_raised
 from scheduling.models import Preemption
 from scheduling.signals import preemptions_started
 from workloads.models import Workload

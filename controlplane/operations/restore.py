@@ -13,7 +13,7 @@ from django.db.migrations.executor import MigrationExecutor
 from django.db.migrations.recorder import MigrationRecorder
 from django.db.models import JSONField, Model
 
-from cluster.models import Heartbeat, Installation
+from controlplane.cluster.models import Heartbeat, Installation
 from controlplane.operations.backup_file import (
     DAMAGED,
     BackupError,

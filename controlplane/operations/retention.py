@@ -9,11 +9,11 @@ from typing import Any
 from django.db import transaction
 from django.db.models import Count, Max, QuerySet
 
-from accounts import audit
-from cluster.installation import current_settings
-from cluster.models import Event
+from controlplane.accounts import audit
+from controlplane.cluster.installation import current_settings
+from controlplane.cluster.models import Event
+from controlplane.foundation import tallies
 from controlplane.operations.tables import RULES
-from foundation import tallies
 from scheduling.models import Preemption
 from workloads.models import Volume, Workload
 

@@ -9,12 +9,12 @@ from django.contrib.admin.models import LogEntry
 from django.contrib.sessions.models import Session
 from django.db.models import Q, QuerySet
 
-from accounts.models import Token
 from certification.models import Certification, NodeResult
-from cluster.models import Event, Node, NodeProblem, NodeReading, NodeSample
-from foundation.api.idempotency import KEPT_FOR
-from foundation.models import StoredReply, Tally
-from notifications.models import Channel, Delivery
+from controlplane.accounts.models import Token
+from controlplane.cluster.models import Event, Node, NodeProblem, NodeReading, NodeSample
+from controlplane.foundation.api.idempotency import KEPT_FOR
+from controlplane.foundation.models import StoredReply, Tally
+from controlplane.notifications.models import Channel, Delivery
 from scheduling.models import Preemption, Queue
 from workloads.models import Workload
 from workloads.utilization.history import COARSEST_SECONDS

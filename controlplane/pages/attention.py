@@ -9,15 +9,15 @@ from django.urls import reverse
 from django.utils import timezone
 from django.utils.text import Truncator
 
-from accounts.models import User
 from certification.models import NodeResult
 from certification.states import Standing
-from cluster.installation import the_installation
-from cluster.kueue.status import FAILED
-from cluster.models import Node, NodeProblem
-from foundation.pages import text
-from foundation.pages.tags import words
-from notifications.models import Channel
+from controlplane.accounts.models import User
+from controlplane.cluster.installation import the_installation
+from controlplane.cluster.kueue.status import FAILED
+from controlplane.cluster.models import Node, NodeProblem
+from controlplane.foundation.pages import text
+from controlplane.foundation.pages.tags import words
+from controlplane.notifications.models import Channel
 from scheduling.hardware import current_hardware
 from scheduling.hived.refusals import standing_refusal
 from scheduling.models import Claim, Preemption, Queue

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from accounts import audit
-from accounts.models import User
-from accounts.permissions import require_admin
-from cluster.client import connect
-from cluster.errors import ClusterError, Missing
-from cluster.models import Node, Pod
-from foundation.errors import Conflict, Invalid, Unavailable
+from controlplane.accounts import audit
+from controlplane.accounts.models import User
+from controlplane.accounts.permissions import require_admin
+from controlplane.cluster.client import connect
+from controlplane.cluster.errors import ClusterError, Missing
+from controlplane.cluster.models import Node, Pod
+from controlplane.foundation.errors import Conflict, Invalid, Unavailable
 from workloads.models import Workload
 
 PREFIX = "cellwright/simulate-"

@@ -11,18 +11,18 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.utils import timezone
 from django.views.decorators.http import require_POST
 
-from accounts.pages import signed_in
 from certification.standings import node_history
-from cluster import health
-from cluster.metrics.readings import current_readings, gpu_history
-from cluster.models import Event, Exporter, Node, NodeProblem
+from controlplane.accounts.pages import signed_in
+from controlplane.cluster import health
+from controlplane.cluster.metrics.readings import current_readings, gpu_history
+from controlplane.cluster.models import Event, Exporter, Node, NodeProblem
+from controlplane.foundation.pages.charts import Chart, Series, line_chart, with_gaps
+from controlplane.foundation.pages.paging import paginate
+from controlplane.foundation.pages.requests import parameter, reporting_refusals, sorted_by
+from controlplane.foundation.quantities import format_amount
 from controlplane.pages.cellmap.grid import NodeRow, node_rows
 from controlplane.pages.cellmap.paint import Palette
 from controlplane.pages.faults import node_switches
-from foundation.pages.charts import Chart, Series, line_chart, with_gaps
-from foundation.pages.paging import paginate
-from foundation.pages.requests import parameter, reporting_refusals, sorted_by
-from foundation.quantities import format_amount
 from scheduling.hardware import current_hardware
 from scheduling.models import Allocation
 from scheduling.pages import queue_colours

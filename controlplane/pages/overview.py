@@ -3,13 +3,13 @@ from django.shortcuts import render
 from django.urls import reverse
 from django.views.decorators.gzip import gzip_page
 
-from accounts.pages import signed_in
+from controlplane.accounts.pages import signed_in
+from controlplane.foundation.pages.requests import choice
 from controlplane.pages.attention import concerns
 from controlplane.pages.cellmap.drawing import cluster_tree, draw
 from controlplane.pages.cellmap.paint import Palette
 from controlplane.pages.queues import queue_rows
 from controlplane.pages.totals import SPANS, cluster_totals, totals_chart
-from foundation.pages.requests import choice
 from scheduling.models import Queue
 from scheduling.pages import queue_colours
 from workloads.pages.listing import LatestFirst, listed

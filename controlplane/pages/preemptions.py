@@ -9,9 +9,9 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
 
-from accounts.pages import signed_in
-from foundation.pages.paging import Page, paginate
-from foundation.pages.requests import parameter
+from controlplane.accounts.pages import signed_in
+from controlplane.foundation.pages.paging import Page, paginate
+from controlplane.foundation.pages.requests import parameter
 from scheduling.models import Claim, Preemption, PreemptionQuerySet
 from scheduling.objects import placement
 from workloads.pages.mentions import mentions

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 
-from accounts.pages import signed_in
+from controlplane.accounts.pages import signed_in
+from controlplane.foundation.pages.paging import paginate
+from controlplane.foundation.pages.requests import choice
 from controlplane.pages.cellmap.promises import group_cells
 from controlplane.pages.totals import SPANS, latest_samples, totals_chart
-from foundation.pages.paging import paginate
-from foundation.pages.requests import choice
 from scheduling.cellmap import promised_cells
 from scheduling.models import LINE_ORDER, Claim, Queue
 from scheduling.pages import queue_colours

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from cluster.metrics.readings import current_readings
+from controlplane.cluster.metrics.readings import current_readings
 
 
 def gpu_utilizations(names: Collection[str]) -> dict[str, dict[int, float | None]]:

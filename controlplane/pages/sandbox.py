@@ -12,12 +12,12 @@ from django.urls import reverse
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.http import require_POST
 
-from accounts.pages import signed_in
-from accounts.permissions import require_admin
-from cluster.models import Node, Pod
+from controlplane.accounts.pages import signed_in
+from controlplane.accounts.permissions import require_admin
+from controlplane.cluster.models import Node, Pod
+from controlplane.foundation.pages.paging import paginate
+from controlplane.foundation.pages.requests import parameter, reporting_refusals
 from controlplane.pages import faults
-from foundation.pages.paging import paginate
-from foundation.pages.requests import parameter, reporting_refusals
 from scheduling.models import Allocation, Promise
 from workloads.models import Workload
 from workloads.phases import Phase

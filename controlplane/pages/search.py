@@ -1,9 +1,9 @@
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
-from accounts.pages import signed_in
-from cluster.models import Node
-from foundation.pages.requests import parameter
+from controlplane.accounts.pages import signed_in
+from controlplane.cluster.models import Node
+from controlplane.foundation.pages.requests import parameter
 from scheduling.models import Queue
 from workloads.pages.listing import LatestFirst, listed, matching
 

@@ -9,13 +9,13 @@ from django.db.models import Count, Min
 from django.http import HttpRequest
 from django.urls import reverse
 
-from accounts.pages import signed_in
-from cluster import heartbeats
-from cluster.installation import current_settings, the_installation
-from cluster.models import Exporter, Node
-from cluster.settings_spec import SettingsSpec
-from foundation.pages import text
-from foundation.schema import Json
+from controlplane.accounts.pages import signed_in
+from controlplane.cluster import heartbeats
+from controlplane.cluster.installation import current_settings, the_installation
+from controlplane.cluster.models import Exporter, Node
+from controlplane.cluster.settings_spec import SettingsSpec
+from controlplane.foundation.pages import text
+from controlplane.foundation.schema import Json
 from scheduling.hived.models import HivedConfig
 
 # Label, route and icon.

@@ -6,8 +6,8 @@ from datetime import timedelta
 from django.db.models import Q, Sum
 from django.utils import timezone
 
+from controlplane.foundation.pages.charts import Chart, Series, line_chart
 from controlplane.pages.cellmap.tree import Group, gpu_count
-from foundation.pages.charts import Chart, Series, line_chart
 from scheduling.foreign import foreign_pods
 from scheduling.models import Allocation
 from workloads.utilization.history import FINEST_SECONDS, totals_series

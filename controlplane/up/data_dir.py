@@ -10,9 +10,9 @@ from pathlib import Path
 
 import msgspec
 
+from controlplane.sandbox.hardware import DEFAULT_NODES, Layout
+from controlplane.sandbox.processes import write_private
 from controlplane.up.options import Options, UpError
-from sandbox.hardware import DEFAULT_NODES, Layout
-from sandbox.processes import write_private
 
 
 class Size(msgspec.Struct, rename="camel", frozen=True):

@@ -7,17 +7,17 @@ from dataclasses import dataclass, field
 
 from django.db import transaction
 
-from accounts.models import User
-from accounts.users import create_user
-from cluster import heartbeats
+from controlplane.accounts.models import User
+from controlplane.accounts.users import create_user
 from controlplane.applying import apply_documents
+from controlplane.cluster import heartbeats
+from controlplane.foundation.documents import read_documents
+from controlplane.foundation.errors import CellwrightError
+from controlplane.foundation.schema import Json
+from controlplane.sandbox import faults
+from controlplane.sandbox.hardware import CPU_ONLY, Layout
 from controlplane.up.data_dir import DataDir
 from controlplane.up.options import UpError
-from foundation.documents import read_documents
-from foundation.errors import CellwrightError
-from foundation.schema import Json
-from sandbox import faults
-from sandbox.hardware import CPU_ONLY, Layout
 from scheduling.models import Queue
 from workloads.models import Workload
 

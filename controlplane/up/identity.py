@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from cluster.permissions import Feature, permissions_for
-from sandbox.control_plane import ControlPlane
+from controlplane.cluster.permissions import Feature, permissions_for
+from controlplane.sandbox.control_plane import ControlPlane
 
 USER = "cellwright"
 _RBAC = "rbac.authorization.k8s.io"

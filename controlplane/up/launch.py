@@ -11,16 +11,16 @@ from typing import NoReturn
 
 import httpx
 
+from controlplane.sandbox import control_plane, programs
+from controlplane.sandbox.control_plane import ControlPlane
+from controlplane.sandbox.processes import LOOPBACK, Process, stop_all
+from controlplane.sandbox.servers import Redis
+from controlplane.sandbox.simulation import Simulation
 from controlplane.up.data_dir import DataDir, Size, check_same_use
 from controlplane.up.identity import grant_access
 from controlplane.up.options import Options, UpError
 from controlplane.up.services import Services
 from controlplane.up.supervisor import Supervisor
-from sandbox import control_plane, programs
-from sandbox.control_plane import ControlPlane
-from sandbox.processes import LOOPBACK, Process, stop_all
-from sandbox.servers import Redis
-from sandbox.simulation import Simulation
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 PATIENCE_SECONDS = 30  # after this the banner is printed even if a part is not ready

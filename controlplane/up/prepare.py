@@ -8,18 +8,18 @@ from django.core.management import call_command
 from django.db import OperationalError, connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 
-from accounts import tokens
-from accounts.models import User
-from accounts.users import create_user
-from cluster.installation import current_settings, update_settings
-from cluster.models import Heartbeat, Node
+from controlplane.accounts import tokens
+from controlplane.accounts.models import User
+from controlplane.accounts.users import create_user
+from controlplane.cluster.installation import current_settings, update_settings
+from controlplane.cluster.models import Heartbeat, Node
+from controlplane.sandbox import hardware
+from controlplane.sandbox.control_plane import read_ports
+from controlplane.sandbox.processes import write_private
+from controlplane.sandbox.simulation import exporter_urls
 from controlplane.up import demo
 from controlplane.up.data_dir import DataDir, State
 from controlplane.up.options import UpError
-from sandbox import hardware
-from sandbox.control_plane import read_ports
-from sandbox.processes import write_private
-from sandbox.simulation import exporter_urls
 
 ADMIN = "admin"
 _SANDBOX_EXPORTER = re.compile(r"http://127\.0\.0\.1:\d+/nodes/[^/]+/metrics")

@@ -7,9 +7,9 @@ import sys
 from urllib.parse import quote
 
 from controlplane import processes
+from controlplane.sandbox.processes import LOOPBACK, Process, write_private
 from controlplane.up.data_dir import DataDir, State
 from controlplane.up.options import Options
-from sandbox.processes import LOOPBACK, Process, write_private
 
 _FOR_THE_DOCTOR = ("CELLWRIGHT_KUBECONFIG", "CELLWRIGHT_OBSERVE", "CELLWRIGHT_PUBLIC_URL")
 

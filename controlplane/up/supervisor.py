@@ -9,8 +9,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from sandbox.errors import SandboxError
-from sandbox.processes import Process
+from controlplane.sandbox.errors import SandboxError
+from controlplane.sandbox.processes import Process
 
 STEADY_SECONDS = 10  # a process that lived this long is started again at once
 MAX_DELAY_SECONDS = 16

@@ -2,8 +2,8 @@ from typing import Any
 
 from django.http import HttpRequest
 
-from accounts.admin_base import BaseAdmin, ReadOnlyAdmin
-from accounts.models import User
+from controlplane.accounts.admin_base import BaseAdmin, ReadOnlyAdmin
+from controlplane.accounts.models import User
 
 
 def actor_of(request: HttpRequest) -> User:

@@ -4,8 +4,8 @@ from django import forms
 from django.contrib import admin
 from django.http import HttpRequest
 
-from foundation.errors import Invalid
-from foundation.schema import Json, read_envelope
+from controlplane.foundation.errors import Invalid
+from controlplane.foundation.schema import Json, read_envelope
 from scheduling.admin.base import AdminsOnly, actor_of
 from scheduling.models import PriorityClass
 from scheduling.priorities import apply_priority_class, delete_priority_class

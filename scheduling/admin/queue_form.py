@@ -6,10 +6,10 @@ from typing import Any
 from django import forms
 from django.http import QueryDict
 
-from accounts.models import Team
-from cluster.settings_spec import Aggregation, IdlePolicy
-from foundation.errors import FieldError
-from foundation.schema import Json
+from controlplane.accounts.models import Team
+from controlplane.cluster.settings_spec import Aggregation, IdlePolicy
+from controlplane.foundation.errors import FieldError
+from controlplane.foundation.schema import Json
 from scheduling.engine import DEFAULT_QUEUE
 from scheduling.models import Queue
 

@@ -10,10 +10,10 @@ from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import redirect
 from django.template.response import TemplateResponse
 
-from accounts.models import AuditEntry
-from foundation.errors import Conflict, Invalid, NotFound
-from foundation.kinds import Applied
-from foundation.schema import Json, read_envelope
+from controlplane.accounts.models import AuditEntry
+from controlplane.foundation.errors import Conflict, Invalid, NotFound
+from controlplane.foundation.kinds import Applied
+from controlplane.foundation.schema import Json, read_envelope
 from scheduling import queues
 from scheduling.admin.base import AdminsOnly, actor_of
 from scheduling.admin.queue_form import SECTIONS, QueueEditor

@@ -2,7 +2,7 @@
 
 from django.contrib import admin
 
-from foundation.admin_values import column
+from controlplane.foundation.admin_values import column
 from scheduling.admin.base import ReadOnly
 from scheduling.models import Claim, Preemption
 

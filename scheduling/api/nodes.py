@@ -10,14 +10,14 @@ from pydantic import Field, model_validator
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from accounts.permissions import require_admin
-from cluster import health
-from cluster.gpu_models import WHOLE_GPU_RESOURCES
-from cluster.models import Node, NodeProblem
-from cluster.objects import node_objects
-from foundation.api import ApiView, PageQuery, slice_page
-from foundation.errors import NotFound
-from foundation.schema import Duration, Json, Moment, Schema
+from controlplane.accounts.permissions import require_admin
+from controlplane.cluster import health
+from controlplane.cluster.gpu_models import WHOLE_GPU_RESOURCES
+from controlplane.cluster.models import Node, NodeProblem
+from controlplane.cluster.objects import node_objects
+from controlplane.foundation.api import ApiView, PageQuery, slice_page
+from controlplane.foundation.errors import NotFound
+from controlplane.foundation.schema import Duration, Json, Moment, Schema
 from scheduling import celltree
 from scheduling.cellmap import CellState, node_cells
 

@@ -6,8 +6,8 @@ import django_filters as filters
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from foundation.api import ApiView, each
-from foundation.errors import NotFound
+from controlplane.foundation.api import ApiView, each
+from controlplane.foundation.errors import NotFound
 from scheduling.models import Preemption
 from scheduling.objects import preemption_object
 

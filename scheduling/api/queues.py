@@ -8,9 +8,9 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.utils.urls import replace_query_param
 
-from accounts.permissions import require_admin
-from foundation.api import ApiView, DryRunQuery, applied_response, each
-from foundation.schema import Schema, read_envelope
+from controlplane.accounts.permissions import require_admin
+from controlplane.foundation.api import ApiView, DryRunQuery, applied_response, each
+from controlplane.foundation.schema import Schema, read_envelope
 from scheduling import priorities, queues
 from scheduling.cellmap import promised_cells
 from scheduling.models import PriorityClass, Queue

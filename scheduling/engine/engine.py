@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import replace
 
-from foundation.collector import collector_paused
+from controlplane.foundation.collector import collector_paused
 from scheduling.engine import inputs, timers
 from scheduling.engine.checks import check_quotas
 from scheduling.engine.claims import Claim

@@ -6,7 +6,7 @@ A restart of the scheduler goes the same way, which is why a rebuilt engine agre
 from collections import Counter
 from collections.abc import Iterator
 
-from foundation.collector import collector_paused
+from controlplane.foundation.collector import collector_paused
 from scheduling.engine.adoption import adopt
 from scheduling.engine.asks import Ask, read_quotas
 from scheduling.engine.cells import Cell

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from cluster.gpu_models import model_matches
+from controlplane.cluster.gpu_models import model_matches
 from scheduling.engine.specs import (
     Config,
     GpuPool,

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping
 from enum import Enum
 from typing import NamedTuple
 
-from cluster.quota_usage import in_scopes, quota_usage
+from controlplane.cluster.quota_usage import in_scopes, quota_usage
 from scheduling.engine.claims import Claim
 from scheduling.engine.results import Phase
 from scheduling.engine.specs import NamespaceQuota, PodSet

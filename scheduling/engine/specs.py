@@ -145,7 +145,7 @@ class ForeignPod:
 
 @dataclass(frozen=True, slots=True)
 class NamespaceQuota:
-    """A ResourceQuota. Its entries and scopes are as in cluster.admission."""
+    """A ResourceQuota. Its entries and scopes are as in controlplane.cluster.admission."""
 
     name: str
     hard: Mapping[str, int]

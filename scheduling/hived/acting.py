@@ -8,10 +8,10 @@ from contextlib import suppress
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from cluster.client import Kube, connect
-from cluster.errors import AlreadyExists, ClusterError, Missing, Rejected
-from cluster.events import event_about
-from cluster.models import Pod
+from controlplane.cluster.client import Kube, connect
+from controlplane.cluster.errors import AlreadyExists, ClusterError, Missing, Rejected
+from controlplane.cluster.events import event_about
+from controlplane.cluster.models import Pod
 from scheduling.hived.models import Member
 from scheduling.models import Claim
 

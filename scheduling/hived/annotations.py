@@ -8,10 +8,10 @@ from typing import Annotated, Any, Self, TypeVar
 import yaml
 from pydantic import Field, model_validator
 
-from cluster.labels import HIVED
-from foundation.documents import read_document
-from foundation.errors import Invalid
-from foundation.schema import Json, Schema, validate
+from controlplane.cluster.labels import HIVED
+from controlplane.foundation.documents import read_document
+from controlplane.foundation.errors import Invalid
+from controlplane.foundation.schema import Json, Schema, validate
 from scheduling.engine import MAX_PRIORITY, SPARE_ONLY
 from scheduling.hived.cells import MOST_DEVICES
 from scheduling.hived.config import queue_name

@@ -7,7 +7,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from foundation.api.negotiation import AlwaysJson
+from controlplane.foundation.api.negotiation import AlwaysJson
 from scheduling.hived.protocol import respond_to_read
 
 

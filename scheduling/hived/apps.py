@@ -8,7 +8,7 @@ class HivedAppConfig(AppConfig):
     label = "hived"
 
     def ready(self) -> None:
-        from foundation.kinds import Kind, Stage, register
+        from controlplane.foundation.kinds import Kind, Stage, register
         from scheduling.hived.applying import KIND, apply_config, is_config
 
         import_module("scheduling.hived.receivers")

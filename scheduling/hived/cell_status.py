@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from foundation.schema import Json
+from controlplane.foundation.schema import Json
 from scheduling.engine import SPARE_ONLY
 from scheduling.hived.cells import PhysicalCell
 from scheduling.hived.picture import Gang, Picture, VirtualCell

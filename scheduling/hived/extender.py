@@ -10,11 +10,11 @@ from typing import TypeVar
 
 from django.db.models import F, Q
 
-from cluster.client import connect
-from cluster.labels import HIVED_ENABLE
-from cluster.models import Pod
-from foundation.errors import Conflict, Forbidden, Invalid
-from foundation.schema import Json
+from controlplane.cluster.client import connect
+from controlplane.cluster.labels import HIVED_ENABLE
+from controlplane.cluster.models import Pod
+from controlplane.foundation.errors import Conflict, Forbidden, Invalid
+from controlplane.foundation.schema import Json
 from scheduling.foreign import unfinished_pods
 from scheduling.hived import annotations, groups
 from scheduling.hived.acting import warn

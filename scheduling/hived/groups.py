@@ -8,9 +8,9 @@ from dataclasses import replace
 from django.db import transaction
 from django.db.models import Exists, OuterRef, QuerySet
 
-from cluster.models import Pod
-from foundation.errors import Conflict, Invalid
-from foundation.schema import Json
+from controlplane.cluster.models import Pod
+from controlplane.foundation.errors import Conflict, Invalid
+from controlplane.foundation.schema import Json
 from scheduling.claims import release_claims, submit_claim, update_claim
 from scheduling.engine import ClaimSpec, Phase
 from scheduling.hived import annotations

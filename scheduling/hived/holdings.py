@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from django.db.models import QuerySet
 
-from cluster.labels import HIVED
-from foundation.schema import Json
+from controlplane.cluster.labels import HIVED
+from controlplane.foundation.schema import Json
 from scheduling.hardware import current_hardware
 from scheduling.hived.current import current_config
 from scheduling.hived.demand import pod_set_name

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from django.db.models import Q
 
-from foundation.durations import format_time
-from foundation.errors import NotFound
-from foundation.schema import Json
+from controlplane.foundation.durations import format_time
+from controlplane.foundation.errors import NotFound
+from controlplane.foundation.schema import Json
 from scheduling.engine import SPARE_ONLY, ClaimState, Phase, from_json
 from scheduling.hardware import current_hardware
 from scheduling.hived.cell_status import CellStatus

@@ -8,10 +8,10 @@ from django.conf import settings
 from django.db import transaction
 from django.db.models import Exists, OuterRef, QuerySet
 
-from cluster.labels import HIVED_ENABLE
-from cluster.models import Pod
-from foundation.batches import in_batches
-from foundation.errors import CellwrightError
+from controlplane.cluster.labels import HIVED_ENABLE
+from controlplane.cluster.models import Pod
+from controlplane.foundation.batches import in_batches
+from controlplane.foundation.errors import CellwrightError
 from scheduling.claims import requeue_claim
 from scheduling.hived import groups
 from scheduling.hived.config import Configuration

@@ -4,8 +4,8 @@ import logging
 from collections import Counter, defaultdict
 from dataclasses import replace
 
-from cluster.models import Pod
-from foundation.errors import Conflict, Forbidden, Invalid
+from controlplane.cluster.models import Pod
+from controlplane.foundation.errors import Conflict, Forbidden, Invalid
 from scheduling.engine import ClaimState, Phase, Slot, to_json
 from scheduling.hardware import current_hardware
 from scheduling.hived import annotations, groups

@@ -1,6 +1,6 @@
 """Why the watched file is not in force, kept as events so that a page can say it."""
 
-from cluster.models import Event
+from controlplane.cluster.models import Event
 
 _SUBJECT = "HivedConfig"
 _REFUSED = "ConfigRefused"

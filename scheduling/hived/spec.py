@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from foundation.schema import Quantity, Schema
+from controlplane.foundation.schema import Quantity, Schema
 
 Word = Annotated[str, Field(min_length=1, max_length=253, pattern=r"^[^\x00-\x20]+$")]
 Optional = Annotated[str, Field(max_length=253, pattern=r"^[^\x00-\x20]*$")]

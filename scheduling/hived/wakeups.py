@@ -1,3 +1,3 @@
-from foundation.wakeups import Wakeup
+from controlplane.foundation.wakeups import Wakeup
 
 ACT = Wakeup("hived.act")

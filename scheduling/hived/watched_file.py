@@ -6,9 +6,9 @@ from pathlib import Path
 
 from django.db import transaction
 
-from foundation.documents import MAX_BYTES, read_document
-from foundation.errors import CellwrightError
-from foundation.kinds import Result
+from controlplane.foundation.documents import MAX_BYTES, read_document
+from controlplane.foundation.errors import CellwrightError
+from controlplane.foundation.kinds import Result
 from scheduling.hived.applying import apply_config
 from scheduling.hived.refusals import note_acceptance, note_refusal
 

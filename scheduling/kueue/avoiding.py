@@ -5,12 +5,12 @@ from collections.abc import Collection
 from django.db.models import Q
 from django.utils import timezone
 
-from cluster import labels
-from cluster.client import Kube
-from cluster.errors import ClusterError
-from cluster.models import Node, NodeProblem
-from cluster.node_labels import set_labels
-from cluster.settings_spec import SettingsSpec
+from controlplane.cluster import labels
+from controlplane.cluster.client import Kube
+from controlplane.cluster.errors import ClusterError
+from controlplane.cluster.models import Node, NodeProblem
+from controlplane.cluster.node_labels import set_labels
+from controlplane.cluster.settings_spec import SettingsSpec
 from scheduling.models import Allocation, Claim
 
 _KUBERNETES_KNOWS = (NodeProblem.Reason.NOT_READY, NodeProblem.Reason.CORDONED)

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 from datetime import datetime, timedelta
 
-from foundation.schema import Json
+from controlplane.foundation.schema import Json
 from scheduling.inbox import Mail, Topic
 from scheduling.kueue.evicting import Evictor
 from scheduling.models import Claim

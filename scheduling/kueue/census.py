@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime
 
-from cluster.gpu_models import gpu_requests
-from cluster.installation import the_installation
-from cluster.kueue.conditions import wants_quota
-from cluster.models import KueueWorkload, OwnedObject, Pod
+from controlplane.cluster.gpu_models import gpu_requests
+from controlplane.cluster.installation import the_installation
+from controlplane.cluster.kueue.conditions import wants_quota
+from controlplane.cluster.models import KueueWorkload, OwnedObject, Pod
 from scheduling.engine import EvictionReason
 from scheduling.engine.matching import level_name
 from scheduling.foreign import foreign_pods

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Mapping
 from datetime import timedelta
 from itertools import count, islice
 
-from foundation.schema import Json
+from controlplane.foundation.schema import Json
 from scheduling.engine import Engine, ForeignPod, GpuPool, NodeSpec, Slot, from_json
 from scheduling.hardware import Hardware
 from scheduling.kueue.reports import Report

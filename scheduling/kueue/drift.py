@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from foundation.quantities import parse_amount
-from foundation.schema import Json
+from controlplane.foundation.quantities import parse_amount
+from controlplane.foundation.schema import Json
 
 _NOT_CONTENT = ("apiVersion", "kind", "metadata", "status")
 _QUANTITIES = ("nominalQuota", "borrowingLimit", "lendingLimit", "weight")

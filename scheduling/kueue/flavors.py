@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from cluster.hardware import MODEL_LABELS
-from cluster.kueue.names import HOSTNAME
-from cluster.kueue.spec import FlavorSpec, TopologySpec
+from controlplane.cluster.hardware import MODEL_LABELS
+from controlplane.cluster.kueue.names import HOSTNAME
+from controlplane.cluster.kueue.spec import FlavorSpec, TopologySpec
 from scheduling.engine import NodeSpec
 
 # A flavor with a topology must select by some label. Every flavor has this one, since Kueue can

@@ -5,15 +5,15 @@ from dataclasses import replace
 
 from django.db import transaction
 
-from accounts.models import User
-from accounts.permissions import require_admin
-from cluster.installation import current_settings, update_settings
-from cluster.kueue.spec import FlavorSpec, TopologySpec
-from cluster.models import Namespace
-from cluster.objects import settings_object
-from foundation.errors import FieldError, Invalid
-from foundation.kinds import Applied, Result
-from foundation.schema import API_VERSION, Json, read_envelope
+from controlplane.accounts.models import User
+from controlplane.accounts.permissions import require_admin
+from controlplane.cluster.installation import current_settings, update_settings
+from controlplane.cluster.kueue.spec import FlavorSpec, TopologySpec
+from controlplane.cluster.models import Namespace
+from controlplane.cluster.objects import settings_object
+from controlplane.foundation.errors import FieldError, Invalid
+from controlplane.foundation.kinds import Applied, Result
+from controlplane.foundation.schema import API_VERSION, Json, read_envelope
 from scheduling.hardware import current_hardware
 from scheduling.kueue.kaiwo_queues import Converter, fit_priorities, kueue_only
 from scheduling.kueue.kaiwo_spec import ClusterQueue, QueueConfigSpec, WorkloadPriorityClass

@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from cluster.gpu_models import gpu_vendor
-from cluster.kaiwo_labels import GPU_MODEL, NODEPOOL, POOL_NAME
-from cluster.kueue.spec import FlavorSpec
-from foundation.quantities import format_amount, parse_amount
-from foundation.schema import Json
+from controlplane.cluster.gpu_models import gpu_vendor
+from controlplane.cluster.kaiwo_labels import GPU_MODEL, NODEPOOL, POOL_NAME
+from controlplane.cluster.kueue.spec import FlavorSpec
+from controlplane.foundation.quantities import format_amount, parse_amount
+from controlplane.foundation.schema import Json
 from scheduling.engine import MAX_PRIORITY, NodeSpec, NodeTerm, PodSet, Requirement
 from scheduling.engine.matching import is_model, selects
 from scheduling.kueue.kaiwo_spec import ClusterQueue, ClusterQueueSpec

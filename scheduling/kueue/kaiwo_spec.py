@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from cluster.kueue.spec import FlavorSpec, KueueName, check_levels, once_each
-from foundation.schema import LabelKey, Metadata, Name, Quantity, Schema
+from controlplane.cluster.kueue.spec import FlavorSpec, KueueName, check_levels, once_each
+from controlplane.foundation.schema import LabelKey, Metadata, Name, Quantity, Schema
 from scheduling.kueue.spec import ClusterQueueFields
 
 

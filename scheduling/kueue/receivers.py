@@ -5,8 +5,8 @@ from typing import Any
 from django.db.models.signals import post_delete, post_save
 from django.dispatch import receiver
 
-from cluster.installation import current_settings
-from cluster.signals import nodes_changed, settings_changed
+from controlplane.cluster.installation import current_settings
+from controlplane.cluster.signals import nodes_changed, settings_changed
 from scheduling.kueue.sync import SYNC
 from scheduling.kueue.wanted import brings_groups
 from scheduling.models import PriorityClass, Queue

@@ -4,10 +4,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from cluster.gpu_models import gpu_vendor
-from cluster.kueue.spec import KueueName, once_each
-from foundation.quantities import parse_amount
-from foundation.schema import LabelKey, LabelValue, Quantity, Schema
+from controlplane.cluster.gpu_models import gpu_vendor
+from controlplane.cluster.kueue.spec import KueueName, once_each
+from controlplane.foundation.quantities import parse_amount
+from controlplane.foundation.schema import LabelKey, LabelValue, Quantity, Schema
 
 
 class ResourceQuota(Schema):

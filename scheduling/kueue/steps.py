@@ -4,12 +4,12 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from copy import deepcopy
 
-from cluster import labels
-from cluster.client import Kube
-from cluster.errors import AlreadyExists, Missing, Rejected, Unreachable
-from cluster.kueue import names
-from foundation.conditions import find_condition
-from foundation.schema import Json
+from controlplane.cluster import labels
+from controlplane.cluster.client import Kube
+from controlplane.cluster.errors import AlreadyExists, Missing, Rejected, Unreachable
+from controlplane.cluster.kueue import names
+from controlplane.foundation.conditions import find_condition
+from controlplane.foundation.schema import Json
 from scheduling.kueue.drift import differs, repair
 from scheduling.kueue.wanted import key_of
 

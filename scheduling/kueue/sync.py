@@ -6,18 +6,18 @@ from datetime import timedelta
 from django.db import transaction
 from django.utils import timezone
 
-from cluster import heartbeats
-from cluster.client import Kube, connect
-from cluster.errors import ClusterError, Missing
-from cluster.installation import current_settings, the_installation
-from cluster.kueue import names, status
-from cluster.kueue.discovery import served_versions
-from cluster.models import Event, Heartbeat, Installation
-from cluster.settings_spec import SettingsSpec
-from cluster.turns import take_turn
-from foundation.schema import Json
-from foundation.text import storable
-from foundation.wakeups import Wakeup
+from controlplane.cluster import heartbeats
+from controlplane.cluster.client import Kube, connect
+from controlplane.cluster.errors import ClusterError, Missing
+from controlplane.cluster.installation import current_settings, the_installation
+from controlplane.cluster.kueue import names, status
+from controlplane.cluster.kueue.discovery import served_versions
+from controlplane.cluster.models import Event, Heartbeat, Installation
+from controlplane.cluster.settings_spec import SettingsSpec
+from controlplane.cluster.turns import take_turn
+from controlplane.foundation.schema import Json
+from controlplane.foundation.text import storable
+from controlplane.foundation.wakeups import Wakeup
 from scheduling.hardware import current_hardware
 from scheduling.kueue.avoiding import mark_nodes, nodes_to_avoid
 from scheduling.kueue.steps import Round

@@ -3,14 +3,14 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from cluster import labels
-from cluster.gpu_models import gpu_vendor
-from cluster.kaiwo_labels import WORKER
-from cluster.kueue import names
-from cluster.kueue.spec import FlavorSpec, TopologySpec
-from cluster.settings_spec import SettingsSpec
-from foundation.quantities import parse_amount
-from foundation.schema import Json
+from controlplane.cluster import labels
+from controlplane.cluster.gpu_models import gpu_vendor
+from controlplane.cluster.kaiwo_labels import WORKER
+from controlplane.cluster.kueue import names
+from controlplane.cluster.kueue.spec import FlavorSpec, TopologySpec
+from controlplane.cluster.settings_spec import SettingsSpec
+from controlplane.foundation.quantities import parse_amount
+from controlplane.foundation.schema import Json
 from scheduling.engine import NodeSpec
 from scheduling.kueue.flavors import Pool, deal, pools_of
 from scheduling.kueue.spec import KueueOptions

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 
-from foundation.schema import Json
+from controlplane.foundation.schema import Json
 from scheduling.engine import ClaimSpec, ClaimState, Decisions, Wait, WaitReason, to_json
 from scheduling.feasibility import never_reason
 from scheduling.models import Claim

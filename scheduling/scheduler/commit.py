@@ -8,10 +8,10 @@ from uuid import UUID
 
 from django.db import OperationalError, connection, transaction
 
-from foundation import statements
-from foundation.batches import insert, update_rows, upsert_rows
-from foundation.prepared import Delete, prepared_change
-from foundation.schema import Json
+from controlplane.foundation import statements
+from controlplane.foundation.batches import insert, update_rows, upsert_rows
+from controlplane.foundation.prepared import Delete, prepared_change
+from controlplane.foundation.schema import Json
 from scheduling import inbox
 from scheduling.models import Allocation, Claim, Preemption, Promise, Queue
 from scheduling.scheduler.lease import TERM, SchedulerLease

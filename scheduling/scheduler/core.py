@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from django.utils import timezone
 
-from cluster.heartbeats import inventory_ready
+from controlplane.cluster.heartbeats import inventory_ready
 from scheduling import inbox
 from scheduling.engine import Decisions, EvictionReason
 from scheduling.hived.current import current_config

@@ -3,7 +3,7 @@
 import math
 from datetime import datetime
 
-from cluster.models import NodeProblem
+from controlplane.cluster.models import NodeProblem
 from scheduling.engine import ClaimKind, Eviction, EvictionReason
 from scheduling.models import Claim, Preemption
 from scheduling.scheduler.mirror import Mirror

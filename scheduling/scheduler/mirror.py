@@ -8,12 +8,12 @@ from uuid import UUID
 
 from django.db.models import QuerySet
 
-from cluster.heartbeats import inventory_ready
-from cluster.installation import current_settings
-from cluster.models import NodeProblem
-from cluster.settings_spec import SettingsSpec
-from foundation.collector import collector_paused
-from foundation.prepared import iterate, prepared
+from controlplane.cluster.heartbeats import inventory_ready
+from controlplane.cluster.installation import current_settings
+from controlplane.cluster.models import NodeProblem
+from controlplane.cluster.settings_spec import SettingsSpec
+from controlplane.foundation.collector import collector_paused
+from controlplane.foundation.prepared import iterate, prepared
 from scheduling.engine import ClaimSpec, ClaimState, Config, Engine, Phase, from_json
 from scheduling.hardware import read_hardware
 from scheduling.hived.current import current_config

@@ -11,12 +11,12 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from cluster import labels
-from cluster.admission import RESOURCE_QUOTA, ResourceQuota
-from cluster.admission_cache import quotas_among
-from cluster.models import AdmissionObject, Namespace, Pod
-from cluster.quota_usage import quota_usage
-from foundation.batches import in_batches
+from controlplane.cluster import labels
+from controlplane.cluster.admission import RESOURCE_QUOTA, ResourceQuota
+from controlplane.cluster.admission_cache import quotas_among
+from controlplane.cluster.models import AdmissionObject, Namespace, Pod
+from controlplane.cluster.quota_usage import quota_usage
+from controlplane.foundation.batches import in_batches
 from scheduling.engine import Engine, NamespaceQuota, NamespaceSpec, pod_usage
 from scheduling.foreign import unfinished_pods
 from scheduling.models import Claim

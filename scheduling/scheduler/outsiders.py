@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from django.db.models import Q
 
-from cluster.gpu_models import gpu_requests
-from cluster.labels import HIVED_ENABLE
-from cluster.models import Pod
-from foundation.conditions import find_condition
+from controlplane.cluster.gpu_models import gpu_requests
+from controlplane.cluster.labels import HIVED_ENABLE
+from controlplane.cluster.models import Pod
+from controlplane.foundation.conditions import find_condition
 from scheduling.engine import ClaimKind, ClaimSpec, Engine, ForeignPod
 from scheduling.foreign import foreign_pods, unfinished_pods
 from scheduling.hived.annotations import foreign_use

@@ -11,9 +11,9 @@ from django.db import Error as DatabaseError
 from django.db import connection
 from django.utils import timezone
 
-from cluster.heartbeats import beat
-from foundation.pacing import Pacer
-from foundation.pulse import pulse
+from controlplane.cluster.heartbeats import beat
+from controlplane.foundation.pacing import Pacer
+from controlplane.foundation.pulse import pulse
 from scheduling.scheduler.core import Scheduler
 from scheduling.scheduler.doorbell import Doorbell
 

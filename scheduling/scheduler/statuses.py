@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from datetime import datetime, timedelta
 
-from foundation.schema import Json
+from controlplane.foundation.schema import Json
 from scheduling.models import Promise, Queue
 from scheduling.scheduler.commit import Batch
 from scheduling.scheduler.mirror import Mirror

@@ -1,6 +1,6 @@
 """What a pass adds to the metrics."""
 
-from foundation import tallies
+from controlplane.foundation import tallies
 from scheduling.scheduler.commit import Batch
 
 

@@ -2,7 +2,7 @@
 
 import math
 
-from foundation.pages.text import UNKNOWN, number, percent, span
+from controlplane.foundation.pages.text import UNKNOWN, number, percent, span
 from scheduling.simulator.policies import Setup
 from scheduling.simulator.report import Figures
 

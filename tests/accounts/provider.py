@@ -13,7 +13,7 @@ from django.test import Client
 from joserfc.jwk import KeySet, RSAKey
 from werkzeug.serving import make_server
 
-from sandbox.processes import LOOPBACK
+from controlplane.sandbox.processes import LOOPBACK
 
 CLIENT_ID, CLIENT_SECRET = "cellwright", "known to both"
 CALLBACK = "http://testserver/sign-in/oidc/callback/"

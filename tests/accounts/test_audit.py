@@ -7,9 +7,9 @@ from django.db.utils import ConnectionHandler
 from django.test import RequestFactory
 from django.utils import timezone
 
-from accounts import append_only, audit
-from accounts.addresses import client_address
-from accounts.models import AuditEntry
+from controlplane.accounts import append_only, audit
+from controlplane.accounts.addresses import client_address
+from controlplane.accounts.models import AuditEntry
 from controlplane.environment import networks
 from tests.support.installation import manifest
 

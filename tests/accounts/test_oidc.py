@@ -9,9 +9,9 @@ import pytest
 from django.test import Client
 from django.utils import timezone
 
-from accounts.models import AuditEntry, Membership, User
-from accounts.tokens import issue_token
-from sandbox.processes import LOOPBACK, free_port
+from controlplane.accounts.models import AuditEntry, Membership, User
+from controlplane.accounts.tokens import issue_token
+from controlplane.sandbox.processes import LOOPBACK, free_port
 from tests.accounts.provider import CLIENT_ID, CLIENT_SECRET, Provider, Quirks
 from tests.support.api import Api
 from tests.support.installation import manifest

@@ -3,8 +3,8 @@ from django.core import serializers
 from django.db.models import F
 from django.test import Client
 
-from accounts import guessing
-from accounts.models import AuditEntry, SignInFailure, User
+from controlplane.accounts import guessing
+from controlplane.accounts.models import AuditEntry, SignInFailure, User
 
 RIGHT, NEW = "seven idle racks", "eight busy racks"
 HOME, AWAY = "192.0.2.1", "198.51.100.1"

@@ -1,6 +1,6 @@
 import pytest
 
-from accounts.models import AuditEntry, Membership, Team, User
+from controlplane.accounts.models import AuditEntry, Membership, Team, User
 
 
 def team(**spec):

@@ -4,9 +4,9 @@ import pytest
 from django.core import serializers
 from django.utils import timezone
 
-from accounts.models import AuditEntry, Token, User
-from accounts.throttling import RequestLimit
-from foundation.models import StoredReply
+from controlplane.accounts.models import AuditEntry, Token, User
+from controlplane.accounts.throttling import RequestLimit
+from controlplane.foundation.models import StoredReply
 from tests.support.api import Api
 from tests.support.installation import manifest
 

@@ -10,7 +10,7 @@ from benchmarks.harness import usage
 from benchmarks.harness.bindings import Bindings
 from benchmarks.harness.cluster import BenchmarkFailed
 from benchmarks.harness.report import Target, conclude
-from sandbox.processes import Process
+from controlplane.sandbox.processes import Process
 from tests.support.waiting import wait_for
 
 

@@ -11,9 +11,9 @@ from certification import tasks
 from certification.models import Certification, Job
 from certification.states import Outcome, Phase
 from certification.thresholds import Finding
-from cluster.installation import the_installation
-from cluster.models import Installation, Node, NodeProblem
-from cluster.signals import nodes_changed
+from controlplane.cluster.installation import the_installation
+from controlplane.cluster.models import Installation, Node, NodeProblem
+from controlplane.cluster.signals import nodes_changed
 from tests.certification.samples import category
 
 ALL_REDUCE = "communication/nccl-all-reduce"

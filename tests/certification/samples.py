@@ -7,8 +7,8 @@ from certification.planning.discovery import GpuNode
 from certification.planning.recipes import Catalog, check_spec
 from certification.spec.certification import CertificationSpec
 from certification.spec.workload_run import WorkloadRunSpec
-from cluster.settings_spec import CertificationImages
-from foundation.schema import validate
+from controlplane.cluster.settings_spec import CertificationImages
+from controlplane.foundation.schema import validate
 
 NCCL = """\
 # nThread 1 nGpus 1 minBytes 1024 maxBytes 4096 step: 2(factor)

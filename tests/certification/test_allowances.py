@@ -2,8 +2,8 @@ import pytest
 
 from certification.planning.allowances import build_allowed
 from certification.planning.discovery import Unbuildable
-from cluster.installation import update_settings
-from cluster.settings_spec import CertificationSettings
+from controlplane.cluster.installation import update_settings
+from controlplane.cluster.settings_spec import CertificationSettings
 from tests.certification.bench import ALL_REDUCE, document
 from tests.certification.samples import category, checked, gpu_nodes
 

@@ -7,10 +7,10 @@ import yaml
 from django.test import Client
 from prometheus_client.parser import text_string_to_metric_families
 
-from accounts.models import User
 from certification.models import Certification, Definition
 from certification.states import Outcome
-from cluster.installation import update_settings
+from controlplane.accounts.models import User
+from controlplane.cluster.installation import update_settings
 from tests.certification.bench import ALL_REDUCE, FAST, LOOPBACK, document, end
 from tests.certification.samples import NCCL, measured
 

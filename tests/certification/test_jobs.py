@@ -7,8 +7,8 @@ from django.utils import timezone
 
 from certification import tasks
 from certification.models import Job
-from cluster.installation import update_settings
-from cluster.models import Node
+from controlplane.cluster.installation import update_settings
+from controlplane.cluster.models import Node
 from scheduling.models import Claim
 from tests.certification.bench import FAST, LOOPBACK, die_at_each_write
 from workloads.models import Attempt, Workload

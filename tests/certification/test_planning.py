@@ -13,8 +13,8 @@ from certification.planning.discovery import (
     platform_of,
 )
 from certification.spec.target import Target
-from foundation.errors import Invalid
-from foundation.schema import validate
+from controlplane.foundation.errors import Invalid
+from controlplane.foundation.schema import validate
 from tests.certification.samples import built, category, checked, gpu_nodes
 
 ALL_REDUCE = "communication/nccl-all-reduce"

@@ -4,7 +4,7 @@ from django.utils import timezone
 
 from certification import tasks
 from certification.models import Certification, NodeResult
-from cluster.models import Pod
+from controlplane.cluster.models import Pod
 from tests.certification.bench import FAST, LOOPBACK, document
 
 

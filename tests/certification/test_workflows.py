@@ -6,8 +6,8 @@ from django.utils import timezone
 from certification import tasks
 from certification.models import Certification, Job
 from certification.states import Outcome
-from cluster.installation import update_settings
-from cluster.models import Node
+from controlplane.cluster.installation import update_settings
+from controlplane.cluster.models import Node
 from tests.certification.bench import ALL_REDUCE, FAST, LOOPBACK, die_at_each_write, document, end
 from tests.certification.samples import category, checked
 

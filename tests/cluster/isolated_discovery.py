@@ -15,7 +15,7 @@ import django
 from django.core.management import call_command
 from django.utils import timezone
 
-from sandbox.control_plane import ControlPlane
+from controlplane.sandbox.control_plane import ControlPlane
 from tests.support import wait_for
 from tests.support.kube import KubeClient
 
@@ -61,9 +61,9 @@ def add_exporter(kube, name, labels, port, page):
 
 
 def read():
-    from cluster.metrics.readings import current_readings
-    from cluster.metrics.scraping import metrics_settings, scrape
-    from cluster.models import Exporter, Turn
+    from controlplane.cluster.metrics.readings import current_readings
+    from controlplane.cluster.metrics.scraping import metrics_settings, scrape
+    from controlplane.cluster.models import Exporter, Turn
 
     Turn.objects.all().delete()
     scrape(metrics_settings())
@@ -81,8 +81,8 @@ def main(folder):
         os.environ["CELLWRIGHT_KUBECONFIG"] = str(plane.kubeconfig)
         django.setup()
         call_command("migrate", "cluster", verbosity=0)
-        from cluster.client import connect
-        from cluster.models import NodeReading, Pod
+        from controlplane.cluster.client import connect
+        from controlplane.cluster.models import NodeReading, Pod
 
         kube = KubeClient.of(plane)
         pods = {name: add_exporter(kube, name, *rest) for name, rest in EXPORTERS.items()}

@@ -4,14 +4,14 @@ from fractions import Fraction
 
 import pytest
 
-from cluster.admission import AdmissionRules, Bounds, LimitRange, ResourceQuota
-from cluster.admission_cache import admission_rules
-from cluster.client import connect
-from cluster.errors import Rejected
-from cluster.models import Pod
-from cluster.pod_specs import footprint, pod_requests, read_spec
-from cluster.quota_usage import quota_usage
-from cluster.signals import admission_changed, namespaces_changed
+from controlplane.cluster.admission import AdmissionRules, Bounds, LimitRange, ResourceQuota
+from controlplane.cluster.admission_cache import admission_rules
+from controlplane.cluster.client import connect
+from controlplane.cluster.errors import Rejected
+from controlplane.cluster.models import Pod
+from controlplane.cluster.pod_specs import footprint, pod_requests, read_spec
+from controlplane.cluster.quota_usage import quota_usage
+from controlplane.cluster.signals import admission_changed, namespaces_changed
 from tests.cluster.test_watcher import listening
 from tests.support import wait_for
 from tests.support.admission import (

@@ -5,12 +5,12 @@ import subprocess
 
 import pytest
 
-from cluster import labels
-from cluster.client import Kube
-from cluster.detaching.deployments import PAUSED
-from cluster.detaching.detach import Detacher
-from cluster.transport import Transport
-from foundation.errors import Conflict
+from controlplane.cluster import labels
+from controlplane.cluster.client import Kube
+from controlplane.cluster.detaching.deployments import PAUSED
+from controlplane.cluster.detaching.detach import Detacher
+from controlplane.cluster.transport import Transport
+from controlplane.foundation.errors import Conflict
 from tests.support import wait_for
 from tests.support.installation import CELLWRIGHT, user_env
 from tests.support.kube import pod_spec

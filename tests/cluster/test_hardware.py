@@ -4,13 +4,13 @@ import msgspec
 import pytest
 import yaml
 
-from cluster.gpu_models import gpu_vendor, model_matches, short_name
-from cluster.nodes import derive
-from cluster.pod_specs import pod_requests
-from cluster.settings_spec import SettingsSpec
-from cluster.topology import read_topology, read_zone
-from cluster.watcher import wire
-from cluster.watcher.columns import node_columns
+from controlplane.cluster.gpu_models import gpu_vendor, model_matches, short_name
+from controlplane.cluster.nodes import derive
+from controlplane.cluster.pod_specs import pod_requests
+from controlplane.cluster.settings_spec import SettingsSpec
+from controlplane.cluster.topology import read_topology, read_zone
+from controlplane.cluster.watcher import wire
+from controlplane.cluster.watcher.columns import node_columns
 
 NVIDIA, AMD = "nvidia.com/gpu", "amd.com/gpu"
 

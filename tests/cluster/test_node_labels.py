@@ -1,6 +1,6 @@
-from cluster.installation import update_settings
-from cluster.models import Node
-from cluster.node_labels import label_nodes
+from controlplane.cluster.installation import update_settings
+from controlplane.cluster.models import Node
+from controlplane.cluster.node_labels import label_nodes
 from tests.support import wait_for
 
 

@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from prometheus_client.parser import text_string_to_metric_families
 
-from cluster.metrics import prometheus
-from cluster.metrics.catalogue import metric_named
-from cluster.metrics.devices import Device, read_devices
-from cluster.metrics.exposition import BadScrape, parse
-from cluster.metrics.faults import HARDWARE_XIDS, examine
+from controlplane.cluster.metrics import prometheus
+from controlplane.cluster.metrics.catalogue import metric_named
+from controlplane.cluster.metrics.devices import Device, read_devices
+from controlplane.cluster.metrics.exposition import BadScrape, parse
+from controlplane.cluster.metrics.faults import HARDWARE_XIDS, examine
 from tests.support.inventory import dcgm
 
 NOW = 1_800_000_000

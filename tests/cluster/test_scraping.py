@@ -10,16 +10,16 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from cluster import health
-from cluster.installation import update_settings
-from cluster.metrics.fetch import EXPORTER_BYTES
-from cluster.metrics.readings import current_readings, gpu_history
-from cluster.metrics.scraping import metrics_settings, scrape, scrape_laggards
-from cluster.models import Event, Exporter, Node, NodeProblem, NodeReading, Pod, Turn
-from cluster.turns import take_turn
-from sandbox import programs
-from sandbox.hardware import Layout
-from sandbox.processes import Process, free_port
+from controlplane.cluster import health
+from controlplane.cluster.installation import update_settings
+from controlplane.cluster.metrics.fetch import EXPORTER_BYTES
+from controlplane.cluster.metrics.readings import current_readings, gpu_history
+from controlplane.cluster.metrics.scraping import metrics_settings, scrape, scrape_laggards
+from controlplane.cluster.models import Event, Exporter, Node, NodeProblem, NodeReading, Pod, Turn
+from controlplane.cluster.turns import take_turn
+from controlplane.sandbox import programs
+from controlplane.sandbox.hardware import Layout
+from controlplane.sandbox.processes import Process, free_port
 from tests.support import wait_for
 from tests.support.inventory import add_node_row, dcgm
 from tests.support.kube import simulated

@@ -3,10 +3,10 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from accounts.models import AuditEntry, User
-from cluster import heartbeats
-from cluster.installation import current_settings, the_installation, update_settings
-from cluster.models import Event, Heartbeat, Node, NodeProblem
+from controlplane.accounts.models import AuditEntry, User
+from controlplane.cluster import heartbeats
+from controlplane.cluster.installation import current_settings, the_installation, update_settings
+from controlplane.cluster.models import Event, Heartbeat, Node, NodeProblem
 from controlplane.operations.retention import forget_old_rows
 from tests.support.forms import spec_errors, untouched
 from tests.support.inventory import add_node_row

@@ -3,8 +3,13 @@ from uuid import uuid4
 
 import pytest
 
-from cluster.watcher.feed import Listed, Seen
-from cluster.watcher.urgency import LONGEST_SECONDS, NEXT_POD_SECONDS, ROUTINE_SECONDS, Urgency
+from controlplane.cluster.watcher.feed import Listed, Seen
+from controlplane.cluster.watcher.urgency import (
+    LONGEST_SECONDS,
+    NEXT_POD_SECONDS,
+    ROUTINE_SECONDS,
+    Urgency,
+)
 
 OURS = {"workload_uid": uuid4(), "deleting_at": None}
 

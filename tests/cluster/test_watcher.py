@@ -3,16 +3,16 @@ from contextlib import contextmanager
 
 import pytest
 
-from cluster import capabilities, heartbeats, labels
-from cluster.admission_cache import admission_rules
-from cluster.client import connect
-from cluster.errors import AlreadyExists, Missing, ObserveOnly, Rejected, Unreachable
-from cluster.installation import installation_id, update_settings
-from cluster.models import AdmissionObject, Event, Node, NodeProblem, OwnedObject, Pod
-from cluster.signals import nodes_changed, pods_changed
-from cluster.upkeep import taint_gpu_nodes
-from cluster.watcher import feed, process
-from sandbox.hardware import Layout
+from controlplane.cluster import capabilities, heartbeats, labels
+from controlplane.cluster.admission_cache import admission_rules
+from controlplane.cluster.client import connect
+from controlplane.cluster.errors import AlreadyExists, Missing, ObserveOnly, Rejected, Unreachable
+from controlplane.cluster.installation import installation_id, update_settings
+from controlplane.cluster.models import AdmissionObject, Event, Node, NodeProblem, OwnedObject, Pod
+from controlplane.cluster.signals import nodes_changed, pods_changed
+from controlplane.cluster.upkeep import taint_gpu_nodes
+from controlplane.cluster.watcher import feed, process
+from controlplane.sandbox.hardware import Layout
 from tests.support import wait_for
 from tests.support.inventory import watcher_problem, watching
 from tests.support.kube import pod_spec, simulated

@@ -1,6 +1,6 @@
 import pytest
 
-from accounts.models import AuditEntry, Team
+from controlplane.accounts.models import AuditEntry, Team
 
 HEAD = "apiVersion: cellwright/v1\n"
 

@@ -5,10 +5,10 @@ import pytest
 from django.db import connection
 from django.utils import timezone
 
-from cluster import heartbeats
-from cluster.models import Heartbeat, Turn
 from controlplane.beat import Scheduler, due_wakeups
 from controlplane.celery import app
+from controlplane.cluster import heartbeats
+from controlplane.cluster.models import Heartbeat, Turn
 from workloads.models import Workload
 from workloads.utilization.cycle import MEASURE
 from workloads.wakeups import RECONCILE

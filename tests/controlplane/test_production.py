@@ -11,9 +11,9 @@ import pytest
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import CommandError, call_command
 
-from accounts.models import User
 from controlplane import environment
-from sandbox.processes import LOOPBACK, free_port
+from controlplane.accounts.models import User
+from controlplane.sandbox.processes import LOOPBACK, free_port
 from tests.support.api import Api
 
 HOST = "cellwright.example.com"

@@ -7,10 +7,10 @@ from django.shortcuts import resolve_url
 from django.urls import URLResolver, get_resolver
 from django.utils import timezone
 
-from accounts.throttling import RequestLimit
-from cluster import heartbeats
-from cluster.installation import installation_id
-from cluster.models import Installation
+from controlplane.accounts.throttling import RequestLimit
+from controlplane.cluster import heartbeats
+from controlplane.cluster.installation import installation_id
+from controlplane.cluster.models import Installation
 
 SAMPLES = {"uuid": str(uuid.uuid4()), "int": "1"}
 OPEN = {"/api/docs/", "/api/schema/", "/healthz", "/readyz", "/sign-in/"}

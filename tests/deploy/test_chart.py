@@ -5,10 +5,10 @@ import sys
 import pytest
 import yaml
 
-from cluster.gpu_models import gpu_vendor
-from cluster.permissions import Feature, chart_file, permissions_for
 from controlplane import processes
-from sandbox.kube import KubeError
+from controlplane.cluster.gpu_models import gpu_vendor
+from controlplane.cluster.permissions import Feature, chart_file, permissions_for
+from controlplane.sandbox.kube import KubeError
 from tests.conftest import ROOT
 from tests.deploy.chart import ACCESS, CHART, NAMESPACE, helm, installed, render
 from tests.support import wait_for

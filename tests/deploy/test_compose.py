@@ -11,7 +11,7 @@ import httpx
 import pytest
 
 from controlplane import processes
-from sandbox.processes import LOOPBACK, Process, free_port, port_is_open, stop_all
+from controlplane.sandbox.processes import LOOPBACK, Process, free_port, port_is_open, stop_all
 from tests.conftest import ROOT
 from tests.deploy.chart import ACCESS, NAMESPACE, installed, render
 from tests.support import wait_for

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from sandbox import hardware
+from controlplane.sandbox import hardware
 from tests.support import wait_for
 from tests.support.installation import manifest
 from tests.support.kuberay import kuberay

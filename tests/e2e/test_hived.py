@@ -6,8 +6,8 @@ import httpx
 import pytest
 import yaml
 
-from sandbox import programs
-from sandbox.processes import Process
+from controlplane.sandbox import programs
+from controlplane.sandbox.processes import Process
 from scheduling.hived import annotations
 from tests.scheduling.hived.support import add_hived_pod, config
 from tests.support.kube import node_name_of

@@ -6,11 +6,11 @@ import pytest
 from django.db import connection
 from django.utils import timezone
 
-from accounts.models import Team, Token, User
-from foundation.api import applied_response
-from foundation.documents import MAX_BYTES
-from foundation.kinds import Applied, Result
-from foundation.models import StoredReply
+from controlplane.accounts.models import Team, Token, User
+from controlplane.foundation.api import applied_response
+from controlplane.foundation.documents import MAX_BYTES
+from controlplane.foundation.kinds import Applied, Result
+from controlplane.foundation.models import StoredReply
 
 KEY = {"Idempotency-Key": "build-17"}
 

@@ -3,8 +3,8 @@ import uuid
 import pytest
 from django.utils import timezone
 
-from cluster.models import Pod
-from foundation.batches import read_rows, update_rows, upsert_rows
+from controlplane.cluster.models import Pod
+from controlplane.foundation.batches import read_rows, update_rows, upsert_rows
 
 pytestmark = pytest.mark.django_db
 

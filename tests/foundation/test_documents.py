@@ -6,8 +6,8 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from foundation.documents import MAX_BYTES, read_document, read_documents, read_files
-from foundation.errors import Invalid, TooLarge
+from controlplane.foundation.documents import MAX_BYTES, read_document, read_documents, read_files
+from controlplane.foundation.errors import Invalid, TooLarge
 
 CLEAN = "kind: Team\nmetadata:\n  name: é😀\nspec:\n  members: [a, b]\n"
 DATA = {"kind": "Team", "metadata": {"name": "é😀"}, "spec": {"members": ["a", "b"]}}

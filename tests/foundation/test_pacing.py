@@ -1,4 +1,4 @@
-from foundation.pacing import PAUSE_SECONDS, Pacer
+from controlplane.foundation.pacing import PAUSE_SECONDS, Pacer
 
 
 class Loop:

@@ -3,9 +3,16 @@ from datetime import UTC, datetime
 
 import pytest
 
-from foundation.pages import text
-from foundation.pages.charts import Series, bar_chart, line_chart, size_axis, thin, with_gaps
-from foundation.pages.tags import meter, words
+from controlplane.foundation.pages import text
+from controlplane.foundation.pages.charts import (
+    Series,
+    bar_chart,
+    line_chart,
+    size_axis,
+    thin,
+    with_gaps,
+)
+from controlplane.foundation.pages.tags import meter, words
 
 
 @pytest.mark.parametrize(

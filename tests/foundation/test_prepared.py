@@ -5,10 +5,17 @@ import pytest
 from django.db.models import Value
 from django.utils import timezone
 
-from cluster.models import Pod
-from foundation.batches import insert
-from foundation.models import Nudge
-from foundation.prepared import Delete, Insert, Update, iterate, prepared, prepared_change
+from controlplane.cluster.models import Pod
+from controlplane.foundation.batches import insert
+from controlplane.foundation.models import Nudge
+from controlplane.foundation.prepared import (
+    Delete,
+    Insert,
+    Update,
+    iterate,
+    prepared,
+    prepared_change,
+)
 
 pytestmark = pytest.mark.django_db
 

@@ -4,9 +4,17 @@ from typing import Literal
 import pytest
 from pydantic import Field
 
-from foundation.documents import read_document
-from foundation.errors import Invalid
-from foundation.schema import Choice, Duration, Quantity, RawObject, Schema, read_envelope, validate
+from controlplane.foundation.documents import read_document
+from controlplane.foundation.errors import Invalid
+from controlplane.foundation.schema import (
+    Choice,
+    Duration,
+    Quantity,
+    RawObject,
+    Schema,
+    read_envelope,
+    validate,
+)
 
 
 class Policy(Choice):

@@ -8,13 +8,13 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from foundation.documents import read_documents, read_files
-from foundation.documents.brackets import without_bulk
-from foundation.documents.builder import Builder
-from foundation.documents.limits import Budget
-from foundation.documents.skimming import yaml_outline
-from foundation.documents.tokens import yaml_tokens
-from foundation.errors import Invalid
+from controlplane.foundation.documents import read_documents, read_files
+from controlplane.foundation.documents.brackets import without_bulk
+from controlplane.foundation.documents.builder import Builder
+from controlplane.foundation.documents.limits import Budget
+from controlplane.foundation.documents.skimming import yaml_outline
+from controlplane.foundation.documents.tokens import yaml_tokens
+from controlplane.foundation.errors import Invalid
 from tests.foundation.test_documents import EXPLOSIVE, LIMITS
 
 PADDING = f"# {'x' * 100_000}\n"

@@ -1,9 +1,9 @@
 import pytest
 from django.db import IntegrityError, OperationalError, connection, transaction
 
-from foundation import statements
-from foundation.models import Nudge
-from foundation.prepared import prepared
+from controlplane.foundation import statements
+from controlplane.foundation.models import Nudge
+from controlplane.foundation.prepared import prepared
 
 
 def ask(sql):

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from foundation.conditions import find_condition, is_true, with_condition
-from foundation.durations import format_duration, format_time, parse_duration
-from foundation.merge_patch import merge_patch
-from foundation.quantities import format_amount, parse_amount
+from controlplane.foundation.conditions import find_condition, is_true, with_condition
+from controlplane.foundation.durations import format_duration, format_time, parse_duration
+from controlplane.foundation.merge_patch import merge_patch
+from controlplane.foundation.quantities import format_amount, parse_amount
 
 NOON = datetime(2030, 1, 1, 12, tzinfo=UTC)
 

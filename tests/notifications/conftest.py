@@ -12,9 +12,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from notifications import courier
-from notifications.channels import apply_channel
-from notifications.models import Channel
+from controlplane.notifications import courier
+from controlplane.notifications.channels import apply_channel
+from controlplane.notifications.models import Channel
 
 
 def channel_document(name="ops", **spec):

@@ -1,10 +1,10 @@
 import pytest
 from django.contrib.admin.models import LogEntry
 
-from accounts.models import AuditEntry, Team, User
-from foundation.models import StoredReply
-from notifications.channels import send_test
-from notifications.models import Channel, Delivery
+from controlplane.accounts.models import AuditEntry, Team, User
+from controlplane.foundation.models import StoredReply
+from controlplane.notifications.channels import send_test
+from controlplane.notifications.models import Channel, Delivery
 from tests.notifications.conftest import READER, add_channel, channel_document
 from tests.support.forms import untouched
 

@@ -10,12 +10,12 @@ import pytest
 from django.db.models import F
 from django.utils import timezone
 
-from notifications import messages, outbox, tasks
-from notifications.channels import retry_now
-from notifications.courier import back_off
-from notifications.models import Channel, Delivery
-from notifications.notices import Notice
-from notifications.sending import send
+from controlplane.notifications import messages, outbox, tasks
+from controlplane.notifications.channels import retry_now
+from controlplane.notifications.courier import back_off
+from controlplane.notifications.models import Channel, Delivery
+from controlplane.notifications.notices import Notice
+from controlplane.notifications.sending import send
 from tests.notifications.conftest import READER, add_channel, deliver, start_couriers
 from tests.support import wait_for
 

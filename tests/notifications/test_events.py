@@ -4,11 +4,11 @@ import pytest
 from django.db import transaction
 from django.utils import timezone
 
-from accounts.models import Membership, Team, User
-from cluster import health
-from cluster.watcher.feed import Seen
-from cluster.watcher.store import Batch, commit
-from notifications.models import Delivery
+from controlplane.accounts.models import Membership, Team, User
+from controlplane.cluster import health
+from controlplane.cluster.watcher.feed import Seen
+from controlplane.cluster.watcher.store import Batch, commit
+from controlplane.notifications.models import Delivery
 from scheduling.models import Queue
 from tests.certification.bench import FAST, LOOPBACK
 from tests.certification.bench import Bench as CertificationBench

@@ -5,15 +5,15 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from accounts.models import Team, Token, User
-from accounts.tokens import issue_token
-from accounts.users import create_service_user, create_user
 from certification.models import Certification
-from cluster.models import Event, Node
+from controlplane.accounts.models import Team, Token, User
+from controlplane.accounts.tokens import issue_token
+from controlplane.accounts.users import create_service_user, create_user
 from controlplane.applying import apply_documents
-from foundation.documents import Document
-from notifications.channels import send_test
-from notifications.models import Channel
+from controlplane.cluster.models import Event, Node
+from controlplane.foundation.documents import Document
+from controlplane.notifications.channels import send_test
+from controlplane.notifications.models import Channel
 from scheduling.models import Claim, Preemption
 from tests.scheduling.world import World
 from tests.support.installation import manifest

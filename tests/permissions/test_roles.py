@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from accounts.models import AuditEntry, Membership, Team, User
+from controlplane.accounts.models import AuditEntry, Membership, Team, User
 from tests.permissions.samples import workload
 from tests.support.api import Api
 from tests.support.forms import untouched

@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from accounts.tokens import create_token
-from foundation.kinds import KINDS
+from controlplane.accounts.tokens import create_token
+from controlplane.foundation.kinds import KINDS
 from tests.permissions import table
 from tests.permissions.samples import PRIVATE, SPECS
 from tests.support.api import Api

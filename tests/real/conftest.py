@@ -4,8 +4,8 @@ from contextlib import suppress
 
 import pytest
 
+from controlplane.sandbox.kube import KubeError
 from controlplane.up.identity import grant_access
-from sandbox.kube import KubeError
 from tests.real.harness.cluster import Cluster
 from tests.real.harness.disks import Disks
 from tests.real.harness.images import BASE, DOWNLOADS

@@ -6,11 +6,11 @@ import uuid
 
 import pytest
 
-from sandbox import programs
-from sandbox.errors import SandboxError
-from sandbox.kube import KubeError
-from sandbox.processes import LOOPBACK
-from sandbox.servers import PostgreSQL, Redis
+from controlplane.sandbox import programs
+from controlplane.sandbox.errors import SandboxError
+from controlplane.sandbox.kube import KubeError
+from controlplane.sandbox.processes import LOOPBACK
+from controlplane.sandbox.servers import PostgreSQL, Redis
 from tests.deploy.chart import CHART, NAMESPACE, installed
 from tests.real.harness import dockerfile
 from tests.real.harness.commands import run

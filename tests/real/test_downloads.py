@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from sandbox import programs
-from sandbox.processes import Process, free_port
+from controlplane.sandbox import programs
+from controlplane.sandbox.processes import Process, free_port
 from tests.real.harness.commands import run, shell
 from tests.real.harness.network import HUB
 

@@ -3,7 +3,7 @@ import ssl
 import httpx
 import pytest
 
-from sandbox.kube import Kube, KubeError
+from controlplane.sandbox.kube import Kube, KubeError
 from tests.support import wait_for
 from tests.support.kube import pod_spec
 

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from sandbox import hardware
-from sandbox.faults import NodeFaults, PodBehaviour
-from sandbox.hardware import Layout
+from controlplane.sandbox import hardware
+from controlplane.sandbox.faults import NodeFaults, PodBehaviour
+from controlplane.sandbox.hardware import Layout
 from tests.support.kube import simulated
 
 

@@ -4,8 +4,8 @@ import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from sandbox import hardware
-from sandbox.kube import KubeError
+from controlplane.sandbox import hardware
+from controlplane.sandbox.kube import KubeError
 from tests.support import holds_for, wait_for
 from tests.support.kube import simulated
 from tests.support.kubelet_cases import CASES, outcome

@@ -5,14 +5,14 @@ import sys
 
 import pytest
 
-from sandbox.errors import SandboxError
-from sandbox.processes import Process
+from controlplane.sandbox.errors import SandboxError
+from controlplane.sandbox.processes import Process
 from tests.support import wait_for
 from tests.support.installation import descendants_of, living
 
 PARENT = """
 import pathlib, sys
-from sandbox.processes import Process
+from controlplane.sandbox.processes import Process
 child = Process("child", ["sh", "-c", "sleep 600 & sleep 600"], pathlib.Path(sys.argv[1]))
 child.start()
 print(child.pid, flush=True)

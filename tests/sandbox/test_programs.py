@@ -9,7 +9,7 @@ import tarfile
 
 import pytest
 
-from sandbox import programs
+from controlplane.sandbox import programs
 
 SCRIPT = b"#!/bin/sh\necho etcd\n"
 
@@ -49,7 +49,7 @@ def test_a_program_on_path_is_used_as_it_is(channel, tmp_path):
 
 def test_callers_at_the_same_time_share_one_download(channel):
     publish_etcd(channel)
-    command = [sys.executable, "-m", "sandbox.programs", "etcd"]
+    command = [sys.executable, "-m", "controlplane.sandbox.programs", "etcd"]
     callers = [
         subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
         for _ in range(3)

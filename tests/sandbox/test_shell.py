@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sandbox.shell import Shell
-from sandbox.steps import Exit, Print, Sleep
+from controlplane.sandbox.shell import Shell
+from controlplane.sandbox.steps import Exit, Print, Sleep
 
 
 def outcome(argv, *, work_status=0, steps=200):

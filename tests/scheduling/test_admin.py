@@ -2,9 +2,9 @@ from html.parser import HTMLParser
 
 import pytest
 
-from accounts.models import AuditEntry, User
-from foundation.schema import Schema
-from foundation.schema.base import field_types
+from controlplane.accounts.models import AuditEntry, User
+from controlplane.foundation.schema import Schema
+from controlplane.foundation.schema.base import field_types
 from scheduling.admin.queue_form import SECTIONS
 from scheduling.models import Claim, PriorityClass, Queue
 from scheduling.specs import QueueSpec

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-from cluster import labels
-from cluster.models import AdmissionObject, Namespace
-from cluster.signals import namespaces_changed
+from controlplane.cluster import labels
+from controlplane.cluster.models import AdmissionObject, Namespace
+from controlplane.cluster.signals import namespaces_changed
 from scheduling.claims import submit_claim, update_claim
 from scheduling.engine import HostPort, PodSet
 from tests.scheduling.world import GPU, demand, fresh

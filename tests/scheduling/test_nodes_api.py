@@ -7,8 +7,8 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from cluster import labels
-from cluster.models import NodeProblem, NodeReading
+from controlplane.cluster import labels
+from controlplane.cluster.models import NodeProblem, NodeReading
 
 
 def test_free_gpus_count_claims_and_foreign_pods(world, member):

@@ -11,7 +11,7 @@ import pytest
 from django.db import connection, transaction
 from django.utils import timezone
 
-from cluster.models import Heartbeat
+from controlplane.cluster.models import Heartbeat
 from scheduling import inbox
 from scheduling.models import Change, Claim, Lease
 from scheduling.scheduler.commit import commit

@@ -6,8 +6,8 @@ import pytest
 import yaml
 from django.db import connection, transaction
 
-from accounts.models import AuditEntry, Membership, Team, User
-from foundation.errors import Conflict, Forbidden, Invalid
+from controlplane.accounts.models import AuditEntry, Membership, Team, User
+from controlplane.foundation.errors import Conflict, Forbidden, Invalid
 from scheduling.models import Queue
 from scheduling.permissions import can_manage, require_submit, submittable_queues
 from scheduling.queues import delete_queue

@@ -8,9 +8,9 @@ from contextlib import suppress
 
 import pytest
 
-from cluster import health
-from cluster.models import Node, Pod
-from foundation.errors import Invalid
+from controlplane.cluster import health
+from controlplane.cluster.models import Node, Pod
+from controlplane.foundation.errors import Invalid
 from scheduling.claims import requeue_claim, update_claim
 from scheduling.models import Allocation, Claim, Preemption
 from scheduling.scheduler.mirror import Mirror

@@ -5,10 +5,10 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from cluster.installation import the_installation, update_settings
-from cluster.models import Installation, Node, Pod
-from cluster.signals import nodes_changed, pods_changed
-from foundation.quantities import GIB
+from controlplane.cluster.installation import the_installation, update_settings
+from controlplane.cluster.models import Installation, Node, Pod
+from controlplane.cluster.signals import nodes_changed, pods_changed
+from controlplane.foundation.quantities import GIB
 from scheduling.claims import release_claims, requeue_claim, submit_claim
 from scheduling.engine import ClaimSpec, PodSet
 from scheduling.models import Claim, Queue

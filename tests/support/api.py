@@ -44,8 +44,8 @@ class Api:
 @pytest.fixture
 def api_as(db):
     """api_as("ada") is a client for that user, who is made if need be."""
-    from accounts.models import User
-    from accounts.tokens import issue_token
+    from controlplane.accounts.models import User
+    from controlplane.accounts.tokens import issue_token
 
     def client(username, *, admin=False):
         rights = {"is_superuser": admin, "is_staff": admin}

@@ -2,8 +2,8 @@
 
 import pytest
 
-from sandbox import faults
-from sandbox.processes import LOOPBACK, free_port
+from controlplane.sandbox import faults
+from controlplane.sandbox.processes import LOOPBACK, free_port
 from tests.support.installation import Installation, manifest
 from tests.support.servers import running
 from tests.support.waiting import wait_for

@@ -12,11 +12,11 @@ from pathlib import Path
 
 import httpx
 
-from sandbox import hardware
-from sandbox.control_plane import ADMINS, read_ports
-from sandbox.pki import Authority
-from sandbox.processes import LOOPBACK, Process
-from sandbox.simulation import exporter_urls
+from controlplane.sandbox import hardware
+from controlplane.sandbox.control_plane import ADMINS, read_ports
+from controlplane.sandbox.pki import Authority
+from controlplane.sandbox.processes import LOOPBACK, Process
+from controlplane.sandbox.simulation import exporter_urls
 from tests.support.kube import KubeClient
 from tests.support.waiting import wait_for
 

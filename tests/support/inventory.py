@@ -12,7 +12,7 @@ from tests.support.waiting import wait_for
 
 @contextmanager
 def watching():
-    from cluster.watcher.process import Watcher
+    from controlplane.cluster.watcher.process import Watcher
 
     watcher = Watcher()
 
@@ -32,7 +32,7 @@ def watching():
 
 
 def watcher_problem():
-    from cluster import heartbeats
+    from controlplane.cluster import heartbeats
 
     return next((each.message for each in heartbeats.problems() if each.part == "watcher"), "")
 
@@ -90,7 +90,7 @@ class Exporters:
 
     def publish(self, **pages):
         """Serve these pages, and list every page in the settings."""
-        from cluster.installation import update_settings
+        from controlplane.cluster.installation import update_settings
 
         self.pages.update(pages)
         update_settings({"metrics": {"endpoints": list(map(self.url, self.pages))}}, actor=None)
@@ -106,9 +106,9 @@ def exporters():
 
 
 def add_node_row(name, gpus=8, product="NVIDIA-H100-80GB-HBM3", **columns):
-    from cluster.installation import current_settings
-    from cluster.models import Node
-    from cluster.nodes import derive
+    from controlplane.cluster.installation import current_settings
+    from controlplane.cluster.models import Node
+    from controlplane.cluster.nodes import derive
 
     labels, allocatable = {"nvidia.com/gpu.product": product}, {"nvidia.com/gpu": gpus}
     columns |= derive(labels, allocatable, current_settings())

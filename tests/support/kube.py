@@ -2,8 +2,8 @@
 
 from datetime import UTC, datetime
 
-from sandbox import faults, hardware
-from sandbox.kube import Kube, KubeError
+from controlplane.sandbox import faults, hardware
+from controlplane.sandbox.kube import Kube, KubeError
 from tests.support.waiting import wait_for
 
 # Owners come before what they own, so that nothing is made again behind us.

@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 import yaml
 
-from sandbox.kube import KubeError
+from controlplane.sandbox.kube import KubeError
 from tests.support.waiting import wait_for
 
 KINDS = ("RayJob", "RayService")

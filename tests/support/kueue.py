@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 
 import yaml
 
-from sandbox.kube import MERGE_PATCH, KubeError
+from controlplane.sandbox.kube import MERGE_PATCH, KubeError
 from tests.support.waiting import wait_for
 
 GROUP = "kueue.x-k8s.io"

@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 from django.conf import settings as django_settings
 
-from sandbox import programs
-from sandbox.control_plane import ControlPlane
-from sandbox.servers import PostgreSQL, Redis
-from sandbox.simulation import Simulation
+from controlplane.sandbox import programs
+from controlplane.sandbox.control_plane import ControlPlane
+from controlplane.sandbox.servers import PostgreSQL, Redis
+from controlplane.sandbox.simulation import Simulation
 from tests.support.kube import KubeClient
 
 NO_FSYNC = {"etcd": ["--unsafe-no-fsync"]}

@@ -7,8 +7,8 @@ import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from sandbox.pki import Authority
-from sandbox.processes import LOOPBACK
+from controlplane.sandbox.pki import Authority
+from controlplane.sandbox.processes import LOOPBACK
 from tests.support.kube import pod_spec
 from tests.support.waiting import wait_for
 

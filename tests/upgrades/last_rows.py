@@ -16,10 +16,10 @@ from django.contrib.auth.models import Group, Permission
 from django.contrib.sessions.backends.db import SessionStore
 from django.utils import timezone
 
-from accounts.models import SignInFailure, User
-from cluster.models import KueueWorkload, NodeSample, Pod
-from cluster.signals import pods_changed
-from notifications.channels import apply_channel
+from controlplane.accounts.models import SignInFailure, User
+from controlplane.cluster.models import KueueWorkload, NodeSample, Pod
+from controlplane.cluster.signals import pods_changed
+from controlplane.notifications.channels import apply_channel
 from scheduling import inbox
 from scheduling.idle import offer_idle
 from scheduling.models import IdleOffer, Lease

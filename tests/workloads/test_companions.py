@@ -4,8 +4,8 @@ import pytest
 import yaml
 from django.urls import reverse
 
-from accounts.models import User
-from cluster import labels
+from controlplane.accounts.models import User
+from controlplane.cluster import labels
 from tests.support.installation import manifest
 from workloads.models import Workload
 from workloads.services import cancel_workload

@@ -5,9 +5,9 @@ from contextlib import contextmanager
 
 import yaml
 
-from cluster.client import Kube
-from cluster.errors import Unreachable
-from cluster.transport import Transport
+from controlplane.cluster.client import Kube
+from controlplane.cluster.errors import Unreachable
+from controlplane.cluster.transport import Transport
 from workloads.reconciler.events import Warnings
 
 THREADS = 4

@@ -6,12 +6,12 @@ from uuid import uuid4
 import pytest
 from django.utils import timezone
 
-from cluster import labels
-from cluster.client import Kube, connect
-from cluster.errors import Unreachable
-from cluster.installation import installation_id, update_settings
-from cluster.models import Node, OwnedObject
-from cluster.transport import Transport
+from controlplane.cluster import labels
+from controlplane.cluster.client import Kube, connect
+from controlplane.cluster.errors import Unreachable
+from controlplane.cluster.installation import installation_id, update_settings
+from controlplane.cluster.models import Node, OwnedObject
+from controlplane.cluster.transport import Transport
 from scheduling.models import Claim
 from tests.support import wait_for
 from tests.support.inventory import watching

@@ -2,7 +2,7 @@
 
 from django.core.management.sql import emit_post_migrate_signal
 
-from foundation.conditions import find_condition
+from controlplane.foundation.conditions import find_condition
 from scheduling.models import Claim, Queue
 from tests.scheduling.world import World, fresh
 from tests.workloads.lifecycle.story import Story

@@ -7,8 +7,8 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from cluster.installation import update_settings
-from foundation.models import Nudge
+from controlplane.cluster.installation import update_settings
+from controlplane.foundation.models import Nudge
 from scheduling.models import Claim
 from tests.scheduling.world import World
 from workloads.models import Attempt, Volume, Workload

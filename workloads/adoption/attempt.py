@@ -5,10 +5,10 @@ from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 
-from cluster import labels
-from cluster.settings_spec import SettingsSpec
-from foundation.durations import format_duration
-from foundation.schema import Json
+from controlplane.cluster import labels
+from controlplane.cluster.settings_spec import SettingsSpec
+from controlplane.foundation.durations import format_duration
+from controlplane.foundation.schema import Json
 from workloads.adoption import jobs
 from workloads.adoption.demand import tolerations_for
 from workloads.adoption.resizing import Resizing

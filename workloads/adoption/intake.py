@@ -10,15 +10,15 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef
 from django.utils import timezone
 
-from cluster import labels
-from cluster.client import connect
-from cluster.errors import ClusterError, Rejected
-from cluster.installation import current_settings
-from cluster.models import Event, Pod, QueuedJob
-from cluster.settings_spec import SettingsSpec
-from foundation.batches import in_batches
-from foundation.errors import Conflict
-from foundation.text import did_you_mean
+from controlplane.cluster import labels
+from controlplane.cluster.client import connect
+from controlplane.cluster.errors import ClusterError, Rejected
+from controlplane.cluster.installation import current_settings
+from controlplane.cluster.models import Event, Pod, QueuedJob
+from controlplane.cluster.settings_spec import SettingsSpec
+from controlplane.foundation.batches import in_batches
+from controlplane.foundation.errors import Conflict
+from controlplane.foundation.text import did_you_mean
 from scheduling.engine import DEFAULT_QUEUE
 from scheduling.models import Queue
 from scheduling.queues import keep_queue

@@ -6,9 +6,9 @@ someone else resumes, can start nothing.
 
 from datetime import timedelta
 
-from cluster import labels
-from cluster.settings_spec import SettingsSpec
-from foundation.schema import Json
+from controlplane.cluster import labels
+from controlplane.cluster.settings_spec import SettingsSpec
+from controlplane.foundation.schema import Json
 from workloads.adoption.demand import tolerations_for
 from workloads.adoption.source import JobView
 from workloads.adoption.terms import queue_named

@@ -3,8 +3,8 @@
 import uuid
 from dataclasses import replace
 
-from cluster import labels
-from cluster.settings_spec import SettingsSpec
+from controlplane.cluster import labels
+from controlplane.cluster.settings_spec import SettingsSpec
 from workloads.adoption import attempt, jobs
 from workloads.adoption.demand import ADOPTION_OFF, WAITING_FOR_PODS, adopts
 from workloads.adoption.resizing import Resizing

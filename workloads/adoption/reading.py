@@ -7,11 +7,11 @@ from uuid import UUID
 
 from django.db.models import Q
 
-from cluster.admission import AdmissionRules
-from cluster.admission_cache import admission_rules_in
-from cluster.models import Pod, QueuedJob
-from cluster.watcher.columns import template_columns
-from foundation.schema import Json
+from controlplane.cluster.admission import AdmissionRules
+from controlplane.cluster.admission_cache import admission_rules_in
+from controlplane.cluster.models import Pod, QueuedJob
+from controlplane.cluster.watcher.columns import template_columns
+from controlplane.foundation.schema import Json
 from scheduling.models import PriorityClass
 from workloads.adoption.demand import Rules, plan_adopted
 from workloads.adoption.lifecycle import Adopted

@@ -6,9 +6,9 @@ from typing import Any
 from django.db.models.signals import post_save
 from django.dispatch import receiver
 
-from cluster.models import Pod, QueuedJob
-from cluster.signals import pods_changed, queued_jobs_changed, settings_changed
-from foundation.batches import in_batches
+from controlplane.cluster.models import Pod, QueuedJob
+from controlplane.cluster.signals import pods_changed, queued_jobs_changed, settings_changed
+from controlplane.foundation.batches import in_batches
 from scheduling.models import PriorityClass
 from scheduling.signals import queue_saved
 from workloads.models import Workload

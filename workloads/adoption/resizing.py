@@ -9,8 +9,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from foundation.pages.text import counted
-from foundation.schema import Json
+from controlplane.foundation.pages.text import counted
+from controlplane.foundation.schema import Json
 from workloads.adoption.source import JobView, Source
 from workloads.lifecycle import bookings
 from workloads.lifecycle.actions import GiveBack, Grow, SetDuration

@@ -7,9 +7,9 @@ from enum import StrEnum
 
 import msgspec
 
-from cluster import labels
-from cluster.gpu_models import gpu_requests
-from foundation.schema import Json
+from controlplane.cluster import labels
+from controlplane.cluster.gpu_models import gpu_requests
+from controlplane.foundation.schema import Json
 from workloads.adoption.terms import Malformed, Terms, joined, read_terms
 from workloads.lifecycle.controllers import Verdict, verdict_of
 from workloads.lifecycle.records import Ref
@@ -31,7 +31,7 @@ class Applicant:
 
     pod: PodView
     requests: Mapping[str, int]
-    footprint: Json = field(default_factory=dict)  # see cluster.pod_specs.footprint
+    footprint: Json = field(default_factory=dict)  # see controlplane.cluster.pod_specs.footprint
 
     @property
     def marks(self) -> dict[str, str]:

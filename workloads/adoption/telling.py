@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from cluster.labels import GATE
+from controlplane.cluster.labels import GATE
 from workloads.adoption.demand import MALFORMED, WAITING_FOR_PODS
 from workloads.adoption.jobs import custody_of
 from workloads.adoption.source import Source, pod_ref

@@ -4,9 +4,17 @@ from collections.abc import Mapping
 
 from pydantic import Field
 
-from cluster import labels
-from foundation.errors import Invalid
-from foundation.schema import Duration, Json, LabelKey, LabelValue, Name, Schema, validate
+from controlplane.cluster import labels
+from controlplane.foundation.errors import Invalid
+from controlplane.foundation.schema import (
+    Duration,
+    Json,
+    LabelKey,
+    LabelValue,
+    Name,
+    Schema,
+    validate,
+)
 from scheduling.specs import Priority, Word
 from workloads.spec.convert import KUEUE_PRIORITY, KUEUE_TOPOLOGY
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from foundation.schema import Json
+from controlplane.foundation.schema import Json
 from scheduling.kueue.reports import Report
 from workloads.lifecycle.records import Bundle, Progress, Reason, Ref
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
-from foundation.schema import Json
+from controlplane.foundation.schema import Json
 from scheduling.engine import ClaimSpec, NodeTerm, PodSet
 from workloads import render
 from workloads.lifecycle.records import Progress

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from itertools import islice
 
-from cluster.labels import CONTENT
-from foundation.schema import Json
+from controlplane.cluster.labels import CONTENT
+from controlplane.foundation.schema import Json
 from workloads.lifecycle.actions import Create, Inquire, KeepLogs, Remove
 from workloads.lifecycle.controllers import NO_PODS, is_controller, verdict_of
 from workloads.lifecycle.decision import Decision

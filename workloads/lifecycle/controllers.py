@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from foundation.conditions import find_condition, is_true
-from foundation.schema import Json
+from controlplane.foundation.conditions import find_condition, is_true
+from controlplane.foundation.schema import Json
 from workloads.lifecycle.records import Reason
 from workloads.lifecycle.situation import ObjectView
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from foundation.conditions import with_condition
+from controlplane.foundation.conditions import with_condition
 from workloads.lifecycle.actions import ClaimAction, ClusterAction
 from workloads.lifecycle.records import Status
 from workloads.lifecycle.situation import Situation

@@ -2,7 +2,7 @@
 
 import re
 
-from foundation.schema import Json
+from controlplane.foundation.schema import Json
 from workloads.lifecycle.excerpts import telling_line
 
 _KILLED, _NOT_FOUND = 137, 127

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
-from cluster.labels import GATE
-from foundation.schema import Json
+from controlplane.cluster.labels import GATE
+from controlplane.foundation.schema import Json
 from workloads.lifecycle.actions import Pin
 from workloads.lifecycle.decision import Decision
 from workloads.lifecycle.pods import index_of

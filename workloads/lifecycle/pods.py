@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
-from cluster.labels import MAIN_CONTAINER
-from foundation.schema import Json
+from controlplane.cluster.labels import MAIN_CONTAINER
+from controlplane.foundation.schema import Json
 from workloads.lifecycle.excerpts import blames_a_peer, is_exception
 from workloads.lifecycle.exits import describe_exit, hint_for, is_truncated, last_words, with_hint
 from workloads.lifecycle.records import Reason

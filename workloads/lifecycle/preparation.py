@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
-from foundation.conditions import is_true
-from foundation.schema import Json
+from controlplane.foundation.conditions import is_true
+from controlplane.foundation.schema import Json
 from workloads.lifecycle import bundles
 from workloads.lifecycle.actions import CheckVolumes
 from workloads.lifecycle.controllers import verdict_of

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 
-from foundation.schema import Json
+from controlplane.foundation.schema import Json
 from workloads.phases import Phase
 
 DOWNLOAD = 0  # stands for the download job where an attempt's number is asked for

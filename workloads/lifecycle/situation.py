@@ -4,10 +4,10 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from cluster import labels
-from cluster.settings_spec import LifecycleSettings
-from foundation.conditions import find_condition
-from foundation.schema import Json
+from controlplane.cluster import labels
+from controlplane.cluster.settings_spec import LifecycleSettings
+from controlplane.foundation.conditions import find_condition
+from controlplane.foundation.schema import Json
 from scheduling.kueue.reports import Report
 from workloads.lifecycle.blueprint import Blueprint
 from workloads.lifecycle.records import DOWNLOAD, Reason

@@ -3,8 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from foundation.durations import format_time
-from foundation.schema import Json
+from controlplane.foundation.durations import format_time
+from controlplane.foundation.schema import Json
 from workloads.lifecycle.attempts import may_retry
 from workloads.lifecycle.bookings import wanted
 from workloads.lifecycle.bundles import UNREACHABLE, controllers, refusal

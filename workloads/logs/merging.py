@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from cluster.errors import ClusterError
-from cluster.transport import Stream
-from foundation.errors import Unavailable
+from controlplane.cluster.errors import ClusterError
+from controlplane.cluster.transport import Stream
+from controlplane.foundation.errors import Unavailable
 
 # A followed log holds one of the web server's threads, so both are capped. Clients reconnect.
 MOST_FOLLOWERS = 12

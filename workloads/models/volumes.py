@@ -4,7 +4,7 @@ from typing import Self
 from django.db import models
 from django.db.models import Exists, OuterRef
 
-from accounts.models import User
+from controlplane.accounts.models import User
 from scheduling.models import Queue
 from scheduling.permissions import of_own_teams
 from workloads.models.workloads import Workload

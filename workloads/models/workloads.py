@@ -5,8 +5,8 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
-from accounts.models import User
-from foundation.reconciling import Reconciled, ReconciledQuerySet
+from controlplane.accounts.models import User
+from controlplane.foundation.reconciling import Reconciled, ReconciledQuerySet
 from scheduling.models import Queue
 from scheduling.permissions import of_own_teams
 from workloads.phases import FINAL, Phase

@@ -12,10 +12,10 @@ from django.urls import reverse
 from django.utils import timezone
 from django.views.decorators.http import require_POST
 
-from accounts.pages import signed_in
-from cluster.models import Event, Pod
-from foundation.pages.charts import Chart, Series, line_chart
-from foundation.pages.requests import reporting_refusals
+from controlplane.accounts.pages import signed_in
+from controlplane.cluster.models import Event, Pod
+from controlplane.foundation.pages.charts import Chart, Series, line_chart
+from controlplane.foundation.pages.requests import reporting_refusals
 from scheduling.models import Claim, Preemption
 from scheduling.permissions import can_manage
 from workloads import services

@@ -5,10 +5,10 @@ from typing import Any, cast
 
 from django import forms
 
-from accounts.models import User
-from foundation.documents import MAX_BYTES, Document, read_documents
-from foundation.errors import FieldError
-from foundation.schema import API_VERSION, Json
+from controlplane.accounts.models import User
+from controlplane.foundation.documents import MAX_BYTES, Document, read_documents
+from controlplane.foundation.errors import FieldError
+from controlplane.foundation.schema import API_VERSION, Json
 from scheduling.hardware import current_hardware
 from scheduling.permissions import submittable_queues
 from workloads.spec.companions import workload_with_companions

@@ -7,10 +7,10 @@ from django.db.models import F, Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from accounts.models import User
-from accounts.pages import signed_in
-from foundation.pages.paging import Sliceable, paginate
-from foundation.pages.requests import parameter, sorted_by
+from controlplane.accounts.models import User
+from controlplane.accounts.pages import signed_in
+from controlplane.foundation.pages.paging import Sliceable, paginate
+from controlplane.foundation.pages.requests import parameter, sorted_by
 from scheduling.models import Queue
 from workloads.models import Workload, WorkloadQuerySet
 from workloads.phases import Phase

@@ -8,7 +8,7 @@ from uuid import UUID
 from django.db.models import Exists, OuterRef
 from django.urls import reverse
 
-from accounts.models import User
+from controlplane.accounts.models import User
 from scheduling.models import Claim
 from workloads.models import Workload
 

@@ -9,12 +9,12 @@ from django.db import transaction
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
-from accounts.pages import signed_in
-from foundation.errors import CellwrightError, FieldError
-from foundation.kinds import Result
-from foundation.pages.requests import is_htmx
-from foundation.pages.text import as_yaml
-from foundation.schema import Json
+from controlplane.accounts.pages import signed_in
+from controlplane.foundation.errors import CellwrightError, FieldError
+from controlplane.foundation.kinds import Result
+from controlplane.foundation.pages.requests import is_htmx
+from controlplane.foundation.pages.text import as_yaml
+from controlplane.foundation.schema import Json
 from workloads import services
 from workloads.models import Workload
 from workloads.objects import workload_document

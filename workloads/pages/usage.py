@@ -11,11 +11,11 @@ from django.shortcuts import render
 from django.urls import reverse
 from django.utils import timezone
 
-from accounts.pages import signed_in
-from foundation.pages.charts import Chart, Series, bar_chart
-from foundation.pages.paging import Sliceable, paginate
-from foundation.pages.requests import choice, parameter
-from foundation.schema import Json
+from controlplane.accounts.pages import signed_in
+from controlplane.foundation.pages.charts import Chart, Series, bar_chart
+from controlplane.foundation.pages.paging import Sliceable, paginate
+from controlplane.foundation.pages.requests import choice, parameter
+from controlplane.foundation.schema import Json
 from scheduling.pages import queue_colours
 from workloads.pages.mentions import mentions
 from workloads.utilization.usage import Group, WorkloadUsage, usage

@@ -3,8 +3,8 @@ from typing import Any
 from django.contrib import admin
 from django.http import HttpRequest
 
-from accounts.models import User
-from foundation.spec_forms import SpecAdmin, SpecForm
+from controlplane.accounts.models import User
+from controlplane.foundation.spec_forms import SpecAdmin, SpecForm
 from scheduling.admin.base import AdminsOnly, actor_of
 from workloads.models import ResourceProfile
 from workloads.profiles.services import apply_profile, delete_profile, users_of

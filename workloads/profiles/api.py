@@ -5,7 +5,7 @@ from django.urls import path
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from foundation.api import ApiView, each
+from controlplane.foundation.api import ApiView, each
 from workloads.models import ResourceProfile
 from workloads.profiles.services import delete_profile, find_profile, profile_object
 

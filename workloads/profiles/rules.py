@@ -4,11 +4,11 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from cluster.gpu_models import model_matches
-from foundation.quantities import GIB, parse_amount
+from controlplane.cluster.gpu_models import model_matches
+from controlplane.foundation.quantities import GIB, parse_amount
 from workloads.profiles.spec import Amounts, Match, PodClass, ProfileSpec, Rule, Strategy
 
-# By resource name, in the units of foundation.quantities.
+# By resource name, in the units of controlplane.foundation.quantities.
 Ask = Mapping[str, int]
 
 _CPU = 1000

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from cluster.gpu_models import gpu_vendor
-from foundation.schema import Choice, Json, LabelKey, LabelValue, Quantity
+from controlplane.cluster.gpu_models import gpu_vendor
+from controlplane.foundation.schema import Choice, Json, LabelKey, LabelValue, Quantity
 from scheduling.specs import Word
 from workloads.spec.fields import Count, Fault, ObjectName, Part
 from workloads.spec.kubernetes.containers import ResourceName, Resources

@@ -13,13 +13,13 @@ import msgspec
 from django.db.models import Model, QuerySet
 from django.utils import timezone
 
-from cluster.admission import AdmissionRules
-from cluster.admission_cache import admission_rules_in
-from cluster.heartbeats import healthy_since
-from cluster.installation import current_settings, installation_id
-from cluster.models import Node, NodeProblem, OwnedObject, Pod
-from foundation.prepared import prepared
-from foundation.schema import Json
+from controlplane.cluster.admission import AdmissionRules
+from controlplane.cluster.admission_cache import admission_rules_in
+from controlplane.cluster.heartbeats import healthy_since
+from controlplane.cluster.installation import current_settings, installation_id
+from controlplane.cluster.models import Node, NodeProblem, OwnedObject, Pod
+from controlplane.foundation.prepared import prepared
+from controlplane.foundation.schema import Json
 from scheduling.claims import NEVER_FITS
 from scheduling.engine import from_json
 from scheduling.kueue.reports import Report

@@ -3,10 +3,10 @@
 import threading
 import time
 
-from cluster.client import Kube
-from cluster.errors import Unreachable
-from cluster.events import event_about
-from foundation.schema import Json
+from controlplane.cluster.client import Kube
+from controlplane.cluster.errors import Unreachable
+from controlplane.cluster.events import event_about
+from controlplane.foundation.schema import Json
 from workloads.lifecycle.actions import Tell
 
 # kube-scheduler sends these in the background, so one can arrive after the kubelet's first word.

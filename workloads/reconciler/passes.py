@@ -12,11 +12,11 @@ from uuid import UUID
 from django.db import InterfaceError, OperationalError
 from django.utils import timezone
 
-from cluster.client import connect
-from cluster.errors import Unreachable
-from foundation import tallies
-from foundation.pacing import Pacer
-from foundation.reconciling import HOLD
+from controlplane.cluster.client import connect
+from controlplane.cluster.errors import Unreachable
+from controlplane.foundation import tallies
+from controlplane.foundation.pacing import Pacer
+from controlplane.foundation.reconciling import HOLD
 from workloads.adoption.reading import Adoptions
 from workloads.lifecycle.actions import ClusterAction
 from workloads.lifecycle.workload import decide

@@ -5,10 +5,10 @@ Each user has a label on the object, so the count is kept where the API server c
 
 from contextlib import suppress
 
-from cluster import labels
-from cluster.client import Kube
-from cluster.errors import Missing
-from foundation.schema import Json
+from controlplane.cluster import labels
+from controlplane.cluster.client import Kube
+from controlplane.cluster.errors import Missing
+from controlplane.foundation.schema import Json
 
 
 def is_same(existing: Json, wanted: Json) -> bool:

@@ -5,10 +5,10 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 
-from cluster.admission import AdmissionRules
-from cluster.pod_specs import pod_limits, pod_requests, read_spec
-from foundation.quantities import GIB
-from foundation.schema import Json
+from controlplane.cluster.admission import AdmissionRules
+from controlplane.cluster.pod_specs import pod_limits, pod_requests, read_spec
+from controlplane.foundation.quantities import GIB
+from controlplane.foundation.schema import Json
 from scheduling.engine import PodSet
 from workloads.render.plan import Elastic
 from workloads.render.resources import Amounts, beside_main

@@ -8,7 +8,7 @@ from functools import cache
 from importlib.resources import files
 from urllib.parse import quote
 
-from foundation.schema import Json
+from controlplane.foundation.schema import Json
 from workloads.spec.kubernetes.containers import EnvVar
 
 SHELL = "/bin/sh"

@@ -4,8 +4,8 @@ import hashlib
 import json
 from collections.abc import Iterator
 
-from cluster import labels
-from foundation.schema import Json
+from controlplane.cluster import labels
+from controlplane.foundation.schema import Json
 from workloads.render.context import Context
 from workloads.render.plan import Identity, Plan
 from workloads.render.pods import inherited

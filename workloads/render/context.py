@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from foundation.errors import FieldError
+from controlplane.foundation.errors import FieldError
 from scheduling.specs import QueueSpec
 from workloads.profiles.spec import ProfileSpec
 from workloads.render.plan import Facts

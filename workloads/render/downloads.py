@@ -8,7 +8,7 @@ import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from foundation.schema import Json
+from controlplane.foundation.schema import Json
 from workloads.profiles.rules import PodFacts, combined_rule
 from workloads.render import commands, placement, pods, users, volumes
 from workloads.render.admission import fit_container

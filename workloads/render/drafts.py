@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from cluster.gpu_models import gpu_vendor
-from foundation.schema import Json
+from controlplane.cluster.gpu_models import gpu_vendor
+from controlplane.foundation.schema import Json
 from workloads.render.context import Context
 from workloads.render.plan import HEAD, SUBMITTER, WORKERS
 from workloads.spec import Framework

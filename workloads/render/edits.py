@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from foundation.schema import Json
+from controlplane.foundation.schema import Json
 
 
 def extend(parent: Json, key: str, items: Iterable[Json | int]) -> None:

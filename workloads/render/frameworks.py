@@ -7,8 +7,8 @@ from importlib.resources import files
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from cluster import labels
-from foundation.schema import Json
+from controlplane.cluster import labels
+from controlplane.foundation.schema import Json
 from workloads.render import commands, naming
 from workloads.render.edits import extend
 from workloads.render.plan import Identity, Plan

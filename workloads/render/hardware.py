@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
-from cluster.gpu_models import model_matches
-from foundation.quantities import GIB
+from controlplane.cluster.gpu_models import model_matches
+from controlplane.foundation.quantities import GIB
 from scheduling.engine import GpuPool, NodeSpec, PodSet
 from scheduling.engine.matching import domain_of, is_model, pool_matches, selects, untolerated
 from workloads.render.plan import Facts

@@ -4,13 +4,13 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 
-from cluster import labels
-from cluster.gpu_models import gpu_vendor
-from cluster.hardware import MODEL_LABELS
-from cluster.kueue import names
-from cluster.settings_spec import SettingsSpec
-from cluster.topology import CONTROL_PLANE_ROLES
-from foundation.schema import Json
+from controlplane.cluster import labels
+from controlplane.cluster.gpu_models import gpu_vendor
+from controlplane.cluster.hardware import MODEL_LABELS
+from controlplane.cluster.kueue import names
+from controlplane.cluster.settings_spec import SettingsSpec
+from controlplane.cluster.topology import CONTROL_PLANE_ROLES
+from controlplane.foundation.schema import Json
 from scheduling.engine import NodeSpec, PodSet
 from scheduling.engine.matching import pool_matches
 from workloads.render import placement

@@ -2,8 +2,8 @@
 
 import re
 
-from cluster import labels
-from foundation.schema import Json
+from controlplane.cluster import labels
+from controlplane.foundation.schema import Json
 from workloads.render.plan import Identity, Plan, PodGroup
 
 _KAIWO = "kaiwo.silogen.ai/"

@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from copy import deepcopy
 
-from cluster import labels
-from cluster.gpu_models import WHOLE_GPU_RESOURCES, gpu_vendor
-from foundation.quantities import parse_resources
-from foundation.schema import Json
+from controlplane.cluster import labels
+from controlplane.cluster.gpu_models import WHOLE_GPU_RESOURCES, gpu_vendor
+from controlplane.foundation.quantities import parse_resources
+from controlplane.foundation.schema import Json
 from workloads.render import commands, frameworks, naming, placement
 from workloads.render.admission import shrink
 from workloads.render.companions import owner_label

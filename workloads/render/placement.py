@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from copy import deepcopy
 
-from cluster import labels
-from foundation.schema import Json
+from controlplane.cluster import labels
+from controlplane.foundation.schema import Json
 from scheduling.engine import NodeTerm, Requirement, Toleration
 from workloads.profiles.spec import Rule
 from workloads.render.context import Context

@@ -4,9 +4,9 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from cluster.admission import AdmissionRules
-from cluster.settings_spec import SettingsSpec
-from foundation.schema import Json
+from controlplane.cluster.admission import AdmissionRules
+from controlplane.cluster.settings_spec import SettingsSpec
+from controlplane.foundation.schema import Json
 from scheduling.engine import ClaimSpec, Config, NodeSpec, from_json, to_json
 from scheduling.engine.matching import level_name
 from scheduling.specs import QueueSpec

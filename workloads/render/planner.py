@@ -4,9 +4,9 @@ import hashlib
 import json
 from dataclasses import replace
 
-from cluster.gpu_models import WHOLE_GPU_RESOURCES, gpu_requests
-from foundation.quantities import parse_amount
-from foundation.schema import Json
+from controlplane.cluster.gpu_models import WHOLE_GPU_RESOURCES, gpu_requests
+from controlplane.foundation.quantities import parse_amount
+from controlplane.foundation.schema import Json
 from scheduling.engine import DEFAULT_QUEUE, ClaimSpec, to_json
 from scheduling.engine.matching import domain_of
 from workloads.profiles.rules import PodFacts, combined_rule

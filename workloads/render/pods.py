@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 
-from foundation.schema import Json
+from controlplane.foundation.schema import Json
 from workloads.render import commands
 from workloads.render.context import Context
 from workloads.render.drafts import Draft

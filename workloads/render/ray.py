@@ -2,7 +2,7 @@
 
 from copy import deepcopy
 
-from foundation.schema import Json
+from controlplane.foundation.schema import Json
 from workloads.render.plan import HEAD, Plan, PodGroup
 
 SERVE_PORT = 8000

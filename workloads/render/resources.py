@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from cluster import pod_specs
-from foundation.quantities import format_amount, parse_resources
-from foundation.schema import Json
+from controlplane.cluster import pod_specs
+from controlplane.foundation.quantities import format_amount, parse_resources
+from controlplane.foundation.schema import Json
 from workloads.profiles.rules import Ask, merge_asks, requests_for
 from workloads.profiles.spec import PodClass, Strategy
 from workloads.spec.kubernetes.containers import ELASTIC

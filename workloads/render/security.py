@@ -6,9 +6,9 @@ The rules are those of the baseline Pod Security level, and the queue's allowanc
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from cluster import labels
-from foundation.errors import FieldError
-from foundation.schema import Json
+from controlplane.cluster import labels
+from controlplane.foundation.errors import FieldError
+from controlplane.foundation.schema import Json
 from workloads.render.context import Context
 from workloads.render.plan import Plan
 from workloads.render.validity import APP_ARMOR

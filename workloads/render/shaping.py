@@ -4,8 +4,13 @@ import math
 from copy import deepcopy
 from dataclasses import dataclass, replace
 
-from cluster.gpu_models import WHOLE_GPU_RESOURCES, gpu_requests, gpu_vendor, model_matches
-from foundation.quantities import GIB, parse_amount, parse_resources
+from controlplane.cluster.gpu_models import (
+    WHOLE_GPU_RESOURCES,
+    gpu_requests,
+    gpu_vendor,
+    model_matches,
+)
+from controlplane.foundation.quantities import GIB, parse_amount, parse_resources
 from scheduling.engine import GpuShare, PodSet, Toleration
 from scheduling.pod_templates import template_fields
 from workloads.profiles.rules import PodFacts, as_ask, combined_rule, merge_asks, spreads

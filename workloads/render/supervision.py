@@ -3,7 +3,7 @@
 A container's first process gets the signal alone, and ignores it unless it has a handler.
 """
 
-from foundation.schema import Json
+from controlplane.foundation.schema import Json
 from workloads.render import commands
 
 NAME = "cellwright"  # the supervisor's $0, which starts its error messages

@@ -2,7 +2,7 @@
 
 from copy import deepcopy
 
-from foundation.schema import Json
+from controlplane.foundation.schema import Json
 from workloads.render import commands
 from workloads.render.context import Context
 from workloads.render.drafts import Draft

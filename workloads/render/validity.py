@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from foundation.schema import Json
+from controlplane.foundation.schema import Json
 from workloads.render.context import Context
 from workloads.render.drafts import Draft
 from workloads.spec.fields import Fault

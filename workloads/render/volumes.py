@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from foundation.schema import Json
+from controlplane.foundation.schema import Json
 from workloads.render import commands
 from workloads.render.context import Context
 from workloads.render.drafts import Draft

@@ -4,10 +4,10 @@ from django.db.models import TextField
 from django.db.models.functions import Cast
 from django.db.models.lookups import Contains
 
-from accounts.models import User
-from foundation.errors import Conflict
-from foundation.kinds import Applied, Result
-from foundation.schema import Json
+from controlplane.accounts.models import User
+from controlplane.foundation.errors import Conflict
+from controlplane.foundation.kinds import Applied, Result
+from controlplane.foundation.schema import Json
 from workloads.models import Workload
 from workloads.render import Plan
 from workloads.spec.companions import read_companion

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 from django.db import transaction
 
-from accounts import audit
-from accounts.models import User
-from cluster.installation import current_settings
-from cluster.models import Event
-from foundation.errors import Conflict, FieldError, Invalid
-from foundation.kinds import Applied, Result
-from foundation.merge_patch import merge_patch
-from foundation.schema import Json
+from controlplane.accounts import audit
+from controlplane.accounts.models import User
+from controlplane.cluster.installation import current_settings
+from controlplane.cluster.models import Event
+from controlplane.foundation.errors import Conflict, FieldError, Invalid
+from controlplane.foundation.kinds import Applied, Result
+from controlplane.foundation.merge_patch import merge_patch
+from controlplane.foundation.schema import Json
 from scheduling.claims import update_claim
 from scheduling.models import Claim, Queue
 from scheduling.permissions import require_namespace, require_submit

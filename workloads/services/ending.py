@@ -4,10 +4,10 @@ from django.db import transaction
 from django.db.models import F
 from django.utils import timezone
 
-from accounts import audit
-from accounts.models import User
-from cluster.models import Event
-from foundation.errors import Conflict, Forbidden, NotFound
+from controlplane.accounts import audit
+from controlplane.accounts.models import User
+from controlplane.cluster.models import Event
+from controlplane.foundation.errors import Conflict, Forbidden, NotFound
 from scheduling.permissions import can_manage
 from workloads.models import Workload
 from workloads.phases import Phase

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable
 
-from foundation.errors import CellwrightError, FieldError, Invalid, NotFound
-from foundation.schema import Json
-from foundation.text import nearest
+from controlplane.foundation.errors import CellwrightError, FieldError, Invalid, NotFound
+from controlplane.foundation.schema import Json
+from controlplane.foundation.text import nearest
 from scheduling.queues import find_queue
 
 _QUEUE_KEYS = ("queue", "clusterQueue")

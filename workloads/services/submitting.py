@@ -13,16 +13,16 @@ from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from accounts import audit
-from accounts.models import User
-from cluster.installation import current_settings, installation_id
-from cluster.models import Event
-from cluster.settings_spec import SettingsSpec
-from foundation.batches import insert, insert_one
-from foundation.errors import Conflict, Invalid, NotFound
-from foundation.kinds import Applied, Result
-from foundation.prepared import prepared
-from foundation.schema import Json
+from controlplane.accounts import audit
+from controlplane.accounts.models import User
+from controlplane.cluster.installation import current_settings, installation_id
+from controlplane.cluster.models import Event
+from controlplane.cluster.settings_spec import SettingsSpec
+from controlplane.foundation.batches import insert, insert_one
+from controlplane.foundation.errors import Conflict, Invalid, NotFound
+from controlplane.foundation.kinds import Applied, Result
+from controlplane.foundation.prepared import prepared
+from controlplane.foundation.schema import Json
 from scheduling.claims import check_feasible
 from scheduling.engine import ClaimKind
 from scheduling.models import Queue

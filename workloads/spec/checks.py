@@ -4,8 +4,8 @@ from collections.abc import Callable, Collection, Iterator
 
 import yaml
 
-from foundation.errors import FieldError
-from foundation.schema import Metadata
+from controlplane.foundation.errors import FieldError
+from controlplane.foundation.schema import Metadata
 from workloads.spec.fields import Fault, repeats
 from workloads.spec.workload import Framework, WorkloadSpec, WorkloadType
 

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from foundation.documents import Document, single_document
-from foundation.errors import Invalid
-from foundation.schema import Json, validate
+from controlplane.foundation.documents import Document, single_document
+from controlplane.foundation.errors import Invalid
+from controlplane.foundation.schema import Json, validate
 from workloads.spec.kubernetes.companions import COMPANION_KINDS, ConfigMap, Service
 from workloads.spec.reading import WORKLOAD_KINDS
 

@@ -3,8 +3,8 @@
 from functools import reduce
 from typing import Any
 
-from foundation.errors import FieldError
-from foundation.schema import Json
+from controlplane.foundation.errors import FieldError
+from controlplane.foundation.schema import Json
 from workloads.spec.manifest import Converted, Origin
 
 KAIWO_API_VERSION = "kaiwo.silogen.ai/v1alpha1"

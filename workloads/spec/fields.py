@@ -9,8 +9,8 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, Field, PlainValidator, ValidationError, model_validator
 from pydantic_core import InitErrorDetails
 
-from foundation.errors import join_path
-from foundation.schema import Json, Schema
+from controlplane.foundation.errors import join_path
+from controlplane.foundation.schema import Json, Schema
 
 # A path below the part that reports it, as in `requests.cpu` or `[1].name`, and a sentence.
 Fault = tuple[str, str]

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
-from foundation.errors import FieldError, Invalid
-from foundation.schema import Json, Metadata
+from controlplane.foundation.errors import FieldError, Invalid
+from controlplane.foundation.schema import Json, Metadata
 from scheduling.engine import DEFAULT_QUEUE
 from workloads.spec.workload import WorkloadSpec
 

@@ -7,8 +7,8 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 from pydantic.json_schema import SkipJsonSchema
 
-from foundation.quantities import parse_amount
-from foundation.schema import Name, Quantity
+from controlplane.foundation.quantities import parse_amount
+from controlplane.foundation.schema import Name, Quantity
 from workloads.spec.fields import (
     DataKey,
     Fault,

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from foundation.schema import Metadata
+from controlplane.foundation.schema import Metadata
 from workloads.spec.convert import KUEUE_TOPOLOGY
 from workloads.spec.fields import Fault
 from workloads.spec.kubernetes.pods import PodTemplate

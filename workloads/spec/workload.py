@@ -5,8 +5,16 @@ from typing import Annotated, Any
 
 from pydantic import Field, model_validator
 
-from cluster.settings_spec import IdleSpec
-from foundation.schema import Choice, Duration, Json, LabelKey, LabelValue, Name, Quantity
+from controlplane.cluster.settings_spec import IdleSpec
+from controlplane.foundation.schema import (
+    Choice,
+    Duration,
+    Json,
+    LabelKey,
+    LabelValue,
+    Name,
+    Quantity,
+)
 from scheduling.specs import Priority, Word
 from workloads.spec.fields import Count, Image, ObjectName, Part, PortName, PortNumber, unique
 from workloads.spec.kubernetes.companions import Companion

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from django.utils import timezone
 
-from cluster.gpu_models import gpu_requests, gpu_vendor
-from cluster.models import Node, NodeProblem, Pod
-from foundation.batches import in_batches, upsert_rows
-from foundation.schema import Json
+from controlplane.cluster.gpu_models import gpu_requests, gpu_vendor
+from controlplane.cluster.models import Node, NodeProblem, Pod
+from controlplane.foundation.batches import in_batches, upsert_rows
+from controlplane.foundation.schema import Json
 from scheduling.hived.holdings import unoffered_pools
 from workloads.models import Workload
 from workloads.utilization.census import Census, Holder

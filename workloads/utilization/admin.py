@@ -4,9 +4,9 @@ from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
-from accounts.admin_base import ReadOnlyAdmin
-from foundation.pages import text
-from foundation.pages.tags import words
+from controlplane.accounts.admin_base import ReadOnlyAdmin
+from controlplane.foundation.pages import text
+from controlplane.foundation.pages.tags import words
 from workloads.utilization.models import GpuWorkload
 
 

@@ -13,10 +13,10 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.utils.urls import replace_query_param
 
-from foundation.api import ApiView
-from foundation.durations import format_time
-from foundation.errors import Invalid, NotFound
-from foundation.schema import Duration, Schema
+from controlplane.foundation.api import ApiView
+from controlplane.foundation.durations import format_time
+from controlplane.foundation.errors import Invalid, NotFound
+from controlplane.foundation.schema import Duration, Schema
 from workloads.utilization import history
 from workloads.utilization.models import GpuWorkload
 from workloads.utilization.objects import gpu_workload_objects

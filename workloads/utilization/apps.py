@@ -6,7 +6,7 @@ class UtilizationConfig(AppConfig):
     verbose_name = "GPU use"
 
     def ready(self) -> None:
-        from cluster.signals import pods_changed, settings_changed
+        from controlplane.cluster.signals import pods_changed, settings_changed
         from scheduling.signals import preemptions_started
         from workloads.utilization import accounting, foreign_evictions, reclaiming
 

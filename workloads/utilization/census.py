@@ -11,14 +11,14 @@ from uuid import UUID
 
 from django.db.models import Q, QuerySet
 
-from cluster import labels
-from cluster.client import Kube
-from cluster.errors import Unreachable
-from cluster.gpu_models import gpu_requests
-from cluster.models import Pod
-from foundation.batches import in_batches, read_rows, update_rows
-from foundation.conditions import find_condition
-from foundation.schema import API_VERSION, Json
+from controlplane.cluster import labels
+from controlplane.cluster.client import Kube
+from controlplane.cluster.errors import Unreachable
+from controlplane.cluster.gpu_models import gpu_requests
+from controlplane.cluster.models import Pod
+from controlplane.foundation.batches import in_batches, read_rows, update_rows
+from controlplane.foundation.conditions import find_condition
+from controlplane.foundation.schema import API_VERSION, Json
 from scheduling.hived.holdings import holdings, seated
 from workloads.models import Workload
 from workloads.phases import Phase

@@ -7,17 +7,17 @@ from operator import itemgetter
 from django.db import transaction
 from django.utils import timezone
 
-from cluster import heartbeats
-from cluster.client import connect
-from cluster.installation import current_settings
-from cluster.metrics.readings import current_readings
-from cluster.metrics.scraping import metrics_settings, scrape
-from cluster.metrics.sources import lifetime, longest_cycle
-from cluster.settings_spec import MetricsSettings
-from cluster.turns import take_turn, turn_is_due
-from foundation.batches import in_batches, update_rows, upsert_rows
-from foundation.collector import collector_paused
-from foundation.wakeups import Wakeup
+from controlplane.cluster import heartbeats
+from controlplane.cluster.client import connect
+from controlplane.cluster.installation import current_settings
+from controlplane.cluster.metrics.readings import current_readings
+from controlplane.cluster.metrics.scraping import metrics_settings, scrape
+from controlplane.cluster.metrics.sources import lifetime, longest_cycle
+from controlplane.cluster.settings_spec import MetricsSettings
+from controlplane.cluster.turns import take_turn, turn_is_due
+from controlplane.foundation.batches import in_batches, update_rows, upsert_rows
+from controlplane.foundation.collector import collector_paused
+from controlplane.foundation.wakeups import Wakeup
 from scheduling.observing import report_idle_victims
 from workloads.models import Workload
 from workloads.utilization import foreign_evictions, reclaiming

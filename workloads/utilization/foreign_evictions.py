@@ -6,13 +6,13 @@ from collections.abc import Sequence
 
 from django.utils import timezone
 
-from cluster import labels
-from cluster.client import Kube, connect
-from cluster.errors import ClusterError, ObserveOnly, Rejected, Unreachable
-from cluster.events import event_about
-from cluster.installation import current_settings, installation_id
-from foundation.durations import format_time
-from foundation.wakeups import Wakeup
+from controlplane.cluster import labels
+from controlplane.cluster.client import Kube, connect
+from controlplane.cluster.errors import ClusterError, ObserveOnly, Rejected, Unreachable
+from controlplane.cluster.events import event_about
+from controlplane.cluster.installation import current_settings, installation_id
+from controlplane.foundation.durations import format_time
+from controlplane.foundation.wakeups import Wakeup
 from scheduling.idle import abandon_eviction
 from scheduling.models import Preemption
 from workloads.utilization.models import GpuWorkload

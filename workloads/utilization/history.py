@@ -10,8 +10,8 @@ from django.db import transaction
 from django.db.models import Avg, F, Max, Sum
 from django.utils import timezone
 
-from foundation.batches import upsert_rows
-from foundation.schema import Json
+from controlplane.foundation.batches import upsert_rows
+from controlplane.foundation.schema import Json
 from workloads.utilization.judging import mean
 from workloads.utilization.models import (
     GpuWorkload,

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from enum import Enum, auto
 
-from cluster.metrics.devices import Device, Reading
-from cluster.settings_spec import Aggregation
+from controlplane.cluster.metrics.devices import Device, Reading
+from controlplane.cluster.settings_spec import Aggregation
 
 
 def mean(values: Sequence[float]) -> float:

@@ -4,7 +4,7 @@ from typing import Self
 from django.db import models
 from django.utils import timezone
 
-from accounts.models import User
+from controlplane.accounts.models import User
 
 
 class GpuWorkloadQuerySet(models.QuerySet["GpuWorkload"]):

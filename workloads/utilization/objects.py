@@ -7,14 +7,14 @@ from datetime import datetime
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from cluster.metrics.readings import current_readings
-from cluster.models import Pod
-from cluster.objects import device_figures
-from foundation.batches import in_batches
-from foundation.durations import format_time
-from foundation.kinds import public_object
-from foundation.prepared import prepared
-from foundation.schema import Json
+from controlplane.cluster.metrics.readings import current_readings
+from controlplane.cluster.models import Pod
+from controlplane.cluster.objects import device_figures
+from controlplane.foundation.batches import in_batches
+from controlplane.foundation.durations import format_time
+from controlplane.foundation.kinds import public_object
+from controlplane.foundation.prepared import prepared
+from controlplane.foundation.schema import Json
 from workloads.utilization.models import GpuWorkload
 
 

@@ -3,10 +3,10 @@
 import re
 from dataclasses import dataclass, field
 
-from cluster import labels
-from cluster.client import Kube
-from cluster.errors import Missing, Rejected
-from foundation.schema import Json
+from controlplane.cluster import labels
+from controlplane.cluster.client import Kube
+from controlplane.cluster.errors import Missing, Rejected
+from controlplane.foundation.schema import Json
 from workloads.utilization.policy import idle_annotations
 
 MOST_READS = 10

@@ -10,12 +10,18 @@ from datetime import timedelta
 from functools import cached_property
 from typing import Any
 
-from cluster.metrics.devices import BUSY
-from cluster.settings_spec import Aggregation, IdlePolicy, IdleSettings, IdleSpec, QueueIdleSpec
-from foundation.durations import format_duration
-from foundation.errors import Invalid
-from foundation.schema import Json, validate
-from foundation.text import storable
+from controlplane.cluster.metrics.devices import BUSY
+from controlplane.cluster.settings_spec import (
+    Aggregation,
+    IdlePolicy,
+    IdleSettings,
+    IdleSpec,
+    QueueIdleSpec,
+)
+from controlplane.foundation.durations import format_duration
+from controlplane.foundation.errors import Invalid
+from controlplane.foundation.schema import Json, validate
+from controlplane.foundation.text import storable
 
 ANNOTATION_PREFIX = "kaiwo.silogen.ai/gpu-preemption."
 _KEYS = {

@@ -4,9 +4,9 @@ import os
 from dataclasses import replace
 from functools import cache
 
-from cluster.models import Namespace
-from cluster.settings_spec import IdleSpec, SettingsSpec
-from foundation.schema import Json
+from controlplane.cluster.models import Namespace
+from controlplane.cluster.settings_spec import IdleSpec, SettingsSpec
+from controlplane.foundation.schema import Json
 from scheduling.models import Queue
 from workloads.utilization.models import GpuWorkload
 from workloads.utilization.policy import (

@@ -11,11 +11,11 @@ from uuid import UUID
 
 from django.db.models import Max, Q, QuerySet, Sum
 
-from accounts.models import User
-from cluster.gpu_models import model_matches
-from cluster.installation import current_settings
-from cluster.settings_spec import Price
-from foundation.schema import Choice, Json
+from controlplane.accounts.models import User
+from controlplane.cluster.gpu_models import model_matches
+from controlplane.cluster.installation import current_settings
+from controlplane.cluster.settings_spec import Price
+from controlplane.foundation.schema import Choice, Json
 from scheduling.models import Queue
 from scheduling.permissions import of_own_teams
 from workloads.utilization.models import Tenure, UsageDay, UsageSum

@@ -4,11 +4,11 @@ from typing import Literal
 
 from pydantic import Field
 
-from accounts.api import ScopeName, TokenRequest, UserRequest, UserSpec
-from accounts.teams import TeamSpec
+from controlplane.accounts.api import ScopeName, TokenRequest, UserRequest, UserSpec
+from controlplane.accounts.teams import TeamSpec
+from controlplane.foundation.schema import Json, Schema
 from controlplane.openapi.operations import Operation, Page
 from controlplane.openapi.shapes import Manifest, Object, Reply, Time, Uid, document
-from foundation.schema import Json, Schema
 
 
 class UserManifest(Schema):

@@ -7,9 +7,9 @@ from pydantic import Field
 from certification.logs.profile import LogProfileSpec
 from certification.spec.category import CategorySpec
 from certification.spec.certification import PolicySpec
+from controlplane.foundation.schema import Json
 from controlplane.openapi.operations import Operation, Page
 from controlplane.openapi.shapes import Manifest, Object, Reply, document
-from foundation.schema import Json
 
 
 class DefinitionStatus(Reply):

@@ -11,6 +11,7 @@ from certification.spec.certification import CertificationSpec
 from certification.spec.options import Options
 from certification.spec.workload_run import WorkloadRunSpec
 from certification.states import Outcome, Phase, Result, Standing
+from controlplane.foundation.schema import Json
 from controlplane.openapi.operations import Operation, Page
 from controlplane.openapi.shapes import (
     Condition,
@@ -22,7 +23,6 @@ from controlplane.openapi.shapes import (
     Uid,
     document,
 )
-from foundation.schema import Json
 
 
 def _schema_of(record: type) -> Json:

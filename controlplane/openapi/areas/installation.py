@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from cluster.settings_spec import SettingsSpec
+from controlplane.cluster.settings_spec import SettingsSpec
 from controlplane.openapi.areas.usage import Exporter
 from controlplane.openapi.areas.workloads import Event
 from controlplane.openapi.operations import Operation

@@ -4,10 +4,10 @@ from typing import Literal
 
 from pydantic import Field
 
+from controlplane.foundation.schema import Json
+from controlplane.notifications.spec import ChannelSpec
 from controlplane.openapi.operations import Operation, Page
 from controlplane.openapi.shapes import Manifest, Object, Reply, Time
-from foundation.schema import Json
-from notifications.spec import ChannelSpec
 
 
 class NotificationChannelManifest(Manifest):

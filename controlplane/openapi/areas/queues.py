@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from controlplane.foundation.schema import Duration, Json
 from controlplane.openapi.operations import Operation, Page
 from controlplane.openapi.shapes import (
     Fault,
@@ -16,7 +17,6 @@ from controlplane.openapi.shapes import (
     document,
     with_example,
 )
-from foundation.schema import Duration, Json
 from scheduling.specs import PriorityClassSpec, QueueSpec
 from workloads.profiles.spec import ProfileSpec
 

@@ -5,11 +5,11 @@ from typing import Literal
 
 from pydantic import Field
 
-from cluster.settings_spec import Aggregation, IdlePolicy
+from controlplane.cluster.settings_spec import Aggregation, IdlePolicy
+from controlplane.foundation.schema import Duration
 from controlplane.openapi.areas.nodes import DeviceFigures
 from controlplane.openapi.operations import Operation, Page
 from controlplane.openapi.shapes import Condition, Object, Reply, Time, Uid
-from foundation.schema import Duration
 
 
 class OwnerReference(Reply):

@@ -4,7 +4,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from cluster.settings_spec import IdlePolicy
+from controlplane.cluster.settings_spec import IdlePolicy
+from controlplane.foundation.schema import Json
 from controlplane.openapi.operations import Operation, Page
 from controlplane.openapi.shapes import (
     Condition,
@@ -18,7 +19,6 @@ from controlplane.openapi.shapes import (
     document,
     with_example,
 )
-from foundation.schema import Json
 from workloads.phases import Phase
 from workloads.spec import WorkloadSpec
 

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from django.utils import timezone
 
-from cluster import heartbeats
-from cluster.installation import current_settings
-from cluster.metrics.readings import current_readings
-from cluster.metrics.scraping import metrics_settings
-from cluster.metrics.sources import lifetime, longest_cycle
-from cluster.models import Exporter, Node, Turn
+from controlplane.cluster import heartbeats
+from controlplane.cluster.installation import current_settings
+from controlplane.cluster.metrics.readings import current_readings
+from controlplane.cluster.metrics.scraping import metrics_settings
+from controlplane.cluster.metrics.sources import lifetime, longest_cycle
+from controlplane.cluster.models import Exporter, Node, Turn
 from controlplane.operations.doctor.findings import Finding, Level, some
 from scheduling.foreign import unfinished_pods
 

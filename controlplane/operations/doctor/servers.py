@@ -10,16 +10,16 @@ from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 from django.utils import timezone
 
-from cluster import heartbeats
-from cluster.kueue.status import FAILED
-from cluster.models import Installation
+from controlplane.cluster import heartbeats
+from controlplane.cluster.kueue.status import FAILED
+from controlplane.cluster.models import Installation
 from controlplane.environment import secret
+from controlplane.foundation.durations import format_time
+from controlplane.foundation.errors import Unavailable
+from controlplane.foundation.wakeups import redis_client
+from controlplane.notifications.mail_server import mail_server
+from controlplane.notifications.models import Channel
 from controlplane.operations.doctor.findings import Finding, Level, some
-from foundation.durations import format_time
-from foundation.errors import Unavailable
-from foundation.wakeups import redis_client
-from notifications.mail_server import mail_server
-from notifications.models import Channel
 from workloads.unknown import unknown_objects
 
 _MOST_SKEW = timedelta(seconds=5)

@@ -10,8 +10,8 @@ from django.utils import timezone
 from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.utils import floatToGoString
 
-from foundation.models import Tally
-from foundation.tallies import SUM, Histogram
+from controlplane.foundation.models import Tally
+from controlplane.foundation.tallies import SUM, Histogram
 
 PREFIX = "cellwright_"
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from django.db.models import Count, Max, Q, Sum
 from prometheus_client.core import Metric
 
-from cluster.models import Exporter, Node, NodeProblem, NodeReading
+from controlplane.cluster.models import Exporter, Node, NodeProblem, NodeReading
 from controlplane.operations.metrics.families import age, gauge, gauges
 from controlplane.pages.totals import latest_samples
 from scheduling.foreign import foreign_pods

@@ -4,16 +4,16 @@ from collections.abc import Iterator
 
 from prometheus_client.core import Metric
 
-from cluster import heartbeats
-from cluster.installation import current_settings
-from cluster.models import Heartbeat, Node
 from controlplane.api.health import find_problems
+from controlplane.cluster import heartbeats
+from controlplane.cluster.installation import current_settings
+from controlplane.cluster.models import Heartbeat, Node
+from controlplane.foundation import tallies
+from controlplane.foundation.models import Nudge
+from controlplane.notifications.models import Channel, Delivery
+from controlplane.notifications.objects import backlog
 from controlplane.operations.metrics.families import age, gauge, gauges, histogram
 from controlplane.operations.release import release
-from foundation import tallies
-from foundation.models import Nudge
-from notifications.models import Channel, Delivery
-from notifications.objects import backlog
 from scheduling.models import Change
 from workloads.unknown import unknown_objects
 

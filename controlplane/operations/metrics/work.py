@@ -8,9 +8,9 @@ from django.db.models import Count, FloatField, Min, Sum
 from django.db.models.functions import Cast
 from prometheus_client.core import CounterMetricFamily, Metric
 
+from controlplane.foundation import tallies
+from controlplane.foundation.models import Tally
 from controlplane.operations.metrics.families import PREFIX, age, gauge, gauges, histogram
-from foundation import tallies
-from foundation.models import Tally
 from scheduling.models import Claim, Preemption, Queue
 from workloads.models import Workload
 from workloads.phases import FINAL, Phase

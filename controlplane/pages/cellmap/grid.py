@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from cluster.models import Node
+from controlplane.cluster.models import Node
+from controlplane.foundation.pages import text
 from controlplane.pages.cellmap import paint
 from controlplane.pages.cellmap.paint import Paint, Palette
 from controlplane.pages.readings import gpu_utilizations
-from foundation.pages import text
 from scheduling.cellmap import GpuCell, Holder, node_cells
 from scheduling.engine import NodeSpec
 

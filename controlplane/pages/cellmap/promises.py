@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from foundation.schema import Json
+from controlplane.foundation.schema import Json
 
 _MOST_SINGLE = 24
 

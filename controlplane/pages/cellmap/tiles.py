@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from django.db.models import Sum
 from django.utils.safestring import SafeString, mark_safe
 
+from controlplane.foundation.pages import text
 from controlplane.pages.cellmap import paint
 from controlplane.pages.cellmap.grid import Gpu, node_rows
 from controlplane.pages.cellmap.paint import Paint, Palette
 from controlplane.pages.cellmap.tree import Group, gpu_count
 from controlplane.pages.readings import gpu_utilizations
-from foundation.pages import text
 from scheduling.cellmap import pinned_nodes
 from scheduling.engine import NodeSpec
 from scheduling.foreign import foreign_pods

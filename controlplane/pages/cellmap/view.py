@@ -5,11 +5,11 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.gzip import gzip_page
 
-from accounts.pages import signed_in
+from controlplane.accounts.pages import signed_in
+from controlplane.foundation.pages.requests import choice
 from controlplane.pages.cellmap.drawing import MOST_GPUS_DRAWN, cluster_tree, draw
 from controlplane.pages.cellmap.paint import COLOURINGS, Palette
 from controlplane.pages.cellmap.promises import group_cells
-from foundation.pages.requests import choice
 from scheduling.cellmap import promised_cells
 from scheduling.models import Allocation, Queue
 from scheduling.pages import queue_colours

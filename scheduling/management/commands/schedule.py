@@ -7,7 +7,7 @@ from typing import Any
 from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError
 
-from foundation.collector import settle_heap
+from controlplane.foundation.collector import settle_heap
 from scheduling.hived.endpoint import Endpoint
 from scheduling.scheduler.process import Process
 

@@ -9,7 +9,7 @@ import yaml
 
 from controlplane.cli.client import Client
 from controlplane.cli.manage import _DELETABLE
-from sandbox.processes import LOOPBACK
+from controlplane.sandbox.processes import LOOPBACK
 
 OPENAPI = Path(__file__).parents[3] / "docs" / "openapi.yaml"
 

@@ -16,9 +16,9 @@ from hypothesis import strategies as st
 
 from controlplane.cli import main
 from controlplane.cli.output import to_yaml
+from controlplane.foundation.documents import read_document
 from controlplane.openapi.applying import manifests_by_kind
-from foundation.documents import read_document
-from sandbox.processes import LOOPBACK, free_port
+from controlplane.sandbox.processes import LOOPBACK, free_port
 from tests.controlplane.openapi.conftest import EVERY_KIND
 from tests.scheduling.world import World
 from workloads.models import Workload

@@ -6,12 +6,12 @@ import pytest
 import yaml
 from django.test import Client
 
+from controlplane.foundation.api import ApiView
+from controlplane.foundation.kinds import KINDS
+from controlplane.foundation.schema import API_VERSION
 from controlplane.openapi.applying import manifests_by_kind
 from controlplane.openapi.building import openapi_document
 from controlplane.openapi.parameters import routes_by_path
-from foundation.api import ApiView
-from foundation.kinds import KINDS
-from foundation.schema import API_VERSION
 from tests.support import contract
 
 COMMITTED = Path(__file__).parents[3] / "docs" / "openapi.yaml"

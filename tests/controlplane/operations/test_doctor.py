@@ -9,11 +9,11 @@ import yaml
 from django.db.migrations.recorder import MigrationRecorder
 from django.utils import timezone
 
-from cluster.installation import update_settings
-from cluster.models import Exporter, Node, NodeReading, Pod, Turn
-from cluster.permissions import Feature, permissions_for
+from controlplane.cluster.installation import update_settings
+from controlplane.cluster.models import Exporter, Node, NodeReading, Pod, Turn
+from controlplane.cluster.permissions import Feature, permissions_for
+from controlplane.foundation.wakeups import redis_client
 from controlplane.operations.doctor import access, gpus, servers
-from foundation.wakeups import redis_client
 from tests.conftest import ROOT
 from tests.scheduling.world import World
 from tests.support import wait_for

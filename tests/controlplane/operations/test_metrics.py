@@ -10,13 +10,13 @@ from django.test import Client
 from django.utils import timezone
 from prometheus_client.parser import text_string_to_metric_families
 
-from cluster import health, heartbeats
-from cluster.models import Exporter, Heartbeat, NodeReading, OwnedObject
+from controlplane.cluster import health, heartbeats
+from controlplane.cluster.models import Exporter, Heartbeat, NodeReading, OwnedObject
+from controlplane.foundation import tallies
+from controlplane.foundation.models import Tally
+from controlplane.notifications.models import Channel
 from controlplane.operations.retention import forget_old_rows
-from foundation import tallies
-from foundation.models import Tally
-from notifications.models import Channel
-from sandbox.processes import LOOPBACK, Process, free_port
+from controlplane.sandbox.processes import LOOPBACK, Process, free_port
 from scheduling.models import Change, Claim, Preemption
 from tests.conftest import ROOT
 from tests.scheduling.world import World

@@ -5,11 +5,11 @@ from django.apps import apps
 from django.contrib.sessions.models import Session
 from django.utils import timezone
 
-from accounts.models import AuditEntry, Token, User
 from certification.models import Certification, NodeResult, Workflow
-from cluster.installation import update_settings
-from cluster.models import Event
-from cluster.settings_spec import RetentionSettings
+from controlplane.accounts.models import AuditEntry, Token, User
+from controlplane.cluster.installation import update_settings
+from controlplane.cluster.models import Event
+from controlplane.cluster.settings_spec import RetentionSettings
 from controlplane.operations.retention import BATCH, forget_old_rows
 from controlplane.operations.tables import BOUNDED, RULES
 from scheduling.models import Preemption

@@ -1,7 +1,7 @@
 import pytest
 
-from accounts.models import User
 from benchmarks import estate
+from controlplane.accounts.models import User
 
 
 @pytest.fixture

@@ -8,10 +8,10 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from accounts.models import AuditEntry, Token, User
-from accounts.tokens import find_token
 from benchmarks import estate
-from cluster.models import Node, NodeProblem
+from controlplane.accounts.models import AuditEntry, Token, User
+from controlplane.accounts.tokens import find_token
+from controlplane.cluster.models import Node, NodeProblem
 from scheduling.models import Claim, Preemption
 from workloads.models import Workload
 from workloads.pages.listing import LatestFirst, listed

@@ -1,7 +1,7 @@
 """The admin loses nobody's work unawares."""
 
-from accounts.models import Membership, Team, User
 from certification.models import Definition
+from controlplane.accounts.models import Membership, Team, User
 from scheduling.models import Queue
 
 REFUSED = "Someone else has changed this"

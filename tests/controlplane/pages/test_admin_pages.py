@@ -9,12 +9,12 @@ from django.contrib.admin.utils import quote
 from django.urls import reverse
 from django.utils import timezone
 
-from accounts.admin_base import BaseAdmin
-from accounts.models import Token, User
-from accounts.tokens import create_token
-from cluster.models import Installation, Node
-from foundation.admin_values import shown
-from notifications.models import Channel, Delivery
+from controlplane.accounts.admin_base import BaseAdmin
+from controlplane.accounts.models import Token, User
+from controlplane.accounts.tokens import create_token
+from controlplane.cluster.models import Installation, Node
+from controlplane.foundation.admin_values import shown
+from controlplane.notifications.models import Channel, Delivery
 
 MARKUP = "<img src=x>"
 DJANGOS_WORDS = re.compile(r"\bGpus?\b|[ap]\.m\.|to (view|change)<|icon-(yes|no)|uperuser status")

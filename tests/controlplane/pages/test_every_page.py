@@ -9,9 +9,9 @@ from django.db.models import F
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from accounts.models import Token, User
 from benchmarks import estate
-from cluster.models import Event, Exporter, Heartbeat, Node, NodeProblem
+from controlplane.accounts.models import Token, User
+from controlplane.cluster.models import Event, Exporter, Heartbeat, Node, NodeProblem
 from scheduling.hardware import note_hardware_change
 from scheduling.models import Claim, Preemption, Queue
 from workloads.models import Attempt, Workload

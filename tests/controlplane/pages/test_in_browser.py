@@ -7,7 +7,7 @@ from django.contrib.sessions.models import Session
 from playwright.sync_api import expect
 
 from benchmarks import estate
-from cluster.models import Pod
+from controlplane.cluster.models import Pod
 from scheduling.models import Preemption
 from tests.support.waiting import wait_for
 from workloads.models import ResourceProfile, Workload

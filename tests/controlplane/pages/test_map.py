@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from benchmarks import estate
-from cluster.models import Pod
+from controlplane.cluster.models import Pod
 from controlplane.pages.cellmap.drawing import cluster_tree, draw
 from controlplane.pages.cellmap.paint import COLOURINGS, Palette
 from controlplane.pages.cellmap.promises import group_cells

@@ -4,8 +4,8 @@ from django.db.models import F
 from django.utils import timezone
 from django.utils.html import escape
 
-from cluster.heartbeats import KUEUE
-from cluster.models import Heartbeat, Installation
+from controlplane.cluster.heartbeats import KUEUE
+from controlplane.cluster.models import Heartbeat, Installation
 from scheduling.models import Claim
 from tests.scheduling.hived.support import NODE, HivedWorld, config
 from workloads.models import Attempt, Workload

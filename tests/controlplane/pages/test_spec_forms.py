@@ -7,7 +7,7 @@ import pytest
 
 from certification.catalog import built_in_categories
 from certification.models import Definition
-from cluster.installation import the_installation, update_settings
+from controlplane.cluster.installation import the_installation, update_settings
 from tests.support.forms import spec_errors, untouched
 
 SETTINGS = "/admin/cluster/installation/1/change/"

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from accounts import tokens
-from accounts.models import User
-from accounts.users import update_user
-from cluster.installation import current_settings, update_settings
+from controlplane.accounts import tokens
+from controlplane.accounts.models import User
+from controlplane.accounts.users import update_user
+from controlplane.cluster.installation import current_settings, update_settings
 from controlplane.up import demo, prepare
 from controlplane.up.data_dir import DataDir, Size, State
 from controlplane.up.options import UpError

@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
+from controlplane.sandbox.processes import free_port
 from controlplane.up.data_dir import DataDir, State
-from sandbox.processes import free_port
 from tests.support.installation import CELLWRIGHT, user_env
 
 

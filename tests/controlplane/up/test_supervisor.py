@@ -1,5 +1,5 @@
+from controlplane.sandbox.processes import Process
 from controlplane.up.supervisor import Supervisor
-from sandbox.processes import Process
 
 
 def test_a_child_that_keeps_failing_is_restarted_ever_more_slowly(tmp_path):

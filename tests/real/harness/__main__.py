@@ -9,8 +9,8 @@ import signal
 import subprocess
 import sys
 
-from sandbox import control_plane, programs
-from sandbox.errors import SandboxError
+from controlplane.sandbox import control_plane, programs
+from controlplane.sandbox.errors import SandboxError
 from tests.real.harness import layers
 from tests.real.harness.commands import CONTAINED
 from tests.real.harness.network import HUB, STATE

@@ -1,9 +1,9 @@
 """A Kubernetes cluster of two real nodes, each with eight GPUs that exist only as a number."""
 
-from sandbox import hardware, programs
-from sandbox.control_plane import ControlPlane
-from sandbox.pki import Authority, Identity
-from sandbox.processes import LOOPBACK, Process
+from controlplane.sandbox import hardware, programs
+from controlplane.sandbox.control_plane import ControlPlane
+from controlplane.sandbox.pki import Authority, Identity
+from controlplane.sandbox.processes import LOOPBACK, Process
 from tests.real.harness.commands import run
 from tests.real.harness.images import Images
 from tests.real.harness.network import API_SERVICE, HUB, STATE, node_address

@@ -2,7 +2,7 @@
 
 import subprocess
 
-from sandbox.errors import SandboxError
+from controlplane.sandbox.errors import SandboxError
 
 # The kernel kills the child when its parent dies, and with it all of a new PID namespace. Mounts
 # and network devices go with the last process that could see them.

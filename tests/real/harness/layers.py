@@ -10,7 +10,7 @@ import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
-from sandbox import programs
+from controlplane.sandbox import programs
 from tests.real.harness.commands import CONTAINED, shell
 
 ROOT = Path(__file__).resolve().parents[3]

@@ -5,8 +5,8 @@ It sees the host's cgroups and kernel settings read-only, so it enforces no reso
 
 import json
 
-from sandbox import programs
-from sandbox.processes import Process
+from controlplane.sandbox import programs
+from controlplane.sandbox.processes import Process
 from tests.real.harness.commands import run, shell
 from tests.real.harness.network import HUB, STATE, node_address, pod_subnet
 

@@ -5,10 +5,10 @@ import uuid
 
 import yaml
 
-from cluster.labels import HIVED_ENABLE
-from cluster.models import Node, Pod
-from cluster.signals import nodes_changed, pods_changed
-from foundation.quantities import GIB
+from controlplane.cluster.labels import HIVED_ENABLE
+from controlplane.cluster.models import Node, Pod
+from controlplane.cluster.signals import nodes_changed, pods_changed
+from controlplane.foundation.quantities import GIB
 from scheduling.hived import annotations, protocol
 from scheduling.hived.applying import apply_config
 from scheduling.hived.current import current_config

@@ -8,10 +8,10 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
-from cluster.models import Node, Pod
 from controlplane.cli.up import up
-from sandbox.pki import Authority
-from sandbox.processes import LOOPBACK, Process, free_port, port_is_open
+from controlplane.cluster.models import Node, Pod
+from controlplane.sandbox.pki import Authority
+from controlplane.sandbox.processes import LOOPBACK, Process, free_port, port_is_open
 from scheduling.hived import acting, annotations, protocol
 from scheduling.hived.endpoint import Endpoint
 from scheduling.hived.extender import Extender

@@ -3,9 +3,9 @@ import copy
 import pytest
 import yaml
 
-from accounts.models import AuditEntry, User
-from cluster.models import Event
-from foundation.errors import Invalid
+from controlplane.accounts.models import AuditEntry, User
+from controlplane.cluster.models import Event
+from controlplane.foundation.errors import Invalid
 from scheduling.hived.config import Configuration
 from scheduling.hived.current import current_config
 from scheduling.hived.models import HivedConfig

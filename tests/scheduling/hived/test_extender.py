@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from cluster.models import Pod
+from controlplane.cluster.models import Pod
 from scheduling.hived import annotations, protocol
 from scheduling.hived.models import Member
 from scheduling.models import Claim, Preemption

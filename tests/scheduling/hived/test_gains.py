@@ -5,10 +5,10 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from accounts.models import User
-from cluster import health, heartbeats
-from cluster.metrics.scraping import metrics_settings
-from cluster.models import Node
+from controlplane.accounts.models import User
+from controlplane.cluster import health, heartbeats
+from controlplane.cluster.metrics.scraping import metrics_settings
+from controlplane.cluster.models import Node
 from scheduling.models import Claim, IdleOffer, Preemption
 from tests.scheduling.hived.support import NODE, config
 from tests.support.inventory import dcgm

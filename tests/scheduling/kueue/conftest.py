@@ -1,12 +1,12 @@
 import pytest
 
-from cluster.installation import the_installation
-from cluster.models import Installation, Node
-from cluster.nodes import derive
-from cluster.settings_spec import SettingsSpec
-from cluster.signals import nodes_changed
-from foundation.quantities import parse_resources
-from sandbox import hardware
+from controlplane.cluster.installation import the_installation
+from controlplane.cluster.models import Installation, Node
+from controlplane.cluster.nodes import derive
+from controlplane.cluster.settings_spec import SettingsSpec
+from controlplane.cluster.signals import nodes_changed
+from controlplane.foundation.quantities import parse_resources
+from controlplane.sandbox import hardware
 
 
 @pytest.fixture

@@ -3,8 +3,8 @@
 import pytest
 import yaml
 
-from cluster.installation import current_settings
-from cluster.models import Namespace
+from controlplane.cluster.installation import current_settings
+from controlplane.cluster.models import Namespace
 from scheduling.kueue.kaiwo_queues import fit_priorities
 from scheduling.models import PriorityClass, Queue
 from tests.scheduling.kueue.samples import queue_config

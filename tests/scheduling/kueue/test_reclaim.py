@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from cluster.models import Installation, NodeProblem
-from cluster.signals import nodes_changed
+from controlplane.cluster.models import Installation, NodeProblem
+from controlplane.cluster.signals import nodes_changed
 from scheduling.claims import report_claim, submit_claim, update_claim
 from scheduling.engine import ClaimKind, ClaimSpec, PodSet
 from scheduling.idle import offer_idle

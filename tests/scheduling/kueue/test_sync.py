@@ -2,9 +2,9 @@
 
 import pytest
 
-from cluster import labels
-from cluster.installation import installation_id, the_installation, update_settings
-from cluster.models import Event
+from controlplane.cluster import labels
+from controlplane.cluster.installation import installation_id, the_installation, update_settings
+from controlplane.cluster.models import Event
 from scheduling.kueue.drift import differs
 from scheduling.kueue.sync import sync_kueue
 from tests.scheduling.kueue.samples import queue_config

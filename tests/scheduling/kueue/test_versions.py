@@ -4,9 +4,9 @@ from functools import partial
 
 import pytest
 
-from cluster import heartbeats
-from cluster.installation import current_settings
-from cluster.models import Event
+from controlplane.cluster import heartbeats
+from controlplane.cluster.installation import current_settings
+from controlplane.cluster.models import Event
 from scheduling.kueue.sync import sync_kueue
 from tests.scheduling.kueue.samples import queue_config
 from tests.scheduling.world import queue_document

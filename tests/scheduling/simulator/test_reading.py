@@ -2,7 +2,7 @@ import gzip
 
 import pytest
 
-from foundation.errors import Invalid
+from controlplane.foundation.errors import Invalid
 from scheduling.simulator import Job, read_quotas, read_trace
 
 QUOTAS = {"a": 8, "b": 16}

@@ -1,6 +1,6 @@
 import pytest
 
-from cluster.models import Node
+from controlplane.cluster.models import Node
 from tests.support import wait_for
 from tests.workloads.adoption.test_custody import Adopter
 

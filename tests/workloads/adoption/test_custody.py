@@ -3,9 +3,9 @@
 import pytest
 from django.urls import reverse
 
-from cluster.installation import update_settings
-from cluster.models import Installation, Pod, QueuedJob
-from foundation.errors import Conflict
+from controlplane.cluster.installation import update_settings
+from controlplane.cluster.models import Installation, Pod, QueuedJob
+from controlplane.foundation.errors import Conflict
 from scheduling.models import Claim
 from scheduling.queues import apply_queue
 from scheduling.scheduler.core import Scheduler

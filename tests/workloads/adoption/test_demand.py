@@ -1,6 +1,6 @@
 import pytest
 
-from cluster.settings_spec import Admission, Mode, SettingsSpec
+from controlplane.cluster.settings_spec import Admission, Mode, SettingsSpec
 from scheduling.specs import QueueSpec
 from workloads.adoption.demand import Rules, plan_adopted
 from workloads.adoption.source import Applicant, Kind, Source

@@ -6,10 +6,10 @@ import pytest
 from django.db.models import Q
 from django.utils import timezone
 
-from cluster import labels
-from cluster.installation import the_installation, update_settings
-from cluster.kueue.names import JOB_UID
-from cluster.models import KueueWorkload, Node, Pod
+from controlplane.cluster import labels
+from controlplane.cluster.installation import the_installation, update_settings
+from controlplane.cluster.kueue.names import JOB_UID
+from controlplane.cluster.models import KueueWorkload, Node, Pod
 from scheduling.idle import offer_idle
 from scheduling.kueue.sync import sync_kueue
 from scheduling.models import Allocation, Claim, IdleOffer, Preemption, Queue

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from cluster import labels
-from cluster.settings_spec import SettingsSpec
-from foundation.errors import Invalid
+from controlplane.cluster import labels
+from controlplane.cluster.settings_spec import SettingsSpec
+from controlplane.foundation.errors import Invalid
 from scheduling.engine import PodSet
 from scheduling.engine.matching import selects
 from scheduling.kueue.reports import Lack

@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 import msgspec
 
-from cluster import labels
-from cluster.settings_spec import LifecycleSettings
+from controlplane.cluster import labels
+from controlplane.cluster.settings_spec import LifecycleSettings
 from workloads.lifecycle import actions
 from workloads.lifecycle.blueprint import Blueprint
 from workloads.lifecycle.records import Progress, Status

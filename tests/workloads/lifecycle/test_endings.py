@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from cluster import labels
+from controlplane.cluster import labels
 from tests.workloads.lifecycle.story import START, Story, condition, exited, waiting
 from workloads.lifecycle.actions import CheckVolumes, Create, Inquire, KeepLogs, Pin, Requeue
 from workloads.lifecycle.records import Reason, VolumeReport

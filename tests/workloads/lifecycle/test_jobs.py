@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from foundation.conditions import find_condition
+from controlplane.foundation.conditions import find_condition
 from tests.workloads.lifecycle.story import START, Story, condition, exited
 from workloads.lifecycle.actions import Create, Inquire, Pin, Release, Remove, Requeue, SetDuration
 from workloads.lifecycle.bundles import UNREACHABLE

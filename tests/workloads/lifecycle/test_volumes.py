@@ -1,6 +1,6 @@
 import pytest
 
-from foundation.conditions import find_condition
+from controlplane.foundation.conditions import find_condition
 from tests.workloads.lifecycle.story import Story
 from workloads.lifecycle.actions import CheckVolumes
 from workloads.lifecycle.records import VolumeReport

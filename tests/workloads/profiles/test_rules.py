@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from foundation.quantities import GIB
+from controlplane.foundation.quantities import GIB
 from scheduling.engine import GpuShare
 from tests.workloads.render.support import (
     EXAMPLES,

@@ -1,7 +1,7 @@
 import pytest
 from django.urls import reverse
 
-from accounts.models import AuditEntry, User
+from controlplane.accounts.models import AuditEntry, User
 from tests.support.forms import spec_errors, untouched
 from tests.support.installation import manifest
 from tests.workloads.profiles.test_rules import JEEVES

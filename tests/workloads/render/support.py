@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from cluster.settings_spec import SettingsSpec
-from foundation.documents import read_documents
-from foundation.errors import Invalid
-from foundation.quantities import parse_resources
-from foundation.schema import validate
+from controlplane.cluster.settings_spec import SettingsSpec
+from controlplane.foundation.documents import read_documents
+from controlplane.foundation.errors import Invalid
+from controlplane.foundation.quantities import parse_resources
+from controlplane.foundation.schema import validate
 from scheduling.engine import GpuPool, NodeSpec
 from scheduling.specs import QueueSpec
 from workloads.profiles.spec import ProfileSpec

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cluster.admission import AdmissionRules, LimitRange, ResourceQuota, RuntimeClass
-from foundation.quantities import GIB, parse_amount
+from controlplane.cluster.admission import AdmissionRules, LimitRange, ResourceQuota, RuntimeClass
+from controlplane.foundation.quantities import GIB, parse_amount
 from tests.workloads.render.support import (
     IDENTITY,
     facts,

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from cluster import labels
-from foundation.errors import Invalid
-from sandbox.kube import KubeError
+from controlplane.cluster import labels
+from controlplane.foundation.errors import Invalid
+from controlplane.sandbox.kube import KubeError
 from tests.support import wait_for
 from tests.support.kuberay import kuberay, real_definition
 from tests.workloads.render.support import (

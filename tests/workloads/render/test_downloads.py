@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from sandbox.processes import free_port
+from controlplane.sandbox.processes import free_port
 from scheduling.engine import Taint
 from tests.support import wait_for
 from tests.support.servers import require_program

@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 
 import pytest
 
-from sandbox.processes import free_port
+from controlplane.sandbox.processes import free_port
 from tests.support.servers import require_program
 from tests.workloads.render.support import (
     IDENTITY,

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cluster import labels
+from controlplane.cluster import labels
 from tests.workloads.render.support import (
     AWKWARD,
     IDENTITY,

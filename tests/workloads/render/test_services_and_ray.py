@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from cluster import labels
-from foundation.quantities import GIB
+from controlplane.cluster import labels
+from controlplane.foundation.quantities import GIB
 from tests.workloads.render.support import (
     AMD,
     AWKWARD,

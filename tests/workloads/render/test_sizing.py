@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from foundation.errors import Invalid
-from foundation.quantities import GIB
+from controlplane.foundation.errors import Invalid
+from controlplane.foundation.quantities import GIB
 from scheduling.engine import Taint
 from tests.workloads.render.support import (
     AMD,

@@ -1,6 +1,6 @@
 import pytest
 
-from foundation.documents import read_document
+from controlplane.foundation.documents import read_document
 from tests.workloads.render.support import (
     EXAMPLES,
     documents_in,

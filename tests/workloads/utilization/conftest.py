@@ -5,9 +5,9 @@ import pytest
 from django.db.models import F
 from django.utils import timezone
 
-from cluster import heartbeats
-from cluster.metrics.scraping import metrics_settings
-from cluster.models import Pod
+from controlplane.cluster import heartbeats
+from controlplane.cluster.metrics.scraping import metrics_settings
+from controlplane.cluster.models import Pod
 from tests.support.inventory import add_node_row, dcgm
 from workloads.models import Workload
 from workloads.utilization.cycle import run_cycle

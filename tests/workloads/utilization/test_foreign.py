@@ -3,11 +3,11 @@ import uuid
 import pytest
 from django.utils import timezone
 
-from cluster import labels
-from cluster.installation import installation_id, update_settings
-from cluster.metrics.scraping import metrics_settings
-from cluster.models import Pod
-from sandbox.hardware import Layout
+from controlplane.cluster import labels
+from controlplane.cluster.installation import installation_id, update_settings
+from controlplane.cluster.metrics.scraping import metrics_settings
+from controlplane.cluster.models import Pod
+from controlplane.sandbox.hardware import Layout
 from scheduling.idle import record_eviction
 from scheduling.models import Preemption
 from tests.support import wait_for

@@ -5,12 +5,12 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from cluster import heartbeats
-from cluster.client import connect
-from cluster.installation import current_settings, update_settings
-from cluster.metrics.readings import current_readings
-from cluster.metrics.scraping import metrics_settings
-from cluster.models import Event, Namespace, Pod, Turn
+from controlplane.cluster import heartbeats
+from controlplane.cluster.client import connect
+from controlplane.cluster.installation import current_settings, update_settings
+from controlplane.cluster.metrics.readings import current_readings
+from controlplane.cluster.metrics.scraping import metrics_settings
+from controlplane.cluster.models import Event, Namespace, Pod, Turn
 from scheduling.models import IdleOffer, Preemption, Queue
 from scheduling.signals import preemptions_started
 from tests.scheduling.test_idle import UNSCHEDULABLE

@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from cluster.settings_spec import IdleSettings, IdleSpec, QueueIdleSpec
+from controlplane.cluster.settings_spec import IdleSettings, IdleSpec, QueueIdleSpec
 from workloads.utilization.policy import (
     ANNOTATION_PREFIX,
     Scopes,

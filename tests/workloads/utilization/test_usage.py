@@ -6,9 +6,9 @@ import pytest
 from django.db.models import Sum
 from django.utils import timezone
 
-from accounts.models import Team, User
-from cluster.models import NodeProblem, Pod
-from cluster.signals import pods_changed
+from controlplane.accounts.models import Team, User
+from controlplane.cluster.models import NodeProblem, Pod
+from controlplane.cluster.signals import pods_changed
 from controlplane.operations.retention import forget_old_rows
 from scheduling.models import Queue
 from workloads.models import Workload

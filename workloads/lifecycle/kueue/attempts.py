@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from datetime import timedelta
 from itertools import count
 
-from cluster.kueue.conditions import wants_quota
-from cluster.labels import GATE
-from foundation.schema import Json
+from controlplane.cluster.kueue.conditions import wants_quota
+from controlplane.cluster.labels import GATE
+from controlplane.foundation.schema import Json
 from scheduling.kueue.reports import Lack, Report, Seat
 from workloads.lifecycle import attempts, bundles
 from workloads.lifecycle.actions import Delegate, Pin, ReportClaim

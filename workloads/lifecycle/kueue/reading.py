@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from foundation.conditions import find_condition, is_true
-from foundation.schema import Json
+from controlplane.foundation.conditions import find_condition, is_true
+from controlplane.foundation.schema import Json
 from workloads.lifecycle.records import Reason
 from workloads.lifecycle.situation import PodView
 

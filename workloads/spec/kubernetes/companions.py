@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, PlainSerializer, PlainValidator
 
-from foundation.schema import Json, LabelKey, LabelValue, Metadata, Name
+from controlplane.foundation.schema import Json, LabelKey, LabelValue, Metadata, Name
 from workloads.spec.fields import (
     DataKey,
     Fault,

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from foundation.schema import Metadata, Name, RawObject
+from controlplane.foundation.schema import Metadata, Name, RawObject
 from workloads.spec.fields import Count, Fault, Part, Positive, unique, unsupported
 from workloads.spec.kubernetes.pods import PodTemplate
 from workloads.spec.kubernetes.selectors import LabelSelector

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from foundation.schema import LabelKey, LabelValue, Metadata, Name
+from controlplane.foundation.schema import LabelKey, LabelValue, Metadata, Name
 from workloads.spec.fields import (
     Address,
     Count,

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from foundation.schema import LabelKey, LabelValue
+from controlplane.foundation.schema import LabelKey, LabelValue
 from workloads.spec.fields import Count, Fault, ObjectName, Part, unsupported
 
 

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from foundation.quantities import parse_amount
-from foundation.schema import LabelKey, LabelValue, Name, Quantity
+from controlplane.foundation.quantities import parse_amount
+from controlplane.foundation.schema import LabelKey, LabelValue, Name, Quantity
 from workloads.spec.fields import (
     DataKey,
     Fault,

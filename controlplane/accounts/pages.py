@@ -1,0 +1,88 @@
+"""A user's own tokens."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any, cast
+from uuid import UUID
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.utils import timezone
+from django.views.decorators.http import require_POST
+
+from controlplane.accounts.models import Scope, Token, User
+from controlplane.accounts.tokens import create_token, revoke_token
+from controlplane.foundation.errors import Conflict, Invalid
+from controlplane.foundation.pages.paging import paginate
+
+
+def signed_in(request: HttpRequest) -> User:
+    """LoginRequiredMiddleware lets no one else reach a page."""
+    return cast(User, request.user)
+
+
+@contextmanager
+def refusals_shown(request: HttpRequest) -> Iterator[None]:
+    """Without their paths, which speak of a document that the user never saw."""
+    try:
+        yield
+    except (Conflict, Invalid) as error:
+        messages.error(request, " ".join(each.message for each in error.errors) or str(error))
+
+
+class TokenForm(forms.Form):
+    name = forms.CharField(max_length=100, help_text="Where you will use it.")
+    scope = forms.ChoiceField(
+        label="It may",
+        initial=Scope.SUBMIT,
+        choices=[
+            (Scope.READ, "Read"),
+            (Scope.SUBMIT, "Read and submit"),
+            (Scope.ADMIN, "Do all that an admin can"),
+        ],
+    )
+    days = forms.TypedChoiceField(
+        label="Expires",
+        coerce=int,
+        initial=90,
+        choices=[(7, "In 7 days"), (90, "In 90 days"), (365, "In a year"), (0, "Never")],
+    )
+
+    def __init__(self, data: Any = None, *, admin: bool = False) -> None:
+        super().__init__(data)
+        if not admin:
+            scope: Any = self.fields["scope"]
+            scope.choices = [choice for choice in scope.choices if choice[0] != Scope.ADMIN]
+
+    def make_token(self, user: User, actor: User) -> str:
+        """Returns its secret."""
+        name, scope, days = (self.cleaned_data[key] for key in ("name", "scope", "days"))
+        expires_at = timezone.now() + timedelta(days=days) if days else None
+        return create_token(user, name, actor=actor, scope=scope, expires_at=expires_at)[1]
+
+
+def tokens(request: HttpRequest) -> HttpResponse:
+    user = signed_in(request)
+    form = TokenForm(request.POST or None, admin=user.is_admin)
+    secret = None
+    if form.is_valid():
+        # Shown in this reply and never stored, so not after a redirect.
+        secret = form.make_token(user, user)
+        form = TokenForm(admin=user.is_admin)
+    mine = Token.objects.visible_to(user).filter(user=user).order_by("-pk")
+    context = {"form": form, "secret": secret, "page": paginate(request, mine)}
+    return render(request, "accounts/tokens.html", context)
+
+
+@require_POST
+def revoke(request: HttpRequest, uid: UUID) -> HttpResponse:
+    user = signed_in(request)
+    token = get_object_or_404(Token.objects.visible_to(user), uid=uid)
+    revoke_token(token, actor=user)
+    messages.success(request, f"The token {token.name} has been revoked.")
+    if team := token.user.service_team:
+        return redirect("accounts:team", team.name)
+    return redirect("accounts:tokens")

@@ -1,0 +1,94 @@
+from typing import Any
+
+from django.contrib import admin, messages
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+
+from controlplane.accounts.admin_base import ReadOnlyAdmin
+from controlplane.accounts.models import User
+from controlplane.cluster import health
+from controlplane.cluster.installation import the_installation, update_settings
+from controlplane.cluster.models import Exporter, Installation, Node
+from controlplane.cluster.settings_spec import SettingsSpec
+from controlplane.foundation.admin_values import column
+from controlplane.foundation.spec_forms import SpecAdmin, SpecForm
+
+
+def _actor(request: HttpRequest) -> User:
+    assert isinstance(request.user, User)
+    return request.user
+
+
+class SettingsForm(SpecForm):
+    def schema(self) -> type[SettingsSpec]:
+        return SettingsSpec
+
+    def state(self, row: Installation) -> object:
+        return row.settings
+
+    def apply(self, actor: User | None) -> list[str]:
+        update_settings(self.spec, actor=actor, replace=True)
+        return []
+
+
+@admin.register(Installation)
+class SettingsAdmin(SpecAdmin, ReadOnlyAdmin):
+    form = SettingsForm
+    fields = ["uid", "seen"]
+    readonly_fields = ["uid"]
+
+    def audited_as(self, row: Installation) -> dict[str, str]:
+        return {"action": "settings.update"}
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return getattr(request.user, "is_admin", False)
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        return redirect("admin:cluster_installation_change", the_installation().pk)
+
+
+@admin.register(Node)
+class NodeAdmin(ReadOnlyAdmin):
+    about = "As the cluster reports them. Select several to quarantine or release them at once."
+    list_display = ["name", "gpu_model", "gpus", "zone", "managed", "why_bad"]
+    list_filter = ["gpu_model", "problems__reason", "managed", "zone"]
+    search_fields = ["name"]
+    actions = ["quarantine", "release"]
+
+    def audited_as(self, row: Node) -> dict[str, str]:
+        """By name, as its quarantine is: a node that registers again has a new uid."""
+        return {"target_kind": "Node", "target_name": row.name}
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Node]:
+        return super().get_queryset(request).prefetch_related("problems")
+
+    @admin.display(description="Problems")
+    def why_bad(self, node: Node) -> str:
+        return " ".join(problem.message for problem in node.problems.all())
+
+    def has_manage_permission(self, request: HttpRequest) -> bool:
+        return getattr(request.user, "is_admin", False)
+
+    @admin.action(
+        description="Quarantine: no new work, and what runs stays", permissions=["manage"]
+    )
+    def quarantine(self, request: HttpRequest, nodes: QuerySet[Node]) -> None:
+        for node in nodes:
+            # Quarantining again would call off a drain that is under way.
+            if all(each.reason != health.Reason.QUARANTINED for each in node.problems.all()):
+                health.quarantine(node, actor=_actor(request))
+        messages.success(request, "The selected nodes get no new work.")
+
+    @admin.action(description="Release: clear quarantines and faults", permissions=["manage"])
+    def release(self, request: HttpRequest, nodes: QuerySet[Node]) -> None:
+        released = sum(health.release(node, actor=_actor(request)) for node in nodes)
+        messages.success(request, f"Released {released} of {len(nodes)}.")
+
+
+@admin.register(Exporter)
+class ExporterAdmin(ReadOnlyAdmin):
+    about = "Where GPU readings come from. They are set under Metrics in the settings."
+    list_display = ["url", "node", "gpus", "seconds", column("scraped_at", "Read"), "error"]
+    list_filter = ["kind", ("error", admin.EmptyFieldListFilter)]
+    search_fields = ["url", "node"]

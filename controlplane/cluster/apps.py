@@ -1,0 +1,18 @@
+from django.apps import AppConfig
+
+
+class ClusterConfig(AppConfig):
+    name = "controlplane.cluster"
+
+    def ready(self) -> None:
+        from controlplane.cluster import kinds
+        from controlplane.cluster.kueue.discovery import require_kueue
+        from controlplane.cluster.nodes import apply_settings_to_nodes
+        from controlplane.cluster.signals import settings_changed, settings_changing
+        from controlplane.foundation.kinds import Kind, Stage, register
+
+        register(Kind("Settings", kinds.apply_settings, Stage.SETTINGS))
+        for api_version in kinds.KAIWO_API_VERSIONS:
+            register(Kind("KaiwoConfig", kinds.apply_kaiwo_config, Stage.SETTINGS, api_version))
+        settings_changed.connect(apply_settings_to_nodes)
+        settings_changing.connect(require_kueue)

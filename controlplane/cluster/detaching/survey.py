@@ -1,0 +1,119 @@
+"""Everything in the cluster that bears a mark of Cellwright's."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from controlplane.cluster import labels
+from controlplane.cluster.client import Kube
+from controlplane.cluster.detaching import deployments
+from controlplane.cluster.detaching.gates import controller_of, is_gated, label
+from controlplane.cluster.errors import Missing, Rejected
+from controlplane.cluster.kueue import names as kueue
+from controlplane.foundation.schema import Json
+
+_CONTROLLERS = {
+    "apps/v1": ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet"),
+    "batch/v1": ("CronJob", "Job"),
+    "ray.io/v1": ("RayJob", "RayService", "RayCluster"),
+}
+_LABELLED = {
+    "v1": ("Service", "ConfigMap", "Secret", "PersistentVolumeClaim", "Namespace"),
+    "resource.k8s.io/v1": ("ResourceClaimTemplate",),
+    "resource.nvidia.com/v1beta1": ("ComputeDomain",),
+}
+HARMLESS_KINDS = {"Node", *kueue.CONFIG_KINDS, *(k for kinds in _LABELLED.values() for k in kinds)}
+_KUEUE_VERSIONS = ("v1beta2", "v1beta1")
+_ADMISSION = "admissionregistration.k8s.io"
+_POLICY_VERSIONS = ("v1", "v1beta1", "v1alpha1")
+
+
+@dataclass(slots=True)
+class Survey:
+    controllers: list[Json] = field(default_factory=list)
+    replica_sets: dict[str, list[Json]] = field(default_factory=lambda: defaultdict(list))
+    pods: list[Json] = field(default_factory=list)
+    hived_pods: list[Json] = field(default_factory=list)  # not yet bound
+    others: list[Json] = field(default_factory=list)  # with an installation's id, and no pods
+    nodes: list[Json] = field(default_factory=list)
+    policies: list[Json] = field(default_factory=list)  # that put the gate on new pods
+    unreadable: dict[str, str] = field(default_factory=dict)  # by kind, why
+
+    @property
+    def installations(self) -> set[str]:
+        found = (label(each, labels.INSTALLATION) for each in (*self.controllers, *self.pods))
+        return set(filter(None, found))
+
+
+def take_survey(kube: Kube) -> Survey:
+    survey = Survey()
+
+    def read(api_version: str, kind: str, selector: str = "") -> list[Json]:
+        try:
+            return kube.list(api_version, kind, label_selector=selector)
+        except Missing:
+            return []
+        except Rejected as error:
+            survey.unreadable[kind] = str(error)
+            return []
+
+    for api_version, kinds in _CONTROLLERS.items():
+        for obj in (each for kind in kinds for each in read(api_version, kind)):
+            owner = controller_of(obj)
+            if obj["kind"] == "ReplicaSet" and owner.get("kind") == "Deployment":
+                survey.replica_sets[owner["uid"]].append(obj)
+            elif _is_marked(obj):
+                survey.controllers.append(obj)
+    pods = read("v1", "Pod")
+    survey.pods = list(filter(_is_marked, pods))
+    survey.hived_pods = list(filter(_waits_for_extender, pods))
+    survey.controllers += _other_controllers(kube, survey)
+    for api_version, kinds in (_LABELLED | _kueue_kinds(kube)).items():
+        survey.others += [o for k in kinds for o in read(api_version, k, labels.INSTALLATION)]
+    survey.nodes = read("v1", "Node")
+    for version in _POLICY_VERSIONS:
+        survey.policies = survey.policies or [
+            policy
+            for policy in read(f"{_ADMISSION}/{version}", "MutatingAdmissionPolicy")
+            if labels.GATE in str(policy["spec"])
+        ]
+    return survey
+
+
+def _is_marked(obj: Json) -> bool:
+    named = label(obj, labels.INSTALLATION) or label(obj, labels.QUEUE)
+    return bool(named) or deployments.needs_work(obj)
+
+
+def _waits_for_extender(pod: Json) -> bool:
+    limits = (each.get("resources", {}).get("limits", {}) for each in pod["spec"]["containers"])
+    return not pod["spec"].get("nodeName") and any(labels.HIVED_ENABLE in each for each in limits)
+
+
+def _kueue_kinds(kube: Kube) -> dict[str, tuple[str, ...]]:
+    for api_version in (f"{kueue.GROUP}/{version}" for version in _KUEUE_VERSIONS):
+        if kube.serves(api_version, kueue.CLUSTER_QUEUE):
+            return {api_version: kueue.CONFIG_KINDS}
+    return {}
+
+
+def _other_controllers(kube: Kube, survey: Survey) -> Iterator[Json]:
+    """Those of kinds that we do not know, found by following their pods' owners."""
+    known = {kind for kinds in _CONTROLLERS.values() for kind in kinds}
+    children, seen = [*survey.pods, *survey.controllers], set()
+    while children:
+        child = children.pop()
+        owner = controller_of(child)
+        if not owner or owner["kind"] in known or owner["uid"] in seen:
+            continue
+        seen.add(owner["uid"])
+        namespace = child["metadata"].get("namespace")
+        try:
+            found = kube.get(owner["apiVersion"], owner["kind"], namespace, owner["name"])
+        except Rejected as error:
+            survey.unreadable[owner["kind"]] = str(error)
+            continue
+        if found:
+            children.append(found)
+            if is_gated(found):
+                yield found

@@ -1,0 +1,26 @@
+"""The Kubernetes Events that Cellwright writes, which `kubectl describe` shows."""
+
+from datetime import UTC, datetime
+
+from controlplane.foundation.durations import format_time
+from controlplane.foundation.schema import Json
+
+
+def event_about(
+    involved: Json, metadata: Json, reason: str, message: str, *, warning: bool = True
+) -> Json:
+    """In the namespace of the object that is `involved`."""
+    now = format_time(datetime.now(UTC))
+    return {
+        "apiVersion": "v1",
+        "kind": "Event",
+        "metadata": {**metadata, "namespace": involved["namespace"]},
+        "involvedObject": involved,
+        "type": "Warning" if warning else "Normal",
+        "reason": reason,
+        "message": message,
+        "source": {"component": "cellwright"},
+        "firstTimestamp": now,
+        "lastTimestamp": now,
+        "count": 1,
+    }

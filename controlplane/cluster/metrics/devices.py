@@ -1,0 +1,235 @@
+"""Samples gathered into one reading for each GPU, MIG instance or partition. Pure."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from msgspec import Struct
+
+from controlplane.cluster.metrics.catalogue import Quantity, metric_named
+from controlplane.cluster.metrics.exposition import Series, Value
+
+Labels = Mapping[str, str]
+
+BUSY = 5.0  # percent; where no policy gives a threshold
+_PROFILING_STALLED = 31  # after this XID, profiling fields can stick at 0
+# (namespace, pod), as each exporter, its legacy mode and collectors spell them.
+_OWNER_LABELS = (
+    ("exported_namespace", "exported_pod"),
+    ("pod_namespace", "pod_name"),
+    ("namespace", "pod"),
+    ("kubernetes_namespace", "kubernetes_pod_name"),
+    ("k8s_namespace_name", "k8s_pod_name"),
+    ("k8s.namespace.name", "k8s.pod.name"),
+)
+_NODE_LABELS = ("node", "kubernetes_node", "k8s_node_name", "Hostname", "hostname")
+_EXPORTER_POD = re.compile(r"(dcgm|metrics|gpu)-exporter")
+_LONGEST_LABEL = 253
+
+
+class User(Struct, frozen=True, omit_defaults=True, gc=False):
+    namespace: str
+    pod: str
+    uid: str = ""  # few exporters give it
+    share: str = ""  # which time slice, on a shared card
+
+
+class Device(Struct, rename="camel", omit_defaults=True, gc=False):
+    """One GPU, MIG instance or AMD partition. None is unknown."""
+
+    index: int
+    instance: str = ""  # MIG instances share their card's index, power and temperature
+    profile: str = ""  # 1g.5gb, or cpx
+    uuid: str = ""
+    utilization: float | None = None
+    at_least: bool = False  # a signal was unreadable, so it may be busier than this
+    memory_used_mib: float | None = None
+    memory_total_mib: float | None = None
+    power_watts: float | None = None
+    temperature_celsius: float | None = None
+    users: list[User] = []
+    xid: int | None = None
+    row_remap_failure: bool | None = None
+    uncorrectable_ecc: int | None = None
+    uncorrectable_rows: int | None = None
+    healthy: bool | None = None
+
+    @property
+    def key(self) -> str:
+        return f"{self.index}/{self.instance}" if self.instance else str(self.index)
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """One node's devices, as stored."""
+
+    read_at: datetime
+    expires_at: datetime
+    devices: list[Device]
+
+
+@dataclass(slots=True)
+class Host:
+    """The devices of one machine, and the names that it may go by, best first."""
+
+    names: tuple[str, ...]
+    devices: list[Device] = field(default_factory=list)
+    age: float = 0  # of its oldest reading, in seconds
+
+
+@dataclass(slots=True)
+class Scrape:
+    hosts: list[Host]
+    complaint: str = ""  # about readings that had to be left out
+
+
+@dataclass(slots=True)
+class _Draft:
+    labels: Labels
+    lacks_card_figures: bool
+    values: dict[Quantity, float] = field(default_factory=dict)
+    users: dict[User, None] = field(default_factory=dict)  # an ordered set
+    doubtful: bool = False
+    only_profiling: bool = True
+    age: float = 0
+
+
+def read_devices(series: Iterable[Series], now: float, max_age: float) -> Scrape:
+    drafts: dict[tuple[tuple[str, ...], int, str], _Draft] = {}
+    rejected: list[str] = []
+    for labels, values in series:
+        if draft := _draft_for(labels, drafts):
+            rejected += _add(draft, values, now, max_age)
+    hosts: dict[tuple[str, ...], Host] = {}
+    for (names, index, instance), draft in sorted(drafts.items(), key=lambda item: item[0]):
+        host = hosts.setdefault(names, Host(names))
+        host.devices.append(_finish(draft, index, instance))
+        host.age = max(host.age, draft.age)
+    return Scrape(list(hosts.values()), _complain(rejected))
+
+
+def _index(labels: Labels) -> str:
+    return labels.get("gpu") or labels.get("gpu_id", "")
+
+
+def _draft_for(
+    labels: Labels, drafts: dict[tuple[tuple[str, ...], int, str], _Draft]
+) -> _Draft | None:
+    index = _index(labels)
+    if not (index.isdecimal() and len(index) < 5):
+        return None
+    names = [labels[label] for label in _NODE_LABELS if labels.get(label)]
+    if instance := labels.get("instance"):
+        names.append(instance.rpartition(":")[0].strip("[]") or instance)
+    key = tuple(names), int(index), _text(labels.get("GPU_I_ID", ""))
+    if key not in drafts:
+        drafts[key] = _Draft(labels, _lacks_card_figures(labels))
+    if user := _user(labels):
+        drafts[key].users[user] = None
+    return drafts[key]
+
+
+def _partitioning(labels: Labels) -> str:
+    """How an AMD card is split, like cpx. Empty if it is whole."""
+    mode = labels.get("gpu_compute_partition_type", "").lower()
+    return "" if mode in ("spx", "none", "na") else mode
+
+
+def _lacks_card_figures(labels: Labels) -> bool:
+    partition = labels.get("gpu_partition_id", "")
+    if partition in ("NA", ""):  # on a split card, it may be any of them
+        return bool(labels.get("GPU_I_ID") or _partitioning(labels))
+    return partition != "0"
+
+
+def _user(labels: Labels) -> User | None:
+    for namespace_label, pod_label in _OWNER_LABELS:
+        if not (pod := labels.get(pod_label)):
+            continue
+        # Prometheus gives a GPU that has no owner the labels of the exporter's own pod.
+        is_exporter = "job" in labels and pod_label != "exported_pod" and _EXPORTER_POD.search(pod)
+        namespace = labels.get(namespace_label) or labels.get("namespace")
+        if namespace and not is_exporter:
+            uid, share = labels.get("pod_uid", ""), labels.get("vgpu", "")
+            return User(_text(namespace), _text(pod), _text(uid), _text(share))
+    return None
+
+
+def _add(draft: _Draft, values: Iterable[Value], now: float, max_age: float) -> list[str]:
+    """Take the values in, and say what is wrong with those that cannot be."""
+    flaws, taken = [], draft.values
+    for name, value, timestamp in values:
+        if (metric := metric_named(name)) is None:
+            continue
+        quantity = metric.quantity
+        plausible = 0 <= value <= metric.most and value not in metric.blanks  # NaN is not
+        if draft.lacks_card_figures and metric.whole_card:
+            if quantity != "activity" or not plausible:
+                continue
+            quantity = "hint"
+        age = 0 if timestamp is None else now - timestamp
+        if not (plausible and age <= max_age):
+            draft.doubtful |= quantity in ("activity", "hint")
+            flaw = "is out of date" if plausible else f"reads {value:.0f}"
+            flaws.append(f"{name} of GPU {_index(draft.labels)} {flaw}")
+            continue
+        if quantity == "activity":
+            draft.only_profiling &= metric.profiling
+            draft.age = max(draft.age, age)
+        # Of several series, as on a shared card, the highest counts: any busy signal wins.
+        value *= metric.scale
+        if quantity not in taken or value > taken[quantity]:
+            taken[quantity] = value
+    return flaws
+
+
+def _finish(draft: _Draft, index: int, instance: str) -> Device:
+    labels, value = draft.labels, draft.values.get
+    stalled = draft.only_profiling and value("xid") == _PROFILING_STALLED
+    doubtful = draft.doubtful or stalled or value("activity") is None
+    busiest = round(max(value("activity", 0), value("hint", 0)), 4)
+    return Device(
+        index=index,
+        instance=instance,
+        profile=_text(labels.get("GPU_I_PROFILE") or _partitioning(labels)),
+        uuid=_text(labels.get("UUID") or labels.get("uuid") or labels.get("gpu_uuid", "")),
+        utilization=None if doubtful and busiest < BUSY else busiest,
+        at_least=doubtful,
+        memory_used_mib=value("memory_used"),
+        memory_total_mib=_memory_total(draft.values),
+        power_watts=value("power"),
+        temperature_celsius=value("temperature") or None,  # 0 means that there is no sensor
+        users=list(draft.users),
+        xid=_whole(value("xid")),
+        row_remap_failure=_flag(value("row_remap_failure")),
+        uncorrectable_ecc=_whole(value("uncorrectable_ecc")),
+        uncorrectable_rows=_whole(value("uncorrectable_rows")),
+        healthy=_flag(value("health")),
+    )
+
+
+def _memory_total(values: Mapping[Quantity, float]) -> float | None:
+    if "memory_used" in values and "memory_free" in values:
+        reserved = values.get("memory_reserved", 0)
+        return values["memory_used"] + values["memory_free"] + reserved
+    return values.get("memory_total")
+
+
+def _whole(value: float | None) -> int | None:
+    return None if value is None else int(value)
+
+
+def _flag(value: float | None) -> bool | None:
+    return None if value is None else bool(value)
+
+
+def _text(label: str) -> str:
+    return label[:_LONGEST_LABEL].replace("\0", "")
+
+
+def _complain(rejected: list[str]) -> str:
+    if not rejected:
+        return ""
+    others = f", and {len(rejected) - 1} more cannot be used" if len(rejected) > 1 else ""
+    return f"Counted as unknown: {rejected[0]}{others}."

@@ -1,0 +1,137 @@
+"""Reads many sources at once, each within a time and a size limit. Never touches the database.
+
+It runs on one event loop: a dead exporter then holds only a socket, where it would hold a thread.
+"""
+
+import asyncio
+import errno
+import logging
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from datetime import UTC, datetime
+
+import aiohttp
+from django.conf import settings
+
+from controlplane.cluster.client import Kube
+from controlplane.cluster.errors import ClusterError
+from controlplane.cluster.metrics import exposition, prometheus
+from controlplane.cluster.metrics.catalogue import metric_named
+from controlplane.cluster.metrics.devices import Scrape, read_devices
+from controlplane.cluster.metrics.exposition import BadScrape
+from controlplane.cluster.metrics.recording import Outcome
+from controlplane.cluster.metrics.sources import LAST_START, PROMETHEUS_PATIENCE
+from controlplane.cluster.models import Exporter
+
+logger = logging.getLogger(__name__)
+
+MIB = 2**20
+EXPORTER_BYTES = 16 * MIB
+PROMETHEUS_BYTES = 256 * MIB
+_AT_ONCE = 256  # well under the usual limit of 1,024 open files
+_AT_ONCE_THROUGH_PROXY = 32  # to spare the API server
+_OLDEST_SAMPLE_SECONDS = 90
+_TEXT_FORMAT = "text/plain;version=0.0.4,*/*;q=0.1"
+_TOO_SLOW = "It did not answer in time."
+
+
+class Fetcher:
+    def __init__(self, kube: Kube, timeout: float, deliver: Callable[[Outcome], None]) -> None:
+        self._kube, self._timeout, self._deliver = kube, timeout, deliver
+
+    async def read_all(self, sources: Sequence[Exporter]) -> None:
+        threads = ThreadPoolExecutor(_AT_ONCE_THROUGH_PROXY + 4)  # some for looking names up
+        asyncio.get_running_loop().set_default_executor(threads)
+        last_start = time.monotonic() + LAST_START.total_seconds()
+        direct, proxied = asyncio.Semaphore(_AT_ONCE), asyncio.Semaphore(_AT_ONCE_THROUGH_PROXY)
+
+        async def read(source: Exporter) -> None:
+            async with proxied if source.url.startswith("/") else direct:
+                if time.monotonic() < last_start:
+                    self._deliver(await self._outcome(source))
+
+        async with aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, force_close=True, happy_eyeballs_delay=None),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(),  # each read has its own
+        ) as self._session:
+            await asyncio.gather(*map(read, sources))
+
+    async def _outcome(self, source: Exporter) -> Outcome:
+        began_at, began = datetime.now(UTC), time.monotonic()
+        scrape, error = None, ""
+        try:
+            is_prometheus = source.kind == Exporter.Kind.PROMETHEUS
+            scrape = await (self._query if is_prometheus else self._scrape)(source.url)
+            if not scrape.hosts:
+                raise BadScrape("It answered, but with no NVIDIA or AMD GPU metrics.")
+        except Exception as failure:  # whatever one source sends must not cost us the others
+            error = _explain(failure, source)
+        return Outcome(source, began_at, time.monotonic() - began, scrape, error)
+
+    async def _scrape(self, url: str) -> Scrape:
+        if url.startswith("/"):
+            body = await asyncio.to_thread(self._get_through_proxy, url)
+        else:
+            async with asyncio.timeout(self._timeout):
+                body = await self._get(url, {"Accept": _TEXT_FORMAT}, EXPORTER_BYTES)
+        series = exposition.parse(body.decode("utf-8-sig", errors="replace"), metric_named)
+        return read_devices(series, time.time(), _OLDEST_SAMPLE_SECONDS)
+
+    async def _query(self, url: str) -> Scrape:
+        api = url.rstrip("/").removesuffix("/api/v1/query") + "/api/v1/query"
+        secret = settings.PROMETHEUS_AUTHORIZATION
+        headers = {"Authorization": secret} if secret else {}
+        async with asyncio.timeout(self._timeout * PROMETHEUS_PATIENCE):
+            ages = await self._get(api, headers, PROMETHEUS_BYTES, query=prometheus.AGES_QUERY)
+            values = await self._get(api, headers, PROMETHEUS_BYTES, query=prometheus.VALUES_QUERY)
+        now = time.time()
+        series = prometheus.read_series(values, ages, now)
+        return await asyncio.to_thread(read_devices, series, now, prometheus.MAX_AGE_SECONDS)
+
+    async def _get(self, url: str, headers: dict[str, str], limit: int, **query: str) -> bytes:
+        request = self._session.get(url, params=query, headers=headers, allow_redirects=False)
+        async with request as response:
+            if response.status != 200:
+                reason = prometheus.explain_refusal(await response.content.read(4096))
+                raise BadScrape(f"It answered HTTP {response.status}. {reason}".strip())
+            body = bytearray()
+            async for chunk in response.content.iter_any():
+                _append(body, chunk, limit)
+            return bytes(body)
+
+    def _get_through_proxy(self, path: str) -> bytes:
+        deadline, body = time.monotonic() + self._timeout, bytearray()
+        stream = self._kube.transport.stream(path, read_seconds=self._timeout, accept=_TEXT_FORMAT)
+        with closing(stream):
+            for chunk in stream:
+                _append(body, chunk, EXPORTER_BYTES)
+                if time.monotonic() > deadline:
+                    raise BadScrape(_TOO_SLOW)
+        return bytes(body)
+
+
+def _append(body: bytearray, chunk: bytes, limit: int) -> None:
+    body += chunk
+    if len(body) > limit:
+        raise BadScrape(f"The reply is larger than {limit // MIB} MiB.")
+
+
+def _explain(failure: Exception, source: Exporter) -> str:
+    match failure:
+        case BadScrape():
+            return str(failure)
+        case TimeoutError():
+            return _TOO_SLOW
+        case ClusterError():
+            return f"The API server's proxy did not reach it: {failure}"
+        case aiohttp.ClientPayloadError() | aiohttp.ServerDisconnectedError():
+            return "The reply was cut off."
+        case OSError(errno=errno.ECONNREFUSED):
+            return "It is unreachable: the connection was refused."
+        case aiohttp.ClientError() | OSError():
+            return f"It is unreachable: {str(failure)[:200]}"
+    logger.error("Cannot read %s", source.url, exc_info=failure)
+    return f"Its reply could not be read ({type(failure).__name__})."

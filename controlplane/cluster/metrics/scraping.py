@@ -1,0 +1,70 @@
+"""One cycle: read many sources at once, and store each few as they arrive.
+
+A source that was slow or dead last time is read in a task of its own, so that it holds up neither
+the others' readings nor the decisions that rest on them.
+"""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from datetime import timedelta
+from queue import SimpleQueue
+
+from controlplane.cluster.client import Kube, connect
+from controlplane.cluster.installation import current_settings
+from controlplane.cluster.metrics import sources
+from controlplane.cluster.metrics.recording import Outcome, Recorder
+from controlplane.cluster.models import Exporter
+from controlplane.cluster.settings_spec import MetricsSettings
+from controlplane.cluster.turns import take_turn
+from controlplane.foundation.wakeups import Wakeup
+
+SCRAPE_LAGGARDS = Wakeup("cluster.scrape_laggards", queue="slow")
+_STORE_SECONDS = 0.5  # the longest that a reading waits for others, to be stored with them
+
+
+def metrics_settings() -> MetricsSettings:
+    return sources.with_kaiwo_variables(current_settings().metrics)
+
+
+def scrape(metrics: MetricsSettings) -> None:
+    """Read every prompt source, and have another worker read the rest."""
+    kube = connect()
+    found = sources.refresh_sources(metrics, kube)
+    if any(source.lagging for source in found):
+        SCRAPE_LAGGARDS.send()
+    _read_and_store([source for source in found if not source.lagging], kube, metrics)
+
+
+def scrape_laggards() -> None:
+    SCRAPE_LAGGARDS.acknowledge()
+    metrics = metrics_settings()
+    with take_turn("laggards", every=timedelta(0), longest=sources.longest_cycle(metrics)) as mine:
+        if mine:
+            _read_and_store(list(Exporter.objects.filter(lagging=True)), connect(), metrics)
+
+
+def _read_and_store(found: Sequence[Exporter], kube: Kube, metrics: MetricsSettings) -> None:
+    recorder = Recorder(metrics, current_settings().idle.threshold)
+    in_turn = sorted(found, key=lambda each: each.scraped_at.timestamp() if each.scraped_at else 0)
+    for outcomes in _read_all(in_turn, kube, metrics.timeout.total_seconds()):
+        recorder.record(outcomes)
+
+
+def _read_all(found: Sequence[Exporter], kube: Kube, timeout: float) -> Iterator[list[Outcome]]:
+    if not found:
+        return
+    from controlplane.cluster.metrics.fetch import (
+        Fetcher,  # only the workers that scrape need aiohttp
+    )
+
+    arrived: SimpleQueue[Outcome] = SimpleQueue()
+    with ThreadPoolExecutor(1, "scrape") as background:
+        reading = background.submit(
+            asyncio.run, Fetcher(kube, timeout, arrived.put).read_all(found)
+        )
+        while not (reading.done() and arrived.empty()):
+            wait([reading], _STORE_SECONDS)
+            if outcomes := [arrived.get() for _ in range(arrived.qsize())]:
+                yield outcomes
+        reading.result()

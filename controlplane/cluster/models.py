@@ -1,0 +1,331 @@
+"""What the watcher has seen of the cluster, and the state of this installation."""
+
+import uuid
+from typing import Self
+
+from django.db import models
+from django.utils import timezone
+
+
+class Installation(models.Model):
+    """One row: the id on every object that we make, and the `Settings` named cluster."""
+
+    uid = models.UUIDField(default=uuid.uuid4, editable=False)
+    settings = models.JSONField(default=dict)  # only what an admin has set
+    version = models.PositiveIntegerField(default=1)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    # Written by the watcher.
+    listed_at = models.DateTimeField(null=True, editable=False)  # when its first list ended
+    served_kinds = models.JSONField(default=list, editable=False)  # [[apiVersion, kind]]
+
+    # Empty unless Kueue admits some of our work: see scheduling.kueue.sync.
+    kueue = models.JSONField(default=dict, editable=False)
+
+    class Meta:
+        verbose_name = "settings"
+        verbose_name_plural = "settings"
+
+    def __str__(self) -> str:
+        return "cluster"
+
+
+class Heartbeat(models.Model):
+    """The last word from a part of the system: the watcher, the scheduler or the workers."""
+
+    part = models.CharField(max_length=32, primary_key=True)
+    seen_at = models.DateTimeField()
+    problem = models.TextField(blank=True)  # empty while the part can do its job
+    since = models.DateTimeField()  # when it last began or ceased to have a problem
+
+    def __str__(self) -> str:
+        return self.part
+
+
+class Node(models.Model):
+    name = models.CharField(max_length=253, primary_key=True)
+    uid = models.CharField(max_length=64)
+    labels = models.JSONField(default=dict)
+    annotations = models.JSONField(default=dict)
+    taints = models.JSONField(default=list)
+    allocatable = models.JSONField(
+        default=dict
+    )  # integers, as in controlplane.foundation.quantities
+    ready = models.BooleanField(default=False)
+    ready_message = models.TextField(blank=True)  # why it is not ready
+    cordoned = models.BooleanField(default=False)
+    managed = models.BooleanField(default=True)  # matches the settings' nodeSelector
+    simulated = models.BooleanField(default=False)
+    provider_id = models.CharField(max_length=512, blank=True)
+    addresses = models.JSONField(default=list)  # its IP addresses and host names
+    zone = models.CharField(max_length=63, blank=True)
+    topology = models.JSONField(default=list)  # [{level, label, value}], widest first, below zone
+    # nvidia.com/gpu or amd.com/gpu. Slices with resource names of their own are only in the pools.
+    gpus = models.PositiveIntegerField(default=0)
+    gpu_vendor = models.CharField(max_length=16, blank=True)
+    gpu_model = models.CharField(max_length=128, blank=True)
+    gpu_product = models.CharField(max_length=128, blank=True)
+    gpu_memory_mib = models.PositiveIntegerField(null=True)
+    # [{resource, count, vendor, model, product, memoryMiB}]; MIG slices and partitions apart
+    gpu_pools = models.JSONField(default=list)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class NodeProblem(models.Model):
+    """One reason why a node is Bad. Each clears on its own evidence."""
+
+    class Reason(models.TextChoices):
+        NOT_READY = "NotReady"
+        CORDONED = "Cordoned"
+        HARDWARE_FAULT = "HardwareFault"
+        CERTIFICATION_FAILED = "CertificationFailed"
+        UNCERTIFIED = "Uncertified"
+        QUARANTINED = "Quarantined"
+
+    # No constraint: a quarantine must hold when the Node object is deleted and registers again.
+    node = models.ForeignKey(Node, models.DO_NOTHING, db_constraint=False, related_name="problems")
+    reason = models.CharField(max_length=32, choices=Reason)
+    subject = models.CharField(max_length=253, blank=True)  # the GPU or the test, if any
+    message = models.TextField(blank=True)
+    since = models.DateTimeField(default=timezone.now)
+    drain_at = models.DateTimeField(null=True, blank=True)  # when running work has to leave
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["node", "reason", "subject"], name="one_node_problem")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.node_id}: {self.reason}"
+
+
+class Pod(models.Model):
+    uid = models.CharField(max_length=64, primary_key=True)
+    namespace = models.CharField(max_length=63)
+    name = models.CharField(max_length=253)
+    # Set only when the pod carries this installation's id; every other pod is foreign.
+    workload_uid = models.UUIDField(null=True, db_index=True)
+    labels = models.JSONField(default=dict)
+    annotations = models.JSONField(default=dict)
+    controller = models.JSONField(null=True)  # {apiVersion, kind, name, uid}
+    # The root of a foreign GPU pod's controllers; empty until the tracker has followed them.
+    owner_uid = models.CharField(max_length=64, blank=True, db_index=True)
+    node_name = models.CharField(max_length=253, blank=True, db_index=True)
+    requests = models.JSONField(default=dict)  # as kube-scheduler counts them, in integers
+    footprint = models.JSONField(default=dict)  # see controlplane.cluster.pod_specs.footprint
+    gpus = models.PositiveIntegerField(default=0)
+    gates = models.JSONField(default=list)  # the names of its scheduling gates
+    # nodeSelector, affinity and tolerations, in Kubernetes' shape, while the pod has no node
+    constraints = models.JSONField(default=dict)
+    # While another's pod waits behind our gate: what it shares with the rest of its Job or gang.
+    # Its constraints then also have image, nodeName, schedulerName and volumeClaims.
+    adoption_key = models.CharField(max_length=64, blank=True)
+    unschedulable = models.BooleanField(default=False)  # kube-scheduler has found it no node
+    phase = models.CharField(max_length=16)
+    # Ours: reason, message, startTime, conditions, containerStatuses and initContainerStatuses.
+    # Foreign: only the condition that says why it is unschedulable.
+    status = models.JSONField(default=dict)
+    created_at = models.DateTimeField()
+    bound_at = models.DateTimeField(null=True)
+    deleting_at = models.DateTimeField(null=True)  # the end of its termination grace
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["namespace", "name"]),
+            models.Index(fields=["adoption_key"], name="pods_by_adoption_key"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+
+class OwnedObject(models.Model):
+    """A Job, Deployment, RayJob, RayService or volume claim with this installation's id."""
+
+    uid = models.CharField(max_length=64, primary_key=True)
+    kind = models.CharField(max_length=63)
+    namespace = models.CharField(max_length=63)
+    name = models.CharField(max_length=253)
+    workload_uid = models.UUIDField(null=True, db_index=True)
+    labels = models.JSONField(default=dict)
+    status = models.JSONField(default=dict)
+    created_at = models.DateTimeField()
+    deleting_at = models.DateTimeField(null=True)
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.namespace}/{self.name}"
+
+
+class QueuedJob(models.Model):
+    """Another's Job, whose labels ask for a queue."""
+
+    uid = models.CharField(max_length=64, primary_key=True)
+    feed = models.CharField(max_length=32)  # the watch that reports it
+    namespace = models.CharField(max_length=63)
+    name = models.CharField(max_length=253)
+    labels = models.JSONField(default=dict)
+    annotations = models.JSONField(default=dict)
+    controller = models.JSONField(null=True)
+    suspended = models.BooleanField(default=False)
+    pod_count = models.PositiveIntegerField(default=1)  # how many it would now run at once
+    paused = models.BooleanField(default=False)  # its parallelism is 0
+    # {labels, annotations, requests, footprint, gates, constraints}, as a waiting Pod has them,
+    # and `spec`: as much of the pod spec as admission and scheduling read
+    template = models.JSONField(default=dict)
+    conditions = models.JSONField(default=list)
+    created_at = models.DateTimeField()
+    deleting_at = models.DateTimeField(null=True)
+
+    def __str__(self) -> str:
+        return f"Job {self.namespace}/{self.name}"
+
+
+class KueueWorkload(models.Model):
+    """What Kueue says of a Job or a pod. Stored only while Kueue admits some of our work."""
+
+    uid = models.CharField(max_length=64, primary_key=True)
+    job_uid = models.CharField(max_length=64, db_index=True)
+    namespace = models.CharField(max_length=63, default="")
+    name = models.CharField(max_length=253)
+    conditions = models.JSONField(default=list)
+    cluster_queue = models.CharField(max_length=253, blank=True)  # while it has quota
+    # While it waits for GPUs: {queue, level, podSets: [{count, pod: {requests, constraints}}]}
+    demand = models.JSONField(null=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+class Namespace(models.Model):
+    name = models.CharField(max_length=63, primary_key=True)
+    labels = models.JSONField(default=dict)
+    annotations = models.JSONField(default=dict)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class AdmissionObject(models.Model):
+    """A LimitRange, ResourceQuota or RuntimeClass. Read it through `admission_rules`.
+
+    A RuntimeClass with no name is there for as long as the watcher may list that kind.
+    """
+
+    uid = models.CharField(max_length=64, primary_key=True)
+    kind = models.CharField(max_length=63)
+    namespace = models.CharField(max_length=63, blank=True, db_index=True)
+    name = models.CharField(max_length=253, blank=True)
+    spec = models.JSONField(default=dict)
+    status = models.JSONField(default=dict)
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.namespace}/{self.name}"
+
+
+class Event(models.Model):
+    """Something that happened to one of our objects, in a sentence for its owner."""
+
+    class Type(models.TextChoices):
+        NORMAL = "Normal"
+        WARNING = "Warning"
+
+    subject = models.CharField(max_length=253)  # the object's uid, or a node's name
+    type = models.CharField(max_length=8, choices=Type, default=Type.NORMAL)
+    reason = models.CharField(max_length=64)
+    message = models.TextField()
+    at = models.DateTimeField(default=timezone.now, db_index=True)
+
+    class Meta:
+        indexes = [models.Index(fields=["subject", "id"])]
+
+    def __str__(self) -> str:
+        return f"{self.reason}: {self.message}"
+
+
+class Turn(models.Model):
+    """When a piece of periodic work last began, and whether a worker is still at it."""
+
+    name = models.CharField(max_length=32, primary_key=True)
+    began_at = models.DateTimeField(null=True)
+    running = models.BooleanField(default=False)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Exporter(models.Model):
+    """A source of GPU readings, and how reading it last went."""
+
+    class Kind(models.TextChoices):
+        LISTED = "listed"
+        DISCOVERED = "discovered"
+        PROMETHEUS = "prometheus"
+
+    url = models.CharField(max_length=1024, primary_key=True)  # a bare path is the API server's
+    kind = models.CharField(max_length=16, choices=Kind)
+    node = models.CharField(max_length=253, blank=True)  # empty: its readings name the node
+    error = models.TextField(blank=True)
+    since = models.DateTimeField(null=True)  # when it last began or ceased to have an error
+    scraped_at = models.DateTimeField(null=True)
+    seconds = models.FloatField(null=True)
+    gpus = models.PositiveIntegerField(default=0)
+    lagging = models.BooleanField(default=False)  # it is read apart, so as to hold up no other
+
+    class Meta:
+        ordering = ["url"]
+
+    def __str__(self) -> str:
+        return self.url
+
+
+class NodeReadingQuerySet(models.QuerySet["NodeReading"]):
+    def current(self) -> Self:
+        """Every other row says nothing about its node's GPUs now."""
+        return self.filter(expires_at__gt=timezone.now())
+
+
+class NodeReading(models.Model):
+    """The latest readings of one node's GPUs."""
+
+    node = models.OneToOneField(
+        Node, models.DO_NOTHING, db_constraint=False, primary_key=True, related_name="reading"
+    )
+    source = models.CharField(max_length=1024)
+    read_at = models.DateTimeField()
+    expires_at = models.DateTimeField(null=True)  # null once its source has failed
+    devices = models.JSONField(default=list)  # of metrics.devices.Device
+    measured_gpus = models.PositiveIntegerField(default=0)
+    busy_gpus = models.PositiveIntegerField(default=0)
+    utilization = models.FloatField(null=True)  # the mean of the measured GPUs
+    fault_memory = models.JSONField(default=dict)  # see metrics.faults
+    sums = models.JSONField(default=dict)  # towards its next NodeSample
+
+    objects = NodeReadingQuerySet.as_manager()
+
+    def __str__(self) -> str:
+        return self.node_id
+
+
+class NodeSample(models.Model):
+    """Five minutes of one node: each GPU's mean utilisation."""
+
+    node = models.CharField(max_length=253)
+    at = models.BigIntegerField(db_index=True)  # the start, in seconds since the epoch
+    utilization = models.JSONField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["node", "at"], name="one_node_sample")]
+
+    def __str__(self) -> str:
+        return f"{self.node} at {self.at}"

@@ -1,0 +1,348 @@
+"""The spec of the `Settings` named cluster, and the idle policy that queues and workloads share."""
+
+from datetime import date, timedelta
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    WithJsonSchema,
+    field_validator,
+    model_validator,
+)
+
+from controlplane.cluster.kueue.spec import KueueSettings
+from controlplane.foundation.durations import format_duration, parse_duration
+from controlplane.foundation.schema import (
+    Choice,
+    Duration,
+    LabelKey,
+    LabelValue,
+    Name,
+    Quantity,
+    Schema,
+)
+from controlplane.foundation.text import is_web_url
+
+
+def _check_url(url: str) -> str:
+    url = url.strip()
+    if not is_web_url(url):
+        raise ValueError(f"{url!r} is not a URL; write it like http://exporter:9400/metrics.")
+    if urlsplit(url).username is not None:
+        raise ValueError("Everyone signed in can read the settings; keep passwords out of URLs.")
+    return url
+
+
+def _between(least: timedelta, most: timedelta) -> AfterValidator:
+    def check(duration: timedelta) -> timedelta:
+        if not least <= duration <= most:
+            raise ValueError(f"Must be from {format_duration(least)} to {format_duration(most)}.")
+        return duration
+
+    return AfterValidator(check)
+
+
+def _without_percent_sign(value: object) -> object:
+    return value.strip().removesuffix("%") if isinstance(value, str) else value
+
+
+Url = Annotated[str, Field(max_length=1000), AfterValidator(_check_url)]
+Percent = Annotated[float, Field(ge=0, le=100), BeforeValidator(_without_percent_sign)]
+MountPath = Annotated[str, Field(pattern=r"^/")]
+
+
+class Mode(Choice):
+    MANAGE = "manage"
+    OBSERVE = "observe"
+
+
+class Admission(Choice):
+    BUILTIN = "builtin"
+    KUEUE = "kueue"
+
+
+class IdlePolicy(Choice):
+    ON_PRESSURE = "OnPressure"
+    ALWAYS = "Always"
+
+
+class Aggregation(Choice):
+    MAX = "Max"
+    MIN = "Min"
+    AVG = "Avg"
+
+
+class IdleSpec(Schema):
+    """A workload's `spec.idle`. What it leaves out comes from the next wider scope."""
+
+    enabled: bool | None = Field(None, description="Whether idle GPUs may be taken back.")
+    threshold: Percent | None = Field(None, description="Idle is below this, in percent.")
+    grace_period: Duration | None = Field(None, description="How long it may idle; like 10m.")
+    policy: IdlePolicy | None = Field(None, description="OnPressure: only if a waiter then fits.")
+    aggregation: Aggregation | None = Field(None, description="How its pods' readings combine.")
+    ttl: Duration | None = Field(
+        None, description="How long its GpuWorkload record outlives a workload. 0s keeps it."
+    )
+
+
+class QueueIdleSpec(IdleSpec):
+    """A queue's `spec.idle`."""
+
+    include_services: bool = False  # a loaded model server reads 0%
+    allow_opt_out: bool = True
+    report_only: bool = False
+
+
+class IdleSettings(IdleSpec):
+    """The defaults. `enabled` opts in every workload that Cellwright started."""
+
+    include_services: bool = Field(False, description="A loaded model server reads 0%.")
+    report_only: bool = Field(False, description="Record what would be stopped; stop nothing.")
+    max_evictions_per_minute: int = Field(10, ge=0, le=10_000)
+
+
+class Endpoint(Schema):
+    """An exporter. A bare URL will do where the exporter's host label names its node."""
+
+    url: Url
+    node: str | None = Field(None, max_length=253)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_url(cls, value: object) -> object:
+        return {"url": value} if isinstance(value, str) else value
+
+
+class MetricsSettings(Schema):
+    enabled: bool = True
+    endpoints: list[Endpoint] = []
+    prometheus: Url | None = None
+    discover: bool | None = Field(
+        None, description="Look for exporters. Unset: unless endpoints or a Prometheus are given."
+    )
+    namespaces: list[Name] = Field([], description="Where to look. Empty: everywhere.")
+    interval: Annotated[Duration, _between(timedelta(seconds=1), timedelta(minutes=10))] = (
+        timedelta(seconds=15)
+    )
+    timeout: Annotated[Duration, _between(timedelta(milliseconds=100), timedelta(minutes=1))] = (
+        timedelta(seconds=5)
+    )
+
+
+class Price(Schema):
+    gpu_model: str = Field(min_length=1)
+    per_gpu_hour: float = Field(ge=0, allow_inf_nan=False)
+    since: date | None = Field(None, description="In UTC. It holds until the model's next price.")
+
+
+class UsageSettings(Schema):
+    currency: str = Field("USD", pattern=r"^[A-Z]{3}$")
+    prices: list[Price] = []
+
+
+class RaySettings(Schema):
+    default_ray_image: str = "ghcr.io/silogen/rocm-ray:6.4"
+    head_pod_memory: Quantity = "16Gi"
+
+
+class DownloadSettings(Schema):
+    rclone_image: str = Field("docker.io/rclone/rclone:1.73", pattern=r"^\S+$")
+    git_image: str = Field("docker.io/alpine/git:v2.49.1", pattern=r"^\S+$")
+    hugging_face_image: str = Field(
+        "ghcr.io/astral-sh/uv:0.9-python3.12-bookworm-slim", pattern=r"^\S+$"
+    )
+    # With an image that has the program already, ["hf"] will do and PyPI is not needed.
+    hugging_face_command: list[str] = Field(
+        ["uvx", "--from=huggingface_hub>=1,<2", "hf"], min_length=1
+    )
+
+
+class StorageSettings(Schema):
+    downloads: DownloadSettings = DownloadSettings()
+    default_storage_class: str | None = None
+    default_data_mount_path: MountPath = "/workload"
+    default_hf_mount_path: MountPath = "/hf_cache"
+
+
+class PodSettings(Schema):
+    set_ids: bool = Field(
+        True, description="Off: pods name no user or group id, as OpenShift requires."
+    )
+
+
+class NodeSettings(Schema):
+    default_gpu_resource_key: LabelKey = "amd.com/gpu"
+    default_gpu_taint_key: LabelKey = "kaiwo.silogen.ai/gpu"
+    add_taints_to_gpu_nodes: bool = False
+    add_labels_to_nodes: bool = Field(False, description="Kaiwo's pool and topology labels.")
+    exclude_master_nodes_from_node_pools: bool = False
+
+
+class SchedulingSettings(Schema):
+    kube_scheduler_name: str | None = Field(None, description="Unset: the cluster's default.")
+    pending_threshold_for_preemption: Duration = timedelta(minutes=5)
+    borrower_grace_period: Duration = Field(
+        timedelta(minutes=2),
+        description="Caps a borrower's termination grace, and so a queue's wait for its own quota.",
+    )
+    starvation_timeout: Duration = Field(
+        timedelta(hours=1),
+        description="How long smaller workloads may pass a waiting one before room is held for it.",
+    )
+
+
+class LifecycleSettings(Schema):
+    bind_timeout: Duration = Field(
+        timedelta(minutes=2), description="A gang that is not bound by then is queued again."
+    )
+    start_timeout: Duration = Field(
+        timedelta(minutes=5), description="How long a start may show the same fault."
+    )
+    node_loss_timeout: Duration = Field(
+        timedelta(minutes=2), description="How long a node may be not ready."
+    )
+    retry_backoff: Duration = Field(
+        timedelta(seconds=10), description="The wait before a retry. It doubles, up to 6 minutes."
+    )
+    keep_finished_pods: Duration = timedelta(hours=1)
+    volume_retention: Duration | None = Field(
+        None, description="Unset: a volume goes only when it is deleted."
+    )
+
+
+class MonitoringProfile(Choice):
+    GPU = "gpu"
+
+
+class ResourceMonitoringSettings(Schema):
+    low_utilization_threshold: Percent = 1
+    target_namespaces: list[str] = Field([], description="Empty: all.")
+    profile: MonitoringProfile = MonitoringProfile.GPU
+    terminate_underutilized: bool = False
+    terminate_underutilized_after: Duration = timedelta(hours=24)
+
+
+class CertificationImages(Schema):
+    nccl: str = "nvcr.io/nvidia/pytorch:26.01-py3"
+    pytorch: str = "pytorch/pytorch:2.8.0-cuda12.8-cudnn9-runtime"
+    rocm: str = "rocm/pytorch:latest"
+    dcgm: str = "nvcr.io/nvidia/cloud-native/dcgm:4.5.2-1-ubuntu22.04"
+    megatron: str = "nvcr.io/nvidia/nemo:25.09"
+    tcpxo: str = "us-docker.pkg.dev/gce-ai-infra/gpudirect-tcpxo/tcpgpudmarxd-dev:v1.0.8"
+
+
+class CertificationAllowances(Schema):
+    """What a Certification or WorkloadRun may add beyond the baseline Pod Security level."""
+
+    privileged: bool = False
+    host_path: bool = False
+    host_namespaces: bool = False
+    resource_claims: bool = False
+    capabilities: list[LabelValue] = Field([], description="Linux capabilities, such as SYS_ADMIN.")
+    dependency_kinds: list[LabelValue] = Field(
+        [], description="Further kinds, such as DaemonSet. They are made unchecked."
+    )
+
+
+class CertificationSettings(Schema):
+    namespace: Name = "default"
+    allow: CertificationAllowances = CertificationAllowances()
+    images: CertificationImages = CertificationImages()
+    max_bad_share: float = Field(
+        0.25,
+        ge=0,
+        le=1,
+        description="The share of GPU nodes that verdicts may keep Bad. Above 0, at least one.",
+    )
+
+
+def _to_period(value: object) -> timedelta | str:
+    if str(value).strip().lower() == FOREVER:
+        return FOREVER
+    try:
+        period = value if isinstance(value, timedelta) else parse_duration(str(value))
+    except ValueError:
+        period = timedelta(0)
+    if period < timedelta(hours=1):
+        raise ValueError(f"Must be a duration of 1h or more, like 36h or 90d, or {FOREVER}.")
+    return period
+
+
+def _format_period(period: timedelta | str) -> str:
+    if isinstance(period, str):
+        return period
+    return format_duration(period) if period % timedelta(days=1) else f"{period.days}d"
+
+
+FOREVER = "forever"
+Period = Annotated[
+    timedelta | Literal["forever"],
+    PlainValidator(_to_period),
+    PlainSerializer(_format_period, return_type=str),
+    WithJsonSchema({"type": "string", "examples": ["90d", FOREVER]}),
+]
+
+
+class RetentionSettings(Schema):
+    """How long history is kept."""
+
+    workloads: Period = timedelta(days=90)
+    preemptions: Period = timedelta(days=90)
+    events: Period = timedelta(days=30)
+    certifications: Period = timedelta(days=400)
+    usage: Period = timedelta(days=400)
+    gpu_history: Period = timedelta(days=1)
+    workload_history: Period = timedelta(days=14)
+    totals_history: Period = timedelta(days=400)
+    lost_nodes: Period = timedelta(days=30)  # their faults, in case they register again
+    notifications: Period = timedelta(days=14)
+    tokens: Period = timedelta(days=90)
+    audit: Period = timedelta(days=730)
+
+
+class SettingsSpec(Schema):
+    mode: Mode = Field(Mode.MANAGE, description="To observe is to write nothing to the cluster.")
+    node_selector: dict[LabelKey, LabelValue] = Field(
+        {}, description="Only nodes with all these labels are managed."
+    )
+    admission: Admission = Admission.BUILTIN
+    topology: list[LabelKey] | None = Field(
+        None, max_length=8, description="Node labels, the widest level first. Unset: detected."
+    )
+    metrics: MetricsSettings = MetricsSettings()
+    idle: IdleSettings = IdleSettings()
+    usage: UsageSettings = UsageSettings()
+    certification: CertificationSettings = CertificationSettings()
+    lifecycle: LifecycleSettings = LifecycleSettings()
+    kueue: KueueSettings = KueueSettings()
+    retention: RetentionSettings = RetentionSettings()
+
+    default_cluster_queue_name: str = Field("default", min_length=1, max_length=63)
+    default_profile: Name | None = None
+    ray: RaySettings = RaySettings()
+    storage: StorageSettings = StorageSettings()
+    pods: PodSettings = PodSettings()
+    nodes: NodeSettings = NodeSettings()
+    scheduling: SchedulingSettings = SchedulingSettings()
+    resource_monitoring: ResourceMonitoringSettings = ResourceMonitoringSettings()
+
+    @field_validator("topology")
+    @classmethod
+    def _no_label_twice(cls, labels: list[str] | None) -> list[str] | None:
+        if labels and len(set(labels)) < len(labels):
+            raise ValueError("A label can name only one level.")
+        return labels
+
+    @property
+    def delegates(self) -> bool:
+        """Whether Kueue, and not the engine, admits new workloads."""
+        return self.admission is Admission.KUEUE
+
+    @property
+    def observing(self) -> bool:
+        return self.mode is Mode.OBSERVE

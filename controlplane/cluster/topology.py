@@ -1,0 +1,76 @@
+"""A node's place in the network, from its labels. Pure."""
+
+from collections.abc import Mapping, Sequence
+
+from controlplane.foundation.schema import Json
+
+Labels = Mapping[str, str]
+
+CONTROL_PLANE_ROLES = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
+_ZONE_LABELS = ("topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone")
+_NOT_LEVELS = {*_ZONE_LABELS, "topology.kubernetes.io/region", "kubernetes.io/hostname"}
+_NOT_DOMAINS = {"", "no-imds-data"}
+_AWS_LAYERS = [f"topology.k8s.aws/network-node-layer-{layer}" for layer in (1, 2, 3, 4)]
+_AWS_LEVELS = ["core", "spine", "block", "rack"]
+_ULTRASERVER = {"topology.k8s.aws/ultraserver-id": "ultraserver"}
+
+# Label -> level, widest first. Everywhere the narrowest switch is `rack` and the next `block`, so
+# that a quota or a workload reads the same on any cloud.
+_KAIWO = {"kaiwo/topology-block": "block", "kaiwo/topology-rack": "rack"}
+_OTHER_SCHEMES = (
+    {
+        "cloud.google.com/gce-topology-block": "block",
+        "cloud.google.com/gce-topology-subblock": "rack",
+        "cloud.google.com/gce-topology-host": "host",
+    },
+    {
+        "oci.oraclecloud.com/rdma.hpc_island_id": "island",
+        "oci.oraclecloud.com/rdma.network_block_id": "block",
+        "oci.oraclecloud.com/rdma.local_block_id": "rack",
+    },
+    {"ib/pkey": "block", "ib/torset": "rack"},
+)
+_NVLINK = {"nvidia.com/gpu.clique": "clique"}
+
+
+def read_zone(labels: Labels) -> str:
+    zone = next((labels[key] for key in _ZONE_LABELS if key in labels), "")
+    return "" if zone == "0" else zone  # Azure's way to say that there is none
+
+
+def read_topology(labels: Labels, chosen: Sequence[str] | None = None) -> list[Json]:
+    """The levels between the zone and the node, widest first. `chosen` overrides detection."""
+    scheme = _detect(labels) if chosen is None else _name_levels(chosen, labels)
+    return [
+        {"level": level, "label": label, "value": labels[label]}
+        for label, level in scheme.items()
+        if labels.get(label, "") not in _NOT_DOMAINS
+    ]
+
+
+def _detect(labels: Labels) -> Labels:
+    # Kaiwo puts these on every node that has none, so they say nothing if the cloud has its own.
+    placeholders = [labels.get(label) for label in _KAIWO] == ["block-a", "rack-a"]
+    found = [_aws_scheme(labels), *_OTHER_SCHEMES, _NVLINK]
+    for scheme in [*found, _KAIWO] if placeholders else [_KAIWO, *found]:
+        if any(labels.get(label, "") not in _NOT_DOMAINS for label in scheme):
+            return scheme
+    return {}
+
+
+def _aws_scheme(labels: Labels) -> Labels:
+    layers = _AWS_LAYERS if _AWS_LAYERS[-1] in labels else _AWS_LAYERS[:-1]
+    return dict(zip(layers, _AWS_LEVELS[-len(layers) :], strict=True)) | _ULTRASERVER
+
+
+def _name_levels(chosen: Sequence[str], labels: Labels) -> Labels:
+    """A known label keeps its level's name; any other goes by its last part."""
+    schemes = [_KAIWO, _aws_scheme(labels), *_OTHER_SCHEMES, _NVLINK]
+    known = {label: level for scheme in schemes for label, level in scheme.items()}
+    named: dict[str, str] = {}
+    for label in chosen:
+        if label not in _NOT_LEVELS:
+            level = known.get(label) or label.rpartition("/")[2].lower().removeprefix("topology-")
+            taken = {*named.values(), "gpu", "pair", "half-node", "node", "zone"}
+            named[label] = label if level in taken else level
+    return named

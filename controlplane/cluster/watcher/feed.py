@@ -1,0 +1,179 @@
+"""Lists one kind in pages, then watches it, for as long as it takes."""
+
+import logging
+import random
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from controlplane.cluster.client import PAGE_SIZE, Kube
+from controlplane.cluster.errors import ClusterError, Rejected, Unreachable
+from controlplane.cluster.transport import READ_SECONDS, Stream, refusal
+from controlplane.cluster.watcher import wire
+from controlplane.foundation.schema import Json
+
+logger = logging.getLogger(__name__)
+
+WATCH_SECONDS = 60  # to twice this; a connection that died in silence is found soon after
+_GONE = 410
+_FORBIDDEN = 403
+_LONGEST_PAUSE = 5.0
+_LIST_READ_SECONDS = 70  # the API server gives a list a minute
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    api_version: str
+    kind: str
+    shape: type[wire.Object]
+    columns: Callable[[Any], Json]
+    label_selector: str = ""
+    alias: str = ""  # for a second watch of one kind
+    always_listed: Sequence[Json] = ()  # rows that every list holds, beside the cluster's objects
+    forget_if_forbidden: bool = False  # it then counts as listed and empty, and nothing goes stale
+
+    @property
+    def name(self) -> str:
+        """The kind that its updates have."""
+        return self.alias or self.kind
+
+
+@dataclass(frozen=True, slots=True)
+class Listed:
+    """Every object of the kind; whatever else we hold of it is gone."""
+
+    kind: str
+    objects: list[Json]
+
+
+@dataclass(frozen=True, slots=True)
+class Seen:
+    kind: str
+    columns: Json
+    deleted: bool = False
+
+
+Update = Listed | Seen
+
+
+class Feed(threading.Thread):
+    """Never touches the database: all that it learns goes to `publish`, in order."""
+
+    def __init__(self, kube: Kube, source: Source, publish: Callable[[Update], None]) -> None:
+        super().__init__(name=f"watch-{source.kind}", daemon=True)
+        self.source = source
+        self.error: ClusterError | None = None  # why it is not current
+        self.version = ""  # where to resume; empty when a list must come first
+        self._kube = kube
+        self._publish = publish
+        self._stopping = threading.Event()
+        self._stream: Stream | None = None
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self.reconnect()
+
+    def reconnect(self) -> None:
+        if stream := self._stream:
+            stream.interrupt()
+
+    def run(self) -> None:
+        pause = 0.0
+        while not self._stopping.wait(pause * random.uniform(0.5, 1)):
+            started = time.monotonic()
+            try:
+                self.version = self.version or self._list()
+                self._watch()
+            except Exception as error:  # this thread must outlive anything
+                self._note_failure(error)
+            # Whatever ends at once, with an error or not, is not tried again at once.
+            brief = time.monotonic() - started < _LONGEST_PAUSE
+            pause = min(max(pause * 2, 0.1), _LONGEST_PAUSE) if brief else 0.0
+
+    def _note_failure(self, error: Exception) -> None:
+        # After an outage too: had etcd been restored, a watch from our version would stay silent.
+        self.version = ""
+        if isinstance(error, Rejected) and error.status == _GONE:
+            logger.info("The watch of %s expired; listing again.", self.source.kind)
+            return
+        failure = error if isinstance(error, ClusterError) else Unreachable(f"Bad reply: {error}")
+        if str(failure) != str(self.error) and not self._stopping.is_set():
+            logger.warning(
+                "Cannot watch %s: %s", self.source.kind, failure, exc_info=failure is not error
+            )
+        is_forbidden = isinstance(error, Rejected) and error.status == _FORBIDDEN
+        if is_forbidden and self.source.forget_if_forbidden:
+            self._publish(Listed(self.source.name, []))
+        self.error = failure
+
+    def _list(self) -> str:
+        decoder = msgspec.json.Decoder(wire.Page[self.source.shape])  # type: ignore[name-defined]
+        objects = list(self.source.always_listed)
+        token = ""
+        while True:
+            query = {"limit": PAGE_SIZE, "continue": token}
+            page = decoder.decode(_storable(b"".join(self._open(query, _LIST_READ_SECONDS))))
+            if self._stopping.is_set():
+                return ""
+            objects += map(self.source.columns, page.items or [])
+            if not (token := page.metadata.token):
+                self._publish(Listed(self.source.name, objects))
+                version: str = page.metadata.resource_version
+                return version
+
+    def _watch(self) -> None:
+        if self._stopping.is_set():
+            return
+        seconds = random.randint(WATCH_SECONDS, 2 * WATCH_SECONDS)
+        query = {
+            "watch": True,
+            "allowWatchBookmarks": True,
+            "resourceVersion": self.version,
+            "timeoutSeconds": seconds,
+        }
+        stream = self._stream = self._open(query, seconds + READ_SECONDS)
+        self.error = None
+        try:
+            for line in _lines_until_broken(() if self._stopping.is_set() else stream):
+                self._take(msgspec.json.decode(_storable(line), type=wire.WatchEvent))
+        finally:
+            self._stream = None
+            stream.close()
+
+    def _take(self, event: wire.WatchEvent) -> None:
+        if event.type == "ERROR":
+            status = msgspec.json.decode(event.object, type=wire.Status)
+            raise refusal(status.code, status.reason, status.message)
+        shape = wire.Object if event.type == "BOOKMARK" else self.source.shape
+        obj = msgspec.json.decode(event.object, type=shape)
+        if event.type != "BOOKMARK":
+            self._publish(Seen(self.source.name, self.source.columns(obj), event.type == "DELETED"))
+        self.version = obj.metadata.resource_version
+
+    def _open(self, query: Json, read_seconds: float) -> Stream:
+        return self._kube.transport.stream(
+            self._kube.path(self.source.api_version, self.source.kind),
+            {"labelSelector": self.source.label_selector, **query},
+            read_seconds=read_seconds,
+            accept="application/json",
+        )
+
+
+def _lines_until_broken(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Whole lines only. Load balancers cut long connections, and resuming loses nothing."""
+    rest = b""
+    try:
+        for chunk in chunks:
+            *lines, rest = (rest + chunk).split(b"\n")
+            yield from filter(None, lines)
+    except Unreachable:
+        return
+
+
+def _storable(text: bytes) -> bytes:
+    """A termination message may hold NUL, which PostgreSQL refuses."""
+    return text.replace(rb"\u0000", rb"\ufffd")

@@ -1,0 +1,234 @@
+"""Commits a batch of updates: one transaction, and none if nothing that we store has changed."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+from django.db import models, transaction
+from django.db.models import QuerySet
+
+from controlplane.cluster import health, labels
+from controlplane.cluster.admission import RESOURCE_QUOTA
+from controlplane.cluster.installation import current_settings
+from controlplane.cluster.models import (
+    AdmissionObject,
+    Event,
+    KueueWorkload,
+    Namespace,
+    Node,
+    NodeProblem,
+    OwnedObject,
+    Pod,
+    QueuedJob,
+)
+from controlplane.cluster.nodes import derive
+from controlplane.cluster.signals import (
+    admission_changed,
+    kueue_workloads_changed,
+    namespaces_changed,
+    nodes_changed,
+    objects_changed,
+    pods_changed,
+    problems_raised,
+    queued_jobs_changed,
+)
+from controlplane.cluster.watcher import admission, kueue
+from controlplane.cluster.watcher.columns import pod_matters
+from controlplane.cluster.watcher.feed import Listed, Seen, Update
+from controlplane.foundation.batches import in_batches, upsert_rows
+from controlplane.foundation.prepared import prepared
+from controlplane.foundation.schema import Json
+
+M = TypeVar("M", bound=models.Model)
+Reason = NodeProblem.Reason
+
+# Others' Jobs that ask for a queue, by feed. There are two because a selector has no OR.
+QUEUED_JOBS = {
+    "LabelledJob": f"{labels.QUEUE},!{labels.INSTALLATION}",
+    "KaiwoManagedJob": f"{labels.KAIWO_MANAGED}=true,!{labels.QUEUE},!{labels.INSTALLATION}",
+}
+
+
+class Batch:
+    """The latest word on each object. It grows with the cluster, not with the wait."""
+
+    def __init__(self) -> None:
+        self.seen: dict[str, dict[str, Seen]] = defaultdict(dict)  # by kind, then primary key
+        self.listed: set[str] = set()  # kinds of which `seen` holds every object
+
+    def __bool__(self) -> bool:
+        return bool(self.listed or any(self.seen.values()))
+
+    def add(self, update: Update) -> None:
+        key = "name" if update.kind in ("Node", "Namespace") else "uid"
+        if isinstance(update, Listed):
+            self.listed.add(update.kind)
+            last_words = {k: seen for k, seen in self.seen[update.kind].items() if seen.deleted}
+            present = {each[key]: Seen(update.kind, each) for each in update.objects}
+            self.seen[update.kind] = last_words | present
+        else:
+            self.seen[update.kind][update.columns[key]] = update
+
+
+@dataclass(slots=True)
+class _Difference(Generic[M]):
+    model: type[M]
+    changed: list[M] = field(default_factory=list)
+    removed: list[M] = field(default_factory=list)  # in their last known state
+    before: dict[str, Json] = field(default_factory=dict)  # the old columns of changed rows
+    columns: set[str] = field(default_factory=set)
+
+    def __bool__(self) -> bool:
+        return bool(self.changed or self.removed)
+
+    def write(self) -> None:
+        rows = self.model._default_manager
+        for gone in in_batches([row.pk for row in self.removed]):
+            rows.filter(pk__in=gone).delete()
+        names = [each.name for each in self.model._meta.concrete_fields]
+        values = [{name: getattr(row, name) for name in names} for row in self.changed]
+        upsert_rows(self.model, values, keep=set(names) - self.columns)
+
+
+def commit(batch: Batch) -> bool:
+    """Returns whether it wrote. Comparing takes no lock: only the watcher writes these columns."""
+    nodes = _compare_nodes(batch)
+    namespaces = _compare(_Difference(Namespace), batch, "Namespace")
+    pods = _compare(_Difference(Pod), batch, "Pod", matters=pod_matters)
+    owned = _Difference(OwnedObject)
+    not_owned = {"Node", "Namespace", "Pod", kueue.FEED, *QUEUED_JOBS, *admission.KINDS}
+    for kind in batch.seen.keys() - not_owned:
+        _compare(owned, batch, kind, scope={"kind": kind})
+    jobs = _Difference(QueuedJob)
+    for feed in batch.seen.keys() & QUEUED_JOBS:
+        _compare(jobs, batch, feed, scope={"feed": feed})
+    admitted = _compare(_Difference(KueueWorkload), batch, kueue.FEED)
+    rules = _Difference(AdmissionObject)
+    for kind in batch.seen.keys() & admission.KINDS:
+        _compare(rules, batch, kind, scope={"kind": kind})
+    differences = (nodes, namespaces, pods, owned, jobs, admitted, rules)
+    if not any(differences):
+        return False
+    with transaction.atomic():
+        for difference in differences:
+            difference.write()
+        if nodes:
+            _mirror_problems(nodes)
+            names = {node.name for node in nodes.changed + nodes.removed}
+            nodes_changed.send(sender=Node, names=names)
+        if pods:
+            _forget_old_owners(pods)
+            pods_changed.send(sender=Pod, changed=pods.changed, removed=pods.removed)
+        if owned:
+            objects_changed.send(sender=OwnedObject, changed=owned.changed, removed=owned.removed)
+        if jobs:
+            queued_jobs_changed.send(sender=QueuedJob, changed=jobs.changed, removed=jobs.removed)
+        if admitted:
+            news = {"changed": admitted.changed, "removed": admitted.removed}
+            kueue_workloads_changed.send(sender=KueueWorkload, **news)
+        if namespaces or rules:
+            _announce_rules(namespaces, rules)
+    return True
+
+
+def _announce_rules(
+    namespaces: _Difference[Namespace], rules: _Difference[AdmissionObject]
+) -> None:
+    def is_edited(row: AdmissionObject) -> bool:
+        before = rules.before[row.uid]
+        return not before or _rule(before["spec"], before["status"]) != _rule(row.spec, row.status)
+
+    edited = {row.namespace for row in (*filter(is_edited, rules.changed), *rules.removed)}
+    if "" in edited:  # a RuntimeClass
+        edited = (edited - {""}) | set(Namespace.objects.values_list("name", flat=True))
+    if edited:
+        admission_changed.send(sender=AdmissionObject, namespaces=edited)
+    names = {row.name for row in namespaces.changed + namespaces.removed}
+    names |= {row.namespace for row in rules.changed + rules.removed if row.kind == RESOURCE_QUOTA}
+    if names:
+        namespaces_changed.send(sender=Namespace, names=names)
+
+
+def _rule(spec: Json, status: Json) -> object:
+    """Without a quota's usage, which moves with every pod."""
+    return spec, status.get("hard")
+
+
+def _compare_nodes(batch: Batch) -> _Difference[Node]:
+    if seen := batch.seen["Node"].values():
+        settings = current_settings()
+        for columns in (each.columns for each in seen):
+            columns.update(derive(columns["labels"], columns["allocatable"], settings))
+    return _compare(_Difference(Node), batch, "Node")
+
+
+def _compare(
+    difference: _Difference[M],
+    batch: Batch,
+    kind: str,
+    *,
+    scope: Json | None = None,
+    matters: Callable[[Json], bool] = lambda columns: True,
+) -> _Difference[M]:
+    model, seen, scope = difference.model, batch.seen[kind], scope or {}
+    for keys in in_batches(list(seen)):
+        stored = {row[model._meta.pk.name]: row for row in _stored(keys, model=model, **scope)}
+        for key in keys:
+            columns, old = seen[key].columns, stored.get(key, {})
+            if seen[key].deleted or not matters(columns):
+                # One of ours that came and went within the batch is still news to its workload.
+                if old or columns.get("workload_uid"):
+                    difference.removed.append(model(**old | columns))
+            elif not old or any(old[name] != value for name, value in columns.items()):
+                difference.changed.append(model(**old | columns))
+                difference.before[key] = old
+                difference.columns.update(columns)
+    if kind in batch.listed:
+        rows: Any = model._default_manager.filter(**scope).order_by()
+        unlisted = [key for key in rows.values_list("pk", flat=True) if key not in seen]
+        for keys in in_batches(unlisted):
+            difference.removed += rows.filter(pk__in=keys)
+    return difference
+
+
+@prepared
+def _stored(keys: Sequence[str], *, model: type[models.Model], **scope: str) -> QuerySet[Any, Json]:
+    return model._default_manager.filter(pk__in=keys, **scope).order_by().values()
+
+
+def _forget_old_owners(pods: _Difference[Pod]) -> None:
+    """A pod that was orphaned or adopted has another root owner."""
+    moved = [
+        pod
+        for pod in pods.changed
+        if pod.owner_uid and pods.before[pod.uid]["controller"] != pod.controller
+    ]
+    for some in in_batches(moved):
+        Pod.objects.filter(pk__in=[pod.uid for pod in some]).update(owner_uid="")
+    for pod in moved:
+        pod.owner_uid = ""
+
+
+def _mirror_problems(nodes: _Difference[Node]) -> None:
+    """Keep the NotReady and Cordoned problems in step with what Kubernetes says."""
+    wanted = {}
+    for node in nodes.changed:
+        if not node.ready:
+            detail = f": {node.ready_message}" if node.ready_message else "."
+            wanted[node.name, Reason.NOT_READY.value] = f"The node is not ready{detail}"
+        if node.cordoned:
+            wanted[node.name, Reason.CORDONED.value] = "The node is cordoned."
+    names = {node.name for node in nodes.changed + nodes.removed}
+    mirrored = NodeProblem.objects.filter(reason__in=[Reason.NOT_READY, Reason.CORDONED])
+    held = {(each.node_id, each.reason): each for each in mirrored if each.node_id in names}
+    health.clear_problems(problem for key, problem in held.items() if key not in wanted)
+    raised = [
+        NodeProblem(node_id=name, reason=reason, message=message)
+        for (name, reason), message in wanted.items()
+        if (name, reason) not in held
+    ]
+    NodeProblem.objects.bulk_create(raised, ignore_conflicts=True)
+    Event.objects.bulk_create(map(health.raised_event, raised))
+    if turned := [problem for problem in raised if nodes.before[problem.node_id]]:
+        problems_raised.send(sender=NodeProblem, problems=turned)

@@ -1,0 +1,81 @@
+"""Values in the admin's lists and records, written as the dashboard writes them."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any
+
+from django.contrib import admin
+from django.contrib.admin.utils import label_for_field, lookup_field
+from django.core.exceptions import ObjectDoesNotExist
+from django.db.models import Field, Model
+from django.urls import reverse
+from django.utils.html import format_html
+
+from controlplane.foundation.pages import text
+from controlplane.foundation.pages.tags import field_name, words
+
+
+def shown(value: object, *, exact: bool = False) -> str:
+    """`exact` is for a record's own page, where nothing is rounded."""
+    match value:
+        case None | "" | []:
+            return text.UNKNOWN
+        case bool():
+            return "Yes" if value else "No"
+        case int():
+            return text.number(value)
+        case float() if not exact:
+            return f"{value:,.2f}".rstrip("0").removesuffix(".")
+        case datetime():
+            written = value.astimezone(UTC).replace(tzinfo=None)
+            return format_html(
+                "<time>{} UTC</time>", written.isoformat(" ", "seconds" if exact else "minutes")
+            )
+        case dict() | list():
+            return format_html("<pre>{}</pre>", text.as_yaml(value)) if value else text.UNKNOWN
+        case str():
+            return value  # which stays safe if it is a link of ours
+    return str(value)
+
+
+def column(field: str, heading: str) -> Any:
+    """A field under a heading of its own, for `list_display` or `readonly_fields`."""
+
+    @admin.display(description=heading, ordering=field)
+    def value(row: Model) -> str:
+        return shown(getattr(row, field))
+
+    return value
+
+
+def labelled_column(source: Any, owner: admin.ModelAdmin[Any]) -> Callable[[Model], str]:
+    """An entry of `list_display`, whose cells carry its heading for a phone's cards."""
+    label, attribute = label_for_field(source, owner.model, owner, return_attr=True)
+    heading = field_name(label)
+    ordering = getattr(attribute, "admin_order_field", None) if attribute else source
+
+    @admin.display(description=heading, ordering=ordering)
+    def cell(row: Model) -> str:
+        field, _, value = lookup_field(source, row, owner)
+        written = shown(_in_words(field, value))
+        if written == text.UNKNOWN:
+            return written
+        return format_html('<span data-label="{}">{}</span>', heading, written)
+
+    return cell
+
+
+def fact(row: Model, field: Field[Any, Any]) -> tuple[str, str]:
+    """A line of a record's page: the field's name and its value."""
+    try:
+        value = getattr(row, field.name)
+    except ObjectDoesNotExist:  # a relation with no constraint
+        value = None
+    if isinstance(value, Model):
+        route = f"admin:{value._meta.app_label}_{value._meta.model_name}_change"
+        value = format_html('<a href="{}">{}</a>', reverse(route, args=[value.pk]), value)
+    return field_name(field.verbose_name), shown(_in_words(field, value), exact=True)
+
+
+def _in_words(field: Field[Any, Any] | None, value: object) -> object:
+    return words(value) if field and field.choices else value

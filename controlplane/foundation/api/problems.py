@@ -1,0 +1,77 @@
+"""Every failure as RFC 9457 problem details."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import asdict
+from http import HTTPStatus
+from typing import Any
+
+from django.core.exceptions import PermissionDenied, SuspiciousOperation
+from django.db import InterfaceError, OperationalError
+from django.http import Http404, JsonResponse, UnreadablePostError
+from rest_framework.exceptions import APIException
+
+from controlplane.foundation import errors
+from controlplane.foundation.errors import CellwrightError, FieldError
+
+logger = logging.getLogger(__name__)
+
+_STATUSES = {
+    errors.TooLarge: 413,
+    errors.Forbidden: 403,
+    errors.NotFound: 404,
+    errors.Stale: 412,
+    errors.Conflict: 409,
+    errors.Unavailable: 503,
+}
+_MAX_ERRORS = 5_000
+_ERRORS_IN_DETAIL = 3
+
+
+def problem(status: int, detail: str, faults: Sequence[FieldError] = ()) -> JsonResponse:
+    body = {
+        "type": "about:blank",
+        "title": HTTPStatus(status).phrase,
+        "status": status,
+        "detail": detail,
+        "errors": [
+            {key: value for key, value in asdict(fault).items() if value is not None}
+            for fault in faults[:_MAX_ERRORS]
+        ],
+    }
+    response = JsonResponse(body, status=status, content_type="application/problem+json")
+    if status == HTTPStatus.UNAUTHORIZED:
+        response["WWW-Authenticate"] = "Bearer"
+    return response
+
+
+def problem_for(error: Exception) -> JsonResponse:
+    if isinstance(error, CellwrightError):
+        status = next((code for cls, code in _STATUSES.items() if isinstance(error, cls)), 400)
+        return problem(status, _summary(error), error.errors)
+    if isinstance(error, APIException):
+        response = problem(error.status_code, str(error.detail))
+        if wait := getattr(error, "wait", None):
+            response["Retry-After"] = str(wait)
+        return response
+    if isinstance(error, Http404):
+        return problem(404, str(error) or "There is no such object.")
+    if isinstance(error, PermissionDenied):
+        return problem(403, str(error) or "You may not do this.")
+    if isinstance(error, SuspiciousOperation | UnreadablePostError):
+        return problem(400, f"The request cannot be read: {error}")
+    logger.error("An API request failed", exc_info=error)
+    if isinstance(error, OperationalError | InterfaceError):
+        return problem(503, "The database is unreachable or busy; try again.")
+    return problem(500, "The server failed on this request; its log has the cause.")
+
+
+def handle_exception(error: Exception, context: dict[str, Any]) -> JsonResponse:
+    return problem_for(error)
+
+
+def _summary(error: CellwrightError) -> str:
+    more = len(error.errors) - _ERRORS_IN_DETAIL
+    if more <= 0:
+        return str(error)
+    return f"{' '.join(map(str, error.errors[:_ERRORS_IN_DETAIL]))} And {more:,} more."

@@ -1,0 +1,187 @@
+"""The base of every API view."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import datetime
+from functools import cached_property, partial
+from typing import Any, ClassVar, TypeVar
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.http import HttpResponseBase
+from django_filters import MultipleChoiceFilter
+from rest_framework.exceptions import MethodNotAllowed
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from controlplane.foundation.api import etags, idempotency
+from controlplane.foundation.api.bodies import Files, read_body
+from controlplane.foundation.api.negotiation import AlwaysJson
+from controlplane.foundation.api.paging import M, PageQuery, Render, read_page
+from controlplane.foundation.documents import Document, read_files, single_document
+from controlplane.foundation.durations import check_time
+from controlplane.foundation.errors import FieldError, Invalid
+from controlplane.foundation.kinds import Applied, Result
+from controlplane.foundation.schema import Json, Schema, validate
+from controlplane.foundation.schema.base import field_types
+from controlplane.foundation.text import did_you_mean, is_storable
+
+S = TypeVar("S", bound=Schema)
+
+_EDITS = {"PATCH", "DELETE"}
+
+
+class DryRunQuery(Schema):
+    dry_run: bool = False
+
+
+class ApiView(APIView):
+    """Refuses unknown query parameters, and honours Idempotency-Key and If-Match."""
+
+    content_negotiation_class: Any = AlwaysJson
+
+    # By HTTP method, the schema of the query string. A list's is PageQuery or a subclass.
+    queries: ClassVar[Mapping[str, type[Schema]]] = {}
+    # A django-filter FilterSet, for GET on a list.
+    filterset_class: ClassVar[Any] = None
+    # Keys of the reply to POST that are given once, and never stored.
+    secret_keys: ClassVar[tuple[str, ...]] = ()
+
+    @property
+    def actor(self) -> Any:
+        """The signed-in accounts.User."""
+        return self.request.user
+
+    def query(self, schema: type[S]) -> S:
+        names = field_types(schema)
+        given = self.request.query_params
+        return validate(schema, {name: given[name] for name in given if name in names})
+
+    @cached_property
+    def body(self) -> Files:
+        return read_body(self.request._request)
+
+    def documents(self) -> list[Document]:
+        return read_files(self.body)
+
+    @contextmanager
+    def document(self, *, optional: bool = False, dry_run: bool = False) -> Iterator[Json]:
+        """The body's one map, for a transaction in which any Invalid gets its lines."""
+        documents = self.documents()
+        document = Document({}) if optional and not documents else single_document(documents)
+        with transaction.atomic():
+            with document.located() as data:
+                yield data
+            if dry_run:
+                transaction.set_rollback(True)
+
+    def read(self, schema: type[S]) -> S:
+        """The body as a flat request, such as {username}. No body counts as an empty map."""
+        with self.document(optional=True) as data:
+            return validate(schema, data)
+
+    def page(self, rows: QuerySet[M], render: Render[M], *, order: str = "-pk") -> Response:
+        """Filter, and reply with {items, next}. `render` gets a whole page, so it can batch."""
+        query = self.query(PageQuery)
+        return Response(read_page(self.request, self.filter(rows), render, order, query))
+
+    def filter(self, rows: QuerySet[M]) -> QuerySet[M]:
+        if self.filterset_class is None:
+            return rows
+        filterset = self.filterset_class(self.request.query_params, rows, request=self.request)
+        if not filterset.is_valid():
+            raise Invalid(
+                FieldError(name, " ".join(faults)) for name, faults in filterset.errors.items()
+            )
+        for name, value in filterset.form.cleaned_data.items():
+            try:
+                if isinstance(value, datetime):
+                    check_time(value)
+            except ValueError as error:
+                raise Invalid.at(name, str(error)) from None
+        filtered: QuerySet[M] = filterset.qs
+        return filtered
+
+    def lock(self, **kwargs: Any) -> None:
+        """Keep other editors off the route's object until the commit. PATCH needs one."""
+
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        super().initial(request, *args, **kwargs)
+        method = "GET" if request.method == "HEAD" else request.method or ""
+        if method not in self.allowed_methods:
+            allowed = ", ".join(self.allowed_methods)
+            raise MethodNotAllowed(method, f"{method} is not allowed here; use {allowed}.")
+        if not is_storable(request.path):
+            raise Invalid.at("", "The path holds a NUL character.")
+        self._check_query(method)
+        if method == "POST" and idempotency.HEADER in request.headers and not self._is_dry_run:
+            # `dispatch` looks the handler up after this, and a view serves only one request.
+            vars(self)["post"] = partial(self._post_once, getattr(self, method.lower()))
+        if method in _EDITS and etags.HEADER in request.headers and "GET" in self.allowed_methods:
+            vars(self)[method.lower()] = partial(self._if_unchanged, getattr(self, method.lower()))
+
+    def finalize_response(
+        self, request: Request, response: Any, *args: Any, **kwargs: Any
+    ) -> Response:
+        data = getattr(response, "data", None)
+        is_editable = not _EDITS.isdisjoint(self.allowed_methods)
+        if is_editable and isinstance(data, dict) and "metadata" in data and not self._is_dry_run:
+            response["ETag"] = etags.etag_of(data)
+        return super().finalize_response(request, response, *args, **kwargs)
+
+    @property
+    def _is_dry_run(self) -> bool:
+        return "dryRun" in self.request.query_params and self.query(DryRunQuery).dry_run
+
+    def _if_unchanged(
+        self, edit: Callable[..., HttpResponseBase], request: Request, **kwargs: Any
+    ) -> HttpResponseBase:
+        _ = self.body  # read first, so that a slow sender holds no lock
+        with transaction.atomic():
+            self.lock(**kwargs)
+            current = self.get(request, **kwargs)  # type: ignore[attr-defined]
+            etags.require_match(request.headers[etags.HEADER], current.data)
+            return edit(request, **kwargs)
+
+    def _post_once(
+        self, post: Callable[..., HttpResponseBase], request: Request, **kwargs: Any
+    ) -> HttpResponseBase:
+        handle = partial(post, request, **kwargs)
+        return idempotency.run_once(request, self.body, handle, self.secret_keys)
+
+    def _check_query(self, method: str) -> None:
+        names = list(field_types(self.queries[method])) if method in self.queries else []
+        if method == "GET" and self.filterset_class:
+            names += [*self.filterset_class.base_filters, *field_types(PageQuery)]
+        # Filters that take several values read them all; anything else would see only the last.
+        filters = self.filterset_class.base_filters if self.filterset_class else {}
+        repeatable = [name for name in filters if isinstance(filters[name], MultipleChoiceFilter)]
+        errors = []
+        for name, values in self.request.query_params.lists():
+            if name not in names:
+                valid = f" Valid here: {', '.join(sorted(set(names))) or 'none'}."
+                errors.append(
+                    FieldError(name, f"Unknown parameter.{did_you_mean(name, names) or valid}")
+                )
+            elif len(values) > 1 and name not in repeatable:
+                errors.append(FieldError(name, "Given more than once."))
+            elif not all(map(is_storable, values)):
+                errors.append(FieldError(name, "Holds a NUL character."))
+        if errors:
+            raise Invalid(errors)
+
+
+def applied_response(applied: Applied, *, dry_run: bool = False) -> Response:
+    """The object, with 201 if it is new. Warnings travel in headers, as they do in Kubernetes."""
+    rendered = {} if applied.rendered is None else {"rendered": applied.rendered}
+    is_stored = applied.result is Result.CREATED and applied.rendered is None and not dry_run
+    response = Response({**applied.object, **rendered}, 201 if is_stored else 200)
+    if applied.warnings:
+        response["Warning"] = ", ".join(map(_warning, applied.warnings[:10]))
+    return response
+
+
+def _warning(text: str) -> str:
+    escaped = text[:300].encode("unicode_escape").decode().replace('"', '\\"')
+    return f'299 - "{escaped}"'

@@ -1,0 +1,63 @@
+"""The kinds that `apply` accepts. Each app registers its own when Django starts."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from enum import IntEnum, StrEnum
+from typing import Any
+
+from controlplane.foundation.schema import API_VERSION, Json
+
+
+class Result(StrEnum):
+    CREATED = "created"
+    UPDATED = "updated"
+    UNCHANGED = "unchanged"
+
+
+class Stage(IntEnum):
+    """Documents are applied stage by stage, so a file may name what it defines further down."""
+
+    SETTINGS = 0
+    DEFINITIONS = 1  # teams, priority classes, profiles
+    QUEUES = 2
+    WORK = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Applied:
+    result: Result
+    object: Json
+    warnings: list[str] = field(default_factory=list)
+    rendered: list[Json] | None = None  # the Kubernetes objects, on a dry run
+
+
+@dataclass(frozen=True, slots=True)
+class Kind:
+    """`apply(document, actor=user, dry_run=bool)` runs in a transaction that a dry run rolls back.
+
+    It raises Invalid with paths into the document as the user wrote it. A document that holds
+    several objects returns a list. `recognise` is for a format without apiVersion and kind.
+
+    `apply_all(documents, ...)` replaces `apply` where documents must be checked together. It
+    returns one result each, and counts FieldError.document from 1 within its own list.
+    """
+
+    name: str
+    apply: Callable[..., Applied | list[Applied]]
+    stage: Stage
+    api_version: str = API_VERSION
+    recognise: Callable[[Json], bool] | None = None
+    apply_all: Callable[..., list[Applied]] | None = None
+
+
+KINDS: dict[tuple[str, str], Kind] = {}
+
+
+def register(kind: Kind) -> None:
+    KINDS[kind.api_version, kind.name] = kind
+
+
+def public_object(kind: str, metadata: Json, spec: Any = None, status: Any = None) -> Json:
+    parts = {"spec": spec, "status": status}
+    present = {name: part for name, part in parts.items() if part is not None}
+    return {"apiVersion": API_VERSION, "kind": kind, "metadata": metadata, **present}

@@ -1,0 +1,46 @@
+from django.conf import settings
+from django.db import models
+
+
+class StoredReply(models.Model):
+    """The reply to a POST that carried an Idempotency-Key."""
+
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
+    key = models.CharField(max_length=255)
+    fingerprint = models.CharField(max_length=64)
+    status = models.PositiveSmallIntegerField(default=0)
+    body = models.TextField()  # not a JSONField, which would reorder the keys
+    created_at = models.DateTimeField(auto_now_add=True, db_index=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["user", "key"], name="one_reply_a_key")]
+
+    def __str__(self) -> str:
+        return self.key
+
+
+class Nudge(models.Model):
+    """Asks for a row to be reconciled. An insert waits for no lock, so senders never deadlock."""
+
+    model = models.CharField(max_length=100)
+    key = models.BigIntegerField()
+
+    def __str__(self) -> str:
+        return f"{self.model} {self.key}"
+
+
+class Tally(models.Model):
+    """A running total for the metrics. See controlplane.foundation.tallies."""
+
+    metric = models.CharField(max_length=64)
+    queue = models.CharField(max_length=63, blank=True)
+    part = models.CharField(max_length=32)  # a bucket's bound, the sum, or a reason
+    value = models.FloatField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["metric", "queue", "part"], name="one_tally")
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.metric} {self.queue} {self.part}"

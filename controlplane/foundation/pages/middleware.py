@@ -1,0 +1,56 @@
+from collections.abc import Callable
+from urllib.parse import urlsplit
+
+from django.conf import settings
+from django.contrib.auth.views import redirect_to_login
+from django.core.exceptions import PermissionDenied
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import resolve_url
+from django.utils.cache import add_never_cache_headers, patch_vary_headers
+from django.views import defaults
+from django_htmx.http import HttpResponseClientRedirect
+
+from controlplane.foundation.errors import Forbidden, NotFound
+from controlplane.foundation.pages.requests import is_htmx
+
+CONTENT_SECURITY_POLICY = (
+    "default-src 'self'; img-src 'self' data:; object-src 'none'; base-uri 'none'; "
+    "form-action 'self'; frame-ancestors 'none'"
+)
+
+
+class PageMiddleware:
+    """Sets the headers of HTML replies, and turns services' errors into error pages."""
+
+    def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
+        self.get_response = get_response
+
+    def __call__(self, request: HttpRequest) -> HttpResponse:
+        response = self.get_response(request)
+        if is_htmx(request) and _asks_for_sign_in(response):
+            return _sign_in_as_whole_page(request)
+        if response.get("Content-Type", "").startswith("text/html"):
+            response.setdefault("Content-Security-Policy", CONTENT_SECURITY_POLICY)
+            # One URL serves a page and its fragment; Back must never show the fragment.
+            patch_vary_headers(response, ["HX-Request"])
+            add_never_cache_headers(response)
+        return response
+
+    def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
+        if isinstance(error, Forbidden):
+            return defaults.permission_denied(request, PermissionDenied(str(error)))
+        if isinstance(error, NotFound):
+            return defaults.page_not_found(request, Http404(str(error)))
+        return None
+
+
+def _asks_for_sign_in(response: HttpResponse) -> bool:
+    target = urlsplit(response.get("Location", "")).path
+    return response.status_code == 302 and target == resolve_url(settings.LOGIN_URL)
+
+
+def _sign_in_as_whole_page(request: HttpRequest) -> HttpResponse:
+    """Come back to the page that the user was on, not to the fragment that it asked for."""
+    page = urlsplit(request.headers.get("HX-Current-URL", "/"))
+    back_to = f"{page.path}?{page.query}" if page.query else page.path
+    return HttpResponseClientRedirect(redirect_to_login(back_to).url)

@@ -1,0 +1,92 @@
+import uuid
+from typing import Self
+
+from django.db import models
+from django.db.models import Exists, OuterRef
+from django.utils import timezone
+
+from controlplane.accounts.models import Team
+
+
+class ChannelQuerySet(models.QuerySet["Channel"]):
+    def due(self) -> Self:
+        """Those with something to send now, that nobody is sending to."""
+        now = timezone.now()
+        waiting = Delivery.objects.pending().filter(channel=OuterRef("pk"), due_at__lte=now)
+        return self.filter(
+            Exists(waiting), enabled=True, paused_until__lte=now, held_until__lte=now
+        )
+
+
+class Channel(models.Model):
+    uid = models.UUIDField(default=uuid.uuid4, unique=True, editable=False)
+    name = models.CharField(max_length=63, unique=True)
+    # It goes with its team: without one it would hear of everybody's workloads.
+    team = models.ForeignKey(Team, models.CASCADE, null=True, blank=True, related_name="+")
+    events = models.JSONField(default=list)  # empty: all that it may hear of
+    enabled = models.BooleanField(default=True)
+    webhook_url = models.TextField(blank=True)  # a secret too; empty in an email channel
+    webhook_secret = models.TextField(blank=True)
+    email_to = models.JSONField(default=list)
+    email_owner = models.BooleanField(default=False)
+    version = models.PositiveIntegerField(default=1)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    # Written by the courier.
+    held_until = models.DateTimeField(default=timezone.now)
+    paused_until = models.DateTimeField(default=timezone.now)
+    delivered_at = models.DateTimeField(null=True)
+    failing_since = models.DateTimeField(null=True)
+    error = models.TextField(blank=True)
+
+    objects = ChannelQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class DeliveryQuerySet(models.QuerySet["Delivery"]):
+    def pending(self) -> Self:
+        return self.filter(state=Delivery.State.PENDING)
+
+
+class Delivery(models.Model):
+    """One notice on its way to one receiver, stored in the transaction of its event."""
+
+    class State(models.TextChoices):
+        PENDING = "Pending"
+        DELIVERED = "Delivered"
+        FAILED = "Failed"
+
+    uid = models.UUIDField(default=uuid.uuid4, unique=True, editable=False)
+    # No constraint: deleting a channel must not fail the scheduler's commit. No cascade: the admin
+    # would list every row, and refuse to delete a team for their sake. A receiver deletes them.
+    channel = models.ForeignKey(
+        Channel, models.DO_NOTHING, db_constraint=False, related_name="deliveries"
+    )
+    recipient = models.CharField(max_length=254, blank=True)  # of an email
+    event = models.CharField(max_length=32)
+    title = models.TextField()
+    message = models.TextField(blank=True)
+    path = models.TextField(blank=True)  # of the page that shows its subject
+    data = models.JSONField(default=dict)
+    created_at = models.DateTimeField(default=timezone.now, db_index=True)
+
+    state = models.CharField(max_length=16, choices=State, default=State.PENDING)
+    queued_at = models.DateTimeField(default=timezone.now)  # anew when an admin sends it again
+    due_at = models.DateTimeField(default=timezone.now)
+    attempts = models.PositiveIntegerField(default=0)
+    attempted_at = models.DateTimeField(null=True)
+    error = models.TextField(blank=True)
+
+    objects = DeliveryQuerySet.as_manager()
+
+    class Meta:
+        indexes = [models.Index(fields=["channel", "state", "due_at"])]
+        verbose_name_plural = "deliveries"
+
+    def __str__(self) -> str:
+        return self.title

@@ -1,0 +1,89 @@
+"""nccl-tests, and Cellwright's all-reduce probe, which prints the same table."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from controlplane.sandbox.hardware import MODELS
+from controlplane.sandbox.logs.gang import (
+    SIMULATED,
+    count,
+    flag,
+    hang_while_idle,
+    meet,
+    programs,
+    rank,
+    seconds,
+    wobble,
+)
+from controlplane.sandbox.steps import Exit, Node, Print, Run, Script, Sleep
+
+# Bus bandwidth of all-reduce in GB/s, at large sizes.
+PEAKS = {"a100": 232, "h100": 488, "h200": 488, "l4": 18, "mi300x": 320, "mi325x": 330}
+_THROUGH_CARDS = 0.1  # of that, when a node's GPUs may use neither NVLink nor shared memory
+_LATENCY_SECONDS = 30e-6
+_MOST_CYCLES = 10
+_PROGRAM = re.compile(r"(all_reduce|all_gather|alltoall|reduce_scatter)(_perf(_mpi)?|\.py)")
+_HEADER = """\
+#
+#                                                              out-of-place                       in-place
+#       size         count      type   redop    root     time   algbw   busbw #wrong     time   algbw   busbw #wrong
+#        (B)    (elements)                               (us)  (GB/s)  (GB/s)            (us)  (GB/s)  (GB/s)"""  # noqa: E501
+
+
+def imitate(run: Run) -> Script | None:
+    for position, name in enumerate(programs(run)):
+        if match := _PROGRAM.fullmatch(name):
+            return _run(run, match[1], run.argv[position:])
+    return None
+
+
+def _run(run: Run, collective: str, argv: Sequence[str]) -> Script:
+    nodes = yield from meet(run)
+    leads = rank(run) == 0
+    ranks = len(nodes) * max(len(run.gpus), 1)
+    if leads:
+        yield Print("\n".join(_preamble(collective, nodes, len(run.gpus))))
+    yield Sleep(seconds(run))
+    yield from hang_while_idle(run, [node.name for node in nodes])
+    nodes = [run.nodes().get(node.name, node) for node in nodes]
+    if not leads:
+        return
+    if broken := next((node for node in nodes if node.faults.xid), None):
+        yield Print(f"{broken.name}: Test CUDA failure common.cu:401 'unspecified launch failure'")
+        yield Exit(1)
+    peak = _peak(run, nodes) * (1 if collective == "all_reduce" else 0.75)
+    share = (2 if collective == "all_reduce" else 1) * max(ranks - 1, 1) / ranks
+    sizes = _sizes(argv) * min(count(argv, ["-N", "--cycles"], 1), _MOST_CYCLES)
+    speeds = [size / (_LATENCY_SECONDS + size / peak / 1e9) / 1e9 for size in sizes]
+    yield Print("\n".join(_row(size, bus, share) for size, bus in zip(sizes, speeds, strict=True)))
+    yield Print("# Out of bounds values : 0 OK")
+    yield Print(f"# Avg bus bandwidth    : {sum(speeds) / len(speeds):.4f}")
+
+
+def _preamble(collective: str, nodes: Sequence[Node], gpus: int) -> Iterator[str]:
+    yield f"{SIMULATED}\n# Collective test starting: {collective}_perf\n#\n# Using devices"
+    for number, (node, gpu) in enumerate((node, gpu) for node in nodes for gpu in range(gpus)):
+        product = MODELS[node.model].product if node.model else "CPU"
+        place = f"on {node.name} device {gpu:2} {product}"
+        yield f"#  Rank {number:2} Group  0 Pid {100 + gpu:6} {place}"
+    yield f"{nodes[0].name}:100:100 [0] NCCL INFO Using network IB"
+    yield _HEADER
+
+
+def _peak(run: Run, nodes: Sequence[Node]) -> float:
+    names = [node.name for node in nodes]
+    speed = min(run.link_speed(names), *(node.faults.gpu_speed for node in nodes))
+    if len(nodes) == 1 and run.env.get("NCCL_P2P_DISABLE") == "1":
+        speed *= _THROUGH_CARDS * nodes[0].faults.link_speed
+    return PEAKS.get(nodes[0].model or "", 1) * speed * wobble(names)
+
+
+def _sizes(argv: Sequence[str]) -> list[int]:
+    match = re.fullmatch(r"(\d{1,15})([KMG]?)", flag(argv, ["-e", "--max-bytes"]).upper())
+    largest = int(match[1]) * 1024 ** " KMG".index(match[2] or " ") if match else 2**25
+    return [2**power for power in range(3, max(largest.bit_length(), 4))]
+
+
+def _row(size: int, bus: float, share: float) -> str:
+    cells = f"{size / (bus / share) / 1e3:8.1f} {bus / share:7.2f} {bus:7.2f}      0"
+    return f"{size:12} {size // 4:13}     float     sum      -1 {cells} {cells}"

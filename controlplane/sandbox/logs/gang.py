@@ -1,0 +1,61 @@
+"""What the imitated programs share: their flags, their gang and their pace."""
+
+import zlib
+from collections.abc import Generator, Sequence
+from pathlib import PurePosixPath
+
+from controlplane.sandbox.faults import PodBehaviour
+from controlplane.sandbox.steps import Node, Run, Script, Sleep, Step
+
+SIMULATED = "# Simulated by the Cellwright sandbox: no GPU ran."
+_INDEX = "batch.kubernetes.io/job-completion-index"
+
+
+def programs(run: Run) -> list[str]:
+    return [PurePosixPath(word).name for word in run.argv]
+
+
+def flag(argv: Sequence[str], names: Sequence[str], default: str = "") -> str:
+    """The last value of a flag, written `--name value` or `--name=value`."""
+    found = default
+    for word, following in zip(argv, [*argv[1:], ""], strict=True):
+        name, joined, value = word.partition("=")
+        if name in names:
+            found = value if joined else following
+    return found
+
+
+def count(argv: Sequence[str], names: Sequence[str], default: int) -> int:
+    text = flag(argv, names)
+    return int(text) if text.isdecimal() and int(text) else default
+
+
+def seconds(run: Run) -> float:
+    """How long an imitated program takes: a second, unless its pod says otherwise."""
+    duration = PodBehaviour.read(run.pod["metadata"].get("annotations", {})).duration
+    return 1.0 if duration is None else duration
+
+
+def rank(run: Run) -> int:
+    return int(run.pod["metadata"].get("annotations", {}).get(_INDEX, 0))
+
+
+def meet(run: Run) -> Generator[Step, None, list[Node]]:
+    """Wait for the whole gang, and give its nodes."""
+    ranks = count(run.argv, ["-np"], 0) // max(len(run.gpus), 1)
+    size = ranks or int(run.env.get("PET_NNODES", 1))
+    while len(peers := run.peers()) < size:
+        yield Sleep(0.05)
+    nodes = run.nodes()
+    return [nodes[name] for pod in peers if (name := pod["spec"]["nodeName"]) in nodes]
+
+
+def hang_while_idle(run: Run, names: Sequence[str]) -> Script:
+    """One idle node holds up its whole gang."""
+    while any(node.faults.idle for name in names if (node := run.nodes().get(name))):
+        yield Sleep(0.2)
+
+
+def wobble(*keys: object) -> float:
+    """A repeatable factor within 1% of 1, so that no two nodes give quite the same figure."""
+    return 0.99 + 0.02 * zlib.crc32(repr(keys).encode()) / 2**32

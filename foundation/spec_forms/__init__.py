@@ -1,5 +1,0 @@
-"""Admin forms that are made from a spec's schema, so a new field needs no work here."""
-
-from foundation.spec_forms.form import SpecAdmin, SpecForm
-
-__all__ = ["SpecAdmin", "SpecForm"]
