@@ -94,7 +94,7 @@ EMAIL_FROM = secret("EMAIL_FROM")
 NOTIFICATION_TIMEOUT = env.float("NOTIFICATION_TIMEOUT", default=10.0)  # seconds
 
 INSTALLED_APPS = [
-    "controlplane.admin_site.Config",
+    "controlplane.web.admin_site.Config",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.humanize",
@@ -120,7 +120,7 @@ MIDDLEWARE = [
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "controlplane.foundation.pages.middleware.PageMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
-    "controlplane.middleware.HostMiddleware",
+    "controlplane.web.middleware.HostMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.auth.middleware.LoginRequiredMiddleware",
@@ -129,7 +129,7 @@ MIDDLEWARE = [
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
 ]
-ROOT_URLCONF = "controlplane.urls"
+ROOT_URLCONF = "controlplane.web.urls"
 WSGI_APPLICATION = "controlplane.wsgi.application"
 TEMPLATES = [
     {
@@ -141,7 +141,7 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
-                "controlplane.pages.shell.shell",
+                "controlplane.web.pages.shell.shell",
             ],
             "builtins": ["controlplane.foundation.pages.tags"],
         },

@@ -9,7 +9,6 @@ from django.db import transaction
 
 from controlplane.accounts.models import User
 from controlplane.accounts.users import create_user
-from controlplane.applying import apply_documents
 from controlplane.cluster import heartbeats
 from controlplane.foundation.documents import read_documents
 from controlplane.foundation.errors import CellwrightError
@@ -18,6 +17,7 @@ from controlplane.sandbox import faults
 from controlplane.sandbox.hardware import CPU_ONLY, Layout
 from controlplane.up.data_dir import DataDir
 from controlplane.up.options import UpError
+from controlplane.web.applying import apply_documents
 from scheduling.models import Queue
 from workloads.models import Workload
 

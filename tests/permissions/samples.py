@@ -9,11 +9,11 @@ from certification.models import Certification
 from controlplane.accounts.models import Team, Token, User
 from controlplane.accounts.tokens import issue_token
 from controlplane.accounts.users import create_service_user, create_user
-from controlplane.applying import apply_documents
 from controlplane.cluster.models import Event, Node
 from controlplane.foundation.documents import Document
 from controlplane.notifications.channels import send_test
 from controlplane.notifications.models import Channel
+from controlplane.web.applying import apply_documents
 from scheduling.models import Claim, Preemption
 from tests.scheduling.world import World
 from tests.support.installation import manifest

@@ -8,7 +8,7 @@ from functools import cache
 import jsonschema_rs
 from django.db import transaction
 
-from controlplane.openapi.building import openapi_document
+from controlplane.web.openapi.building import openapi_document
 
 
 def _closed(value):

@@ -4,7 +4,7 @@ from typing import Any
 import yaml
 from django.core.management.base import BaseCommand
 
-from controlplane.openapi.building import openapi_document
+from controlplane.web.openapi.building import openapi_document
 
 
 class Command(BaseCommand):

@@ -8,7 +8,7 @@ from prometheus_client.core import Metric
 
 from controlplane.cluster.models import Exporter, Node, NodeProblem, NodeReading
 from controlplane.operations.metrics.families import age, gauge, gauges
-from controlplane.pages.totals import latest_samples
+from controlplane.web.pages.totals import latest_samples
 from scheduling.foreign import foreign_pods
 from scheduling.models import Allocation
 

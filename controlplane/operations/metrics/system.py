@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from prometheus_client.core import Metric
 
-from controlplane.api.health import find_problems
 from controlplane.cluster import heartbeats
 from controlplane.cluster.installation import current_settings
 from controlplane.cluster.models import Heartbeat, Node
@@ -14,6 +13,7 @@ from controlplane.notifications.models import Channel, Delivery
 from controlplane.notifications.objects import backlog
 from controlplane.operations.metrics.families import age, gauge, gauges, histogram
 from controlplane.operations.release import release
+from controlplane.web.api.health import find_problems
 from scheduling.models import Change
 from workloads.unknown import unknown_objects
 

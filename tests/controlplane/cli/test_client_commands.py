@@ -17,8 +17,8 @@ from hypothesis import strategies as st
 from controlplane.cli import main
 from controlplane.cli.output import to_yaml
 from controlplane.foundation.documents import read_document
-from controlplane.openapi.applying import manifests_by_kind
 from controlplane.sandbox.processes import LOOPBACK, free_port
+from controlplane.web.openapi.applying import manifests_by_kind
 from tests.controlplane.openapi.conftest import EVERY_KIND
 from tests.scheduling.world import World
 from workloads.models import Workload

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from controlplane.openapi.building import openapi_document
+from controlplane.web.openapi.building import openapi_document
 from tests.controlplane.openapi.compatibility import breaches
 
 RELEASES = sorted(Path(__file__).with_name("releases").glob("*.yaml.gz"))

@@ -9,9 +9,9 @@ from django.test import Client
 from controlplane.foundation.api import ApiView
 from controlplane.foundation.kinds import KINDS
 from controlplane.foundation.schema import API_VERSION
-from controlplane.openapi.applying import manifests_by_kind
-from controlplane.openapi.building import openapi_document
-from controlplane.openapi.parameters import routes_by_path
+from controlplane.web.openapi.applying import manifests_by_kind
+from controlplane.web.openapi.building import openapi_document
+from controlplane.web.openapi.parameters import routes_by_path
 from tests.support import contract
 
 COMMITTED = Path(__file__).parents[3] / "docs" / "openapi.yaml"

@@ -5,11 +5,11 @@ import pytest
 
 from benchmarks import estate
 from controlplane.cluster.models import Pod
-from controlplane.pages.cellmap.drawing import cluster_tree, draw
-from controlplane.pages.cellmap.paint import COLOURINGS, Palette
-from controlplane.pages.cellmap.promises import group_cells
-from controlplane.pages.cellmap.tree import build_tree
-from controlplane.pages.totals import cluster_totals
+from controlplane.web.pages.cellmap.drawing import cluster_tree, draw
+from controlplane.web.pages.cellmap.paint import COLOURINGS, Palette
+from controlplane.web.pages.cellmap.promises import group_cells
+from controlplane.web.pages.cellmap.tree import build_tree
+from controlplane.web.pages.totals import cluster_totals
 from scheduling.engine import GpuPool, NodeSpec
 from scheduling.foreign import foreign_pods
 from scheduling.models import Allocation, Claim, Promise

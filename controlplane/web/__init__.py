@@ -1,0 +1,1 @@
+"""The routes and pages that span apps, and the API's description."""
