@@ -178,7 +178,7 @@ class Run:
             self._api.http.get(f"{self._installation.url}/metrics").raise_for_status()
             scrapes.append(time.perf_counter() - began)
         backup, began = self._installation.data.path / "scale.backup", time.perf_counter()
-        self._installation.run("controlplane", "backup", str(backup))
+        self._installation.run("cellwright", "backup", str(backup))
         return {
             "metricsMs": round(1000 * statistics.median(scrapes), 1),
             "backupSeconds": round(time.perf_counter() - began, 1),

@@ -11,11 +11,11 @@ from django.urls import URLPattern, path
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from cellwright.reports.junit import as_junit
+from cellwright.reports.text import as_text
 from certification import definitions, objects, services
 from certification.models import Certification, Definition, NodeResult, Workflow
 from certification.reports.building import build_report, jobs_by_workflow
-from certification.reports.junit import as_junit
-from certification.reports.text import as_text
 from certification.states import Phase, Result, Standing
 from controlplane.accounts.permissions import require_admin
 from controlplane.foundation.api import (

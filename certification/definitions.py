@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from django.db import transaction
 
+from cellwright.common.durations import format_time
 from certification.catalog import built_in_categories
 from certification.inventory import gpu_nodes
 from certification.logs.profile import BUILT_IN_PROFILES, LogProfileSpec
@@ -16,7 +17,6 @@ from certification.wakeups import POLICIES
 from controlplane.accounts import audit
 from controlplane.accounts.models import User
 from controlplane.accounts.permissions import require_admin
-from controlplane.foundation.durations import format_time
 from controlplane.foundation.errors import Conflict, Invalid
 from controlplane.foundation.kinds import Applied, Result, public_object
 from controlplane.foundation.schema import Envelope, Json, read_envelope

@@ -8,12 +8,12 @@ from django.db.models import Q
 from django.urls import reverse
 from django.utils import timezone
 
+from cellwright.common.text import storable
 from certification.planning.build import Blueprint
 from certification.states import Phase, Result, Standing, phase_conditions
 from controlplane.accounts.models import User
 from controlplane.foundation.conditions import with_condition
 from controlplane.foundation.reconciling import Reconciled, ReconciledQuerySet
-from controlplane.foundation.text import storable
 
 
 class Tier(models.Model):

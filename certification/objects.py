@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from cellwright.common.durations import format_time
 from certification.logs.measurement import Measurement, describe
 from certification.models import Certification, Job, NodeResult, Tier, Workflow
 from certification.planning.verdict import Verdict
 from certification.states import Outcome, Phase, Standing
-from controlplane.foundation.durations import format_time
 from controlplane.foundation.kinds import public_object
 from controlplane.foundation.schema import Json
 

@@ -10,11 +10,11 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
+from cellwright.reports.text import figures
 from certification import services
 from certification.forms import CertificationForm
 from certification.models import Certification, Job, NodeResult, Workflow
 from certification.reports.building import build_report
-from certification.reports.text import figures
 from certification.states import Outcome, Standing
 from controlplane.accounts.pages import signed_in
 from controlplane.accounts.permissions import require_admin

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from enum import StrEnum
 
+from cellwright.common.text import did_you_mean
 from certification.expressions import ExpressionError, holds
 from certification.logs.measurement import METRICS, Measurement
 from certification.records import Record
-from controlplane.foundation.text import did_you_mean
 
 
 class Finding(StrEnum):

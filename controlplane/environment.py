@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 import environ
 from django.core.exceptions import ImproperlyConfigured
 
-from controlplane.foundation.durations import parse_duration
+from cellwright.common.durations import parse_duration
 
 PREFIX = "CELLWRIGHT_"
 _NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from controlplane.foundation.durations import format_time
+from cellwright.common.durations import format_time
 from controlplane.foundation.kinds import public_object
 from controlplane.foundation.schema import Json
 from scheduling.models import Preemption, PriorityClass, Queue

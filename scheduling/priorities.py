@@ -2,13 +2,13 @@
 
 from django.db import transaction
 
+from cellwright.common.text import did_you_mean
 from controlplane.accounts import audit
 from controlplane.accounts.models import User
 from controlplane.accounts.permissions import require_admin
 from controlplane.foundation.errors import NotFound
 from controlplane.foundation.kinds import Applied, Result
 from controlplane.foundation.schema import Json, read_envelope
-from controlplane.foundation.text import did_you_mean
 from scheduling.models import PriorityClass
 from scheduling.objects import priority_class_object
 from scheduling.specs import PriorityClassSpec

@@ -6,6 +6,7 @@ from dataclasses import replace
 from django.db import connection, transaction
 from django.db.models import QuerySet
 
+from cellwright.common.text import did_you_mean
 from controlplane.accounts import audit
 from controlplane.accounts.models import Team, User
 from controlplane.accounts.permissions import require_admin
@@ -17,7 +18,6 @@ from controlplane.foundation.kinds import Applied, Result
 from controlplane.foundation.merge_patch import merge_patch
 from controlplane.foundation.prepared import prepared
 from controlplane.foundation.schema import Envelope, Json, read_envelope
-from controlplane.foundation.text import did_you_mean
 from scheduling import inbox
 from scheduling.engine import DEFAULT_QUEUE, QuotaProblem
 from scheduling.hardware import current_hardware

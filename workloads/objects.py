@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from django.utils import timezone
 
+from cellwright.common.durations import format_time
 from controlplane.cluster.models import Event, OwnedObject
-from controlplane.foundation.durations import format_time
 from controlplane.foundation.kinds import public_object
 from controlplane.foundation.schema import Json
 from scheduling.models import Claim

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from cellwright.common.text import did_you_mean
 from certification.planning.build import Built, Recipe, build
 from certification.planning.diagnose import diagnose
 from certification.planning.discovery import CLIQUE_LABEL, GpuNode, Unbuildable, usual_shape
@@ -12,7 +13,6 @@ from certification.spec.target import Target
 from controlplane.cluster.settings_spec import CertificationImages
 from controlplane.foundation.errors import Invalid
 from controlplane.foundation.schema import Json
-from controlplane.foundation.text import did_you_mean
 from workloads.spec import Manifest, read_workload
 
 _NO_UID = "00000000"

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
+from cellwright.common.text import did_you_mean
 from certification.catalog import built_in_categories
 from certification.logs.measurement import METRICS, LogKind
 from certification.logs.profile import BUILT_IN_PROFILES, LogProfileSpec
@@ -15,7 +16,6 @@ from certification.spec.options import Options, Scale, public_name
 from certification.spec.template import Placement
 from certification.spec.workload_run import WorkloadRunSpec
 from controlplane.foundation.errors import FieldError, Invalid
-from controlplane.foundation.text import did_you_mean
 
 _NEED_CHECKPOINTS = CHECKPOINT_OPTIONS | {"save_interval", "save_retain_interval"}
 _NEED_FABRIC = {"mlnx_per_node", "nic_resource_name", "enable_mnnvl"}

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from django.db import transaction
 from django.utils import timezone
 
+from cellwright.common.durations import format_duration
 from certification.logs.goodput import summarize
 from certification.logs.measurement import LogKind, Measurement
 from certification.logs.profile import LogProfileSpec
@@ -27,7 +28,6 @@ from controlplane.cluster.client import connect
 from controlplane.cluster.errors import ClusterError, Missing, ObserveOnly, Rejected, Unreachable
 from controlplane.cluster.installation import current_settings
 from controlplane.cluster.models import Node, Pod
-from controlplane.foundation.durations import format_duration
 from controlplane.foundation.errors import CellwrightError, NotFound
 from workloads import phases, services
 from workloads.models import Attempt, Workload

@@ -7,6 +7,7 @@ from copy import deepcopy
 from datetime import UTC, datetime
 from typing import Any
 
+from cellwright.common.text import storable
 from certification.logs.bandwidth import Bandwidth, BandwidthReader
 from certification.logs.dcgm import DcgmReader
 from certification.logs.gemm import GemmReader
@@ -19,7 +20,6 @@ from certification.planning.render import MAIN_CONTAINER
 from controlplane.cluster.client import connect
 from controlplane.cluster.errors import ClusterError, Missing
 from controlplane.foundation.schema import Json
-from controlplane.foundation.text import storable
 
 TAIL_BYTES = 32 * 1024
 _TAIL_LINES = 400

@@ -4,10 +4,10 @@ from statistics import fmean
 
 from django.db.models import QuerySet
 
+from cellwright.common.durations import format_time
 from certification.models import Certification, Job, Workflow
 from certification.objects import measurement_of, verdict_fields, verdict_of
 from certification.states import Outcome
-from controlplane.foundation.durations import format_time
 from controlplane.foundation.schema import Json
 
 

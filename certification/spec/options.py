@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator
 
+from cellwright.common.text import did_you_mean
 from certification import expressions
 from certification.spec.template import (
     Dependency,
@@ -17,7 +18,6 @@ from certification.spec.template import (
 from certification.thresholds import check_thresholds
 from controlplane.foundation.schema import Choice, Duration, LabelKey, Name, Quantity, Schema
 from controlplane.foundation.schema.base import field_types
-from controlplane.foundation.text import did_you_mean
 
 CORDON_CHECK = "node.spec.unschedulable == true"
 

@@ -10,12 +10,12 @@ from typing import Any
 from django.db import connection
 from django.http import HttpRequest, HttpResponseBase
 
+from cellwright.common.durations import format_time
+from cellwright.common.text import storable
 from controlplane.accounts import append_only
 from controlplane.accounts.addresses import client_address
 from controlplane.accounts.models import AuditEntry, User
 from controlplane.foundation.batches import insert
-from controlplane.foundation.durations import format_time
-from controlplane.foundation.text import storable
 
 _address: ContextVar[str] = ContextVar("address", default="")
 

@@ -9,11 +9,11 @@ from django.core.validators import validate_email
 from django.db import transaction
 from django.utils import timezone
 
+from cellwright.common.text import is_storable, storable
 from controlplane.accounts import audit, groups, users
 from controlplane.accounts.models import User
 from controlplane.foundation.errors import Forbidden
 from controlplane.foundation.schema import Json
-from controlplane.foundation.text import is_storable, storable
 
 
 def claim(claims: Json, name: str) -> Any:

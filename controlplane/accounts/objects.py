@@ -2,8 +2,8 @@
 
 from django.db.models import prefetch_related_objects
 
+from cellwright.common.durations import format_time
 from controlplane.accounts.models import AuditEntry, Membership, Team, Token, User
-from controlplane.foundation.durations import format_time
 from controlplane.foundation.kinds import public_object
 from controlplane.foundation.schema import Json
 

@@ -4,13 +4,13 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_safe
 
+from cellwright.common.text import storable
 from controlplane.accounts import teams, users
 from controlplane.accounts.models import Membership, Team, Token, User
 from controlplane.accounts.pages import TokenForm, refusals_shown, signed_in
 from controlplane.accounts.permissions import leads, require_lead
 from controlplane.foundation.errors import Invalid
 from controlplane.foundation.pages.paging import paginate
-from controlplane.foundation.text import storable
 
 
 @require_safe

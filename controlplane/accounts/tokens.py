@@ -10,10 +10,10 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from cellwright.common.durations import format_time
 from controlplane.accounts import audit
 from controlplane.accounts.models import Scope, Token, User
 from controlplane.accounts.permissions import require_keeper
-from controlplane.foundation.durations import format_time
 from controlplane.foundation.errors import Forbidden, Invalid
 from controlplane.foundation.prepared import prepared
 

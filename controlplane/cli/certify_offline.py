@@ -4,6 +4,9 @@ from collections.abc import Sequence
 
 import click
 
+from cellwright.cli.client import connect
+from cellwright.cli.errors import BadInput, CliError
+from cellwright.cli.output import plain, print_json, print_table, say, to_yaml
 from certification.catalog import built_in_categories
 from certification.logs.measurement import METRICS
 from certification.logs.profile import BUILT_IN_PROFILES, LogProfileSpec
@@ -15,9 +18,6 @@ from certification.spec.certification import CertificationSpec
 from certification.spec.options import public_name
 from certification.spec.target import Target
 from certification.spec.workload_run import WorkloadRunSpec
-from controlplane.cli.client import connect
-from controlplane.cli.errors import BadInput, CliError
-from controlplane.cli.output import plain, print_json, print_table, say, to_yaml
 from controlplane.cluster.settings_spec import CertificationSettings
 from controlplane.foundation.documents import read_files
 from controlplane.foundation.errors import Invalid

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from controlplane.cli.errors import BadInput, Failed, Unreachable
-from controlplane.cli.output import output_option, print_json, print_table, say
+from cellwright.cli.errors import BadInput, Failed, Unreachable
+from cellwright.cli.output import output_option, print_json, print_table, say
 
 
 @click.command()

@@ -9,16 +9,16 @@ from typing import Any
 
 import click
 
+from cellwright.cli.errors import BadInput, Failed
+from cellwright.cli.output import output_option, plain, print_json, print_table
+from cellwright.common.text import decode
 from certification.logs.lines import read_lines
 from certification.logs.measurement import LogKind, Measurement, describe, detect
 from certification.logs.profile import BUILT_IN_PROFILES, LogProfileSpec
 from certification.thresholds import Finding, check_thresholds, judge
-from controlplane.cli.errors import BadInput, Failed
-from controlplane.cli.output import output_option, plain, print_json, print_table
 from controlplane.foundation.documents import read_document
 from controlplane.foundation.errors import Invalid
 from controlplane.foundation.schema import Json, read_envelope
-from controlplane.foundation.text import decode
 
 _CHUNK_BYTES = 2**16
 _RUN_COLUMNS = {

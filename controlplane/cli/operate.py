@@ -11,9 +11,9 @@ from typing import IO, TYPE_CHECKING, Any
 
 import click
 
-from controlplane.cli.client import default_data_dir
-from controlplane.cli.errors import BadInput, Failed, Unreachable
-from controlplane.cli.output import output_option, plain, print_json, say
+from cellwright.cli.client import default_data_dir
+from cellwright.cli.errors import BadInput, Failed, Unreachable
+from cellwright.cli.output import output_option, plain, print_json, say
 
 if TYPE_CHECKING:
     from controlplane.operations.location import Location

@@ -7,10 +7,10 @@ from datetime import timedelta
 
 import click
 
+from cellwright.cli.errors import BadInput
+from cellwright.common.durations import format_duration
 from controlplane import processes
-from controlplane.cli.errors import BadInput
 from controlplane.foundation import pulse
-from controlplane.foundation.durations import format_duration
 
 _SETTINGS = "controlplane.production"
 _LONGEST_SILENCE = timedelta(minutes=5)

@@ -9,9 +9,9 @@ from typing import TypeVar
 
 import click
 
-from controlplane.cli.errors import BadInput, describe_fault
-from controlplane.cli.output import output_option, print_json, print_table, say
-from controlplane.cli.waiting import Seconds
+from cellwright.cli.errors import BadInput, describe_fault
+from cellwright.cli.output import output_option, print_json, print_table, say
+from cellwright.cli.waiting import Seconds
 from controlplane.foundation.errors import Invalid
 from scheduling.simulator import (
     Policy,

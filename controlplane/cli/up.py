@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from controlplane.cli.client import default_data_dir
-from controlplane.cli.errors import BadInput
+from cellwright.cli.client import default_data_dir
+from cellwright.cli.errors import BadInput
 from controlplane.cli.up_hived import hived_options, scheduler_variables
 
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import click
 
-from controlplane.cli.errors import BadInput
+from cellwright.cli.errors import BadInput
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -9,6 +9,7 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from fractions import Fraction
 
+from cellwright.common.text import did_you_mean
 from controlplane.cluster.pod_specs import (
     amounts,
     containers_of,
@@ -21,7 +22,6 @@ from controlplane.cluster.quota_usage import ScopeRule, in_scopes, quota_usage
 from controlplane.cluster.watcher import wire
 from controlplane.foundation.quantities import format_amount, parse_amount
 from controlplane.foundation.schema import Json
-from controlplane.foundation.text import did_you_mean
 
 LIMIT_RANGE, RESOURCE_QUOTA, RUNTIME_CLASS = "LimitRange", "ResourceQuota", "RuntimeClass"
 

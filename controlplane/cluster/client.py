@@ -11,9 +11,9 @@ from urllib.parse import quote
 import msgspec
 from django.conf import settings
 
+from cellwright.common.durations import format_time
 from controlplane.cluster.errors import ClusterError, Missing, ObserveOnly, Rejected, Unreachable
 from controlplane.cluster.transport import READ_SECONDS, Query, Stream, Transport
-from controlplane.foundation.durations import format_time
 from controlplane.foundation.schema import Json
 
 if TYPE_CHECKING:

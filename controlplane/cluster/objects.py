@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+from cellwright.common.durations import format_time
 from controlplane.cluster.gpu_models import gpu_vendor
 from controlplane.cluster.installation import current_settings, the_installation
 from controlplane.cluster.kueue.status import kueue_status
 from controlplane.cluster.metrics.devices import Device, Reading
 from controlplane.cluster.metrics.readings import current_readings
 from controlplane.cluster.models import Exporter, Node, NodeProblem
-from controlplane.foundation.durations import format_time
 from controlplane.foundation.kinds import public_object
 from controlplane.foundation.quantities import format_amount
 from controlplane.foundation.schema import Json

@@ -15,8 +15,9 @@ from pydantic import (
     model_validator,
 )
 
+from cellwright.common.durations import format_duration, parse_duration
+from cellwright.common.text import is_web_url
 from controlplane.cluster.kueue.spec import KueueSettings
-from controlplane.foundation.durations import format_duration, parse_duration
 from controlplane.foundation.schema import (
     Choice,
     Duration,
@@ -26,7 +27,6 @@ from controlplane.foundation.schema import (
     Quantity,
     Schema,
 )
-from controlplane.foundation.text import is_web_url
 
 
 def _check_url(url: str) -> str:

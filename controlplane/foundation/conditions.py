@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from controlplane.foundation.durations import format_time
+from cellwright.common.durations import format_time
 from controlplane.foundation.schema import Json
 
 

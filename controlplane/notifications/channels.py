@@ -3,13 +3,13 @@
 from django.db import transaction
 from django.utils import timezone
 
+from cellwright.common.text import did_you_mean
 from controlplane.accounts import audit
 from controlplane.accounts.models import Team, User
 from controlplane.accounts.permissions import require_admin
 from controlplane.foundation.errors import Conflict, FieldError, Invalid, NotFound, Unavailable
 from controlplane.foundation.kinds import Applied, Result
 from controlplane.foundation.schema import Json, read_envelope
-from controlplane.foundation.text import did_you_mean
 from controlplane.notifications import outbox
 from controlplane.notifications.mail_server import mail_server
 from controlplane.notifications.models import Channel, Delivery

@@ -9,7 +9,7 @@ import re
 from django.conf import settings
 from django.core.mail import EmailMessage
 
-from controlplane.foundation.durations import format_time
+from cellwright.common.durations import format_time
 from controlplane.notifications.models import Delivery
 from controlplane.notifications.spec import signing_key
 

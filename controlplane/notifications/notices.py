@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 from django.urls import reverse
 
+from cellwright.common.durations import format_time
 from certification.models import Certification
 from controlplane.cluster.models import NodeProblem
-from controlplane.foundation.durations import format_time
 from controlplane.foundation.schema import Json
 from controlplane.notifications.spec import EventType
 from scheduling.models import Preemption

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from django.db.models import Count
 
-from controlplane.foundation.durations import format_time
+from cellwright.common.durations import format_time
 from controlplane.foundation.kinds import public_object
 from controlplane.foundation.schema import Json
 from controlplane.notifications.models import Channel, Delivery

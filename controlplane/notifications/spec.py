@@ -6,8 +6,8 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from cellwright.common.text import is_web_url
 from controlplane.foundation.schema import Choice, Name, Schema
-from controlplane.foundation.text import is_web_url
 
 TEST_EVENT = "test"
 _SHORTEST_KEY = 16

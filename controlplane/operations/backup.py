@@ -11,7 +11,7 @@ from django.db.models import JSONField, Model, TextField
 from django.db.models.functions import Cast
 from django.utils import timezone
 
-from controlplane.foundation.durations import format_time
+from cellwright.common.durations import format_time
 from controlplane.operations.backup_file import FORMAT, VERSION, BackupError, encode, tables_at
 from controlplane.operations.release import release
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from django.db import transaction
 
+from cellwright.common.text import did_you_mean
 from controlplane.accounts.models import User
 from controlplane.foundation.documents import Document
 from controlplane.foundation.errors import (
@@ -17,7 +18,6 @@ from controlplane.foundation.errors import (
     NotFound,
 )
 from controlplane.foundation.kinds import KINDS, Applied, Kind, Result
-from controlplane.foundation.text import did_you_mean
 from workloads.spec.companions import ALONE, attach_companions
 
 

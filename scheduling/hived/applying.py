@@ -5,14 +5,14 @@ from dataclasses import replace
 
 from django.db import transaction
 
+from cellwright.common.durations import format_time
+from cellwright.common.text import nearest
 from controlplane.accounts import audit
 from controlplane.accounts.models import User
 from controlplane.accounts.permissions import require_admin
-from controlplane.foundation.durations import format_time
 from controlplane.foundation.errors import Conflict, FieldError, Invalid, join_path
 from controlplane.foundation.kinds import Applied, Result, public_object
 from controlplane.foundation.schema import Json, Schema, read_envelope
-from controlplane.foundation.text import nearest
 from scheduling import inbox
 from scheduling.engine import DEFAULT_QUEUE
 from scheduling.hardware import current_hardware, note_hardware_change

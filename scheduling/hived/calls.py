@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from cellwright.common.text import is_storable
 from controlplane.foundation.errors import Invalid
 from controlplane.foundation.schema import Json
-from controlplane.foundation.text import is_storable
 
 _KINDS: dict[type, str] = {str: "text", list: "a list", dict: "an object"}
 

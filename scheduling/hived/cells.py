@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from cellwright.common.text import did_you_mean
 from controlplane.foundation.errors import FieldError, Invalid
-from controlplane.foundation.text import did_you_mean
 from scheduling.hived.spec import CellTypeSpec, PhysicalCellSpec, PhysicalClusterSpec
 
 # A few lines can describe any number of cells, and each of them is built.

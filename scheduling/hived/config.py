@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
+from cellwright.common.text import did_you_mean
 from controlplane.cluster.gpu_models import WHOLE_GPU_RESOURCES
 from controlplane.foundation.errors import FieldError, Invalid
 from controlplane.foundation.schema import Json, validate
-from controlplane.foundation.text import did_you_mean
 from scheduling.engine import GpuPool, NodeSpec, Pin, Tree
 from scheduling.hived.cells import Chain, PhysicalCell, PhysicalCluster
 from scheduling.hived.spec import ConfigSpec, VirtualClusterSpec

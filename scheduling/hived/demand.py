@@ -3,11 +3,11 @@
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
+from cellwright.common.text import did_you_mean
 from controlplane.cluster.labels import HIVED_ENABLE
 from controlplane.cluster.models import Pod
 from controlplane.foundation.errors import Forbidden, Invalid
 from controlplane.foundation.quantities import parse_amount
-from controlplane.foundation.text import did_you_mean
 from scheduling.engine import ClaimSpec, NodeTerm, PodSet, Requirement
 from scheduling.hived.annotations import SchedulingSpec
 from scheduling.hived.config import Configuration, queue_name

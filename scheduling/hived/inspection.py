@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from django.db.models import Q
 
-from controlplane.foundation.durations import format_time
+from cellwright.common.durations import format_time
 from controlplane.foundation.errors import NotFound
 from controlplane.foundation.schema import Json
 from scheduling.engine import SPARE_ONLY, ClaimState, Phase, from_json

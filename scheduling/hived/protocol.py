@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import msgspec
 
+from cellwright.common.text import storable
 from controlplane.cluster.errors import ClusterError
 from controlplane.foundation.errors import CellwrightError, Invalid, NotFound
-from controlplane.foundation.text import storable
 from scheduling.hived import inspection
 from scheduling.hived.calls import filter_reply
 from scheduling.hived.extender import Extender

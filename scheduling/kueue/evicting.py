@@ -3,7 +3,7 @@
 from dataclasses import replace
 from datetime import datetime
 
-from controlplane.foundation.durations import format_time
+from cellwright.common.durations import format_time
 from scheduling.engine import ClaimKind, Eviction, EvictionReason
 from scheduling.feasibility import NEVER_FITS
 from scheduling.foreign import foreign_pods

@@ -6,6 +6,7 @@ from datetime import timedelta
 from django.db import transaction
 from django.utils import timezone
 
+from cellwright.common.text import storable
 from controlplane.cluster import heartbeats
 from controlplane.cluster.client import Kube, connect
 from controlplane.cluster.errors import ClusterError, Missing
@@ -16,7 +17,6 @@ from controlplane.cluster.models import Event, Heartbeat, Installation
 from controlplane.cluster.settings_spec import SettingsSpec
 from controlplane.cluster.turns import take_turn
 from controlplane.foundation.schema import Json
-from controlplane.foundation.text import storable
 from controlplane.foundation.wakeups import Wakeup
 from scheduling.hardware import current_hardware
 from scheduling.kueue.avoiding import mark_nodes, nodes_to_avoid

@@ -6,8 +6,9 @@ from html import escape
 from importlib.resources import files
 from itertools import accumulate
 
+from cellwright.common.text import counted
 from controlplane.foundation.pages.charts import Axis, Chart, Series, Tick, line_chart
-from controlplane.foundation.pages.text import counted, span
+from controlplane.foundation.pages.text import span
 from scheduling.simulator.replay import Outcome
 from scheduling.simulator.report import Figures, Report
 from scheduling.simulator.wording import HEADERS, caption, cells, delay

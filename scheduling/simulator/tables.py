@@ -12,8 +12,8 @@ from typing import Any
 
 from charset_normalizer import from_bytes
 
+from cellwright.common.text import nearest, tidy_lines
 from controlplane.foundation.errors import FieldError, Invalid
-from controlplane.foundation.text import nearest, tidy_lines
 
 Parsers = Mapping[str, Callable[[str], Any]]
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from cellwright.common.text import did_you_mean
 from controlplane.foundation.errors import FieldError, Invalid
-from controlplane.foundation.text import did_you_mean
 from scheduling.simulator.tables import Parsers, read_table
 
 _NUMBER = re.compile(r"\+?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d{1,2})?", re.ASCII)

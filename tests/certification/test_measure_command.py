@@ -4,7 +4,7 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from controlplane.cli import main
+from cellwright.cli import main
 from tests.certification.samples import NCCL
 
 

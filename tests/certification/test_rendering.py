@@ -6,6 +6,7 @@ from importlib.util import find_spec
 import pytest
 from click.testing import CliRunner
 
+from cellwright.cli import main
 from certification.catalog import built_in_categories
 from certification.logs.training import Mean, Segment
 from certification.planning.preview import first_job
@@ -13,7 +14,6 @@ from certification.planning.render import Identity, render_dependencies, render_
 from certification.spec.options import Options
 from certification.stalls import find_stall
 from certification.thresholds import Finding, judge
-from controlplane.cli import main
 from tests.certification.samples import built, category, gpu_nodes, measured
 from tests.support.servers import unavailable
 

@@ -4,7 +4,7 @@ import subprocess
 import pytest
 from click.testing import CliRunner
 
-from controlplane.cli import main
+from cellwright.cli import main
 from tests.support.installation import CELLWRIGHT, user_env
 
 

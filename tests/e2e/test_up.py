@@ -43,6 +43,8 @@ def wheel_command(tmp_path):
     [wheel], [site] = tmp_path.glob("*.whl"), home.glob("lib/*/site-packages")
     pip = [sys.executable, "-m", "pip", "--python", home / "bin" / "python"]
     subprocess.run([*pip, "install", "--no-deps", "--no-index", "--quiet", wheel], check=True)
+    packages = {each.name for each in site.iterdir() if each.suffix != ".dist-info"}
+    assert packages == {"cellwright", "controlplane", "workloads", "scheduling", "certification"}
     (site / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
     return [home / "bin" / "cellwright"]
 

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cellwright.common.durations import format_duration, format_time, parse_duration
 from controlplane.foundation.conditions import find_condition, is_true, with_condition
-from controlplane.foundation.durations import format_duration, format_time, parse_duration
 from controlplane.foundation.merge_patch import merge_patch
 from controlplane.foundation.quantities import format_amount, parse_amount
 

@@ -20,7 +20,7 @@ from controlplane.sandbox.simulation import exporter_urls
 from tests.support.kube import KubeClient
 from tests.support.waiting import wait_for
 
-CELLWRIGHT = (sys.executable, "-P", "-m", "controlplane")
+CELLWRIGHT = (sys.executable, "-P", "-m", "cellwright")
 FINISHED = ("COMPLETE", "FAILED", "TERMINATED")
 
 

@@ -16,9 +16,9 @@ from django.db import IntegrityError, connection, transaction
 from django.test import Client
 from django.utils import timezone
 
+from cellwright.cli.resources import RESOURCES
 from controlplane.accounts.models import User
 from controlplane.accounts.tokens import issue_token
-from controlplane.cli.resources import RESOURCES
 from controlplane.cluster.models import Installation
 from controlplane.operations.backup_file import BackupError
 from controlplane.operations.restore import check_target, restore

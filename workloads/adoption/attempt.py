@@ -5,9 +5,9 @@ from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 
+from cellwright.common.durations import format_duration
 from controlplane.cluster import labels
 from controlplane.cluster.settings_spec import SettingsSpec
-from controlplane.foundation.durations import format_duration
 from controlplane.foundation.schema import Json
 from workloads.adoption import jobs
 from workloads.adoption.demand import tolerations_for

@@ -8,12 +8,11 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
+from cellwright.common.text import counted, did_you_mean
 from controlplane.cluster.gpu_models import WHOLE_GPU_RESOURCES, gpu_vendor
 from controlplane.cluster.labels import GATE
 from controlplane.cluster.settings_spec import Admission, SettingsSpec
-from controlplane.foundation.pages.text import counted
 from controlplane.foundation.schema import Json
-from controlplane.foundation.text import did_you_mean
 from scheduling.engine import ClaimSpec, PodSet
 from scheduling.pod_templates import footprint_fields
 from scheduling.specs import QueueSpec

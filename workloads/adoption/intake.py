@@ -10,6 +10,7 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef
 from django.utils import timezone
 
+from cellwright.common.text import did_you_mean
 from controlplane.cluster import labels
 from controlplane.cluster.client import connect
 from controlplane.cluster.errors import ClusterError, Rejected
@@ -18,7 +19,6 @@ from controlplane.cluster.models import Event, Pod, QueuedJob
 from controlplane.cluster.settings_spec import SettingsSpec
 from controlplane.foundation.batches import in_batches
 from controlplane.foundation.errors import Conflict
-from controlplane.foundation.text import did_you_mean
 from scheduling.engine import DEFAULT_QUEUE
 from scheduling.models import Queue
 from scheduling.queues import keep_queue

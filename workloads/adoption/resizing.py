@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from controlplane.foundation.pages.text import counted
+from cellwright.common.text import counted
 from controlplane.foundation.schema import Json
 from workloads.adoption.source import JobView, Source
 from workloads.lifecycle import bookings

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 from functools import partial
 
-from controlplane.foundation.pages.text import counted
+from cellwright.common.text import counted
 from workloads.lifecycle import bundles
 from workloads.lifecycle.controllers import verdict_of
 from workloads.lifecycle.decision import Decision

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 
+from cellwright.common.durations import format_duration
 from controlplane.cluster.labels import GATE
-from controlplane.foundation.durations import format_duration
 from workloads.lifecycle import bundles
 from workloads.lifecycle.controllers import verdict_of
 from workloads.lifecycle.decision import Decision

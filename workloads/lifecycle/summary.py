@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from controlplane.foundation.durations import format_time
+from cellwright.common.durations import format_time
 from controlplane.foundation.schema import Json
 from workloads.lifecycle.attempts import may_retry
 from workloads.lifecycle.bookings import wanted

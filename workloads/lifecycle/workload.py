@@ -4,8 +4,8 @@ import hashlib
 import json
 from datetime import timedelta
 
+from cellwright.common.durations import format_duration, format_time
 from controlplane.foundation.conditions import find_condition
-from controlplane.foundation.durations import format_duration, format_time
 from workloads.lifecycle import bookings, bundles, summary, sweeping
 from workloads.lifecycle.actions import SetDuration
 from workloads.lifecycle.decision import Decision

@@ -6,12 +6,12 @@ from datetime import datetime
 
 from pydantic import Field
 
+from cellwright.common.text import did_you_mean
 from controlplane.cluster.client import connect
 from controlplane.cluster.errors import ClusterError, Rejected
 from controlplane.cluster.models import Pod
 from controlplane.foundation.errors import Conflict, NotFound, Unavailable
 from controlplane.foundation.schema import Moment, Schema
-from controlplane.foundation.text import did_you_mean
 from workloads.lifecycle.pods import index_of, telling_container
 from workloads.lifecycle.situation import PodView, attempt_of
 from workloads.logs.merging import Merged, Source

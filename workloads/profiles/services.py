@@ -2,16 +2,16 @@
 
 from django.db import transaction
 
+from cellwright.common.durations import format_time
+from cellwright.common.text import did_you_mean
 from controlplane.accounts import audit
 from controlplane.accounts.models import User
 from controlplane.accounts.permissions import require_admin
 from controlplane.cluster.installation import current_settings
 from controlplane.cluster.settings_spec import SettingsSpec
-from controlplane.foundation.durations import format_time
 from controlplane.foundation.errors import Conflict, NotFound
 from controlplane.foundation.kinds import Applied, Result, public_object
 from controlplane.foundation.schema import Json, read_envelope
-from controlplane.foundation.text import did_you_mean
 from scheduling.models import Queue
 from scheduling.specs import QueueSpec
 from workloads.models import ResourceProfile

@@ -6,12 +6,12 @@ from contextlib import closing, suppress
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 
+from cellwright.common.durations import format_time
+from cellwright.common.text import storable
 from controlplane.cluster import labels
 from controlplane.cluster.client import Kube
 from controlplane.cluster.errors import AlreadyExists, ClusterError, Missing, Rejected, Unreachable
-from controlplane.foundation.durations import format_time
 from controlplane.foundation.schema import Json
-from controlplane.foundation.text import storable
 from workloads.lifecycle.actions import (
     CheckVolumes,
     ClusterAction,

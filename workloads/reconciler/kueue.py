@@ -6,13 +6,13 @@ from uuid import UUID
 
 from django.utils import timezone
 
+from cellwright.common.text import storable
 from controlplane.cluster.installation import the_installation
 from controlplane.cluster.kueue import names
 from controlplane.cluster.models import KueueWorkload, OwnedObject, Pod
 from controlplane.cluster.settings_spec import SettingsSpec
 from controlplane.foundation.batches import in_batches
 from controlplane.foundation.schema import Json
-from controlplane.foundation.text import storable
 from scheduling.hardware import Hardware, current_hardware
 from scheduling.kueue.avoiding import nodes_to_avoid
 from scheduling.kueue.sync import SYNC

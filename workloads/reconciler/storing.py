@@ -7,11 +7,11 @@ from uuid import UUID
 from django.db import transaction
 from django.db.models import QuerySet
 
+from cellwright.common.text import storable
 from controlplane.cluster.models import Event
 from controlplane.foundation.batches import insert, insert_all, update_rows
 from controlplane.foundation.prepared import prepared
 from controlplane.foundation.schema import Json
-from controlplane.foundation.text import storable
 from scheduling import claims
 from scheduling.growth import one_more_pod
 from workloads.lifecycle.actions import (

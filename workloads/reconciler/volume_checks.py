@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
+from cellwright.common.text import storable
 from controlplane.cluster.client import Kube
 from controlplane.foundation.schema import Json
-from controlplane.foundation.text import storable
 from workloads.lifecycle.preparation import VOLUME_PENDING
 from workloads.lifecycle.records import Reason, VolumeReport
 from workloads.reconciler.events import events_about, is_warning

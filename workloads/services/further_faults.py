@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable
 
+from cellwright.common.text import nearest
 from controlplane.foundation.errors import CellwrightError, FieldError, Invalid, NotFound
 from controlplane.foundation.schema import Json
-from controlplane.foundation.text import nearest
 from scheduling.queues import find_queue
 
 _QUEUE_KEYS = ("queue", "clusterQueue")

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Callable
 
+from cellwright.common.text import nearest
 from controlplane.foundation.errors import FieldError, Invalid
 from controlplane.foundation.schema import API_VERSION, Json, read_envelope, validate
 from controlplane.foundation.schema.base import field_types
-from controlplane.foundation.text import nearest
 from workloads.spec import convert
 from workloads.spec.checks import find_faults, metadata_faults
 from workloads.spec.manifest import Converted, Manifest

@@ -13,8 +13,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.utils.urls import replace_query_param
 
+from cellwright.common.durations import format_time
 from controlplane.foundation.api import ApiView
-from controlplane.foundation.durations import format_time
 from controlplane.foundation.errors import Invalid, NotFound
 from controlplane.foundation.schema import Duration, Schema
 from workloads.utilization import history

@@ -5,9 +5,9 @@ from bisect import bisect_left
 from dataclasses import dataclass
 from datetime import datetime
 
+from cellwright.common.durations import format_duration, format_time, parse_duration
 from controlplane.cluster.settings_spec import IdlePolicy
 from controlplane.foundation.conditions import with_condition
-from controlplane.foundation.durations import format_duration, format_time, parse_duration
 from scheduling.models import Preemption
 from workloads.phases import Phase as WorkloadPhase
 from workloads.utilization.census import Holder

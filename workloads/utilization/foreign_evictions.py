@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 from django.utils import timezone
 
+from cellwright.common.durations import format_time
 from controlplane.cluster import labels
 from controlplane.cluster.client import Kube, connect
 from controlplane.cluster.errors import ClusterError, ObserveOnly, Rejected, Unreachable
 from controlplane.cluster.events import event_about
 from controlplane.cluster.installation import current_settings, installation_id
-from controlplane.foundation.durations import format_time
 from controlplane.foundation.wakeups import Wakeup
 from scheduling.idle import abandon_eviction
 from scheduling.models import Preemption

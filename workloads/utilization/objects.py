@@ -7,11 +7,11 @@ from datetime import datetime
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
+from cellwright.common.durations import format_time
 from controlplane.cluster.metrics.readings import current_readings
 from controlplane.cluster.models import Pod
 from controlplane.cluster.objects import device_figures
 from controlplane.foundation.batches import in_batches
-from controlplane.foundation.durations import format_time
 from controlplane.foundation.kinds import public_object
 from controlplane.foundation.prepared import prepared
 from controlplane.foundation.schema import Json

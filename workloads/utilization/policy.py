@@ -10,6 +10,8 @@ from datetime import timedelta
 from functools import cached_property
 from typing import Any
 
+from cellwright.common.durations import format_duration
+from cellwright.common.text import storable
 from controlplane.cluster.metrics.devices import BUSY
 from controlplane.cluster.settings_spec import (
     Aggregation,
@@ -18,10 +20,8 @@ from controlplane.cluster.settings_spec import (
     IdleSpec,
     QueueIdleSpec,
 )
-from controlplane.foundation.durations import format_duration
 from controlplane.foundation.errors import Invalid
 from controlplane.foundation.schema import Json, validate
-from controlplane.foundation.text import storable
 
 ANNOTATION_PREFIX = "kaiwo.silogen.ai/gpu-preemption."
 _KEYS = {

@@ -8,10 +8,10 @@ from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
+from cellwright.common.durations import format_duration, format_time
 from controlplane.cluster.installation import current_settings
 from controlplane.cluster.models import Event
 from controlplane.cluster.settings_spec import IdlePolicy
-from controlplane.foundation.durations import format_duration, format_time
 from controlplane.foundation.schema import Json
 from scheduling.idle import hold_idle_cap, offer_idle, record_eviction
 from scheduling.models import IdleOffer, Preemption

@@ -1,7 +1,7 @@
 """How keeping Kueue in step last went, as `status.kueue` of the Settings shows it."""
 
+from cellwright.common.durations import format_time
 from controlplane.cluster.models import Event, Installation
-from controlplane.foundation.durations import format_time
 from controlplane.foundation.schema import Json
 
 SUBJECT = "settings/kueue"  # of its events

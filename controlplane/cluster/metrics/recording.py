@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 import msgspec
 from django.db import transaction
 
+from cellwright.common.text import storable
 from controlplane.cluster import health
 from controlplane.cluster.metrics import faults
 from controlplane.cluster.metrics.devices import BUSY, Device, Scrape
@@ -16,7 +17,6 @@ from controlplane.cluster.models import Event, Exporter, NodeProblem, NodeReadin
 from controlplane.cluster.settings_spec import MetricsSettings
 from controlplane.foundation.batches import in_batches, read_rows, update_rows, upsert_rows
 from controlplane.foundation.schema import Json
-from controlplane.foundation.text import storable
 
 SAMPLE_SECONDS = 300
 _FAULT = NodeProblem.Reason.HARDWARE_FAULT

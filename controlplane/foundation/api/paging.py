@@ -10,9 +10,9 @@ from django.http import HttpRequest
 from pydantic import Field
 from rest_framework.utils.urls import replace_query_param
 
+from cellwright.common.text import is_storable
 from controlplane.foundation.errors import Invalid
 from controlplane.foundation.schema import Json, Schema
-from controlplane.foundation.text import is_storable
 
 M = TypeVar("M", bound=Model)
 T = TypeVar("T")

@@ -15,17 +15,17 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
+from cellwright.common.durations import check_time
+from cellwright.common.text import did_you_mean, is_storable
 from controlplane.foundation.api import etags, idempotency
 from controlplane.foundation.api.bodies import Files, read_body
 from controlplane.foundation.api.negotiation import AlwaysJson
 from controlplane.foundation.api.paging import M, PageQuery, Render, read_page
 from controlplane.foundation.documents import Document, read_files, single_document
-from controlplane.foundation.durations import check_time
 from controlplane.foundation.errors import FieldError, Invalid
 from controlplane.foundation.kinds import Applied, Result
 from controlplane.foundation.schema import Json, Schema, validate
 from controlplane.foundation.schema.base import field_types
-from controlplane.foundation.text import did_you_mean, is_storable
 
 S = TypeVar("S", bound=Schema)
 

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from cellwright.common.scalars import read_scalar
+from cellwright.common.text import is_storable, storable
 from controlplane.foundation.documents.document import Lines
 from controlplane.foundation.documents.limits import (
     MAX_KEY_LENGTH,
@@ -14,8 +16,6 @@ from controlplane.foundation.documents.limits import (
 )
 from controlplane.foundation.documents.tokens import Token, Type
 from controlplane.foundation.errors import FieldError, Invalid
-from controlplane.foundation.scalars import read_scalar
-from controlplane.foundation.text import is_storable, storable
 
 Path = tuple[str | int, ...]
 

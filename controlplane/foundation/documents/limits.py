@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from cellwright.common.limits import MAX_BYTES, TOO_LARGE
 from controlplane.foundation.errors import FieldError, Invalid, TooLarge
 
-MAX_BYTES = 8 * 2**20
 MAX_DOCUMENTS = 1_000
 MAX_DEPTH = 64
 MAX_ALIAS_VALUES = 10_000
@@ -20,8 +20,7 @@ class OverLimit(Invalid):
 
 def check_size(size: int) -> None:
     if size > MAX_BYTES:
-        message = f"Too large: the size limit is {MAX_BYTES // 2**20} MiB a request."
-        raise TooLarge([FieldError("", message)])
+        raise TooLarge([FieldError("", TOO_LARGE)])
 
 
 def check_depth(depth: int, line: int | None) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from cellwright.common.text import decode
 from controlplane.foundation.documents.brackets import without_bulk
 from controlplane.foundation.documents.builder import Builder, Fault, Path
 from controlplane.foundation.documents.document import Document
@@ -11,7 +12,6 @@ from controlplane.foundation.documents.limits import Budget, OverLimit, check_si
 from controlplane.foundation.documents.skimming import skim_json, yaml_outline
 from controlplane.foundation.documents.tokens import Token, is_json, tokenize, yaml_tokens
 from controlplane.foundation.errors import FieldError, Invalid, join_path
-from controlplane.foundation.text import decode
 
 _SKIMMED_ABOVE = 100_000  # bytes; less is read in well under a second
 _MOST_SKIMMED_TOKENS = 100_000

@@ -13,6 +13,7 @@ from django.utils import timezone
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
+from cellwright.common.text import counted
 from controlplane.foundation.pages import text
 
 register = template.Library()
@@ -21,7 +22,7 @@ register.filter("amount", text.amount)
 register.filter("percent", text.percent)
 register.filter("as_yaml", text.as_yaml)
 register.filter("size", text.size)
-register.filter("counted", text.counted)
+register.filter("counted", counted)
 register.filter("plain_times", stringfilter(text.plain_times))
 
 # Each tone has a shape of its own in the style sheet, so colour is never the only signal.

@@ -60,10 +60,6 @@ def size(count: float) -> str:
     return f"{number(count)} TiB"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
-
-
 class _Dumper(yaml.SafeDumper):
     """Scripts keep their lines, and nothing becomes an alias."""
 

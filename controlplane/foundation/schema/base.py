@@ -19,12 +19,11 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
-from controlplane.foundation.durations import check_time, format_duration, parse_duration
+from cellwright.common import Json
+from cellwright.common.durations import check_time, format_duration, parse_duration
+from cellwright.common.scalars import WrittenInt, as_text, kubernetes_json
 from controlplane.foundation.quantities import parse_amount
-from controlplane.foundation.scalars import WrittenInt, as_text, kubernetes_json
 from controlplane.foundation.schema.annotations import alternatives, item_types, value_types
-
-Json = dict[str, Any]
 
 
 class Schema(BaseModel):

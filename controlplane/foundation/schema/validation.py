@@ -7,11 +7,11 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from cellwright.common.scalars import as_text
+from cellwright.common.text import did_you_mean, nearest
 from controlplane.foundation.errors import FieldError, Invalid, join_path
-from controlplane.foundation.scalars import as_text
 from controlplane.foundation.schema.annotations import item_types, value_types
 from controlplane.foundation.schema.base import field_types
-from controlplane.foundation.text import did_you_mean, nearest
 
 S = TypeVar("S", bound=BaseModel)
 Fault = Mapping[str, Any]

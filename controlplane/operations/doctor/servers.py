@@ -10,11 +10,11 @@ from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 from django.utils import timezone
 
+from cellwright.common.durations import format_time
 from controlplane.cluster import heartbeats
 from controlplane.cluster.kueue.status import FAILED
 from controlplane.cluster.models import Installation
 from controlplane.environment import secret
-from controlplane.foundation.durations import format_time
 from controlplane.foundation.errors import Unavailable
 from controlplane.foundation.wakeups import redis_client
 from controlplane.notifications.mail_server import mail_server

@@ -9,10 +9,10 @@ from django.views.decorators.http import require_safe
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from cellwright.common.durations import format_time
 from controlplane.cluster import heartbeats
 from controlplane.foundation.api import ApiView
 from controlplane.foundation.api.problems import problem
-from controlplane.foundation.durations import format_time
 from controlplane.foundation.errors import FieldError
 from controlplane.foundation.wakeups import redis_client
 

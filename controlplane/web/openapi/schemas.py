@@ -8,7 +8,7 @@ from pydantic import BaseModel, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
-from controlplane.foundation.durations import format_duration
+from cellwright.common.durations import format_duration
 from controlplane.foundation.schema import Json
 from controlplane.web.openapi.operations import Page
 

@@ -9,13 +9,13 @@ from django.urls import reverse
 from django.utils import timezone
 from django.utils.text import Truncator
 
+from cellwright.common.text import counted
 from certification.models import NodeResult
 from certification.states import Standing
 from controlplane.accounts.models import User
 from controlplane.cluster.installation import the_installation
 from controlplane.cluster.kueue.status import FAILED
 from controlplane.cluster.models import Node, NodeProblem
-from controlplane.foundation.pages import text
 from controlplane.foundation.pages.tags import words
 from controlplane.notifications.models import Channel
 from scheduling.hardware import current_hardware
@@ -61,28 +61,28 @@ def _bad_nodes() -> Iterator[Concern]:
             yield Concern("bad", words(reason), first, reverse("dashboard:node", args=[first]))
         else:
             url = f"{reverse('dashboard:nodes')}?health=bad"
-            yield Concern("bad", words(reason), text.counted(count, "node"), url)
+            yield Concern("bad", words(reason), counted(count, "node"), url)
 
 
 def _absent_nodes() -> Iterator[Concern]:
     """Those that a HiveD configuration names, which count as Bad."""
     bad = [name for name, node in current_hardware().nodes.items() if not node.healthy]
     if count := len(bad) - Node.objects.filter(name__in=bad).count():
-        said = f"{text.counted(count, 'configured node')} not in the cluster"
+        said = f"{counted(count, 'configured node')} not in the cluster"
         yield Concern("bad", "Absent", said, f"{reverse('dashboard:map')}?colour=health")
 
 
 def _shortfalls(queues: Sequence[Queue]) -> Iterator[Concern]:
     for queue in queues:
         if short := queue.status.get("shortfallGpus"):
-            said = f"{queue.name} is {text.counted(short, 'GPU')} short of its quota"
+            said = f"{queue.name} is {counted(short, 'GPU')} short of its quota"
             yield Concern("bad", "Shortfall", said, reverse("dashboard:queue", args=[queue.name]))
 
 
 def _suspects() -> Iterator[Concern]:
     results = NodeResult.objects.filter(latest=True, standing=Standing.SUSPECT)
     if count := results.values("node").distinct().count():
-        said = f"{text.counted(count, 'node')} in a test that failed"
+        said = f"{counted(count, 'node')} in a test that failed"
         yield Concern("warn", "Suspect", said, reverse("certification:list"))
 
 
@@ -100,19 +100,19 @@ def _refused_file(user: User) -> Iterator[Concern]:
 def _stuck(user: User) -> Iterator[Concern]:
     if count := Workload.objects.visible_to(user).filter(phase=Phase.ERROR).count():
         url = f"{reverse('workloads:list')}?whose=all&phase={Phase.ERROR}"
-        yield Concern("warn", "Error", f"{text.counted(count, 'workload')} cannot run", url)
+        yield Concern("warn", "Error", f"{counted(count, 'workload')} cannot run", url)
 
 
 def _strays(user: User) -> Iterator[Concern]:
     if user.is_admin and (count := unknown_objects().count()):
-        said = f"{text.counted(count, 'object')} with our id that the database does not know"
+        said = f"{counted(count, 'object')} with our id that the database does not know"
         yield Concern("warn", "Unknown", said, reverse("api:unknown-objects"))
 
 
 def _failing_channels(user: User) -> Iterator[Concern]:
     failing = Channel.objects.filter(enabled=True).exclude(failing_since=None)
     if user.is_admin and (count := failing.count()):
-        said = f"{text.counted(count, 'notification channel')} failing"
+        said = f"{counted(count, 'notification channel')} failing"
         yield Concern(
             "warn", "Undelivered", said, reverse("admin:notifications_channel_changelist")
         )
@@ -122,7 +122,7 @@ def _idle() -> Iterator[Concern]:
     """In workloads. The overview's count of idle GPUs also has those of half-busy gangs."""
     found = GpuWorkload.objects.idle().aggregate(count=Count("*"), stoppable=Count("deadline"))
     if found["count"]:
-        said = text.counted(found["count"], "workload")
+        said = counted(found["count"], "workload")
         if found["stoppable"] == found["count"]:
             said += " at risk"
         elif found["stoppable"]:
@@ -132,7 +132,7 @@ def _idle() -> Iterator[Concern]:
 
 def _moving() -> Iterator[Concern]:
     if count := Preemption.objects.under_way().count():
-        said = f"{text.counted(count, 'workload')} leaving"
+        said = f"{counted(count, 'workload')} leaving"
         yield Concern("warn", "Preempting", said, reverse("dashboard:preemptions"))
 
 

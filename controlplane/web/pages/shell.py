@@ -9,12 +9,12 @@ from django.db.models import Count, Min
 from django.http import HttpRequest
 from django.urls import reverse
 
+from cellwright.common.text import counted
 from controlplane.accounts.pages import signed_in
 from controlplane.cluster import heartbeats
 from controlplane.cluster.installation import current_settings, the_installation
 from controlplane.cluster.models import Exporter, Node
 from controlplane.cluster.settings_spec import SettingsSpec
-from controlplane.foundation.pages import text
 from controlplane.foundation.schema import Json
 from scheduling.hived.models import HivedConfig
 
@@ -114,7 +114,7 @@ class Shell:
         if failing["count"]:
             yield Banner(
                 "warn",
-                f"{text.counted(failing['count'], 'GPU exporter')} unreadable",
+                f"{counted(failing['count'], 'GPU exporter')} unreadable",
                 "GPUs with no reading count as unknown, never as idle.",
                 failing["since"],
                 reverse("dashboard:exporters"),

@@ -7,8 +7,8 @@ from threading import Thread
 
 import yaml
 
-from controlplane.cli.client import Client
-from controlplane.cli.manage import _DELETABLE
+from cellwright.cli.client import Client
+from cellwright.cli.manage import _DELETABLE
 from controlplane.sandbox.processes import LOOPBACK
 
 OPENAPI = Path(__file__).parents[3] / "docs" / "openapi.yaml"

@@ -14,8 +14,8 @@ from django.utils import timezone
 from hypothesis import given
 from hypothesis import strategies as st
 
-from controlplane.cli import main
-from controlplane.cli.output import to_yaml
+from cellwright.cli import main
+from cellwright.cli.output import to_yaml
 from controlplane.foundation.documents import read_document
 from controlplane.sandbox.processes import LOOPBACK, free_port
 from controlplane.web.openapi.applying import manifests_by_kind
@@ -119,7 +119,7 @@ def test_exec_and_port_forward_hand_the_right_pod_to_kubectl(cli, monkeypatch):
     assert "run: kubectl exec --namespace=default pod/first" in cli("exec", "train", exits=2).stderr
     Path("kubectl").write_text('#!/bin/sh\nprintf "[%s]" "$@"; exit 7')
     Path("kubectl").chmod(0o755)
-    arguments = [sys.executable, "-m", "controlplane", "exec", "train", "--", "ls", "-l", "a $b"]
+    arguments = [sys.executable, "-m", "cellwright", "exec", "train", "--", "ls", "-l", "a $b"]
     done = subprocess.run(arguments, input="", capture_output=True, text=True)
     handed = "[exec][--namespace=default][pod/first][--stdin][--][ls][-l][a $b]"
     assert (done.returncode, done.stdout) == (7, handed)
@@ -141,7 +141,7 @@ def test_tab_completes_kinds_and_names_and_is_silent_without_a_server(cli, monke
 def test_a_pipeline_cancelled_during_the_submit_leaves_no_workload_running(cli):
     """The signal is sent from the server's side, while it stores the workload."""
     flags = ["--image=busybox", "--wait", "--cancel-on-exit", "true"]
-    command = [sys.executable, "-m", "controlplane", "run", *flags]
+    command = [sys.executable, "-m", "cellwright", "run", *flags]
 
     def cancel_pipeline(execute, sql, params, many, context):
         if sql.startswith(f'INSERT INTO "{Workload._meta.db_table}"'):
@@ -227,7 +227,7 @@ def test_users_text_cannot_steer_the_terminal(cli, api):
 
 
 def test_every_kind_can_be_listed(cli):
-    from controlplane.cli.resources import RESOURCES
+    from cellwright.cli.resources import RESOURCES
 
     for resource in RESOURCES:
         assert cli("get", resource.route).output.strip()
@@ -259,9 +259,30 @@ def test_the_saved_token_is_the_default_but_only_for_its_own_server(
 
 def test_loading_every_command_imports_nothing_heavy():
     script = (
-        "import sys; from controlplane.cli import main;"
+        "import sys; from cellwright.cli import main;"
         "main(['--help'], standalone_mode=False); print(*sys.modules)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()[-1]
-    assert {"controlplane.cli.apply", "controlplane.cli.simulate"} < set(loaded.split())
+    assert {"cellwright.cli.apply", "controlplane.cli.simulate"} < set(loaded.split())
     assert not {"django", "celery", "kubernetes"} & set(loaded.split())
+
+
+def test_client_commands_work_beside_packages_named_as_the_servers(tmp_path):
+    for name in ("controlplane", "workloads", "scheduling", "certification", "foundation"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "__init__.py").touch()
+
+    def run(*arguments):
+        command = [sys.executable, "-m", "cellwright", *arguments]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+
+    commands = run("--help").stdout.partition("Commands:\n")[2]
+    listed = dict(line.split(None, 1) for line in commands.splitlines())
+    missing = {name for name, summary in listed.items() if summary.startswith("Not available")}
+    assert {"apply", "certify", "run"} < listed.keys() - missing
+    assert missing == {
+        *("backup", "detach", "doctor", "measure", "migrate"),
+        *("probe", "restore", "serve", "simulate", "up"),
+    }
+    refused = run("up", "--port=0")
+    assert refused.returncode == 1 and "PYTHONPATH" in refused.stderr

@@ -1,4 +1,4 @@
-from controlplane.cli.logs import Resumption, split_lines
+from cellwright.cli.logs import Resumption, split_lines
 
 
 def stamped(second, text):

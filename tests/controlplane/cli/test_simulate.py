@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from controlplane.cli import main
+from cellwright.cli import main
 
 TRACE = "job_id,vc,gpu_num,submit_time,duration\n1,a,8,0,600\n2,a,8,0,60\n"
 

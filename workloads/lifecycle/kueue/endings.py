@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from controlplane.foundation.durations import format_duration
+from cellwright.common.durations import format_duration
 from workloads.lifecycle import bundles, endings
 from workloads.lifecycle.actions import RecordEviction
 from workloads.lifecycle.controllers import is_suspended

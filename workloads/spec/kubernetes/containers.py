@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
+from cellwright.common.text import did_you_mean
 from controlplane.foundation.quantities import parse_amount
 from controlplane.foundation.schema import LabelKey, Name, Quantity
-from controlplane.foundation.text import did_you_mean
 from workloads.spec.fields import (
     Address,
     Count,

@@ -3,9 +3,9 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 from django.utils import timezone
 
+from cellwright.common.durations import parse_duration
 from controlplane.accounts.models import Scope, User
 from controlplane.accounts.tokens import create_token
-from controlplane.foundation.durations import parse_duration
 from controlplane.foundation.errors import CellwrightError
 
 

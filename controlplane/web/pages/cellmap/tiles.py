@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from django.db.models import Sum
 from django.utils.safestring import SafeString, mark_safe
 
-from controlplane.foundation.pages import text
+from cellwright.common.text import counted
 from controlplane.web.pages.cellmap import paint
 from controlplane.web.pages.cellmap.grid import Gpu, node_rows
 from controlplane.web.pages.cellmap.paint import Paint, Palette
@@ -50,7 +50,7 @@ class Tile:
     @property
     def tip(self) -> str:
         heading = f"{self.group.name}: {self.group.gpus} × {self.group.models}"
-        bad = [text.counted(self.bad_nodes, "bad node")] if self.bad_nodes else []
+        bad = [counted(self.bad_nodes, "bad node")] if self.bad_nodes else []
         pins = [f"Pinned to {', '.join(self.pinned_to)}"] if self.pinned_to else []
         return "\n".join([heading, *bad, *pins, *self.contents[:_MOST_LINES]])
 

@@ -11,12 +11,12 @@ from typing import Any
 
 import click
 
-from controlplane.cli.apply import report
-from controlplane.cli.client import RESTART_SECONDS, Client, Json, connect
-from controlplane.cli.errors import BadInput, CliError, Missing, Refused, TimedOut, Unreachable
-from controlplane.cli.logs import Follower
-from controlplane.cli.output import output_option, print_json, say
-from controlplane.cli.waiting import (
+from cellwright.cli.apply import report
+from cellwright.cli.client import RESTART_SECONDS, Client, Json, connect
+from cellwright.cli.errors import BadInput, CliError, Missing, Refused, TimedOut, Unreachable
+from cellwright.cli.logs import Follower
+from cellwright.cli.output import output_option, print_json, say
+from cellwright.cli.waiting import (
     Watch,
     exit_by_result,
     has_ended,

@@ -12,19 +12,11 @@ from urllib.parse import parse_qsl, urlsplit
 
 import click
 
-from controlplane.cli.errors import (
-    BadInput,
-    CliError,
-    Missing,
-    Refused,
-    Unreachable,
-    describe_fault,
-)
+from cellwright.cli.errors import BadInput, CliError, Missing, Refused, Unreachable, describe_fault
+from cellwright.common import Json
 
 if TYPE_CHECKING:
     import httpx
-
-Json = dict[str, Any]
 
 RESTART_SECONDS = 30  # how long a change waits for a server that went down under it
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")

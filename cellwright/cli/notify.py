@@ -3,9 +3,9 @@ from urllib.parse import quote
 
 import click
 
-from controlplane.cli.client import Client, Json, connect
-from controlplane.cli.errors import Failed, TimedOut
-from controlplane.cli.output import output_option, print_json, say
+from cellwright.cli.client import Client, Json, connect
+from cellwright.cli.errors import Failed, TimedOut
+from cellwright.cli.output import output_option, print_json, say
 
 _PATIENCE_SECONDS = 120
 

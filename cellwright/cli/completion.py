@@ -4,9 +4,9 @@ from itertools import islice
 
 import click
 
-from controlplane.cli.client import connect
-from controlplane.cli.errors import CliError
-from controlplane.cli.resources import NODES, RESOURCES, WORKLOADS, Resource, resource_named
+from cellwright.cli.client import connect
+from cellwright.cli.errors import CliError
+from cellwright.cli.resources import NODES, RESOURCES, WORKLOADS, Resource, resource_named
 
 _MOST_NAMES = 500
 _SECONDS = 3

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from certification.reports.text import SIMULATED, figures, printable
-from controlplane.foundation.schema import Json
+from cellwright.common import Json
+from cellwright.reports.text import SIMULATED, figures, printable
 
 _COUNTS = {"tests": "testcase", "failures": "testcase/failure", "skipped": "testcase/skipped"}
 

@@ -8,13 +8,13 @@ from typing import IO, Any
 
 import click
 
-from certification.reports.junit import as_junit
-from certification.reports.text import as_text
-from controlplane.cli.apply import read_sources, report, send
-from controlplane.cli.client import Client, Json, connect
-from controlplane.cli.errors import BadInput, Failed, TimedOut
-from controlplane.cli.output import output_option, print_json, say
-from controlplane.cli.waiting import ROUTES, Watch, path_of, timeout_option
+from cellwright.cli.apply import read_sources, report, send
+from cellwright.cli.client import Client, Json, connect
+from cellwright.cli.errors import BadInput, Failed, TimedOut
+from cellwright.cli.output import output_option, print_json, say
+from cellwright.cli.waiting import ROUTES, Watch, path_of, timeout_option
+from cellwright.reports.junit import as_junit
+from cellwright.reports.text import as_text
 
 _RUN_KINDS = ("Certification", "WorkloadRun")
 _PAIRS = {

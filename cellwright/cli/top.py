@@ -1,15 +1,13 @@
 """`cellwright top`: how busy the GPUs are now, and how they have been used."""
 
 from collections.abc import Callable
-from typing import Any
 
 import click
 
-from controlplane.cli.client import Client, connect
-from controlplane.cli.errors import BadInput
-from controlplane.cli.output import age, output_option, print_json, print_table, say
-
-Json = dict[str, Any]
+from cellwright.cli.client import Client, connect
+from cellwright.cli.errors import BadInput
+from cellwright.cli.output import age, output_option, print_json, print_table, say
+from cellwright.common import Json
 
 _HOURS = ("allocated", "busy", "idle", "unmeasured", "borrowed")
 _VIEWS = ("workloads", "nodes", "gpus", "usage")

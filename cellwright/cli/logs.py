@@ -9,12 +9,12 @@ from threading import Event
 
 import click
 
-from controlplane.cli.client import Client, Json, connect
-from controlplane.cli.completion import workload_names
-from controlplane.cli.errors import BadInput, Unreachable
-from controlplane.cli.output import output_option, print_json, say
-from controlplane.cli.resources import WORKLOADS, find, namespace_option
-from controlplane.cli.waiting import Watch, has_ended, path_of
+from cellwright.cli.client import Client, Json, connect
+from cellwright.cli.completion import workload_names
+from cellwright.cli.errors import BadInput, Unreachable
+from cellwright.cli.output import output_option, print_json, say
+from cellwright.cli.resources import WORKLOADS, find, namespace_option
+from cellwright.cli.waiting import Watch, has_ended, path_of
 
 # How far back a new connection starts: pods' clocks differ, and their lines arrive out of order.
 _OVERLAP = timedelta(seconds=10)

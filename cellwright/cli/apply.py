@@ -6,13 +6,12 @@ from pathlib import Path
 
 import click
 
-from controlplane.cli.changes import changes
-from controlplane.cli.client import Client, Json, connect
-from controlplane.cli.errors import BadInput, CliError, describe_fault
-from controlplane.cli.output import output_option, plain, print_json, say, to_yaml
-from controlplane.cli.waiting import ROUTES, Watch, exit_by_result, timeout_option, title
-from controlplane.foundation.documents import MAX_BYTES, check_size
-from controlplane.foundation.errors import TooLarge
+from cellwright.cli.changes import changes
+from cellwright.cli.client import Client, Json, connect
+from cellwright.cli.errors import BadInput, CliError, describe_fault
+from cellwright.cli.output import output_option, plain, print_json, say, to_yaml
+from cellwright.cli.waiting import ROUTES, Watch, exit_by_result, timeout_option, title
+from cellwright.common.limits import MAX_BYTES, TOO_LARGE
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 
@@ -63,11 +62,10 @@ def read_sources(sources: Sequence[Path]) -> list[tuple[str, bytes]]:
             else:
                 with path.open("rb") as file:
                     files.append((str(path), file.read(MAX_BYTES + 1)))
-            check_size(sum(len(content) for _, content in files))
+            if sum(len(content) for _, content in files) > MAX_BYTES:
+                raise BadInput(f"{files[-1][0]}: {TOO_LARGE}")
     except OSError as error:
         raise BadInput(f"{error.filename}: {error.strerror}.") from None
-    except TooLarge as error:
-        raise BadInput(f"{files[-1][0]}: {error}") from None
     return files
 
 

@@ -4,11 +4,11 @@ from collections.abc import Collection, Sequence
 
 import click
 
-from controlplane.cli import completion
-from controlplane.cli.client import Client, Json, connect
-from controlplane.cli.errors import BadInput
-from controlplane.cli.output import output_option, plain, print_json
-from controlplane.cli.resources import (
+from cellwright.cli import completion
+from cellwright.cli.client import Client, Json, connect
+from cellwright.cli.errors import BadInput
+from cellwright.cli.output import output_option, plain, print_json
+from cellwright.cli.resources import (
     NODES,
     RESOURCES,
     WORKLOADS,
@@ -17,7 +17,7 @@ from controlplane.cli.resources import (
     namespace_option,
     read_targets,
 )
-from controlplane.cli.waiting import (
+from cellwright.cli.waiting import (
     ROUTES,
     Seconds,
     Watch,

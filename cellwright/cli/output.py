@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import click
 
-from controlplane.foundation.scalars import read_scalar
+from cellwright.common.scalars import read_scalar
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -3,10 +3,10 @@
 import difflib
 from collections.abc import Iterator
 
-from controlplane.cli.client import Client, Json
-from controlplane.cli.errors import BadInput
-from controlplane.cli.output import to_yaml
-from controlplane.cli.resources import find, resource_named
+from cellwright.cli.client import Client, Json
+from cellwright.cli.errors import BadInput
+from cellwright.cli.output import to_yaml
+from cellwright.cli.resources import find, resource_named
 
 
 def changes(client: Client, wanted: Json) -> Iterator[str]:

@@ -8,11 +8,11 @@ from typing import Any
 
 import click
 
-from controlplane.cli import completion
-from controlplane.cli.client import Client, Json, connect
-from controlplane.cli.errors import Unreachable
-from controlplane.cli.output import age, output_option, plain, print_json, print_table, say, to_yaml
-from controlplane.cli.resources import (
+from cellwright.cli import completion
+from cellwright.cli.client import Client, Json, connect
+from cellwright.cli.errors import Unreachable
+from cellwright.cli.output import age, output_option, plain, print_json, print_table, say, to_yaml
+from cellwright.cli.resources import (
     NODES,
     QUEUES,
     SETTINGS,

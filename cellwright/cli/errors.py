@@ -5,7 +5,7 @@ from typing import IO, Any
 
 import click
 
-from controlplane.cli.output import JSON_WANTED, plain
+from cellwright.cli.output import JSON_WANTED, plain
 
 
 class CliError(click.ClickException):

@@ -8,11 +8,11 @@ from urllib.parse import quote
 
 import click
 
-from controlplane.cli.client import Client, Json
-from controlplane.cli.errors import BadInput, Missing
-from controlplane.cli.output import age
-from controlplane.cli.waiting import explanation, has_ended
-from controlplane.foundation.text import did_you_mean
+from cellwright.cli.client import Client, Json
+from cellwright.cli.errors import BadInput, Missing
+from cellwright.cli.output import age
+from cellwright.cli.waiting import explanation, has_ended
+from cellwright.common.text import did_you_mean
 
 Column = str | Callable[[Json], Any]  # a dotted path, or a function of the object
 

@@ -57,5 +57,9 @@ def did_you_mean(word: str, names: Iterable[str]) -> str:
     return f" Did you mean {name!r}?" if name else ""
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 def _fold(name: str) -> str:
     return name.lower().replace("-", "").replace("_", "")

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from controlplane.foundation.pages.text import counted
-from controlplane.foundation.schema import Json
+from cellwright.common import Json
+from cellwright.common.text import counted
 
 SIMULATED = "These figures are simulated: the nodes are the sandbox's, and no GPU ran."
 _UNPRINTABLE = re.compile(

@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 
 import click
 
-from controlplane.cli.client import Client, Json
-from controlplane.cli.errors import BadInput, Failed, Missing, TimedOut, Unreachable
-from controlplane.cli.output import say
-from controlplane.foundation.durations import parse_duration
+from cellwright.cli.client import Client, Json
+from cellwright.cli.errors import BadInput, Failed, Missing, TimedOut, Unreachable
+from cellwright.cli.output import say
+from cellwright.common.durations import parse_duration
 
 T = TypeVar("T")
 

@@ -12,12 +12,12 @@ from collections.abc import Sequence
 
 import click
 
-from controlplane.cli.client import Json, connect
-from controlplane.cli.completion import workload_names
-from controlplane.cli.errors import BadInput
-from controlplane.cli.output import output_option, print_json
-from controlplane.cli.resources import WORKLOADS, find, namespace_option
-from controlplane.cli.waiting import progress
+from cellwright.cli.client import Json, connect
+from cellwright.cli.completion import workload_names
+from cellwright.cli.errors import BadInput
+from cellwright.cli.output import output_option, print_json
+from cellwright.cli.resources import WORKLOADS, find, namespace_option
+from cellwright.cli.waiting import progress
 
 _PORTS = re.compile(r"(\d*:)?\d+", re.ASCII)
 _BEST_SHELL = ("sh", "-c", "command -v bash >/dev/null && exec bash || exec sh")

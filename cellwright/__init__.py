@@ -1,0 +1,1 @@
+"""The client commands. They need no Django, Celery or Kubernetes, and none of the server's code."""

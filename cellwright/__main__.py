@@ -1,0 +1,3 @@
+from cellwright.cli import main
+
+main(prog_name="cellwright")

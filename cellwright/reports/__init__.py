@@ -1,0 +1,1 @@
+"""A certification's report, as text and as JUnit XML."""
