@@ -121,8 +121,8 @@ def fill_database(jobs: list[Job], url: str) -> None:
     from django.utils import timezone
 
     from controlplane.cluster.installation import current_settings, the_installation
+    from controlplane.cluster.inventory.nodes import derive
     from controlplane.cluster.models import Installation, Node, Pod
-    from controlplane.cluster.nodes import derive
     from workloads.models import Workload
 
     now, names = timezone.now(), sorted({job.node for job in jobs})

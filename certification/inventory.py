@@ -4,8 +4,8 @@ from contextlib import suppress
 from dataclasses import replace
 
 from certification.planning.discovery import GpuNode, architectures_in
-from controlplane.cluster.client import connect
-from controlplane.cluster.errors import Rejected
+from controlplane.cluster.kube.client import connect
+from controlplane.cluster.kube.errors import Rejected
 from controlplane.cluster.models import Node
 
 

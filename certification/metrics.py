@@ -10,9 +10,9 @@ from prometheus_client.registry import Collector
 
 from certification.logs.measurement import Measurement
 from certification.models import Certification, Job, Tier, Workflow
-from certification.objects import verdict_of
 from certification.reports.building import jobs_by_workflow
 from certification.states import Phase, Standing
+from certification.web.objects import verdict_of
 
 # A finished run's series end after this long, or when a run of the same name follows.
 KEPT = timedelta(days=1)

@@ -16,9 +16,9 @@ from certification.planning.discovery import GpuNode
 from certification.spec.certification import PolicySpec
 from certification.states import Standing
 from certification.wakeups import POLICIES
-from controlplane.cluster import health
 from controlplane.cluster.heartbeats import inventory_ready
 from controlplane.cluster.installation import current_settings
+from controlplane.cluster.inventory import health
 from controlplane.cluster.models import Node, NodeProblem, Pod
 from controlplane.foundation.errors import CellwrightError
 from scheduling.models import Allocation

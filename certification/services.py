@@ -6,7 +6,6 @@ from django.utils.crypto import get_random_string
 from certification.definitions import current_catalog
 from certification.inventory import gpu_nodes
 from certification.models import Certification, Job, Workflow
-from certification.objects import certification_object
 from certification.planning.allowances import build_allowed
 from certification.planning.build import Recipe
 from certification.planning.discovery import GpuNode, Unbuildable
@@ -18,6 +17,7 @@ from certification.spec.target import Target
 from certification.spec.workload_run import WorkloadRunSpec
 from certification.states import Phase
 from certification.wakeups import JOBS, RUNS
+from certification.web.objects import certification_object
 from controlplane.accounts import audit
 from controlplane.accounts.models import User
 from controlplane.accounts.permissions import require_admin

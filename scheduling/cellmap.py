@@ -7,13 +7,13 @@ from enum import StrEnum
 
 from django.db.models import QuerySet
 
-from controlplane.cluster.gpu_models import gpu_requests
+from controlplane.cluster.inventory.gpu_models import gpu_requests
 from controlplane.cluster.metrics.readings import current_readings
 from controlplane.cluster.models import Node, Pod
 from controlplane.foundation.schema import Json
 from scheduling.foreign import foreign_pods
 from scheduling.hardware import current_hardware
-from scheduling.hived.current import current_config
+from scheduling.hived.configuration.current import current_config
 from scheduling.hived.models import AffinityGroup
 from scheduling.models import Allocation, Claim, Promise, Queue
 

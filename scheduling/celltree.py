@@ -9,7 +9,7 @@ from controlplane.foundation.errors import Invalid
 from controlplane.foundation.kinds import public_object
 from controlplane.foundation.schema import Json
 from scheduling.cellmap import CellState, GpuCell, Holder, node_cells
-from scheduling.hived.current import current_config
+from scheduling.hived.configuration.current import current_config
 
 ZONE, NODE = "zone", "node"
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import msgspec
 
-from controlplane.cluster.gpu_models import model_matches
+from controlplane.cluster.inventory.gpu_models import model_matches
 from scheduling.engine import ClaimSpec, GpuPool, NodeSpec, PodSet, WaitReason, why_never
 from scheduling.hardware import Hardware, known_hardware
 from scheduling.models import Queue

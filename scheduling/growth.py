@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from controlplane.foundation.schema import Json
 from scheduling.engine import ClaimSpec
-from scheduling.engine.matching import NODE, ZONE, level_name
+from scheduling.engine.hardware.matching import NODE, ZONE, level_name
 from scheduling.hardware import current_hardware
 
 

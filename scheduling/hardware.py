@@ -11,8 +11,8 @@ from controlplane.cluster.models import Installation, Node, NodeProblem
 from controlplane.foundation.prepared import iterate, prepared
 from controlplane.foundation.schema import Json
 from scheduling.engine import Config, GpuPool, NodeSpec, Taint
-from scheduling.hived.config import Configuration
-from scheduling.hived.current import current_config
+from scheduling.hived.configuration.config import Configuration
+from scheduling.hived.configuration.current import current_config
 from scheduling.models import HardwareVersion
 
 _CONDITION_TAINT = "node.kubernetes.io/"

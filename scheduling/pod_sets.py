@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from controlplane.cluster.gpu_models import gpu_requests
+from controlplane.cluster.inventory.gpu_models import gpu_requests
 from controlplane.cluster.models import Pod
 from controlplane.foundation.schema import Json
 from scheduling.engine import ForeignPod, NodeTerm, PodSet, Requirement, Toleration

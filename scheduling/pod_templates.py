@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import TypedDict
 
-from controlplane.cluster.pod_specs import footprint, read_spec
+from controlplane.cluster.pod_rules.pod_specs import footprint, read_spec
 from controlplane.foundation.schema import Json
 from scheduling.engine import AntiAffinityTerm, HostPort, Requirement
 

@@ -7,8 +7,8 @@ from django.apps import AppConfig
 from django.db.models.signals import post_migrate
 from django.dispatch import receiver
 
-from controlplane.cluster.admission_cache import with_quotas
 from controlplane.cluster.models import Pod
+from controlplane.cluster.pod_rules.admission_cache import with_quotas
 from controlplane.cluster.signals import (
     namespaces_changed,
     nodes_changed,

@@ -6,11 +6,11 @@ from dataclasses import replace
 from functools import lru_cache
 from uuid import UUID
 
-from controlplane.cluster.admission import AdmissionRules
-from controlplane.cluster.admission_cache import admission_rules
-from controlplane.cluster.capabilities import serves
 from controlplane.cluster.heartbeats import inventory_ready
+from controlplane.cluster.kube.capabilities import serves
 from controlplane.cluster.models import Pod
+from controlplane.cluster.pod_rules.admission import AdmissionRules
+from controlplane.cluster.pod_rules.admission_cache import admission_rules
 from controlplane.cluster.settings_spec import SettingsSpec
 from controlplane.foundation.errors import Invalid, NotFound
 from scheduling.claims import submit_claim

@@ -11,9 +11,9 @@ from django.utils import timezone
 from controlplane.accounts import audit
 from controlplane.accounts.models import User
 from controlplane.cluster import labels
-from controlplane.cluster.client import Kube, connect
-from controlplane.cluster.errors import ClusterError
 from controlplane.cluster.installation import current_settings, installation_id
+from controlplane.cluster.kube.client import Kube, connect
+from controlplane.cluster.kube.errors import ClusterError
 from controlplane.foundation.errors import Conflict, Forbidden
 from scheduling.permissions import SUBMITTERS, can_manage
 from workloads.models import Volume, Workload

@@ -33,7 +33,7 @@ from scheduling.engine import ClaimSpec, ClaimState, Phase, PodSet, Slot, to_jso
 from scheduling.hardware import note_hardware_change
 from scheduling.models import Allocation, Claim, Preemption, Promise, Queue
 from workloads.models import Attempt, Workload
-from workloads.utilization.history import sum_past_days
+from workloads.utilization.metering.history import sum_past_days
 from workloads.utilization.models import GpuWorkload, Ledger, TotalsSample, UsageDay, WorkloadSample
 
 QUEUES = ("research", "vision", "speech", "inference", "robotics", "safety", "agents", "biology")

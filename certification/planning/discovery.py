@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from certification.records import Record
 from certification.spec.target import Target
-from controlplane.cluster.gpu_models import short_name
+from controlplane.cluster.inventory.gpu_models import short_name
 from controlplane.foundation.errors import CellwrightError
 from controlplane.foundation.schema import Json
 

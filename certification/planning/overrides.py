@@ -8,11 +8,11 @@ from typing import Any
 import jsonpatch
 import jsonpointer
 
-from certification import expressions
 from certification.planning.discovery import Unbuildable
 from certification.records import Record
 from certification.spec.options import Options
 from certification.spec.template import OVERRIDE_VARIABLES, JobTemplate, Override, When
+from certification.verdicts import expressions
 from controlplane.foundation.errors import Invalid
 from controlplane.foundation.merge_patch import merge_patch
 from controlplane.foundation.schema import Json, validate

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 
-from certification.comparison import Sample, below_peers, headline
 from certification.planning.build import Blueprint
 from certification.planning.diagnose import Conclusion, Fault
 from certification.planning.rounds import Try, last_tries
 from certification.records import Record
 from certification.states import Outcome, Standing
-from certification.thresholds import Finding
+from certification.verdicts.comparison import Sample, below_peers, headline
+from certification.verdicts.thresholds import Finding
 
 HARDWARE = "HardwareFailureDetected"
 THRESHOLD = "ThresholdViolation"

@@ -5,9 +5,9 @@ from contextlib import suppress
 
 from certification.models import Job, Workflow
 from certification.planning.render import Identity
-from controlplane.cluster.client import Kube, connect
-from controlplane.cluster.errors import AlreadyExists, Missing, Rejected
 from controlplane.cluster.installation import installation_id
+from controlplane.cluster.kube.client import Kube, connect
+from controlplane.cluster.kube.errors import AlreadyExists, Missing, Rejected
 from controlplane.cluster.labels import CERTIFICATION
 from controlplane.foundation.schema import Json
 

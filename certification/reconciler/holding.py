@@ -11,7 +11,7 @@ from django.db.models import Model
 from django.utils import timezone
 
 from certification.models import Certification, Job
-from controlplane.cluster.errors import ClusterError
+from controlplane.cluster.kube.errors import ClusterError
 from controlplane.foundation.reconciling import HOLD
 
 logger = logging.getLogger(__name__)

@@ -20,13 +20,19 @@ from certification.reconciler.reading import PodLogs
 from certification.records import Record
 from certification.spec.options import Evict
 from certification.spec.template import Placement
-from certification.stalls import find_stall
 from certification.states import CANCELLED, Outcome, Phase
-from certification.thresholds import Finding, Judgement, judge
+from certification.verdicts.stalls import find_stall
+from certification.verdicts.thresholds import Finding, Judgement, judge
 from certification.wakeups import RUNS
-from controlplane.cluster.client import connect
-from controlplane.cluster.errors import ClusterError, Missing, ObserveOnly, Rejected, Unreachable
 from controlplane.cluster.installation import current_settings
+from controlplane.cluster.kube.client import connect
+from controlplane.cluster.kube.errors import (
+    ClusterError,
+    Missing,
+    ObserveOnly,
+    Rejected,
+    Unreachable,
+)
 from controlplane.cluster.models import Node, Pod
 from controlplane.foundation.errors import CellwrightError, NotFound
 from workloads import phases, services

@@ -3,10 +3,10 @@
 import time
 from collections.abc import Iterable
 
-from certification import expressions
 from certification.models import Job
 from certification.spec.options import CORDON_CHECK
-from controlplane.cluster.client import connect
+from certification.verdicts import expressions
+from controlplane.cluster.kube.client import connect
 from controlplane.cluster.models import Node
 from controlplane.foundation.merge_patch import merge_patch
 

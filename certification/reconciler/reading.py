@@ -17,8 +17,8 @@ from certification.logs.profile import End, LogProfileSpec, Workers
 from certification.logs.training import Segment, TrainingReader
 from certification.planning.build import Blueprint
 from certification.planning.render import MAIN_CONTAINER
-from controlplane.cluster.client import connect
-from controlplane.cluster.errors import ClusterError, Missing
+from controlplane.cluster.kube.client import connect
+from controlplane.cluster.kube.errors import ClusterError, Missing
 from controlplane.foundation.schema import Json
 
 TAIL_BYTES = 32 * 1024

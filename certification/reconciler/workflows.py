@@ -12,8 +12,8 @@ from certification.planning.rounds import Step, last_tries, next_step
 from certification.planning.verdict import HARDWARE, THRESHOLD, Verdict, judge_workflow
 from certification.spec.options import Scale
 from certification.spec.template import Placement
-from certification.standings import record_early_failures, record_verdict
 from certification.states import CANCELLED, Outcome, Phase, Standing
+from certification.verdicts.standings import record_early_failures, record_verdict
 from certification.wakeups import JOBS
 
 _SETUP_FAILURES = ("DependencyCreationError", "JobCreationError")

@@ -6,8 +6,8 @@ from django.db.models import QuerySet
 
 from cellwright.common.durations import format_time
 from certification.models import Certification, Job, Workflow
-from certification.objects import measurement_of, verdict_fields, verdict_of
 from certification.states import Outcome
+from certification.web.objects import measurement_of, verdict_fields, verdict_of
 from controlplane.foundation.schema import Json
 
 

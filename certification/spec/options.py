@@ -6,7 +6,6 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, field_validator
 
 from cellwright.common.text import did_you_mean
-from certification import expressions
 from certification.spec.template import (
     Dependency,
     EnvVar,
@@ -15,7 +14,8 @@ from certification.spec.template import (
     Reference,
     Resources,
 )
-from certification.thresholds import check_thresholds
+from certification.verdicts import expressions
+from certification.verdicts.thresholds import check_thresholds
 from controlplane.foundation.schema import Choice, Duration, LabelKey, Name, Quantity, Schema
 from controlplane.foundation.schema.base import field_types
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from certification import expressions
+from certification.verdicts import expressions
 from controlplane.foundation.quantities import parse_amount
 from controlplane.foundation.schema import (
     Choice,

@@ -34,10 +34,10 @@ def detach(
 
     Stop Cellwright first. This needs no server, database or Redis, and deletes nothing.
     """
-    from controlplane.cluster.client import Kube
     from controlplane.cluster.detaching.detach import Detacher, Outcome
-    from controlplane.cluster.errors import ClusterError
-    from controlplane.cluster.transport import Transport
+    from controlplane.cluster.kube.client import Kube
+    from controlplane.cluster.kube.errors import ClusterError
+    from controlplane.cluster.kube.transport import Transport
     from controlplane.foundation.errors import Conflict, NotFound
 
     kube = Kube(Transport(str(kubeconfig)), observing=dry_run)

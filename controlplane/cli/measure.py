@@ -15,7 +15,7 @@ from cellwright.common.text import decode
 from certification.logs.lines import read_lines
 from certification.logs.measurement import LogKind, Measurement, describe, detect
 from certification.logs.profile import BUILT_IN_PROFILES, LogProfileSpec
-from certification.thresholds import Finding, check_thresholds, judge
+from certification.verdicts.thresholds import Finding, check_thresholds, judge
 from controlplane.foundation.documents import read_document
 from controlplane.foundation.errors import Invalid
 from controlplane.foundation.schema import Json, read_envelope

@@ -52,7 +52,7 @@ def _variable(option: str) -> str:
 def _check_config(path: Path) -> None:
     from controlplane.foundation.documents import read_document
     from controlplane.foundation.errors import Invalid
-    from scheduling.hived.config import Configuration
+    from scheduling.hived.configuration.config import Configuration
 
     try:
         with read_document(path.read_bytes()).located() as data:
@@ -63,7 +63,7 @@ def _check_config(path: Path) -> None:
 
 
 def _check_endpoint(given: dict[str, str]) -> None:
-    from scheduling.hived.endpoint import Endpoint
+    from scheduling.hived.serving.endpoint import Endpoint
 
     names = "extender_host", "extender_tls_cert", "extender_tls_key", "extender_client_ca"
     endpoint = Endpoint(int(given["extender_port"]), *(given.get(name, "") for name in names))

@@ -7,8 +7,8 @@ from django.shortcuts import redirect
 
 from controlplane.accounts.admin_base import ReadOnlyAdmin
 from controlplane.accounts.models import User
-from controlplane.cluster import health
 from controlplane.cluster.installation import the_installation, update_settings
+from controlplane.cluster.inventory import health
 from controlplane.cluster.models import Exporter, Installation, Node
 from controlplane.cluster.settings_spec import SettingsSpec
 from controlplane.foundation.admin_values import column

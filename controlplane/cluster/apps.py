@@ -6,8 +6,8 @@ class ClusterConfig(AppConfig):
 
     def ready(self) -> None:
         from controlplane.cluster import kinds
+        from controlplane.cluster.inventory.nodes import apply_settings_to_nodes
         from controlplane.cluster.kueue.discovery import require_kueue
-        from controlplane.cluster.nodes import apply_settings_to_nodes
         from controlplane.cluster.signals import settings_changed, settings_changing
         from controlplane.foundation.kinds import Kind, Stage, register
 

@@ -118,7 +118,9 @@ class Pod(models.Model):
     owner_uid = models.CharField(max_length=64, blank=True, db_index=True)
     node_name = models.CharField(max_length=253, blank=True, db_index=True)
     requests = models.JSONField(default=dict)  # as kube-scheduler counts them, in integers
-    footprint = models.JSONField(default=dict)  # see controlplane.cluster.pod_specs.footprint
+    footprint = models.JSONField(
+        default=dict
+    )  # see controlplane.cluster.pod_rules.pod_specs.footprint
     gpus = models.PositiveIntegerField(default=0)
     gates = models.JSONField(default=list)  # the names of its scheduling gates
     # nodeSelector, affinity and tolerations, in Kubernetes' shape, while the pod has no node

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from cellwright.common.durations import format_time
-from controlplane.cluster.gpu_models import gpu_vendor
 from controlplane.cluster.installation import current_settings, the_installation
+from controlplane.cluster.inventory.gpu_models import gpu_vendor
 from controlplane.cluster.kueue.status import kueue_status
 from controlplane.cluster.metrics.devices import Device, Reading
 from controlplane.cluster.metrics.readings import current_readings

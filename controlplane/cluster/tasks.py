@@ -1,6 +1,6 @@
 from celery import shared_task
 
-from controlplane.cluster import node_labels, upkeep
+from controlplane.cluster.inventory import node_labels, upkeep
 from controlplane.cluster.metrics import scraping
 
 

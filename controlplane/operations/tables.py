@@ -17,7 +17,7 @@ from controlplane.foundation.models import StoredReply, Tally
 from controlplane.notifications.models import Channel, Delivery
 from scheduling.models import Preemption, Queue
 from workloads.models import Workload
-from workloads.utilization.history import COARSEST_SECONDS
+from workloads.utilization.metering.history import COARSEST_SECONDS
 from workloads.utilization.models import TotalsSample, UsageDay, UsageSum, WorkloadSample
 
 # By what limits them. A many-to-many table that Django makes needs no entry.

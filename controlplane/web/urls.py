@@ -12,7 +12,7 @@ api: list[URLPattern | URLResolver] = [
     path("apply/", Apply.as_view(), name="apply"),
     path("status/", health.Status.as_view(), name="status"),
     path("", include("controlplane.accounts.api")),
-    path("", include("certification.api")),
+    path("", include("certification.web.api")),
     path("", include("controlplane.cluster.api")),
     path("", include("controlplane.notifications.api")),
     path("", include("scheduling.api")),
@@ -35,7 +35,7 @@ urlpatterns = [
     path("admin/", admin.site.urls),
     path("", include("controlplane.accounts.urls")),
     path("", include("workloads.urls")),
-    path("certifications/", include("certification.urls")),
+    path("certifications/", include("certification.web.urls")),
     path("", include("controlplane.web.pages.urls")),
 ]
 

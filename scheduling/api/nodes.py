@@ -11,8 +11,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from controlplane.accounts.permissions import require_admin
-from controlplane.cluster import health
-from controlplane.cluster.gpu_models import WHOLE_GPU_RESOURCES
+from controlplane.cluster.inventory import health
+from controlplane.cluster.inventory.gpu_models import WHOLE_GPU_RESOURCES
 from controlplane.cluster.models import Node, NodeProblem
 from controlplane.cluster.objects import node_objects
 from controlplane.foundation.api import ApiView, PageQuery, slice_page

@@ -3,7 +3,6 @@
 from scheduling.engine.checks import check_quotas, why_never
 from scheduling.engine.codec import from_json, to_json
 from scheduling.engine.engine import Engine
-from scheduling.engine.namespaces import pod_usage
 from scheduling.engine.results import (
     ClaimPreview,
     ClaimState,
@@ -44,6 +43,7 @@ from scheduling.engine.specs import (
     Toleration,
     Tree,
 )
+from scheduling.engine.state.namespaces import pod_usage
 
 __all__ = [
     "DEFAULT_QUEUE",

@@ -4,8 +4,15 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
 
-from scheduling.engine.asks import Ask, read_quotas
-from scheduling.engine.matching import (
+from scheduling.engine.exclusion.spacing import (
+    Spacing,
+    spacings,
+    why_one_node,
+    why_one_pod,
+    with_implied_levels,
+)
+from scheduling.engine.exclusion.traits import domain_by
+from scheduling.engine.hardware.matching import (
     ZONE,
     domain_of,
     level_name,
@@ -13,20 +20,13 @@ from scheduling.engine.matching import (
     selects,
     untolerated,
 )
-from scheduling.engine.nodes import Node
-from scheduling.engine.planner import Grant, Planner
+from scheduling.engine.hardware.nodes import Node
+from scheduling.engine.hardware.topology import Hardware
+from scheduling.engine.quotas.asks import Ask, read_quotas
+from scheduling.engine.quotas.planner import Grant, Planner
+from scheduling.engine.reasons.words import amount_of, are, count_of, listed
 from scheduling.engine.results import QuotaProblem
-from scheduling.engine.spacing import (
-    Spacing,
-    spacings,
-    why_one_node,
-    why_one_pod,
-    with_implied_levels,
-)
 from scheduling.engine.specs import ClaimSpec, Config, GpuPool, NodeSpec, PodSet, QueueSpec
-from scheduling.engine.topology import Hardware
-from scheduling.engine.traits import domain_by
-from scheduling.engine.words import amount_of, are, count_of, listed
 
 
 def why_never(

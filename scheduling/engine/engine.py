@@ -5,17 +5,13 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from controlplane.foundation.collector import collector_paused
-from scheduling.engine import inputs, timers
 from scheduling.engine.checks import check_quotas
-from scheduling.engine.claims import Claim
-from scheduling.engine.explain import explain
-from scheduling.engine.holds import Holds
-from scheduling.engine.layout import lay_out
-from scheduling.engine.ledger import Ledger
-from scheduling.engine.line import by_order
-from scheduling.engine.passes import Pass
-from scheduling.engine.publish import publish_states, publish_waits
-from scheduling.engine.reservations import call_off_evictions
+from scheduling.engine.cycle.holds import Holds
+from scheduling.engine.cycle.passes import Pass
+from scheduling.engine.cycle.reservations import call_off_evictions
+from scheduling.engine.quotas.layout import lay_out
+from scheduling.engine.reasons.explain import explain
+from scheduling.engine.reasons.status import queue_statuses
 from scheduling.engine.results import (
     ClaimPreview,
     ClaimState,
@@ -33,7 +29,11 @@ from scheduling.engine.specs import (
     NodeSpec,
     QueueSpec,
 )
-from scheduling.engine.status import queue_statuses
+from scheduling.engine.state import inputs, timers
+from scheduling.engine.state.claims import Claim
+from scheduling.engine.state.ledger import Ledger
+from scheduling.engine.state.line import by_order
+from scheduling.engine.state.publish import publish_states, publish_waits
 
 
 class Engine:

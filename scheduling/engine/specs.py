@@ -145,7 +145,7 @@ class ForeignPod:
 
 @dataclass(frozen=True, slots=True)
 class NamespaceQuota:
-    """A ResourceQuota. Its entries and scopes are as in controlplane.cluster.admission."""
+    """A ResourceQuota. Its entries and scopes are as in the watcher's `ResourceQuota`."""
 
     name: str
     hard: Mapping[str, int]

@@ -8,7 +8,7 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from controlplane.foundation.api.negotiation import AlwaysJson
-from scheduling.hived.protocol import respond_to_read
+from scheduling.hived.serving.protocol import respond_to_read
 
 
 class Inspect(APIView):

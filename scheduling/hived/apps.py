@@ -9,7 +9,7 @@ class HivedAppConfig(AppConfig):
 
     def ready(self) -> None:
         from controlplane.foundation.kinds import Kind, Stage, register
-        from scheduling.hived.applying import KIND, apply_config, is_config
+        from scheduling.hived.configuration.applying import KIND, apply_config, is_config
 
         import_module("scheduling.hived.receivers")
         # Before the queues, whose quotas may name its cells.

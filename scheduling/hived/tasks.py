@@ -1,6 +1,6 @@
 from celery import shared_task
 
-from scheduling.hived import acting
+from scheduling.hived.gangs import acting
 from scheduling.hived.wakeups import ACT
 
 

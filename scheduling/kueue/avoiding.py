@@ -6,10 +6,10 @@ from django.db.models import Q
 from django.utils import timezone
 
 from controlplane.cluster import labels
-from controlplane.cluster.client import Kube
-from controlplane.cluster.errors import ClusterError
+from controlplane.cluster.inventory.node_labels import set_labels
+from controlplane.cluster.kube.client import Kube
+from controlplane.cluster.kube.errors import ClusterError
 from controlplane.cluster.models import Node, NodeProblem
-from controlplane.cluster.node_labels import set_labels
 from controlplane.cluster.settings_spec import SettingsSpec
 from scheduling.models import Allocation, Claim
 

@@ -5,12 +5,12 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime
 
-from controlplane.cluster.gpu_models import gpu_requests
 from controlplane.cluster.installation import the_installation
+from controlplane.cluster.inventory.gpu_models import gpu_requests
 from controlplane.cluster.kueue.conditions import wants_quota
 from controlplane.cluster.models import KueueWorkload, OwnedObject, Pod
 from scheduling.engine import EvictionReason
-from scheduling.engine.matching import level_name
+from scheduling.engine.hardware.matching import level_name
 from scheduling.foreign import foreign_pods
 from scheduling.kueue.reclaim import Share, User, Waiter
 from scheduling.kueue.reports import Lack

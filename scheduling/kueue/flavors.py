@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from controlplane.cluster.hardware import MODEL_LABELS
+from controlplane.cluster.inventory.hardware import MODEL_LABELS
 from controlplane.cluster.kueue.names import HOSTNAME
 from controlplane.cluster.kueue.spec import FlavorSpec, TopologySpec
 from scheduling.engine import NodeSpec

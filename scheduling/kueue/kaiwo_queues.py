@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from controlplane.cluster.gpu_models import gpu_vendor
-from controlplane.cluster.kaiwo_labels import GPU_MODEL, NODEPOOL, POOL_NAME
+from controlplane.cluster.inventory.gpu_models import gpu_vendor
+from controlplane.cluster.inventory.kaiwo_labels import GPU_MODEL, NODEPOOL, POOL_NAME
 from controlplane.cluster.kueue.spec import FlavorSpec
 from controlplane.foundation.quantities import format_amount, parse_amount
 from controlplane.foundation.schema import Json
 from scheduling.engine import MAX_PRIORITY, NodeSpec, NodeTerm, PodSet, Requirement
-from scheduling.engine.matching import is_model, selects
+from scheduling.engine.hardware.matching import is_model, selects
 from scheduling.kueue.kaiwo_spec import ClusterQueue, ClusterQueueSpec
 from scheduling.kueue.spec import ClusterQueueFields, NamespaceSelector
 

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from scheduling.engine import EvictionReason, NodeSpec, PodSet
-from scheduling.engine.matching import domain_of, pool_matches, selects, untolerated
+from scheduling.engine.hardware.matching import domain_of, pool_matches, selects, untolerated
 
 
 @dataclass(frozen=True, slots=True)

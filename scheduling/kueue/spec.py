@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from controlplane.cluster.gpu_models import gpu_vendor
+from controlplane.cluster.inventory.gpu_models import gpu_vendor
 from controlplane.cluster.kueue.spec import KueueName, once_each
 from controlplane.foundation.quantities import parse_amount
 from controlplane.foundation.schema import LabelKey, LabelValue, Quantity, Schema

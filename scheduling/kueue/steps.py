@@ -5,8 +5,8 @@ from contextlib import contextmanager, suppress
 from copy import deepcopy
 
 from controlplane.cluster import labels
-from controlplane.cluster.client import Kube
-from controlplane.cluster.errors import AlreadyExists, Missing, Rejected, Unreachable
+from controlplane.cluster.kube.client import Kube
+from controlplane.cluster.kube.errors import AlreadyExists, Missing, Rejected, Unreachable
 from controlplane.cluster.kueue import names
 from controlplane.foundation.conditions import find_condition
 from controlplane.foundation.schema import Json

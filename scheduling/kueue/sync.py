@@ -8,9 +8,9 @@ from django.utils import timezone
 
 from cellwright.common.text import storable
 from controlplane.cluster import heartbeats
-from controlplane.cluster.client import Kube, connect
-from controlplane.cluster.errors import ClusterError, Missing
 from controlplane.cluster.installation import current_settings, the_installation
+from controlplane.cluster.kube.client import Kube, connect
+from controlplane.cluster.kube.errors import ClusterError, Missing
 from controlplane.cluster.kueue import names, status
 from controlplane.cluster.kueue.discovery import served_versions
 from controlplane.cluster.models import Event, Heartbeat, Installation

@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from controlplane.cluster import labels
-from controlplane.cluster.gpu_models import gpu_vendor
-from controlplane.cluster.kaiwo_labels import WORKER
+from controlplane.cluster.inventory.gpu_models import gpu_vendor
+from controlplane.cluster.inventory.kaiwo_labels import WORKER
 from controlplane.cluster.kueue import names
 from controlplane.cluster.kueue.spec import FlavorSpec, TopologySpec
 from controlplane.cluster.settings_spec import SettingsSpec

@@ -9,8 +9,8 @@ from django.utils import timezone
 from controlplane.cluster.heartbeats import inventory_ready
 from scheduling import inbox
 from scheduling.engine import Decisions, EvictionReason
-from scheduling.hived.current import current_config
-from scheduling.hived.keeper import Keeper
+from scheduling.hived.configuration.current import current_config
+from scheduling.hived.gangs.keeper import Keeper
 from scheduling.idle import RATE_WINDOW, idle_evictions_left
 from scheduling.kueue.books import Books
 from scheduling.models import Allocation, Claim

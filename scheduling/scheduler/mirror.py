@@ -16,8 +16,8 @@ from controlplane.foundation.collector import collector_paused
 from controlplane.foundation.prepared import iterate, prepared
 from scheduling.engine import ClaimSpec, ClaimState, Config, Engine, Phase, from_json
 from scheduling.hardware import read_hardware
-from scheduling.hived.current import current_config
-from scheduling.hived.holdings import groups_within, seated
+from scheduling.hived.configuration.current import current_config
+from scheduling.hived.gangs.holdings import groups_within, seated
 from scheduling.inbox import Mail, Topic
 from scheduling.kueue.delegation import Delegated
 from scheduling.models import LINE_ORDER, Claim, IdleOffer, Preemption, Queue

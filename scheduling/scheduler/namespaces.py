@@ -12,10 +12,10 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from controlplane.cluster import labels
-from controlplane.cluster.admission import RESOURCE_QUOTA, ResourceQuota
-from controlplane.cluster.admission_cache import quotas_among
 from controlplane.cluster.models import AdmissionObject, Namespace, Pod
-from controlplane.cluster.quota_usage import quota_usage
+from controlplane.cluster.pod_rules.admission import RESOURCE_QUOTA, ResourceQuota
+from controlplane.cluster.pod_rules.admission_cache import quotas_among
+from controlplane.cluster.pod_rules.quota_usage import quota_usage
 from controlplane.foundation.batches import in_batches
 from scheduling.engine import Engine, NamespaceQuota, NamespaceSpec, pod_usage
 from scheduling.foreign import unfinished_pods

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 from django.db.models import Q
 
-from controlplane.cluster.gpu_models import gpu_requests
+from controlplane.cluster.inventory.gpu_models import gpu_requests
 from controlplane.cluster.labels import HIVED_ENABLE
 from controlplane.cluster.models import Pod
 from controlplane.foundation.conditions import find_condition
 from scheduling.engine import ClaimKind, ClaimSpec, Engine, ForeignPod
 from scheduling.foreign import foreign_pods, unfinished_pods
-from scheduling.hived.annotations import foreign_use
+from scheduling.hived.gangs.annotations import foreign_use
 from scheduling.pod_sets import pod_set_of, split_requests, with_traits
 
 

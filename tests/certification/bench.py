@@ -10,7 +10,7 @@ from django.utils import timezone
 from certification import tasks
 from certification.models import Certification, Job
 from certification.states import Outcome, Phase
-from certification.thresholds import Finding
+from certification.verdicts.thresholds import Finding
 from controlplane.cluster.installation import the_installation
 from controlplane.cluster.models import Installation, Node, NodeProblem
 from controlplane.cluster.signals import nodes_changed

@@ -12,7 +12,7 @@ from certification.logs.lines import read_lines
 from certification.logs.measurement import Measurement, describe, detect
 from certification.logs.profile import BUILT_IN_PROFILES, LogProfileSpec, Timestamp
 from certification.logs.training import TrainingReader
-from certification.thresholds import Finding, judge
+from certification.verdicts.thresholds import Finding, judge
 from controlplane.foundation.errors import Invalid
 from controlplane.foundation.schema import validate
 from tests.certification.samples import DCGM, NCCL, lines, measured

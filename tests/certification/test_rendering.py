@@ -12,8 +12,8 @@ from certification.logs.training import Mean, Segment
 from certification.planning.preview import first_job
 from certification.planning.render import Identity, render_dependencies, render_workload
 from certification.spec.options import Options
-from certification.stalls import find_stall
-from certification.thresholds import Finding, judge
+from certification.verdicts.stalls import find_stall
+from certification.verdicts.thresholds import Finding, judge
 from tests.certification.samples import built, category, gpu_nodes, measured
 from tests.support.servers import unavailable
 

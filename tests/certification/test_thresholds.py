@@ -1,8 +1,8 @@
 import pytest
 
-from certification import expressions
-from certification.comparison import Sample, below_past, below_peers
-from certification.thresholds import Finding, check_thresholds, judge
+from certification.verdicts import expressions
+from certification.verdicts.comparison import Sample, below_past, below_peers
+from certification.verdicts.thresholds import Finding, check_thresholds, judge
 from tests.certification.samples import NCCL, measured
 
 CASES = {

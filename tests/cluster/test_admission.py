@@ -4,13 +4,18 @@ from fractions import Fraction
 
 import pytest
 
-from controlplane.cluster.admission import AdmissionRules, Bounds, LimitRange, ResourceQuota
-from controlplane.cluster.admission_cache import admission_rules
-from controlplane.cluster.client import connect
-from controlplane.cluster.errors import Rejected
+from controlplane.cluster.kube.client import connect
+from controlplane.cluster.kube.errors import Rejected
 from controlplane.cluster.models import Pod
-from controlplane.cluster.pod_specs import footprint, pod_requests, read_spec
-from controlplane.cluster.quota_usage import quota_usage
+from controlplane.cluster.pod_rules.admission import (
+    AdmissionRules,
+    Bounds,
+    LimitRange,
+    ResourceQuota,
+)
+from controlplane.cluster.pod_rules.admission_cache import admission_rules
+from controlplane.cluster.pod_rules.pod_specs import footprint, pod_requests, read_spec
+from controlplane.cluster.pod_rules.quota_usage import quota_usage
 from controlplane.cluster.signals import admission_changed, namespaces_changed
 from tests.cluster.test_watcher import listening
 from tests.support import wait_for

@@ -6,10 +6,10 @@ import subprocess
 import pytest
 
 from controlplane.cluster import labels
-from controlplane.cluster.client import Kube
 from controlplane.cluster.detaching.deployments import PAUSED
 from controlplane.cluster.detaching.detach import Detacher
-from controlplane.cluster.transport import Transport
+from controlplane.cluster.kube.client import Kube
+from controlplane.cluster.kube.transport import Transport
 from controlplane.foundation.errors import Conflict
 from tests.support import wait_for
 from tests.support.installation import CELLWRIGHT, user_env

@@ -4,11 +4,11 @@ import msgspec
 import pytest
 import yaml
 
-from controlplane.cluster.gpu_models import gpu_vendor, model_matches, short_name
-from controlplane.cluster.nodes import derive
-from controlplane.cluster.pod_specs import pod_requests
+from controlplane.cluster.inventory.gpu_models import gpu_vendor, model_matches, short_name
+from controlplane.cluster.inventory.nodes import derive
+from controlplane.cluster.inventory.topology import read_topology, read_zone
+from controlplane.cluster.pod_rules.pod_specs import pod_requests
 from controlplane.cluster.settings_spec import SettingsSpec
-from controlplane.cluster.topology import read_topology, read_zone
 from controlplane.cluster.watcher import wire
 from controlplane.cluster.watcher.columns import node_columns
 

@@ -1,6 +1,6 @@
 from controlplane.cluster.installation import update_settings
+from controlplane.cluster.inventory.node_labels import label_nodes
 from controlplane.cluster.models import Node
-from controlplane.cluster.node_labels import label_nodes
 from tests.support import wait_for
 
 

@@ -10,8 +10,8 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from controlplane.cluster import health
 from controlplane.cluster.installation import update_settings
+from controlplane.cluster.inventory import health
 from controlplane.cluster.metrics.fetch import EXPORTER_BYTES
 from controlplane.cluster.metrics.readings import current_readings, gpu_history
 from controlplane.cluster.metrics.scraping import metrics_settings, scrape, scrape_laggards

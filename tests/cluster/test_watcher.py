@@ -3,14 +3,21 @@ from contextlib import contextmanager
 
 import pytest
 
-from controlplane.cluster import capabilities, heartbeats, labels
-from controlplane.cluster.admission_cache import admission_rules
-from controlplane.cluster.client import connect
-from controlplane.cluster.errors import AlreadyExists, Missing, ObserveOnly, Rejected, Unreachable
+from controlplane.cluster import heartbeats, labels
 from controlplane.cluster.installation import installation_id, update_settings
+from controlplane.cluster.inventory.upkeep import taint_gpu_nodes
+from controlplane.cluster.kube import capabilities
+from controlplane.cluster.kube.client import connect
+from controlplane.cluster.kube.errors import (
+    AlreadyExists,
+    Missing,
+    ObserveOnly,
+    Rejected,
+    Unreachable,
+)
 from controlplane.cluster.models import AdmissionObject, Event, Node, NodeProblem, OwnedObject, Pod
+from controlplane.cluster.pod_rules.admission_cache import admission_rules
 from controlplane.cluster.signals import nodes_changed, pods_changed
-from controlplane.cluster.upkeep import taint_gpu_nodes
 from controlplane.cluster.watcher import feed, process
 from controlplane.sandbox.hardware import Layout
 from tests.support import wait_for

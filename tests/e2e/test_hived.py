@@ -8,7 +8,7 @@ import yaml
 
 from controlplane.sandbox import programs
 from controlplane.sandbox.processes import Process
-from scheduling.hived import annotations
+from scheduling.hived.gangs import annotations
 from tests.scheduling.hived.support import add_hived_pod, config
 from tests.support.kube import node_name_of
 from tests.support.servers import running

@@ -5,7 +5,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from controlplane.accounts.models import Membership, Team, User
-from controlplane.cluster import health
+from controlplane.cluster.inventory import health
 from controlplane.cluster.watcher.feed import Seen
 from controlplane.cluster.watcher.store import Batch, commit
 from controlplane.notifications.models import Delivery

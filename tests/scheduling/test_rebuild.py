@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import pytest
 
-from controlplane.cluster import health
+from controlplane.cluster.inventory import health
 from controlplane.cluster.models import Node, Pod
 from controlplane.foundation.errors import Invalid
 from scheduling.claims import requeue_claim, update_claim

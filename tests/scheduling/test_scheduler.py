@@ -7,7 +7,8 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from controlplane.cluster import health, labels
+from controlplane.cluster import labels
+from controlplane.cluster.inventory import health
 from controlplane.cluster.models import Node, NodeProblem
 from scheduling.claims import NEVER_FITS, check_feasible, requeue_claim, submit_claim, update_claim
 from scheduling.models import Allocation, Change, Claim, Preemption, Queue

@@ -107,8 +107,8 @@ def exporters():
 
 def add_node_row(name, gpus=8, product="NVIDIA-H100-80GB-HBM3", **columns):
     from controlplane.cluster.installation import current_settings
+    from controlplane.cluster.inventory.nodes import derive
     from controlplane.cluster.models import Node
-    from controlplane.cluster.nodes import derive
 
     labels, allocatable = {"nvidia.com/gpu.product": product}, {"nvidia.com/gpu": gpus}
     columns |= derive(labels, allocatable, current_settings())

@@ -25,7 +25,7 @@ from scheduling.idle import offer_idle
 from scheduling.models import IdleOffer, Lease
 from tests.scheduling.hived.support import NODE, HivedWorld, config
 from workloads.models import Workload
-from workloads.utilization.history import sum_past_days
+from workloads.utilization.metering.history import sum_past_days
 from workloads.utilization.models import UsageDay, WorkloadSample
 
 

@@ -5,9 +5,9 @@ from contextlib import contextmanager
 
 import yaml
 
-from controlplane.cluster.client import Kube
-from controlplane.cluster.errors import Unreachable
-from controlplane.cluster.transport import Transport
+from controlplane.cluster.kube.client import Kube
+from controlplane.cluster.kube.errors import Unreachable
+from controlplane.cluster.kube.transport import Transport
 from workloads.reconciler.events import Warnings
 
 THREADS = 4

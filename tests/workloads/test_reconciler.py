@@ -7,11 +7,11 @@ import pytest
 from django.utils import timezone
 
 from controlplane.cluster import labels
-from controlplane.cluster.client import Kube, connect
-from controlplane.cluster.errors import Unreachable
 from controlplane.cluster.installation import installation_id, update_settings
+from controlplane.cluster.kube.client import Kube, connect
+from controlplane.cluster.kube.errors import Unreachable
+from controlplane.cluster.kube.transport import Transport
 from controlplane.cluster.models import Node, OwnedObject
-from controlplane.cluster.transport import Transport
 from scheduling.models import Claim
 from tests.support import wait_for
 from tests.support.inventory import watching

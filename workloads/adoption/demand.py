@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import msgspec
 
 from cellwright.common.text import counted, did_you_mean
-from controlplane.cluster.gpu_models import WHOLE_GPU_RESOURCES, gpu_vendor
+from controlplane.cluster.inventory.gpu_models import WHOLE_GPU_RESOURCES, gpu_vendor
 from controlplane.cluster.labels import GATE
 from controlplane.cluster.settings_spec import Admission, SettingsSpec
 from controlplane.foundation.schema import Json

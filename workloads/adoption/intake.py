@@ -12,9 +12,9 @@ from django.utils import timezone
 
 from cellwright.common.text import did_you_mean
 from controlplane.cluster import labels
-from controlplane.cluster.client import connect
-from controlplane.cluster.errors import ClusterError, Rejected
 from controlplane.cluster.installation import current_settings
+from controlplane.cluster.kube.client import connect
+from controlplane.cluster.kube.errors import ClusterError, Rejected
 from controlplane.cluster.models import Event, Pod, QueuedJob
 from controlplane.cluster.settings_spec import SettingsSpec
 from controlplane.foundation.batches import in_batches

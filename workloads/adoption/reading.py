@@ -7,9 +7,9 @@ from uuid import UUID
 
 from django.db.models import Q
 
-from controlplane.cluster.admission import AdmissionRules
-from controlplane.cluster.admission_cache import admission_rules_in
 from controlplane.cluster.models import Pod, QueuedJob
+from controlplane.cluster.pod_rules.admission import AdmissionRules
+from controlplane.cluster.pod_rules.admission_cache import admission_rules_in
 from controlplane.cluster.watcher.columns import template_columns
 from controlplane.foundation.schema import Json
 from scheduling.models import PriorityClass

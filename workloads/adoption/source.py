@@ -8,7 +8,7 @@ from enum import StrEnum
 import msgspec
 
 from controlplane.cluster import labels
-from controlplane.cluster.gpu_models import gpu_requests
+from controlplane.cluster.inventory.gpu_models import gpu_requests
 from controlplane.foundation.schema import Json
 from workloads.adoption.terms import Malformed, Terms, joined, read_terms
 from workloads.lifecycle.controllers import Verdict, verdict_of
@@ -31,7 +31,9 @@ class Applicant:
 
     pod: PodView
     requests: Mapping[str, int]
-    footprint: Json = field(default_factory=dict)  # see controlplane.cluster.pod_specs.footprint
+    footprint: Json = field(
+        default_factory=dict
+    )  # see controlplane.cluster.pod_rules.pod_specs.footprint
 
     @property
     def marks(self) -> dict[str, str]:

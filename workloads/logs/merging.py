@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from controlplane.cluster.errors import ClusterError
-from controlplane.cluster.transport import Stream
+from controlplane.cluster.kube.errors import ClusterError
+from controlplane.cluster.kube.transport import Stream
 from controlplane.foundation.errors import Unavailable
 
 # A followed log holds one of the web server's threads, so both are capped. Clients reconnect.

@@ -7,8 +7,8 @@ from datetime import datetime
 from pydantic import Field
 
 from cellwright.common.text import did_you_mean
-from controlplane.cluster.client import connect
-from controlplane.cluster.errors import ClusterError, Rejected
+from controlplane.cluster.kube.client import connect
+from controlplane.cluster.kube.errors import ClusterError, Rejected
 from controlplane.cluster.models import Pod
 from controlplane.foundation.errors import Conflict, NotFound, Unavailable
 from controlplane.foundation.schema import Moment, Schema

@@ -23,7 +23,7 @@ from workloads.models import Attempt, Workload
 from workloads.objects import workload_document
 from workloads.pages.mentions import mentions
 from workloads.phases import Phase
-from workloads.utilization.history import utilization_series
+from workloads.utilization.metering.history import utilization_series
 from workloads.utilization.models import GpuWorkload
 
 _MOST_ATTEMPTS = 50

@@ -18,7 +18,7 @@ from controlplane.foundation.pages.requests import choice, parameter
 from controlplane.foundation.schema import Json
 from scheduling.pages import queue_colours
 from workloads.pages.mentions import mentions
-from workloads.utilization.usage import Group, WorkloadUsage, usage
+from workloads.utilization.metering.usage import Group, WorkloadUsage, usage
 
 _GROUPS = {
     "queue": "Queue",

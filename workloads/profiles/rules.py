@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from controlplane.cluster.gpu_models import model_matches
+from controlplane.cluster.inventory.gpu_models import model_matches
 from controlplane.foundation.quantities import GIB, parse_amount
 from workloads.profiles.spec import Amounts, Match, PodClass, ProfileSpec, Rule, Strategy
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from controlplane.cluster.gpu_models import gpu_vendor
+from controlplane.cluster.inventory.gpu_models import gpu_vendor
 from controlplane.foundation.schema import Choice, Json, LabelKey, LabelValue, Quantity
 from scheduling.specs import Word
 from workloads.spec.fields import Count, Fault, ObjectName, Part

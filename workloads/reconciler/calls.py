@@ -9,8 +9,14 @@ from datetime import UTC, datetime
 from cellwright.common.durations import format_time
 from cellwright.common.text import storable
 from controlplane.cluster import labels
-from controlplane.cluster.client import Kube
-from controlplane.cluster.errors import AlreadyExists, ClusterError, Missing, Rejected, Unreachable
+from controlplane.cluster.kube.client import Kube
+from controlplane.cluster.kube.errors import (
+    AlreadyExists,
+    ClusterError,
+    Missing,
+    Rejected,
+    Unreachable,
+)
 from controlplane.foundation.schema import Json
 from workloads.lifecycle.actions import (
     CheckVolumes,

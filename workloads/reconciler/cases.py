@@ -13,11 +13,11 @@ import msgspec
 from django.db.models import Model, QuerySet
 from django.utils import timezone
 
-from controlplane.cluster.admission import AdmissionRules
-from controlplane.cluster.admission_cache import admission_rules_in
 from controlplane.cluster.heartbeats import healthy_since
 from controlplane.cluster.installation import current_settings, installation_id
 from controlplane.cluster.models import Node, NodeProblem, OwnedObject, Pod
+from controlplane.cluster.pod_rules.admission import AdmissionRules
+from controlplane.cluster.pod_rules.admission_cache import admission_rules_in
 from controlplane.foundation.prepared import prepared
 from controlplane.foundation.schema import Json
 from scheduling.claims import NEVER_FITS

@@ -3,9 +3,9 @@
 import threading
 import time
 
-from controlplane.cluster.client import Kube
-from controlplane.cluster.errors import Unreachable
-from controlplane.cluster.events import event_about
+from controlplane.cluster.kube.client import Kube
+from controlplane.cluster.kube.errors import Unreachable
+from controlplane.cluster.kube.events import event_about
 from controlplane.foundation.schema import Json
 from workloads.lifecycle.actions import Tell
 

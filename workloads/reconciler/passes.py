@@ -12,8 +12,8 @@ from uuid import UUID
 from django.db import InterfaceError, OperationalError
 from django.utils import timezone
 
-from controlplane.cluster.client import connect
-from controlplane.cluster.errors import Unreachable
+from controlplane.cluster.kube.client import connect
+from controlplane.cluster.kube.errors import Unreachable
 from controlplane.foundation import tallies
 from controlplane.foundation.pacing import Pacer
 from controlplane.foundation.reconciling import HOLD

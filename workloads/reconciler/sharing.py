@@ -6,8 +6,8 @@ Each user has a label on the object, so the count is kept where the API server c
 from contextlib import suppress
 
 from controlplane.cluster import labels
-from controlplane.cluster.client import Kube
-from controlplane.cluster.errors import Missing
+from controlplane.cluster.kube.client import Kube
+from controlplane.cluster.kube.errors import Missing
 from controlplane.foundation.schema import Json
 
 

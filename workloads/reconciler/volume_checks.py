@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from cellwright.common.text import storable
-from controlplane.cluster.client import Kube
+from controlplane.cluster.kube.client import Kube
 from controlplane.foundation.schema import Json
 from workloads.lifecycle.preparation import VOLUME_PENDING
 from workloads.lifecycle.records import Reason, VolumeReport

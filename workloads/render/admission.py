@@ -5,8 +5,8 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 
-from controlplane.cluster.admission import AdmissionRules
-from controlplane.cluster.pod_specs import pod_limits, pod_requests, read_spec
+from controlplane.cluster.pod_rules.admission import AdmissionRules
+from controlplane.cluster.pod_rules.pod_specs import pod_limits, pod_requests, read_spec
 from controlplane.foundation.quantities import GIB
 from controlplane.foundation.schema import Json
 from scheduling.engine import PodSet

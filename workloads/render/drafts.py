@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from controlplane.cluster.gpu_models import gpu_vendor
+from controlplane.cluster.inventory.gpu_models import gpu_vendor
 from controlplane.foundation.schema import Json
 from workloads.render.context import Context
 from workloads.render.plan import HEAD, SUBMITTER, WORKERS

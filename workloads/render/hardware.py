@@ -5,10 +5,16 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
-from controlplane.cluster.gpu_models import model_matches
+from controlplane.cluster.inventory.gpu_models import model_matches
 from controlplane.foundation.quantities import GIB
 from scheduling.engine import GpuPool, NodeSpec, PodSet
-from scheduling.engine.matching import domain_of, is_model, pool_matches, selects, untolerated
+from scheduling.engine.hardware.matching import (
+    domain_of,
+    is_model,
+    pool_matches,
+    selects,
+    untolerated,
+)
 from workloads.render.plan import Facts
 
 # Defaults leave this much of a node to the pods that every node runs, present and future.

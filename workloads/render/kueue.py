@@ -5,14 +5,14 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 
 from controlplane.cluster import labels
-from controlplane.cluster.gpu_models import gpu_vendor
-from controlplane.cluster.hardware import MODEL_LABELS
+from controlplane.cluster.inventory.gpu_models import gpu_vendor
+from controlplane.cluster.inventory.hardware import MODEL_LABELS
+from controlplane.cluster.inventory.topology import CONTROL_PLANE_ROLES
 from controlplane.cluster.kueue import names
 from controlplane.cluster.settings_spec import SettingsSpec
-from controlplane.cluster.topology import CONTROL_PLANE_ROLES
 from controlplane.foundation.schema import Json
 from scheduling.engine import NodeSpec, PodSet
-from scheduling.engine.matching import pool_matches
+from scheduling.engine.hardware.matching import pool_matches
 from workloads.render import placement
 from workloads.render.context import Context
 from workloads.render.objects import render_attempt

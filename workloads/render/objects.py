@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from copy import deepcopy
 
 from controlplane.cluster import labels
-from controlplane.cluster.gpu_models import WHOLE_GPU_RESOURCES, gpu_vendor
+from controlplane.cluster.inventory.gpu_models import WHOLE_GPU_RESOURCES, gpu_vendor
 from controlplane.foundation.quantities import parse_resources
 from controlplane.foundation.schema import Json
 from workloads.render import commands, frameworks, naming, placement

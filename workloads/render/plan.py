@@ -4,11 +4,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from controlplane.cluster.admission import AdmissionRules
+from controlplane.cluster.pod_rules.admission import AdmissionRules
 from controlplane.cluster.settings_spec import SettingsSpec
 from controlplane.foundation.schema import Json
 from scheduling.engine import ClaimSpec, Config, NodeSpec, from_json, to_json
-from scheduling.engine.matching import level_name
+from scheduling.engine.hardware.matching import level_name
 from scheduling.specs import QueueSpec
 from workloads.profiles.spec import ProfileSpec
 

@@ -4,11 +4,11 @@ import hashlib
 import json
 from dataclasses import replace
 
-from controlplane.cluster.gpu_models import WHOLE_GPU_RESOURCES, gpu_requests
+from controlplane.cluster.inventory.gpu_models import WHOLE_GPU_RESOURCES, gpu_requests
 from controlplane.foundation.quantities import parse_amount
 from controlplane.foundation.schema import Json
 from scheduling.engine import DEFAULT_QUEUE, ClaimSpec, to_json
-from scheduling.engine.matching import domain_of
+from scheduling.engine.hardware.matching import domain_of
 from workloads.profiles.rules import PodFacts, combined_rule
 from workloads.render import commands
 from workloads.render.admission import digest_of, fit_container

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from controlplane.cluster import pod_specs
+from controlplane.cluster.pod_rules import pod_specs
 from controlplane.foundation.quantities import format_amount, parse_resources
 from controlplane.foundation.schema import Json
 from workloads.profiles.rules import Ask, merge_asks, requests_for

@@ -4,7 +4,7 @@ import math
 from copy import deepcopy
 from dataclasses import dataclass, replace
 
-from controlplane.cluster.gpu_models import (
+from controlplane.cluster.inventory.gpu_models import (
     WHOLE_GPU_RESOURCES,
     gpu_requests,
     gpu_vendor,

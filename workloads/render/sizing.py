@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
-from controlplane.cluster.gpu_models import gpu_requests
+from controlplane.cluster.inventory.gpu_models import gpu_requests
 from workloads.render.context import Context
 from workloads.render.drafts import Draft
 from workloads.render.hardware import Host, in_quota, room_by_model, within_quota

@@ -17,10 +17,10 @@ from cellwright.common.durations import format_time
 from controlplane.foundation.api import ApiView
 from controlplane.foundation.errors import Invalid, NotFound
 from controlplane.foundation.schema import Duration, Schema
-from workloads.utilization import history
+from workloads.utilization.metering import history
+from workloads.utilization.metering.usage import Group, as_csv, usage
 from workloads.utilization.models import GpuWorkload
 from workloads.utilization.objects import gpu_workload_objects
-from workloads.utilization.usage import Group, as_csv, usage
 
 DEFAULT_DAYS = 30
 

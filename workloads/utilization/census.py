@@ -12,20 +12,20 @@ from uuid import UUID
 from django.db.models import Q, QuerySet
 
 from controlplane.cluster import labels
-from controlplane.cluster.client import Kube
-from controlplane.cluster.errors import Unreachable
-from controlplane.cluster.gpu_models import gpu_requests
+from controlplane.cluster.inventory.gpu_models import gpu_requests
+from controlplane.cluster.kube.client import Kube
+from controlplane.cluster.kube.errors import Unreachable
 from controlplane.cluster.models import Pod
 from controlplane.foundation.batches import in_batches, read_rows, update_rows
 from controlplane.foundation.conditions import find_condition
 from controlplane.foundation.schema import API_VERSION, Json
-from scheduling.hived.holdings import holdings, seated
+from scheduling.hived.gangs.holdings import holdings, seated
 from workloads.models import Workload
 from workloads.phases import Phase
-from workloads.utilization.judging import GpuPod
+from workloads.utilization.idle.judging import GpuPod
+from workloads.utilization.idle.policy import idle_annotations
 from workloads.utilization.models import GpuWorkload
 from workloads.utilization.owners import NOT_OURS, Root, find_root, read_again
-from workloads.utilization.policy import idle_annotations
 
 logger = logging.getLogger(__name__)
 

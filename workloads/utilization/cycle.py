@@ -8,8 +8,8 @@ from django.db import transaction
 from django.utils import timezone
 
 from controlplane.cluster import heartbeats
-from controlplane.cluster.client import connect
 from controlplane.cluster.installation import current_settings
+from controlplane.cluster.kube.client import connect
 from controlplane.cluster.metrics.readings import current_readings
 from controlplane.cluster.metrics.scraping import metrics_settings, scrape
 from controlplane.cluster.metrics.sources import lifetime, longest_cycle
@@ -20,14 +20,14 @@ from controlplane.foundation.collector import collector_paused
 from controlplane.foundation.wakeups import Wakeup
 from scheduling.observing import report_idle_victims
 from workloads.models import Workload
-from workloads.utilization import foreign_evictions, reclaiming
-from workloads.utilization.accounting import count_usage
-from workloads.utilization.assessing import assess
 from workloads.utilization.census import COLUMNS, Census, Holder
-from workloads.utilization.history import finished_minute
-from workloads.utilization.judging import attribute
+from workloads.utilization.idle import foreign_evictions, reclaiming
+from workloads.utilization.idle.assessing import assess
+from workloads.utilization.idle.judging import attribute
+from workloads.utilization.idle.rules import Rules
+from workloads.utilization.metering.accounting import count_usage
+from workloads.utilization.metering.history import finished_minute
 from workloads.utilization.models import GpuWorkload, WorkloadSample
-from workloads.utilization.rules import Rules
 
 MEASURE = Wakeup("utilization.measure", queue="slow")
 

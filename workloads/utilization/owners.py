@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass, field
 
 from controlplane.cluster import labels
-from controlplane.cluster.client import Kube
-from controlplane.cluster.errors import Missing, Rejected
+from controlplane.cluster.kube.client import Kube
+from controlplane.cluster.kube.errors import Missing, Rejected
 from controlplane.foundation.schema import Json
-from workloads.utilization.policy import idle_annotations
+from workloads.utilization.idle.policy import idle_annotations
 
 MOST_READS = 10
 # Kubernetes hardly checks what an owner reference holds, and these go into paths and columns.

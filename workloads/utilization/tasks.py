@@ -1,7 +1,9 @@
 from celery import shared_task
 from django.utils import timezone
 
-from workloads.utilization import cycle, foreign_evictions, history
+from workloads.utilization import cycle
+from workloads.utilization.idle import foreign_evictions
+from workloads.utilization.metering import history
 
 
 @shared_task(name=cycle.MEASURE.task)

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 
 import jsonpatch
 
-from controlplane.cluster.client import Kube
 from controlplane.cluster.detaching.gates import address, is_gated, ungating
-from controlplane.cluster.errors import Unreachable
+from controlplane.cluster.kube.client import Kube
+from controlplane.cluster.kube.errors import Unreachable
 from controlplane.foundation.schema import Json
 
 PAUSED = "cellwright/paused-by-detach"  # an annotation, by which a second run finishes the first's

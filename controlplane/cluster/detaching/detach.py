@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from controlplane.cluster import labels
-from controlplane.cluster.client import Kube
 from controlplane.cluster.detaching import deployments
 from controlplane.cluster.detaching.gates import address, is_gated, label, ungating
 from controlplane.cluster.detaching.survey import HARMLESS_KINDS, Survey, take_survey
-from controlplane.cluster.errors import ClusterError, Missing, Rejected
+from controlplane.cluster.kube.client import Kube
+from controlplane.cluster.kube.errors import ClusterError, Missing, Rejected
 from controlplane.cluster.kueue.names import QUEUE_NAME
 from controlplane.foundation.errors import Conflict, NotFound
 from controlplane.foundation.schema import Json

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from controlplane.cluster import labels
-from controlplane.cluster.client import Kube
 from controlplane.cluster.detaching import deployments
 from controlplane.cluster.detaching.gates import controller_of, is_gated, label
-from controlplane.cluster.errors import Missing, Rejected
+from controlplane.cluster.kube.client import Kube
+from controlplane.cluster.kube.errors import Missing, Rejected
 from controlplane.cluster.kueue import names as kueue
 from controlplane.foundation.schema import Json
 

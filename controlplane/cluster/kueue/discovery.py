@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from controlplane.cluster.client import Kube, connect
-from controlplane.cluster.errors import Missing, Rejected, Unreachable
+from controlplane.cluster.kube.client import Kube, connect
+from controlplane.cluster.kube.errors import Missing, Rejected, Unreachable
 from controlplane.cluster.kueue import names
 from controlplane.cluster.models import Installation
 from controlplane.cluster.settings_spec import SettingsSpec

@@ -15,8 +15,8 @@ from datetime import UTC, datetime
 import aiohttp
 from django.conf import settings
 
-from controlplane.cluster.client import Kube
-from controlplane.cluster.errors import ClusterError
+from controlplane.cluster.kube.client import Kube
+from controlplane.cluster.kube.errors import ClusterError
 from controlplane.cluster.metrics import exposition, prometheus
 from controlplane.cluster.metrics.catalogue import metric_named
 from controlplane.cluster.metrics.devices import Scrape, read_devices

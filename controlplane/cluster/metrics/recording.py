@@ -8,7 +8,7 @@ import msgspec
 from django.db import transaction
 
 from cellwright.common.text import storable
-from controlplane.cluster import health
+from controlplane.cluster.inventory import health
 from controlplane.cluster.metrics import faults
 from controlplane.cluster.metrics.devices import BUSY, Device, Scrape
 from controlplane.cluster.metrics.locating import Locator

@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from datetime import timedelta
 from queue import SimpleQueue
 
-from controlplane.cluster.client import Kube, connect
 from controlplane.cluster.installation import current_settings
+from controlplane.cluster.kube.client import Kube, connect
 from controlplane.cluster.metrics import sources
 from controlplane.cluster.metrics.recording import Outcome, Recorder
 from controlplane.cluster.models import Exporter

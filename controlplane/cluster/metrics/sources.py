@@ -10,8 +10,8 @@ from django.db import transaction
 from django.utils import timezone
 
 from controlplane.cluster import labels
-from controlplane.cluster.client import Kube
-from controlplane.cluster.errors import ClusterError
+from controlplane.cluster.kube.client import Kube
+from controlplane.cluster.kube.errors import ClusterError
 from controlplane.cluster.models import Exporter, Pod
 from controlplane.cluster.settings_spec import Endpoint, MetricsSettings
 from controlplane.cluster.turns import take_turn

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
-from controlplane.cluster.admission import LIMIT_RANGE, RESOURCE_QUOTA, RUNTIME_CLASS
+from controlplane.cluster.pod_rules.admission import LIMIT_RANGE, RESOURCE_QUOTA, RUNTIME_CLASS
 from controlplane.cluster.watcher import wire
 from controlplane.cluster.watcher.feed import Source
 from controlplane.foundation.schema import Json

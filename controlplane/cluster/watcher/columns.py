@@ -8,9 +8,9 @@ from typing import Any
 import msgspec
 
 from controlplane.cluster import labels
-from controlplane.cluster.gpu_models import gpu_requests
-from controlplane.cluster.nodes import MOST_GPUS
-from controlplane.cluster.pod_specs import (
+from controlplane.cluster.inventory.gpu_models import gpu_requests
+from controlplane.cluster.inventory.nodes import MOST_GPUS
+from controlplane.cluster.pod_rules.pod_specs import (
     amounts,
     footprint,
     pod_requests,

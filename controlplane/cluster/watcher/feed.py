@@ -10,9 +10,9 @@ from typing import Any
 
 import msgspec
 
-from controlplane.cluster.client import PAGE_SIZE, Kube
-from controlplane.cluster.errors import ClusterError, Rejected, Unreachable
-from controlplane.cluster.transport import READ_SECONDS, Stream, refusal
+from controlplane.cluster.kube.client import PAGE_SIZE, Kube
+from controlplane.cluster.kube.errors import ClusterError, Rejected, Unreachable
+from controlplane.cluster.kube.transport import READ_SECONDS, Stream, refusal
 from controlplane.cluster.watcher import wire
 from controlplane.foundation.schema import Json
 

@@ -6,8 +6,8 @@ from typing import Any
 import msgspec
 
 from controlplane.cluster import labels
-from controlplane.cluster.client import Kube
-from controlplane.cluster.gpu_models import gpu_requests
+from controlplane.cluster.inventory.gpu_models import gpu_requests
+from controlplane.cluster.kube.client import Kube
 from controlplane.cluster.kueue import names
 from controlplane.cluster.kueue.conditions import wants_quota
 from controlplane.cluster.watcher import wire

@@ -10,12 +10,12 @@ from django.db import DatabaseError, InterfaceError, connection
 from django.utils import timezone
 
 from controlplane.cluster import heartbeats, labels
-from controlplane.cluster.capabilities import OPTIONAL_KINDS
-from controlplane.cluster.client import connect
-from controlplane.cluster.errors import ClusterError, Rejected, Unreachable
 from controlplane.cluster.installation import current_settings, installation_id, the_installation
+from controlplane.cluster.inventory.nodes import apply_settings_to_nodes
+from controlplane.cluster.kube.capabilities import OPTIONAL_KINDS
+from controlplane.cluster.kube.client import connect
+from controlplane.cluster.kube.errors import ClusterError, Rejected, Unreachable
 from controlplane.cluster.models import Installation, Node
-from controlplane.cluster.nodes import apply_settings_to_nodes
 from controlplane.cluster.signals import nodes_changed
 from controlplane.cluster.watcher import admission, columns, wire
 from controlplane.cluster.watcher.feed import Feed, Listed, Source, Update

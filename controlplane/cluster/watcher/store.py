@@ -8,9 +8,10 @@ from typing import Any, Generic, TypeVar
 from django.db import models, transaction
 from django.db.models import QuerySet
 
-from controlplane.cluster import health, labels
-from controlplane.cluster.admission import RESOURCE_QUOTA
+from controlplane.cluster import labels
 from controlplane.cluster.installation import current_settings
+from controlplane.cluster.inventory import health
+from controlplane.cluster.inventory.nodes import derive
 from controlplane.cluster.models import (
     AdmissionObject,
     Event,
@@ -22,7 +23,7 @@ from controlplane.cluster.models import (
     Pod,
     QueuedJob,
 )
-from controlplane.cluster.nodes import derive
+from controlplane.cluster.pod_rules.admission import RESOURCE_QUOTA
 from controlplane.cluster.signals import (
     admission_changed,
     kueue_workloads_changed,

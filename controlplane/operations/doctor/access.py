@@ -1,17 +1,17 @@
-"""Whether the cluster grants what controlplane.cluster.permissions lists."""
+"""Whether the cluster grants what controlplane.cluster.kube.permissions lists."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 
 from django.conf import settings
 
-from controlplane.cluster.access import Denial, denials
-from controlplane.cluster.client import Kube
-from controlplane.cluster.errors import ClusterError
 from controlplane.cluster.installation import current_settings
-from controlplane.cluster.permissions import Feature, permissions_for
+from controlplane.cluster.kube.access import Denial, denials
+from controlplane.cluster.kube.client import Kube
+from controlplane.cluster.kube.errors import ClusterError
+from controlplane.cluster.kube.permissions import Feature, permissions_for
+from controlplane.cluster.kube.transport import Transport
 from controlplane.cluster.settings_spec import Admission, SettingsSpec
-from controlplane.cluster.transport import Transport
 from controlplane.operations.doctor.findings import Finding, Level, some
 from scheduling.hived.models import HivedConfig
 from scheduling.models import Queue

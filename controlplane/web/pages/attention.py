@@ -19,7 +19,7 @@ from controlplane.cluster.models import Node, NodeProblem
 from controlplane.foundation.pages.tags import words
 from controlplane.notifications.models import Channel
 from scheduling.hardware import current_hardware
-from scheduling.hived.refusals import standing_refusal
+from scheduling.hived.configuration.refusals import standing_refusal
 from scheduling.models import Claim, Preemption, Queue
 from workloads.models import Workload
 from workloads.phases import Phase

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from controlplane.accounts import audit
 from controlplane.accounts.models import User
 from controlplane.accounts.permissions import require_admin
-from controlplane.cluster.client import connect
-from controlplane.cluster.errors import ClusterError, Missing
+from controlplane.cluster.kube.client import connect
+from controlplane.cluster.kube.errors import ClusterError, Missing
 from controlplane.cluster.models import Node, Pod
 from controlplane.foundation.errors import Conflict, Invalid, Unavailable
 from workloads.models import Workload

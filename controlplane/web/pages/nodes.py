@@ -11,9 +11,9 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.utils import timezone
 from django.views.decorators.http import require_POST
 
-from certification.standings import node_history
+from certification.verdicts.standings import node_history
 from controlplane.accounts.pages import signed_in
-from controlplane.cluster import health
+from controlplane.cluster.inventory import health
 from controlplane.cluster.metrics.readings import current_readings, gpu_history
 from controlplane.cluster.models import Event, Exporter, Node, NodeProblem
 from controlplane.foundation.pages.charts import Chart, Series, line_chart, with_gaps

@@ -10,7 +10,7 @@ from controlplane.foundation.pages.charts import Chart, Series, line_chart
 from controlplane.web.pages.cellmap.tree import Group, gpu_count
 from scheduling.foreign import foreign_pods
 from scheduling.models import Allocation
-from workloads.utilization.history import FINEST_SECONDS, totals_series
+from workloads.utilization.metering.history import FINEST_SECONDS, totals_series
 from workloads.utilization.models import TotalsSample
 
 SPANS = {

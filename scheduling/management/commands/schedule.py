@@ -8,7 +8,7 @@ from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError
 
 from controlplane.foundation.collector import settle_heap
-from scheduling.hived.endpoint import Endpoint
+from scheduling.hived.serving.endpoint import Endpoint
 from scheduling.scheduler.process import Process
 
 
@@ -28,13 +28,13 @@ class Command(BaseCommand):
 
 
 def _config_watch() -> Callable[[], None]:
-    from scheduling.hived.watched_file import WatchedFile
+    from scheduling.hived.configuration.watched_file import WatchedFile
 
     return WatchedFile(Path(settings.HIVED_CONFIG)).look_if_due
 
 
 def _listen(cleanup: ExitStack) -> None:
-    from scheduling.hived.listener import listening
+    from scheduling.hived.serving.listener import listening
 
     tls = settings.EXTENDER_TLS_CERT, settings.EXTENDER_TLS_KEY, settings.EXTENDER_CLIENT_CA
     endpoint = Endpoint(settings.EXTENDER_PORT, settings.EXTENDER_HOST, *tls)

@@ -10,8 +10,8 @@ from django.db.migrations.recorder import MigrationRecorder
 from django.utils import timezone
 
 from controlplane.cluster.installation import update_settings
+from controlplane.cluster.kube.permissions import Feature, permissions_for
 from controlplane.cluster.models import Exporter, Node, NodeReading, Pod, Turn
-from controlplane.cluster.permissions import Feature, permissions_for
 from controlplane.foundation.wakeups import redis_client
 from controlplane.operations.doctor import access, gpus, servers
 from tests.conftest import ROOT

@@ -4,7 +4,7 @@ import logging
 import pytest
 from django.test import Client
 
-from controlplane.cluster import health
+from controlplane.cluster.inventory import health
 from controlplane.logs import JsonFormatter, TextFormatter
 from tests.support.inventory import add_node_row
 

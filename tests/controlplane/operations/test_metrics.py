@@ -10,7 +10,8 @@ from django.test import Client
 from django.utils import timezone
 from prometheus_client.parser import text_string_to_metric_families
 
-from controlplane.cluster import health, heartbeats
+from controlplane.cluster import heartbeats
+from controlplane.cluster.inventory import health
 from controlplane.cluster.models import Exporter, Heartbeat, NodeReading, OwnedObject
 from controlplane.foundation import tallies
 from controlplane.foundation.models import Tally

@@ -15,9 +15,9 @@ from controlplane.cluster.models import Node, NodeProblem
 from scheduling.models import Claim, Preemption
 from workloads.models import Workload
 from workloads.pages.listing import LatestFirst, listed
-from workloads.utilization.history import sum_past_days
+from workloads.utilization.metering.history import sum_past_days
+from workloads.utilization.metering.usage import Group, usage
 from workloads.utilization.models import UsageDay, UsageSum
-from workloads.utilization.usage import Group, usage
 
 
 def running_in(queue):

@@ -14,7 +14,7 @@ from scheduling.engine import (
     check_quotas,
     why_never,
 )
-from scheduling.engine.trial import Trial
+from scheduling.engine.placement.trial import Trial
 from tests.scheduling.engine.support import (
     Cluster,
     gang,

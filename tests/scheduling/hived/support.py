@@ -9,11 +9,12 @@ from controlplane.cluster.labels import HIVED_ENABLE
 from controlplane.cluster.models import Node, Pod
 from controlplane.cluster.signals import nodes_changed, pods_changed
 from controlplane.foundation.quantities import GIB
-from scheduling.hived import annotations, protocol
-from scheduling.hived.applying import apply_config
-from scheduling.hived.current import current_config
-from scheduling.hived.extender import Extender
-from scheduling.hived.groups import find_member, slot_of
+from scheduling.hived.configuration.applying import apply_config
+from scheduling.hived.configuration.current import current_config
+from scheduling.hived.gangs import annotations
+from scheduling.hived.gangs.groups import find_member, slot_of
+from scheduling.hived.serving import protocol
+from scheduling.hived.serving.extender import Extender
 from tests.scheduling.world import World, node_row
 
 NODE, PAIR = "RACK.NODE", "RACK.NODE.PAIR"

@@ -12,11 +12,12 @@ from controlplane.cli.up import up
 from controlplane.cluster.models import Node, Pod
 from controlplane.sandbox.pki import Authority
 from controlplane.sandbox.processes import LOOPBACK, Process, free_port, port_is_open
-from scheduling.hived import acting, annotations, protocol
-from scheduling.hived.endpoint import Endpoint
-from scheduling.hived.extender import Extender
-from scheduling.hived.listener import listening
+from scheduling.hived.gangs import acting, annotations
 from scheduling.hived.models import AffinityGroup
+from scheduling.hived.serving import protocol
+from scheduling.hived.serving.endpoint import Endpoint
+from scheduling.hived.serving.extender import Extender
+from scheduling.hived.serving.listener import listening
 from scheduling.models import Claim, Lease
 from tests.scheduling.hived.support import NODE, HivedWorld, add_hived_pod, config
 from tests.support.kube import node_name_of

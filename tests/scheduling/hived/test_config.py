@@ -6,10 +6,10 @@ import yaml
 from controlplane.accounts.models import AuditEntry, User
 from controlplane.cluster.models import Event
 from controlplane.foundation.errors import Invalid
-from scheduling.hived.config import Configuration
-from scheduling.hived.current import current_config
+from scheduling.hived.configuration.config import Configuration
+from scheduling.hived.configuration.current import current_config
+from scheduling.hived.configuration.watched_file import WatchedFile
 from scheduling.hived.models import HivedConfig
-from scheduling.hived.watched_file import WatchedFile
 from scheduling.models import Queue
 from scheduling.queues import patch_queue
 from tests.scheduling.hived.support import NODE, PAIR, config, every_cell

@@ -4,8 +4,9 @@ import pytest
 import yaml
 
 from controlplane.cluster.models import Pod
-from scheduling.hived import annotations, protocol
+from scheduling.hived.gangs import annotations
 from scheduling.hived.models import Member
+from scheduling.hived.serving import protocol
 from scheduling.models import Claim, Preemption
 from scheduling.queues import patch_queue
 from tests.scheduling.hived.support import NODE, PAIR, config, scheduling_spec

@@ -6,15 +6,16 @@ import pytest
 from django.utils import timezone
 
 from controlplane.accounts.models import User
-from controlplane.cluster import health, heartbeats
+from controlplane.cluster import heartbeats
+from controlplane.cluster.inventory import health
 from controlplane.cluster.metrics.scraping import metrics_settings
 from controlplane.cluster.models import Node
 from scheduling.models import Claim, IdleOffer, Preemption
 from tests.scheduling.hived.support import NODE, config
 from tests.support.inventory import dcgm
 from workloads.utilization.cycle import run_cycle
+from workloads.utilization.idle.policy import ANNOTATION_PREFIX
 from workloads.utilization.models import GpuWorkload, TotalsSample
-from workloads.utilization.policy import ANNOTATION_PREFIX
 
 
 def test_the_pages_and_the_cells_show_groups_on_gpus_that_no_plugin_offers(hived, api, client):

@@ -8,9 +8,9 @@ from dataclasses import replace
 import pytest
 
 from scheduling.engine import Phase
-from scheduling.hived.cell_status import CellStatus
-from scheduling.hived.config import Configuration
-from scheduling.hived.picture import Gang, Granted, Picture
+from scheduling.hived.configuration.config import Configuration
+from scheduling.hived.inspect_api.cell_status import CellStatus
+from scheduling.hived.inspect_api.picture import Gang, Granted, Picture
 from scheduling.specs import QueueSpec
 from scheduling.translate import engine_queue
 from tests.scheduling.engine.support import Cluster, node, pods

@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from scheduling.hived.annotations import SPEC
+from scheduling.hived.gangs.annotations import SPEC
 from scheduling.models import Claim, Preemption
 
 

@@ -1,8 +1,8 @@
 import pytest
 
 from controlplane.cluster.installation import the_installation
+from controlplane.cluster.inventory.nodes import derive
 from controlplane.cluster.models import Installation, Node
-from controlplane.cluster.nodes import derive
 from controlplane.cluster.settings_spec import SettingsSpec
 from controlplane.cluster.signals import nodes_changed
 from controlplane.foundation.quantities import parse_resources

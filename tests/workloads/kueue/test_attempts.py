@@ -8,7 +8,7 @@ from controlplane.cluster import labels
 from controlplane.cluster.settings_spec import SettingsSpec
 from controlplane.foundation.errors import Invalid
 from scheduling.engine import PodSet
-from scheduling.engine.matching import selects
+from scheduling.engine.hardware.matching import selects
 from scheduling.kueue.reports import Lack
 from tests.workloads.lifecycle.story import Story, condition
 from tests.workloads.render.support import IDENTITY, facts, nodes, plan

@@ -4,7 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from controlplane.cluster.admission import AdmissionRules, LimitRange, ResourceQuota, RuntimeClass
+from controlplane.cluster.pod_rules.admission import (
+    AdmissionRules,
+    LimitRange,
+    ResourceQuota,
+    RuntimeClass,
+)
 from controlplane.foundation.quantities import GIB, parse_amount
 from tests.workloads.render.support import (
     IDENTITY,

@@ -13,9 +13,9 @@ from scheduling.models import Preemption
 from tests.support import wait_for
 from tests.support.kube import pod_spec, simulated
 from workloads.utilization.cycle import run_cycle
-from workloads.utilization.foreign_evictions import evict_foreign
+from workloads.utilization.idle.foreign_evictions import evict_foreign
+from workloads.utilization.idle.policy import ANNOTATION_PREFIX
 from workloads.utilization.models import GpuWorkload
-from workloads.utilization.policy import ANNOTATION_PREFIX
 
 AT_ONCE = {f"{ANNOTATION_PREFIX}policy": "Always", f"{ANNOTATION_PREFIX}grace-period": "0s"}
 IDLE = simulated(idle=True)

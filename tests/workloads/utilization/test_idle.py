@@ -6,8 +6,8 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from controlplane.cluster import heartbeats
-from controlplane.cluster.client import connect
 from controlplane.cluster.installation import current_settings, update_settings
+from controlplane.cluster.kube.client import connect
 from controlplane.cluster.metrics.readings import current_readings
 from controlplane.cluster.metrics.scraping import metrics_settings
 from controlplane.cluster.models import Event, Namespace, Pod, Turn
@@ -17,16 +17,16 @@ from tests.scheduling.test_idle import UNSCHEDULABLE
 from tests.scheduling.world import World
 from tests.support.inventory import dcgm
 from workloads.models import Workload
-from workloads.utilization.assessing import assess
 from workloads.utilization.census import Census
 from workloads.utilization.cycle import run_cycle
-from workloads.utilization.foreign_evictions import MOST_WARNINGS
-from workloads.utilization.judging import attribute
+from workloads.utilization.idle.assessing import assess
+from workloads.utilization.idle.foreign_evictions import MOST_WARNINGS
+from workloads.utilization.idle.judging import attribute
+from workloads.utilization.idle.policy import ANNOTATION_PREFIX
+from workloads.utilization.idle.reclaiming import reclaim
+from workloads.utilization.idle.rules import Rules
 from workloads.utilization.models import GpuWorkload
 from workloads.utilization.objects import add_utilization
-from workloads.utilization.policy import ANNOTATION_PREFIX
-from workloads.utilization.reclaiming import reclaim
-from workloads.utilization.rules import Rules
 
 ON = {"enabled": True}
 ALWAYS = {"policy": "Always"}

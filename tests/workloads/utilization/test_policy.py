@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from controlplane.cluster.settings_spec import IdleSettings, IdleSpec, QueueIdleSpec
-from workloads.utilization.policy import (
+from workloads.utilization.idle.policy import (
     ANNOTATION_PREFIX,
     Scopes,
     read_annotations,

@@ -12,11 +12,7 @@ from controlplane.cluster.signals import pods_changed
 from controlplane.operations.retention import forget_old_rows
 from scheduling.models import Queue
 from workloads.models import Workload
-from workloads.utilization.history import (
-    roll_up,
-    totals_series,
-    utilization_series,
-)
+from workloads.utilization.metering.history import roll_up, totals_series, utilization_series
 from workloads.utilization.models import GpuWorkload, UsageDay, WorkloadSample
 
 pytestmark = pytest.mark.django_db

@@ -1,0 +1,1 @@
+"""Judging measurements, and what follows for the nodes."""

@@ -1,0 +1,137 @@
+"""Turns a Workflow's verdict into Bad nodes, and later passes into nodes that work again."""
+
+import math
+from collections.abc import Sequence
+
+from django.db.models import Max, QuerySet
+
+from certification.inventory import gpu_nodes
+from certification.models import Job, NodeResult, Workflow
+from certification.planning.rounds import singling_out
+from certification.planning.verdict import NodeVerdict, Verdict, judge_workflow, names, sample_of
+from certification.states import Standing
+from certification.verdicts.comparison import Sample, below_past
+from controlplane.cluster.installation import current_settings, the_installation
+from controlplane.cluster.inventory import health
+from controlplane.cluster.models import Installation, NodeProblem
+
+FAILED = NodeProblem.Reason.CERTIFICATION_FAILED
+
+
+def node_history(name: str, limit: int = 20) -> list[NodeResult]:
+    """Newest first."""
+    results = NodeResult.objects.filter(node=name).select_related("workflow__certification")
+    return list(results.order_by("-pk")[:limit])
+
+
+def record_early_failures(workflow: Workflow, jobs: Sequence[Job]) -> None:
+    """Call in a transaction. The other groups may wait for days, and a failed node must not."""
+    if not (certain := singling_out(workflow.plan, jobs)):
+        return
+    verdict = judge_workflow(workflow.plan, workflow.domains, certain, None)
+    for name in workflow.results.values_list("node", flat=True):
+        verdict.nodes.pop(name, None)
+    if verdict.nodes:
+        record_verdict(workflow, verdict, jobs)
+
+
+def record_verdict(workflow: Workflow, verdict: Verdict, jobs: Sequence[Job]) -> None:
+    """Call in a transaction. It adds to `verdict` what became of the nodes."""
+    # One verdict at a time, or two could each fill the room under the cap.
+    Installation.objects.select_for_update().get(pk=the_installation().pk)
+    samples = _first_samples(workflow, jobs)
+    verdict.flags += _below_past(workflow, samples)
+    _clear(workflow, verdict)
+    workflow.results.filter(node__in=verdict.nodes).delete()  # early failures, recorded anew
+    _take_out(workflow, verdict, samples)
+    earlier = NodeResult.objects.filter(category=workflow.category, latest=True)
+    earlier.filter(node__in=verdict.nodes).update(latest=False)
+    NodeResult.objects.bulk_create(
+        _result(workflow, name, node, samples.get(name)) for name, node in verdict.nodes.items()
+    )
+
+
+def _first_samples(workflow: Workflow, jobs: Sequence[Job]) -> dict[str, Sample]:
+    samples = ((job, sample_of(workflow.plan, workflow.domains, job)) for job in reversed(jobs))
+    return {node: sample for job, sample in samples if sample for node in job.nodes}
+
+
+def _result(workflow: Workflow, name: str, node: NodeVerdict, sample: Sample | None) -> NodeResult:
+    measured = (
+        {"setup": sample.setup, "metric": sample.metric, "value": sample.value} if sample else {}
+    )
+    return NodeResult(
+        node=name,
+        category=workflow.category,
+        workflow=workflow,
+        standing=node.standing.value,
+        message=node.message,
+        with_peers=node.with_peers,
+        by_threshold=node.by_threshold,
+        simulated=workflow.certification.simulated,
+        **measured,
+    )
+
+
+def _newest(results: QuerySet[NodeResult], *per: str) -> QuerySet[NodeResult]:
+    keys = results.values(*per).annotate(newest=Max("pk")).values("newest")
+    return NodeResult.objects.filter(pk__in=keys)
+
+
+def _below_past(workflow: Workflow, samples: dict[str, Sample]) -> list[str]:
+    past = NodeResult.objects.filter(category=workflow.category, node__in=samples)
+    past = past.exclude(workflow=workflow)
+    last = {(row.node, row.setup): row.value for row in _newest(past, "node", "setup")}
+    nodes_by_flag: dict[str, list[str]] = {}
+    for node, sample in sorted(samples.items()):
+        if flag := below_past(sample, last.get((node, str(sample.setup)))):
+            nodes_by_flag.setdefault(flag, []).append(node)
+    return [f"{flag} Nodes: {names(nodes)}." for flag, nodes in nodes_by_flag.items()]
+
+
+def _clear(workflow: Workflow, verdict: Verdict) -> None:
+    """Only a pass that could have shown the fault again clears it."""
+    passed = verdict.having(Standing.PASSED)
+    problems = list(
+        NodeProblem.objects.filter(reason=FAILED, subject=workflow.category, node__in=passed)
+    )
+    failures = NodeResult.objects.filter(
+        category=workflow.category,
+        standing=Standing.FAILED,
+        node__in=[problem.node_id for problem in problems],
+    )
+    kept = set()
+    for failure in _newest(failures, "node"):
+        now = verdict.nodes[failure.node]
+        if failure.with_peers and not now.with_peers:
+            kept.add(failure.node)
+            verdict.flags.append(f"{failure.node} stays Bad until it passes with another node.")
+        elif failure.by_threshold and not now.by_threshold:
+            kept.add(failure.node)
+            verdict.flags.append(f"{failure.node} stays Bad until it passes with a threshold set.")
+    cleared = [problem for problem in problems if problem.node_id not in kept]
+    health.clear_problems(cleared)
+    verdict.cleared = sorted(problem.node_id for problem in cleared)
+
+
+def _take_out(workflow: Workflow, verdict: Verdict, samples: dict[str, Sample]) -> None:
+    failed = verdict.having(Standing.FAILED)
+    if not failed:
+        return
+    present = {node.name for node in gpu_nodes()}
+    share = current_settings().certification.max_bad_share
+    cap = max(math.floor(share * len(present) + 1e-9), 1) if share else 0
+    out = present & set(NodeProblem.objects.filter(reason=FAILED).values_list("node", flat=True))
+    # The slowest first, and before them those that gave no figure at all.
+    for name in sorted(failed, key=lambda name: samples[name].value if name in samples else 0):
+        if name in out or len(out) < cap:
+            message = f"Failed {workflow.category}. {verdict.nodes[name].message}"
+            health.raise_problem(name, FAILED, message, subject=workflow.category)
+            out.add(name)
+    verdict.taken_out = [name for name in failed if name in out]
+    verdict.withheld = [name for name in failed if name not in out]
+    if verdict.withheld:
+        verdict.flags.append(
+            f"Still in service though they failed: {names(verdict.withheld)}. Verdicts may take "
+            f"out only {cap} of {len(present)} nodes (the setting certification.maxBadShare)."
+        )

@@ -1,0 +1,1 @@
+"""The routes, pages and public objects of certification."""

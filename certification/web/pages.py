@@ -1,0 +1,151 @@
+"""The list of runs, one run's report, and the form that starts one."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+from uuid import UUID
+
+from django.db.models import Prefetch
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
+from django.views.decorators.http import require_http_methods, require_POST, require_safe
+
+from cellwright.reports.text import figures
+from certification import services
+from certification.models import Certification, Job, NodeResult, Workflow
+from certification.reports.building import build_report
+from certification.states import Outcome, Standing
+from certification.web.forms import CertificationForm
+from controlplane.accounts.pages import signed_in
+from controlplane.accounts.permissions import require_admin
+from controlplane.cluster.models import NodeProblem
+from controlplane.foundation.errors import Conflict, Invalid
+from controlplane.foundation.pages.charts import Chart, Series, line_chart, size_axis
+from controlplane.foundation.pages.paging import paginate
+from controlplane.foundation.pages.requests import reporting_refusals
+from controlplane.foundation.schema import Json
+
+_NODES_A_PAGE = 16
+_MOST_JOBS = 25
+_MOST_LOGS = 3
+_SLOWEST_CURVES = 3
+
+
+class Outline(NamedTuple):
+    pk: int
+    outcome: str
+    bandwidth: float | None
+
+
+@require_safe
+def runs(request: HttpRequest) -> HttpResponse:
+    categories = Prefetch("workflows", Workflow.objects.only("category", "certification"))
+    rows = Certification.objects.visible_to(signed_in(request)).prefetch_related(categories)
+    held = [NodeProblem.Reason.CERTIFICATION_FAILED, NodeProblem.Reason.UNCERTIFIED]
+    problems = NodeProblem.objects.filter(reason__in=held)
+    suspects = NodeResult.objects.filter(latest=True, standing=Standing.SUSPECT)
+    context = {
+        "page": paginate(request, rows.order_by("-pk")),
+        "problems": paginate(request, problems.order_by("node_id", "pk"), _NODES_A_PAGE, "bad"),
+        "suspects": paginate(request, suspects.order_by("node", "pk"), _NODES_A_PAGE, "suspects"),
+    }
+    return render(request, "certification/list.html", context)
+
+
+@require_safe
+def detail(request: HttpRequest, uid: UUID) -> HttpResponse:
+    run = _find(request, uid)
+    outlines = _outlines(run)
+    shown = [job.pk for jobs in outlines.values() for job in _telling(jobs)]
+    report = build_report(run, private=signed_in(request).is_admin, only=shown)
+    categories = zip(report["categories"], outlines.values(), strict=False)
+    route = "certifications" if run.kind == Certification.Kind.CERTIFICATION else "workload-runs"
+    context = {
+        "run": run,
+        "report": report,
+        "report_url": reverse(f"api:{route}-report", args=[uid]),
+        "sections": [_section(category, jobs) for category, jobs in categories],
+        "suspects": len({node for each in report["categories"] for node in each["suspectNodes"]}),
+        "page": paginate(request, sorted(report["nodeResults"], key=_worst_first), _NODES_A_PAGE),
+    }
+    return render(request, "certification/detail.html", context)
+
+
+@require_POST
+def cancel(request: HttpRequest, uid: UUID) -> HttpResponse:
+    run = _find(request, uid)
+    with reporting_refusals(request):
+        services.cancel(run, actor=signed_in(request))
+    return redirect(run)
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def new(request: HttpRequest) -> HttpResponse:
+    user = signed_in(request)
+    require_admin(user, "start a Certification")
+    initial = {**request.GET.dict(), "nodes": " ".join(request.GET.getlist("node"))}
+    form = CertificationForm(request.POST if request.method == "POST" else None, initial=initial)
+    if form.is_valid():
+        try:
+            applied = services.submit(form.document(), actor=user)
+            return redirect("certification:detail", applied.object["metadata"]["uid"])
+        except (Invalid, Conflict) as error:
+            for message in [fault.message for fault in error.errors] or [str(error)]:
+                form.add_error(None, message)
+    return render(request, "certification/new.html", {"form": form})
+
+
+def _find(request: HttpRequest, uid: UUID) -> Certification:
+    return get_object_or_404(Certification.objects.visible_to(signed_in(request)), uid=uid)
+
+
+def _worst_first(node: Json) -> tuple[bool, bool]:
+    standings = {cell["standing"] for cell in node["results"] if cell}
+    return Standing.FAILED not in standings, Standing.SUSPECT not in standings
+
+
+def _outlines(run: Certification) -> dict[int, list[Outline]]:
+    """By Workflow, in their order. A run can have thousands of Jobs, and few are read whole."""
+    found: dict[int, list[Outline]] = {pk: [] for pk in run.workflows.values_list("pk", flat=True)}
+    jobs = Job.objects.filter(workflow__in=found)
+    for workflow, pk, outcome, values in jobs.values_list("workflow", "pk", "outcome", "values"):
+        found[workflow].append(Outline(pk, outcome, values.get("busBandwidthGBps")))
+    return found
+
+
+def _telling(jobs: Sequence[Outline]) -> list[Outline]:
+    """Those that ended badly, then those under way, and the ones that the chart draws."""
+    worst_first = sorted(jobs, key=lambda job: (job.outcome == Outcome.PASSED, not job.outcome))
+    measured = [job for job in jobs if job.bandwidth is not None]
+    measured.sort(key=lambda job: job.bandwidth or 0)
+    return [*worst_first[:_MOST_JOBS], *measured[:_SLOWEST_CURVES], *measured[-1:]]
+
+
+def _section(category: Json, outlines: Sequence[Outline]) -> Json:
+    jobs = category["jobs"]
+    if len(jobs) < len(outlines):
+        jobs = sorted(jobs, key=lambda job: job["outcome"] == Outcome.PASSED)
+    return {
+        **category,
+        "count": len(outlines),
+        "done": sum(bool(job.outcome) for job in outlines),
+        "rows": [{**job, "figures": figures(job)} for job in jobs],
+        "warnings": list(dict.fromkeys(text for job in jobs for text in job["warnings"])),
+        "logs": [job for job in category["jobs"] if job["failureLog"]][-_MOST_LOGS:],
+        "chart": _bandwidth_chart(category["jobs"]),
+    }
+
+
+def _bandwidth_chart(jobs: Sequence[Json]) -> Chart | None:
+    """The fastest group, against the slowest few."""
+    measured = [job for job in jobs if "busBandwidthGBps" in job["values"]]
+    measured.sort(key=lambda job: job["values"]["busBandwidthGBps"], reverse=True)
+    series = [_curve(job) for job in measured[:1] + measured[1:][-_SLOWEST_CURVES:]]
+    title = "Bus bandwidth by message size" + (", fastest and slowest" if len(measured) > 4 else "")
+    return line_chart(title, series, unit="GB/s", axis=size_axis) if series else None
+
+
+def _curve(job: Json) -> Series:
+    sizes = next(run["sizes"] for run in job["measurement"]["runs"] if run["sizes"])
+    label = job["nodes"][0] if len(job["nodes"]) == 1 else job["group"]
+    return Series(label, [(size["bytes"], size["busBandwidthGBps"]) for size in sizes])

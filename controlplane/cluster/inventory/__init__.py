@@ -1,0 +1,1 @@
+"""Nodes: their GPUs, topology, health, labels and taints."""

@@ -1,0 +1,55 @@
+"""The columns of a Node that follow from its labels, its resources and the settings."""
+
+from collections.abc import Mapping
+
+from django.db import transaction
+
+from controlplane.cluster.installation import current_settings
+from controlplane.cluster.inventory.gpu_models import WHOLE_GPU_RESOURCES
+from controlplane.cluster.inventory.hardware import read_card, read_pools
+from controlplane.cluster.inventory.topology import CONTROL_PLANE_ROLES, read_topology, read_zone
+from controlplane.cluster.labels import SIMULATED
+from controlplane.cluster.models import Node
+from controlplane.cluster.settings_spec import SettingsSpec
+from controlplane.cluster.signals import nodes_changed
+from controlplane.foundation.schema import Json
+
+MOST_GPUS = 2**31 - 1  # Kubernetes takes any count, and our columns do not
+
+
+def derive(
+    labels: Mapping[str, str], allocatable: Mapping[str, int], settings: SettingsSpec
+) -> Json:
+    card = read_card(labels, allocatable)
+    pools = read_pools(labels, allocatable)
+    whole = [pool for pool in pools if pool["resource"] in WHOLE_GPU_RESOURCES.values()]
+    excluded = settings.nodes.exclude_master_nodes_from_node_pools and any(
+        role in labels for role in CONTROL_PLANE_ROLES
+    )
+    return {
+        "managed": settings.node_selector.items() <= labels.items() and not excluded,
+        "simulated": labels.get(SIMULATED, "false") != "false",
+        "zone": read_zone(labels),
+        "topology": read_topology(labels, settings.topology),
+        "gpus": min(sum(pool["count"] for pool in whole), MOST_GPUS),
+        "gpu_vendor": card.vendor,
+        "gpu_model": whole[0]["model"] if whole and card.model else card.model,
+        "gpu_product": card.product,
+        "gpu_memory_mib": card.memory_mib,
+        "gpu_pools": pools,
+    }
+
+
+def apply_settings_to_nodes(**_: object) -> None:
+    """Bring every node in line with the settings' nodeSelector and topology."""
+    with transaction.atomic():
+        settings = current_settings()
+        changed = []
+        for node in Node.objects.all():
+            columns = derive(node.labels, node.allocatable, settings)
+            if (node.managed, node.topology) != (columns["managed"], columns["topology"]):
+                node.managed, node.topology = columns["managed"], columns["topology"]
+                changed.append(node)
+        if changed:
+            Node.objects.bulk_update(changed, ["managed", "topology"], batch_size=200)
+            nodes_changed.send(sender=Node, names={node.name for node in changed})

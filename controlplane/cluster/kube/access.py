@@ -1,0 +1,52 @@
+"""Asks the API server which permissions Cellwright's own account lacks."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from controlplane.cluster.kube.client import Kube
+from controlplane.cluster.kube.permissions import Permission
+
+_THREADS = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Denial:
+    permission: Permission
+    request: str  # as `kubectl auth can-i` takes it: create jobs.batch
+    namespaces: tuple[str, ...]  # where it is refused; empty for the cluster as a whole
+
+
+def denials(kube: Kube, wanted: Sequence[Permission], namespaces: Sequence[str]) -> list[Denial]:
+    """What need not be granted everywhere is enough in each of `namespaces`."""
+
+    def judge(permission: Permission, resource: str, verb: str) -> Denial | None:
+        if _allows(kube, permission.group, resource, verb, ""):
+            return None
+        places = [] if permission.cluster_wide else namespaces
+        shut = tuple(n for n in places if not _allows(kube, permission.group, resource, verb, n))
+        request = f"{verb} {'.'.join(filter(None, [resource, permission.group]))}"
+        return Denial(permission, request, shut) if shut or not places else None
+
+    # Once before the threads, so that an unreachable cluster is waited for only once.
+    kube.resource("authorization.k8s.io/v1", "SelfSubjectAccessReview")
+    with ThreadPoolExecutor(_THREADS) as threads:
+        verdicts = [
+            threads.submit(judge, permission, resource, verb)
+            for permission in wanted
+            for resource in permission.resources
+            for verb in permission.verbs
+        ]
+    return [denial for verdict in verdicts if (denial := verdict.result())]
+
+
+def _allows(kube: Kube, group: str, resource: str, verb: str, namespace: str) -> bool:
+    name, _, subresource = resource.partition("/")
+    asked = {"group": group, "resource": name, "subresource": subresource, "verb": verb}
+    review = {
+        "apiVersion": "authorization.k8s.io/v1",
+        "kind": "SelfSubjectAccessReview",
+        "metadata": {},
+        "spec": {"resourceAttributes": {**asked, "namespace": namespace}},
+    }
+    return bool(kube.create(review)["status"]["allowed"])

@@ -1,0 +1,158 @@
+"""Every Kubernetes permission that Cellwright uses, by feature. Pure.
+
+The chart's roles and `cellwright doctor` both follow this list, and the end-to-end tests run with
+nothing more. After a change here, run `make chart`.
+"""
+
+import json
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+
+class Feature(StrEnum):
+    """Apart from observe, manage and hived, the values are the chart's switches under `rbac`."""
+
+    OBSERVE = "observe"
+    MANAGE = "manage"
+    MPI = "mpi"
+    CREATE_NAMESPACES = "createNamespaces"
+    ADOPTION = "adoption"
+    IDLE_RECLAIM = "idleReclaim"
+    NODE_MARKS = "nodeMarks"
+    RAY = "ray"
+    KUEUE = "kueue"
+    HIVED = "hived"
+    EXPORTER_PROXY = "exporterProxy"
+    CERTIFICATION = "certification"
+
+
+@dataclass(frozen=True, slots=True)
+class Permission:
+    feature: Feature
+    group: str  # empty for the core group
+    resources: tuple[str, ...]  # a subresource is written pods/log
+    verbs: tuple[str, ...]
+    reason: str  # follows "Cellwright needs it to"
+    # False: a RoleBinding in each of the queues' namespaces is enough.
+    cluster_wide: bool = False
+    optional: bool = False  # its feature works without it, though less well
+
+    def rule(self) -> dict[str, list[str]]:
+        """As a role's `rules` have it."""
+        return {"apiGroups": [self.group], "resources": [*self.resources], "verbs": [*self.verbs]}
+
+
+def _everywhere(
+    feature: Feature, group: str, resources: str, verbs: str, why: str, *, optional: bool = False
+) -> Permission:
+    permission = _namespaced(feature, group, resources, verbs, why)
+    return replace(permission, cluster_wide=True, optional=optional)
+
+
+def _namespaced(feature: Feature, group: str, resources: str, verbs: str, why: str) -> Permission:
+    return Permission(feature, group, tuple(resources.split()), tuple(verbs.split()), why)
+
+
+_WATCH = "list watch"
+_MAKE = "get create delete"
+_KEEP = "get list create patch delete"
+_KUEUE = "kueue.x-k8s.io"
+_KUEUE_CONFIG = "topologies resourceflavors clusterqueues localqueues workloadpriorityclasses"
+_APPS = "deployments replicasets statefulsets daemonsets"
+_RAY = "rayjobs rayservices"
+_F = Feature
+
+# fmt: off
+PERMISSIONS = (
+    _everywhere(_F.OBSERVE, "", "nodes pods namespaces", "get list watch",
+                "see the hardware, and who uses it"),
+    _everywhere(_F.OBSERVE, "discovery.k8s.io", "endpointslices", "list",
+                "find the GPU exporters"),
+    _everywhere(_F.OBSERVE, "batch", "jobs cronjobs", "get", "name the owner of a GPU pod"),
+    _everywhere(_F.OBSERVE, "apps", _APPS, "get", "name the owner of a GPU pod"),
+
+    _everywhere(_F.MANAGE, "batch", "jobs", _WATCH, "follow the Jobs that it makes or adopts"),
+    _everywhere(_F.MANAGE, "apps", "deployments", _WATCH, "follow the replicas of services"),
+    _everywhere(_F.MANAGE, "", "persistentvolumeclaims", _WATCH, "follow workloads' volumes"),
+    _everywhere(_F.MANAGE, "", "persistentvolumes", "get", "place pods where their volumes are"),
+    _everywhere(_F.MANAGE, "storage.k8s.io", "storageclasses", "get",
+                "tell whether a volume waits for its first pod"),
+    _everywhere(_F.MANAGE, "", "limitranges resourcequotas", _WATCH,
+                "know a namespace's limits and quotas before it places pods", optional=True),
+    _everywhere(_F.MANAGE, "node.k8s.io", "runtimeclasses", _WATCH,
+                "know a runtime's overhead and nodes before it places pods", optional=True),
+    _namespaced(_F.MANAGE, "batch", "jobs", "create delete", "run jobs and downloads"),
+    _namespaced(_F.MANAGE, "apps", "deployments", "create delete", "run services"),
+    _namespaced(_F.MANAGE, "", "pods", "patch delete", "pin, release and stop pods"),
+    _namespaced(_F.MANAGE, "", "pods/log", "get", "show and keep logs"),
+    _namespaced(_F.MANAGE, "", "services", "get create patch delete",
+                "give services and gangs their addresses"),
+    _namespaced(_F.MANAGE, "", "persistentvolumeclaims", _MAKE, "make workloads' volumes"),
+    _namespaced(_F.MANAGE, "", "configmaps", "get create patch delete",
+                "mount hostfiles, probes and the ConfigMaps that come with a workload"),
+    _namespaced(_F.MANAGE, "", "events", "list create",
+                "learn why a pod does not start, and tell owners what happened"),
+
+    _namespaced(_F.MPI, "", "secrets", _MAKE, "give each MPI job an SSH key of its own"),
+
+    _everywhere(_F.CREATE_NAMESPACES, "", "namespaces", "create",
+                "create a queue's namespace when it is first used"),
+
+    _namespaced(_F.ADOPTION, "batch", "jobs", "patch", "resume and suspend adopted Jobs"),
+    _namespaced(_F.ADOPTION, "", "pods/status", "patch",
+                "tell an adopted pod's controller that it was preempted"),
+
+    _namespaced(_F.IDLE_RECLAIM, "", "pods", "delete", "stop idle pods that opted in"),
+    _namespaced(_F.IDLE_RECLAIM, "batch", "jobs cronjobs", "delete",
+                "stop idle owners that opted in"),
+    _namespaced(_F.IDLE_RECLAIM, "apps", _APPS, "delete", "stop idle owners that opted in"),
+    _namespaced(_F.IDLE_RECLAIM, "", "events", "create", "warn their owners first"),
+
+    _everywhere(_F.NODE_MARKS, "", "nodes", "patch",
+                "label and taint nodes, where the settings ask for it"),
+
+    _everywhere(_F.RAY, "ray.io", _RAY, _WATCH, "follow Ray workloads"),
+    _everywhere(_F.RAY, "ray.io", f"{_RAY} rayclusters", "get", "name the owner of a GPU pod"),
+    _namespaced(_F.RAY, "ray.io", _RAY, "create delete", "run Ray workloads"),
+
+    _everywhere(_F.KUEUE, _KUEUE, _KUEUE_CONFIG, _KEEP, "keep Kueue in step with the queues"),
+    _everywhere(_F.KUEUE, _KUEUE, "workloads", "list watch", "see what Kueue admits"),
+    _everywhere(_F.KUEUE, "", "nodes", "patch", "label the Bad nodes, for Kueue to avoid"),
+
+    _everywhere(_F.HIVED, "", "pods/binding", "create", "bind HiveD's pods"),
+    _everywhere(_F.HIVED, "", "pods", "patch delete", "annotate and preempt HiveD's pods"),
+    _everywhere(_F.HIVED, "", "events", "create", "tell their owners what is wrong"),
+
+    _everywhere(_F.EXPORTER_PROXY, "", "pods/proxy", "get",
+                "read the GPU exporters from outside the cluster"),
+
+    _everywhere(_F.CERTIFICATION, "resource.k8s.io", "resourceslices", "list",
+                "learn the architecture of GPUs that have no label"),
+    _namespaced(_F.CERTIFICATION, "resource.k8s.io", "resourceclaimtemplates", _MAKE,
+                "give tests their RoCE cards"),
+    _namespaced(_F.CERTIFICATION, "resource.nvidia.com", "computedomains", _MAKE,
+                "give tests their multi-node NVLink"),
+)
+# fmt: on
+
+
+def permissions_for(features: Collection[Feature]) -> list[Permission]:
+    return [each for each in PERMISSIONS if each.feature in features]
+
+
+def chart_file() -> str:
+    """The list as the chart reads it."""
+    lines = ["# Written by `make chart`, from controlplane/cluster/kube/permissions.py."]
+    for each in PERMISSIONS:
+        scope = "cluster" if each.cluster_wide else "namespace"
+        lines += [
+            f"- feature: {each.feature}  # to {each.reason}",
+            f"  scope: {scope}",
+            f"  rule: {json.dumps(each.rule())}",
+        ]
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    print(chart_file())

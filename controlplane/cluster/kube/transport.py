@@ -1,0 +1,236 @@
+"""HTTP to the API server. The kubernetes package supplies the credentials and nothing more."""
+
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlencode
+
+import msgspec
+import urllib3
+
+from controlplane.cluster.kube.errors import (
+    AlreadyExists,
+    ClusterError,
+    Missing,
+    Rejected,
+    Unreachable,
+)
+
+CONNECT_SECONDS = 5
+READ_SECONDS = 15
+_CONNECTIONS = 32
+_SIGN_IN_AGAIN_SECONDS = 10  # signing in may run a plugin
+_CHUNK_BYTES = 2**16
+# A kept-alive connection may be closed just as it is used; reads and deletes are safe to repeat.
+_RETRY = urllib3.Retry(total=1, connect=0, redirect=False, respect_retry_after_header=False)
+
+Query = Mapping[str, object]
+
+
+@dataclass(frozen=True, slots=True)
+class _Session:
+    configuration: Any
+    pool: urllib3.PoolManager
+    opened_at: float
+
+
+class Stream:
+    """A reply's body in pieces, as they arrive. Any thread may close it."""
+
+    def __init__(self, response: urllib3.BaseHTTPResponse) -> None:
+        self._response = response
+        self._closed = False
+
+    def __iter__(self) -> Iterator[bytes]:
+        return self
+
+    def __next__(self) -> bytes:
+        try:
+            chunk = b"" if self._closed else self._response.read1(_CHUNK_BYTES)
+        except (urllib3.exceptions.HTTPError, OSError) as error:
+            self._finish()
+            if self._closed:
+                raise StopIteration from None
+            raise Unreachable(f"The cluster's reply broke off: {_cause(error)}.") from None
+        except (AttributeError, ValueError):  # as http.client has it, when closed during a read
+            if self._closed:
+                raise StopIteration from None
+            raise
+        if not chunk:
+            self._finish()
+            raise StopIteration
+        return chunk
+
+    def interrupt(self) -> None:
+        """End the iteration that another thread is blocked in."""
+        self._closed = True
+        try:
+            self._response.shutdown()
+        except (OSError, RuntimeError, ValueError):
+            return  # it has ended by itself
+
+    def close(self) -> None:
+        self.interrupt()
+        self._finish()
+
+    def _finish(self) -> None:
+        self._response.close()
+        self._response.release_conn()
+
+
+class Transport:
+    """One process's connections to the API server. Thread-safe."""
+
+    def __init__(self, kubeconfig: str) -> None:
+        self.kubeconfig = kubeconfig  # empty: the service account of the pod that we run in
+        self._lock = threading.Lock()
+        self._session: _Session | None = None
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        query: Query | None = None,
+        body: object = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> bytes:
+        response = self._send(method, path, query, body, headers, READ_SECONDS, _RETRY)
+        with self._translating():
+            return response.data
+
+    def stream(
+        self,
+        path: str,
+        query: Query | None = None,
+        *,
+        read_seconds: float = READ_SECONDS,
+        accept: str = "*/*",
+    ) -> Stream:
+        return Stream(self._send("GET", path, query, None, {"Accept": accept}, read_seconds, False))
+
+    def _send(
+        self,
+        method: str,
+        path: str,
+        query: Query | None,
+        body: object,
+        headers: Mapping[str, str] | None,
+        read_seconds: float,
+        retries: urllib3.Retry | bool,
+    ) -> urllib3.BaseHTTPResponse:
+        session, credentials = self._sign_in()
+        with self._translating():
+            response = session.pool.urlopen(
+                method,
+                session.configuration.host.rstrip("/") + path + _encode(query or {}),
+                body=None if body is None else msgspec.json.encode(body),
+                headers={
+                    "Accept": "application/json",
+                    "Content-Type": "application/json",
+                    "User-Agent": "cellwright",
+                    **credentials,
+                    **(headers or {}),
+                },
+                timeout=urllib3.Timeout(connect=CONNECT_SECONDS, read=read_seconds),
+                retries=retries,
+                redirect=False,
+                preload_content=False,
+            )
+            if response.status < 300:
+                return response
+            error = _refusal(response.status, response.read(_CHUNK_BYTES))
+            Stream(response).close()
+        if response.status == 401:
+            self._sign_out()
+        raise error
+
+    def _sign_in(self) -> tuple[_Session, dict[str, str]]:
+        with self._lock:
+            try:
+                session = self._session = self._session or _open_session(self.kubeconfig)
+                # Asked each time, because this is what renews a token that has expired.
+                schemes = session.configuration.auth_settings().values()
+            except Exception as error:  # the loaders raise whatever a bad file or plugin causes
+                where = self.kubeconfig or "the pod's service account (no kubeconfig is set)"
+                raise Unreachable(f"Cannot read credentials from {where}: {error}") from None
+        return session, {scheme["key"]: scheme["value"].strip() for scheme in schemes}
+
+    def _sign_out(self) -> None:
+        """Have the kubeconfig read again: it may have a new address, token or certificate."""
+        session = self._session
+        if session and time.monotonic() - session.opened_at > _SIGN_IN_AGAIN_SECONDS:
+            self._session = None
+
+    @contextmanager
+    def _translating(self) -> Iterator[None]:
+        try:
+            yield
+        except (urllib3.exceptions.HTTPError, OSError) as error:
+            if not isinstance(error, urllib3.exceptions.ReadTimeoutError):
+                self._sign_out()
+            raise Unreachable(f"The cluster is unreachable: {_cause(error)}.") from None
+
+
+def _open_session(kubeconfig: str) -> _Session:
+    # Imported here because it takes most of a second, and most web processes never need it.
+    from kubernetes import config
+    from kubernetes.client import Configuration
+    from kubernetes.client.rest import RESTClientObject
+
+    configuration = Configuration()
+    if kubeconfig:
+        config.load_kube_config(
+            kubeconfig, client_configuration=configuration, persist_config=False
+        )
+    else:
+        config.load_incluster_config(client_configuration=configuration)
+    configuration.connection_pool_maxsize = _CONNECTIONS
+    configuration.keep_alive = True
+    return _Session(configuration, RESTClientObject(configuration).pool_manager, time.monotonic())
+
+
+def _encode(query: Query) -> str:
+    given = {
+        name: "true" if value is True else value
+        for name, value in query.items()
+        if value is not None and value is not False and value != ""
+    }
+    return f"?{urlencode(given)}" if given else ""
+
+
+def _cause(error: BaseException) -> str:
+    """The innermost reason, without urllib3's object addresses."""
+    while inner := error.__cause__ or getattr(error, "reason", None):
+        if not isinstance(inner, BaseException):
+            break
+        error = inner
+    return getattr(error, "strerror", None) or str(error) or type(error).__name__
+
+
+class _Status(msgspec.Struct):
+    message: str = ""
+    reason: str = ""
+
+
+def _refusal(status: int, body: bytes) -> ClusterError:
+    try:
+        said = msgspec.json.decode(body, type=_Status)
+    except msgspec.DecodeError:
+        said = _Status(body[:200].decode(errors="replace").strip())
+    return refusal(status, said.reason, said.message or f"HTTP {status}")
+
+
+def refusal(status: int, reason: str, message: str) -> ClusterError:
+    """Our error for a Kubernetes Status."""
+    if status == 401:
+        return Unreachable("The cluster refused Cellwright's credentials.")
+    if status in (408, 429) or status >= 500:
+        return Unreachable(f"The cluster answered {status}: {message}", answered=True)
+    if status == 404:
+        return Missing(message, status, reason)
+    if reason == "AlreadyExists":
+        return AlreadyExists(message, status, reason)
+    return Rejected(message, status, reason)

@@ -1,0 +1,1 @@
+"""What Kubernetes' admission, quotas and scheduler make of a pod."""

@@ -1,0 +1,1 @@
+"""One scheduling cycle: which pending claim is tried next, and in which way."""

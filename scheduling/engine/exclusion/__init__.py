@@ -1,0 +1,1 @@
+"""What keeps pods apart: anti-affinity, host ports and volume claims."""

@@ -1,0 +1,95 @@
+"""What a gang's own pods demand of each other: to be apart, or on one node."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from scheduling.engine.exclusion.traits import Cause, Rule, Traits
+from scheduling.engine.hardware.matching import HOSTNAME, NODE, ZONE_LABEL
+from scheduling.engine.specs import ClaimSpec, PodSet
+
+
+class Spacing(NamedTuple):
+    """No two pods of these sets can share a value of the cause's key."""
+
+    cause: Cause
+    pod_sets: tuple[PodSet, ...]
+
+    @property
+    def pods(self) -> int:
+        return sum(each.count for each in self.pod_sets)
+
+    @property
+    def unit(self) -> str:
+        return "node" if self.cause.key == HOSTNAME else f"value of {self.cause.key}"
+
+    def __str__(self) -> str:
+        return f"Because of {self.cause}, {self.pods:,} of its pods each need their own {self.unit}"
+
+
+def spacings(claim: ClaimSpec) -> Iterator[Spacing]:
+    """For each pod set, the others that all keep apart from it and from each other."""
+    if not any(pods.anti_affinity or pods.host_ports for pods in claim.pod_sets):
+        return
+    sets = [pods for pods in claim.pod_sets if pods.count > 0]
+    traits = [Traits.of(claim, pods) for pods in sets]
+    between = [[list(one.clashes(other, {})) for other in traits] for one in traits]
+    for first, row in enumerate(between):
+        for cause in dict.fromkeys(cause for causes in row for cause in causes):
+            apart = [[any(c.key == cause.key for c in each) for each in row] for row in between]
+            group: list[int] = []
+            for at in dict.fromkeys([first, *range(len(sets))]):
+                if (sets[at].count == 1 or apart[at][at]) and all(apart[at][n] for n in group):
+                    group.append(at)
+            spacing = Spacing(cause, tuple(sets[at] for at in group))
+            if spacing.pods > 1:
+                yield spacing
+
+
+def with_implied_levels(claim: ClaimSpec) -> ClaimSpec:
+    """A ReadWriteOnce volume holds a gang to one node, and anti-affinity by zone lets it span."""
+    if claim.read_write_once and (name := _holds_to_one_node(claim)):
+        together = tuple(replace(pods, anywhere=not _mounts(pods, name)) for pods in claim.pod_sets)
+        return replace(claim, pod_sets=together, required_level=NODE, preferred_level="")
+    for pods in claim.pod_sets:
+        if pods.anti_affinity and any(each.cause.key == ZONE_LABEL for each in spacings(claim)):
+            return replace(claim, one_zone=False)
+    return claim
+
+
+def why_one_node(claim: ClaimSpec) -> str:
+    """A sentence to append, with its space; empty if no volume holds the gang to one node."""
+    name = _holds_to_one_node(claim)
+    return name and f" Its pods must share one node, because of {Cause(Rule.ONE_NODE, name)}."
+
+
+def own_spacing(claim: ClaimSpec) -> str:
+    """The same for any rule that holds its pods together or apart."""
+    return why_one_node(claim) or next((f" {spacing}." for spacing in spacings(claim)), "")
+
+
+def why_one_pod(claim: ClaimSpec) -> str | None:
+    """Why it can never run, if several of its pods mount a volume that only one can use."""
+    for name in claim.read_write_once_pod:
+        if (count := _mounted_by(claim, name)) > 1:
+            return f"{count:,} of its pods mount {Cause(Rule.ONE_POD, name)}; only one can use it."
+    return None
+
+
+def _holds_to_one_node(claim: ClaimSpec) -> str:
+    """A ReadWriteOnce claim that several pods mount, and among them all that have GPUs."""
+    for name in claim.read_write_once:
+        with_gpus = (pods for pods in claim.pod_sets if pods.gpus)
+        if _mounted_by(claim, name) > 1 and all(_mounts(pods, name) for pods in with_gpus):
+            return name
+    return ""
+
+
+def _mounted_by(claim: ClaimSpec, name: str) -> int:
+    return sum(pods.count for pods in claim.pod_sets if _mounts(pods, name))
+
+
+def _mounts(pods: PodSet, name: str) -> bool:
+    return pods.volume_claims is None or name in pods.volume_claims

@@ -1,0 +1,1 @@
+"""Real nodes, what is left of them, and the cells that they form."""

@@ -1,0 +1,122 @@
+"""Which nodes and GPUs a pod may use, judged as kube-scheduler will judge them."""
+
+from collections.abc import Iterable, Mapping
+
+from controlplane.cluster.inventory.gpu_models import model_matches
+from scheduling.engine.specs import (
+    Config,
+    GpuPool,
+    NodeSpec,
+    NodeTerm,
+    PodSet,
+    Requirement,
+    Taint,
+    Toleration,
+)
+
+NODE = "node"
+ZONE = "zone"
+HOSTNAME = "kubernetes.io/hostname"
+ZONE_LABEL = "topology.kubernetes.io/zone"
+_LEVEL_ALIASES = {HOSTNAME: NODE, ZONE_LABEL: ZONE}
+
+
+def level_name(level: str, config: Config) -> str:
+    """A level's own name, given that or its node label key."""
+    return config.level_labels.get(level) or _LEVEL_ALIASES.get(level, level)
+
+
+def domain_of(node: NodeSpec, level: str) -> object | None:
+    """A value that nodes share exactly when they are in one cell of the level; None if in none."""
+    if level == NODE:
+        return node.name
+    if level == ZONE:
+        return node.zone
+    for depth, (name, _) in enumerate(node.topology):
+        if name == level:
+            # The whole path, because rack names may repeat from block to block.
+            return node.zone, node.topology[: depth + 1]
+    return node.labels.get(level)
+
+
+def is_model(pool: GpuPool, name: str) -> bool:
+    if pool.tree and model_matches(name, pool.tree.card):
+        return True
+    return model_matches(name, pool.model, pool.product)
+
+
+def pool_matches(pods: PodSet, pool: GpuPool) -> bool:
+    if pods.by_index:
+        return pool.tree is not None and (not pods.models or pool.model in pods.models)
+    if pool.tree and not pool.resource:
+        return False
+    if pods.vendor and pods.vendor.lower() != pool.vendor.lower():
+        return False
+    if pods.gpu_resource and pods.gpu_resource != pool.resource:
+        return False
+    if pods.share and 0 < pool.memory_gib < pods.share.memory_gib:
+        return False
+    return not pods.models or any(is_model(pool, name) for name in pods.models)
+
+
+def selects(pods: PodSet, node: NodeSpec) -> bool:
+    """Whether the node passes the pod's node selector and required affinity."""
+    labels = node.labels
+    for key, value in pods.node_selector.items():
+        if labels.get(key) != value:
+            return False
+    return not pods.affinity or any(_term_holds(term, node) for term in pods.affinity)
+
+
+def untolerated(pods: PodSet, node: NodeSpec) -> Taint | None:
+    """The first taint that keeps the pod off the node."""
+    for taint in node.taints:
+        if taint.effect == "PreferNoSchedule":
+            continue
+        plugged = pods.gpus and not pods.by_index
+        if plugged and any(taint.key == pool.resource for pool in node.gpus):
+            continue  # a GPU pod is given this toleration once its model is known
+        if not any(_tolerates(toleration, taint) for toleration in pods.tolerations):
+            return taint
+    return None
+
+
+def _tolerates(toleration: Toleration, taint: Taint) -> bool:
+    if toleration.effect and toleration.effect != taint.effect:
+        return False
+    if toleration.operator == "Exists":
+        return toleration.key in ("", taint.key)
+    return toleration.key == taint.key and toleration.value == taint.value
+
+
+def _term_holds(term: NodeTerm, node: NodeSpec) -> bool:
+    if not term.match_expressions and not term.match_fields:
+        return False  # Kubernetes: an empty term matches nothing
+    fields = {"metadata.name": node.name}
+    return labels_match(term.match_expressions, node.labels) and labels_match(
+        term.match_fields, fields
+    )
+
+
+def labels_match(selector: Iterable[Requirement], labels: Mapping[str, str]) -> bool:
+    return all(_holds(requirement, labels) for requirement in selector)
+
+
+def _holds(requirement: Requirement, labels: Mapping[str, str]) -> bool:
+    value = labels.get(requirement.key)
+    match requirement.operator:
+        case "In":
+            return value in requirement.values
+        case "NotIn":
+            return value not in requirement.values
+        case "Exists":
+            return value is not None
+        case "DoesNotExist":
+            return value is None
+        case "Gt" | "Lt" if value is not None and len(requirement.values) == 1:
+            try:
+                difference = int(value) - int(requirement.values[0])
+            except ValueError:
+                return False
+            return difference > 0 if requirement.operator == "Gt" else difference < 0
+    return False

@@ -1,0 +1,1 @@
+"""Why a claim waits or is evicted, and each queue's figures."""

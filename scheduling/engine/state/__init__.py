@@ -1,0 +1,1 @@
+"""What the engine is told, what it holds, and what it reports."""

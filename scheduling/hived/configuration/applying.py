@@ -1,0 +1,142 @@
+"""Applying a HiveD configuration: its cells become the hardware, its virtual clusters queues."""
+
+import uuid
+from dataclasses import replace
+
+from django.db import transaction
+
+from cellwright.common.durations import format_time
+from cellwright.common.text import nearest
+from controlplane.accounts import audit
+from controlplane.accounts.models import User
+from controlplane.accounts.permissions import require_admin
+from controlplane.foundation.errors import Conflict, FieldError, Invalid, join_path
+from controlplane.foundation.kinds import Applied, Result, public_object
+from controlplane.foundation.schema import Json, Schema, read_envelope
+from scheduling import inbox
+from scheduling.engine import DEFAULT_QUEUE
+from scheduling.hardware import current_hardware, note_hardware_change
+from scheduling.hived.configuration.config import Configuration
+from scheduling.hived.configuration.current import current_config
+from scheduling.hived.configuration.refusals import note_acceptance
+from scheduling.hived.models import HivedConfig
+from scheduling.models import Claim, Queue
+from scheduling.objects import queue_object
+from scheduling.queues import apply_queues, delete_queue, lock_quotas
+from scheduling.specs import QueueSpec
+
+KIND = "HivedConfig"
+_MARKS = ("physicalCluster", "virtualClusters")
+
+
+def is_config(document: Json) -> bool:
+    """Near misses count, so that a misspelt key is reported as such."""
+    return any(nearest(str(key), _MARKS, cutoff=0.85) for key in document)
+
+
+@transaction.atomic
+def apply_config(document: Json, *, actor: User | None, dry_run: bool = False) -> list[Applied]:
+    """Takes HiveD's file, or the object that this replies with. Stops nothing that runs."""
+    require_admin(actor, "change the HiveD configuration")
+    if document.get("kind") is None:
+        return _apply(Configuration(document), actor)
+    if read_envelope(_AnySpec, document).name != "cluster":
+        raise Invalid.at("metadata.name", f"There is one {KIND}, named cluster.")
+    try:
+        return _apply(Configuration(document.get("spec") or {}), actor)
+    except Invalid as error:
+        raise Invalid(replace(e, path=join_path("spec", e.path)) for e in error.errors) from None
+
+
+class _AnySpec(Schema, extra="allow"):
+    """It is checked as the file would be."""
+
+
+def _apply(config: Configuration, actor: User | None) -> list[Applied]:
+    lock_quotas()
+    before = current_config()
+    row, result = _store(config, actor)
+    dropped = [name for name in (before.quotas if before else ()) if name not in config.quotas]
+    queues = _set_quotas(config, dropped, actor)
+    warnings = [*config.spec.warnings(), *config.physical.warnings, *_node_warnings(config)]
+    warnings += [warning for name in dropped if (warning := _drop_queue(name, actor))]
+    note_acceptance()
+    return [Applied(result, _config_object(row, config), warnings), *queues]
+
+
+def _store(config: Configuration, actor: User | None) -> tuple[HivedConfig, Result]:
+    spec = config.spec.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+    row, is_new = HivedConfig.objects.get_or_create(pk=1, defaults={"spec": spec})
+    if not is_new:
+        if row.spec == spec:
+            return row, Result.UNCHANGED
+        row.spec, row.token, row.version = spec, uuid.uuid4(), row.version + 1
+        row.save()
+    figures = {"nodes": len(config.physical.nodes), "gpus": len(config.physical.leaves)}
+    audit.record(actor, "hivedconfig.create" if is_new else "hivedconfig.update", row, **figures)
+    note_hardware_change()
+    inbox.post(inbox.Topic.SETTINGS)
+    return row, Result.CREATED if is_new else Result.UPDATED
+
+
+def _set_quotas(config: Configuration, dropped: list[str], actor: User | None) -> list[Applied]:
+    """A queue keeps all else that an admin has set on it."""
+    quotas: dict[str, list[Json] | None] = dict(config.quotas)
+    queues = Queue.objects.in_bulk([*quotas, *dropped], field_name="name")
+    quotas |= {name: None if name == DEFAULT_QUEUE else [] for name in dropped if name in queues}
+    documents = [_with_quota(queues.get(name) or Queue(name=name), q) for name, q in quotas.items()]
+    try:
+        applied = apply_queues(documents, actor=actor)
+    except Invalid as error:
+        names = [config.virtual_clusters.get(name, "") for name in quotas]
+        raise Invalid(
+            FieldError(join_path("virtualClusters", names[(e.document or 1) - 1]), e.message)
+            for e in error.errors
+        ) from None
+    # Groups that were found running in a virtual cluster that did not exist.
+    for queue in Queue.objects.filter(name__in=config.quotas.keys() - queues.keys()):
+        Claim.objects.filter(queue=None, demand__queue=queue.name).update(queue=queue)
+    return applied[: len(config.quotas)]
+
+
+def _with_quota(queue: Queue, quota: list[Json] | None) -> Json:
+    document = queue_object(queue)
+    return {**document, "spec": {**document["spec"], "quota": quota}}
+
+
+def _drop_queue(name: str, actor: User | None) -> str | None:
+    """Delete the queue of a virtual cluster that is gone, if nothing would be lost with it."""
+    queue = Queue.objects.filter(name=name).first()
+    if queue is None or name == DEFAULT_QUEUE:
+        return None
+    kept = f"The queue {name} is no longer a virtual cluster, and stays with no quota."
+    if queue.settings != QueueSpec(quota=[]) or queue.labels or queue.annotations:
+        return kept
+    try:
+        delete_queue(name, actor=actor)
+    except Conflict:
+        return f"{kept} Its running work goes on, as borrowed."
+    return None
+
+
+def _node_warnings(config: Configuration) -> list[str]:
+    nodes = current_hardware().nodes
+    missing = [name for name in config.physical.nodes if not nodes[name].allocatable]
+    if not missing:
+        return []
+    shown = ", ".join(missing[:5]) + (f" and {len(missing) - 5} more" if missing[5:] else "")
+    return [f"These nodes are Bad until they are seen among the managed nodes: {shown}."]
+
+
+def _config_object(row: HivedConfig, config: Configuration) -> Json:
+    metadata = {
+        "name": "cluster",
+        "generation": row.version,
+        "creationTimestamp": format_time(row.created_at),
+    }
+    status = {
+        "nodes": len(config.physical.nodes),
+        "gpus": len(config.physical.leaves),
+        "queues": {name: queue for queue, name in config.virtual_clusters.items()},
+    }
+    return public_object(KIND, metadata, row.spec, status)

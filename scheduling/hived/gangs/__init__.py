@@ -1,0 +1,1 @@
+"""Affinity groups: their pods, their claims and their GPUs."""

@@ -1,0 +1,1 @@
+"""The scheduler extender that kube-scheduler calls."""

@@ -1,0 +1,1 @@
+"""Idle reclaim: who is idle, under which policy, and what follows."""

@@ -1,0 +1,1 @@
+"""Usage accounting: GPU-hours, their cost and their history."""

@@ -1,0 +1,182 @@
+"""GPU-hours and their cost, summed as asked."""
+
+import csv
+import io
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date, timedelta
+from functools import cache, partial
+from typing import Any
+from uuid import UUID
+
+from django.db.models import Max, Q, QuerySet, Sum
+
+from controlplane.accounts.models import User
+from controlplane.cluster.installation import current_settings
+from controlplane.cluster.inventory.gpu_models import model_matches
+from controlplane.cluster.settings_spec import Price
+from controlplane.foundation.schema import Choice, Json
+from scheduling.models import Queue
+from scheduling.permissions import of_own_teams
+from workloads.utilization.models import Tenure, UsageDay, UsageSum
+
+
+class Group(Choice):
+    QUEUE = "queue"
+    TEAM = "team"
+    USER = "user"
+    NAMESPACE = "namespace"
+    WORKLOAD = "workload"
+    GPU_MODEL = "gpuModel"
+    DAY = "day"
+
+
+# For each group, its keys in a row, and the column that each comes from.
+_KEYS = {
+    Group.QUEUE: {"queue": "queue"},
+    Group.TEAM: {"team": "queue"},
+    Group.USER: {"user": "user"},
+    Group.NAMESPACE: {"namespace": "namespace"},
+    Group.WORKLOAD: {
+        "workload": "name",
+        "uid": "owner",
+        "namespace": "namespace",
+        "queue": "queue",
+        "user": "user",
+    },
+    Group.GPU_MODEL: {"gpuModel": "gpu_model"},
+    Group.DAY: {"day": "day"},
+}
+_HOURS = ("allocated", "busy", "idle", "unmeasured", *Tenure.values, "unpriced")
+FIGURES = (*(f"{name}GpuHours" for name in _HOURS), "cost", "currency")
+
+
+def usage(
+    since: date,
+    until: date,
+    group_by: Sequence[Group] = (Group.QUEUE,),
+    *,
+    actor: User | None = None,
+    queue: str | None = None,
+    user: str | None = None,
+    namespace: str | None = None,
+    workload: str | UUID | None = None,
+) -> list[Json]:
+    """A row for each group, over both days and all between, in UTC; no group gives the total.
+
+    `workload` is a name or a uid. Rows come by day, then with the most GPU-hours first.
+    Totals are for everyone; of single workloads, `actor` gets only their own teams'.
+    """
+    given = {"queue": queue, "user": user, "namespace": namespace}
+    wanted = {name: value for name, value in given.items() if value is not None}
+    days = UsageDay.objects.filter(day__lte=until, **wanted)
+    settings = current_settings().usage
+    keys = _keys(group_by)
+    if workload is not None:
+        days = days.filter(Q(name=str(workload)) | Q(owner=str(workload)))
+    tables: list[QuerySet[Any]] = []
+    if workload is None and "workload" not in keys:
+        summed = UsageSum.objects.aggregate(last=Max("day", default=date.min))["last"]
+        tables.append(UsageSum.objects.filter(day__range=(since, min(summed, until)), **wanted))
+        since = max(since, summed + timedelta(days=1))
+    elif actor and not actor.is_admin:
+        days = days.filter(of_own_teams(actor, by_name=True))
+    tables.append(days.filter(day__gte=since))
+    rows = [
+        dict(zip(keys, group, strict=True)) | _figures(seconds, settings.currency)
+        for group, seconds in _sum(tables, keys, settings.prices).items()
+    ]
+    return sorted(rows, key=lambda row: (row.get("day", ""), -row["allocatedGpuHours"], str(row)))
+
+
+class WorkloadUsage:
+    """The rows of `usage` by workload. The database ranks them, and only a slice is summed here."""
+
+    def __init__(self, since: date, until: date, actor: User, **wanted: str) -> None:
+        self._days = UsageDay.objects.filter(day__range=(since, until), **wanted)
+        if not actor.is_admin:
+            self._days = self._days.filter(of_own_teams(actor, by_name=True))
+
+    def __getitem__(self, part: slice) -> list[Json]:
+        totals = self._days.values_list("owner").annotate(total=Sum("allocated"))
+        owners = [owner for owner, _ in totals.order_by("-total", "owner")[part]]
+        settings, keys = current_settings().usage, _keys([Group.WORKLOAD])
+        sums = _sum([self._days.filter(owner__in=owners)], keys, settings.prices)
+        rows = [
+            dict(zip(keys, group, strict=True)) | _figures(seconds, settings.currency)
+            for group, seconds in sums.items()
+        ]
+        return sorted(rows, key=lambda row: owners.index(row["uid"]))
+
+
+def as_csv(rows: Iterable[Json], group_by: Sequence[Group]) -> str:
+    columns = [*_keys(group_by), *FIGURES]
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(columns)
+    writer.writerows([_cell(row[column]) for column in columns] for row in rows)
+    return text.getvalue()
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, float):
+        return f"{value:f}".rstrip("0").rstrip(".")
+    # A spreadsheet would run a user name such as +cmd or @x as a formula.
+    is_formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{value}" if is_formula else value
+
+
+def _keys(group_by: Sequence[Group]) -> dict[str, str]:
+    return {key: column for group in group_by for key, column in _KEYS[Group(group)].items()}
+
+
+def _sum(
+    tables: Sequence[QuerySet[Any]], keys: Mapping[str, str], prices: Sequence[Price]
+) -> dict[tuple[str | None, ...], dict[str, float]]:
+    columns = {*keys.values(), "tenure", *(("day", "gpu_model", "gpu_product") if prices else ())}
+    totals = (Sum("allocated"), Sum("busy"), Sum("idle"))
+    parts = [part for table in tables for part in table.values(*columns).annotate(*totals)]
+    teams = _teams_by_queue() if "team" in keys else {}
+    price_on = cache(partial(_price, prices))
+    sums: dict[tuple[str | None, ...], dict[str, float]] = defaultdict(lambda: defaultdict(float))
+    for part in parts:
+        group = tuple(
+            teams.get(part[column]) if key == "team" else str(part[column]) or None
+            for key, column in keys.items()
+        )
+        seconds, allocated = sums[group], part["allocated__sum"]
+        seconds[part["tenure"]] += allocated
+        for name in ("allocated", "busy", "idle"):
+            seconds[name] += part[f"{name}__sum"]
+        price = price_on(part["day"], part["gpu_model"], part["gpu_product"]) if prices else None
+        if price is None:
+            seconds["unpriced"] += allocated
+        else:
+            seconds["cost"] += allocated / 3600 * price
+    return sums
+
+
+def _figures(seconds: dict[str, float], currency: str) -> Json:
+    seconds["unmeasured"] = max(seconds["allocated"] - seconds["busy"] - seconds["idle"], 0.0)
+    cost = round(seconds["cost"], 4) if "cost" in seconds else None
+    hours = {f"{name}GpuHours": round(seconds[name] / 3600, 6) for name in _HOURS}
+    return hours | {"cost": cost, "currency": None if cost is None else currency}
+
+
+def _price(prices: Sequence[Price], day: date, model: str, product: str) -> float | None:
+    in_force = [
+        price
+        for price in prices
+        if (price.since or date.min) <= day and model_matches(price.gpu_model, model, product)
+    ]
+    latest = max(in_force, key=lambda price: price.since or date.min, default=None)
+    return latest.per_gpu_hour if latest else None
+
+
+def _teams_by_queue() -> dict[str, str]:
+    """A queue that several teams share counts once, under all their names."""
+    teams = defaultdict(list)
+    shared = Queue.objects.exclude(teams=None).order_by("teams__name")
+    for queue, team in shared.values_list("name", "teams__name"):
+        teams[queue].append(team)
+    return {queue: ", ".join(names) for queue, names in teams.items()}
