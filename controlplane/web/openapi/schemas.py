@@ -38,7 +38,7 @@ class _Generator(GenerateJsonSchema):
 
 
 def _prefix(module: str) -> str:
-    app = module.partition(".")[0]
+    app = "foundation" if ".foundation." in module else module.partition(".")[0]
     return "Kubernetes" if ".kubernetes." in module else app.removesuffix("s").title()
 
 
