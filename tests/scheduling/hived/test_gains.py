@@ -36,11 +36,11 @@ def test_the_pages_and_the_cells_show_groups_on_gpus_that_no_plugin_offers(hived
 
 
 @pytest.mark.parametrize("policy", ["OnPressure", "Always"])
-def test_a_pod_is_measured_by_its_indices_and_stopped_if_it_is_idle(hived, exporters, policy):
+def test_a_pod_is_measured_by_its_indices_and_stopped_if_it_is_idle(kube, hived, exporters, policy):
     hived.configure(config(["n1"], A={NODE: 1}))
     opted_in = {f"{ANNOTATION_PREFIX}policy": policy, f"{ANNOTATION_PREFIX}grace-period": "0s"}
     row = {"annotations": opted_in, "phase": "Running", "bound_at": timezone.now()}
-    busy, idle = (hived.start("A", 2, row=row) for _ in range(2))
+    busy, idle = (hived.start("A", 2, namespace="default", row=row) for _ in range(2))
     exporters.publish(n1=dcgm(*({"DEV_GPU_UTIL": value} for value in (90, 80, 0, 0))))
     heartbeats.beat("watcher")
     for _ in range(2):
