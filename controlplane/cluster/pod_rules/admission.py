@@ -5,7 +5,6 @@ controlplane.foundation.quantities.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
-from copy import deepcopy
 from dataclasses import dataclass, field
 from fractions import Fraction
 
@@ -192,21 +191,21 @@ class AdmissionRules:
         return {entry for _, entry in self._demands(read_spec(self.complete(spec)))}
 
     def complete(self, spec: Json) -> Json:
-        """A copy of a template's pod spec, as admission will leave it.
+        """A template's pod spec as admission will leave it. What does not change is not copied.
 
         Containers get the LimitRanges' defaults, and the pod gets its RuntimeClass's overhead, node
         selector and tolerations. Completing it twice changes nothing more.
         """
-        spec = deepcopy(spec)
-        for container in (*spec.get("initContainers", ()), *spec.get("containers", ())):
-            self._add_defaults(container)
+        spec = dict(spec)
+        for key in spec.keys() & {"initContainers", "containers"}:
+            spec[key] = [self._with_defaults(container) for container in spec[key]]
         if runtime := self._runtime_class(spec):
             if runtime.overhead:
                 spec.setdefault("overhead", _quantities(runtime.overhead))
             if runtime.node_selector:
                 spec["nodeSelector"] = {**runtime.node_selector, **spec.get("nodeSelector", {})}
             known = spec.get("tolerations") or []
-            if new := [deepcopy(each) for each in runtime.tolerations if each not in known]:
+            if new := [each for each in runtime.tolerations if each not in known]:
                 spec["tolerations"] = known + new
         return spec
 
@@ -219,7 +218,7 @@ class AdmissionRules:
         causes = (*self._runtime_faults(spec), *self._range_faults(pod), *self._quota_faults(pod))
         return causes[0] if causes else None
 
-    def _add_defaults(self, container: Json) -> None:
+    def _with_defaults(self, container: Json) -> Json:
         written = container.get("resources") or {}
         limits = dict(written.get("limits") or {})
         # The API server takes a written limit for a missing request before LimitRanges apply.
@@ -227,8 +226,8 @@ class AdmissionRules:
         for each in self.limit_ranges:
             limits = _quantities(each.default_limits) | limits
             requests = _quantities(each.default_requests) | requests
-        if sides := {k: v for k, v in (("requests", requests), ("limits", limits)) if v}:
-            container["resources"] = written | sides
+        sides = {k: v for k, v in (("requests", requests), ("limits", limits)) if v}
+        return container | {"resources": written | sides} if sides else container
 
     def _runtime_class(self, spec: Json) -> RuntimeClass | None:
         return (self.runtime_classes or {}).get(spec.get("runtimeClassName") or "")
