@@ -176,11 +176,13 @@ class Mirror:
         # Its queue's own message may be in the next batch of mail.
         if any(row.queue_id and row.demand["queue"] not in self.queues for row in rows.values()):
             self._read_queues()
-        left = set()
+        left, evicted = set(), set()
         for id in sorted(ids):
             known, row = self.claims.get(id), rows.get(id)
             if known and known.slots and (row is None or row.vacated == known.placements):
                 left.add(known.holder)
+                if known.eviction:
+                    evicted.add(known.holder)
             for claim in filter(None, (known, row)):
                 self.namespaces.note_claim(claim)
             if known and row:
@@ -190,7 +192,7 @@ class Mirror:
             elif known:
                 self._release(known)
         if left:
-            self.outsiders.find_strays(left)
+            self.outsiders.find_strays(left, evicted)
 
     def _add(self, claim: Claim) -> None:
         id = str(claim.uid)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from django.db.models import Q
 
 from controlplane.cluster.inventory.gpu_models import gpu_requests
-from controlplane.cluster.labels import HIVED_ENABLE
+from controlplane.cluster.labels import HIVED_ENABLE, POD_SET
 from controlplane.cluster.models import Pod
 from controlplane.foundation.conditions import find_condition
 from scheduling.engine import ClaimKind, ClaimSpec, Engine, ForeignPod
@@ -41,11 +41,19 @@ class Outsiders:
     def refresh(self, uids: Collection[str]) -> None:
         self._update(foreign_pods().filter(uid__in=uids), uids)
 
-    def find_strays(self, holders: Collection[object]) -> None:
-        """Count the pods that outlive their claim, as those on a lost node do."""
+    def find_strays(self, holders: Collection[object], evicted: Collection[object]) -> None:
+        """Count the pods that outlive their claim, as those on a lost node do.
+
+        Those of `evicted` holders are still leaving, so the room stays held for their preemptor.
+        """
         # There seldom are any, and this query is much the cheaper of the two.
-        if unfinished_pods().filter(workload_uid__in=holders).exists():
-            self._update(foreign_pods().filter(workload_uid__in=holders), ())
+        if not unfinished_pods().filter(workload_uid__in=holders).exists():
+            return
+        pods = list(foreign_pods().filter(workload_uid__in=holders))
+        self._update(pods, ())
+        for pod in pods:
+            if pod.workload_uid in evicted and POD_SET in pod.labels:
+                self._engine.stop(self._owner(pod.uid))
 
     def adopt(self, owners: Mapping[str, str]) -> None:
         """Group pods, by uid, under the owners with which they would be evicted."""
