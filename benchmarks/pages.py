@@ -2,7 +2,7 @@
 
     python -m benchmarks.pages --json
 
-Each size has a process and a database of its own, filled by benchmarks.estate. They are asked in
+Each size has a process and a database of its own, filled by benchmarks.seed_data. They are asked in
 turns, through Django's middleware but with no network, and the fastest reply counts. Sizes are
 before compression. The exit status is 1 if a page is over a limit.
 """
@@ -51,19 +51,19 @@ def _fill(url: str, gpus: int, workloads: int) -> None:
     from django.db import connection
 
     django.setup()
-    from benchmarks import estate
+    from benchmarks import seed_data
 
     call_command("migrate", verbosity=0)
-    estate.seed(gpus, workloads)
+    seed_data.seed(gpus, workloads)
     if connection.vendor == "postgresql":
         connection.cursor().execute("ANALYZE")  # as autovacuum would have by now
 
 
 @cache
 def _paths() -> dict[str, str]:
-    from benchmarks import estate
+    from benchmarks import seed_data
 
-    return estate.page_paths() | estate.admin_paths()
+    return seed_data.page_paths() | seed_data.admin_paths()
 
 
 @cache
@@ -81,10 +81,10 @@ def _ask(page: str, username: str) -> Reply:
     from django.db import connection
     from django.test.utils import CaptureQueriesContext
 
-    from benchmarks import estate
+    from benchmarks import seed_data
 
-    client, path = _client("admin" if page in estate.admin_paths() else username), _paths()[page]
-    estate.keep_alive()
+    client, path = _client("admin" if page in seed_data.admin_paths() else username), _paths()[page]
+    seed_data.keep_alive()
     # SQLite works in this process, so processor time has all of it and none of others' load.
     clock = time.process_time if connection.vendor == "sqlite" else time.perf_counter
     with CaptureQueriesContext(connection) as queries:

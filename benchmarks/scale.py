@@ -30,7 +30,7 @@ from benchmarks.harness.bindings import Bindings, watching_bindings
 from benchmarks.harness.cluster import BenchmarkFailed, running_cluster, wait_until
 from benchmarks.harness.installation import DATABASES, Installation, manifest, running_installation
 from benchmarks.harness.report import Target, conclude, say, scratch_folder
-from controlplane.foundation.batches import in_batches
+from controlplane.foundation.queries import in_batches
 from controlplane.sandbox.control_plane import ADMINS
 from controlplane.sandbox.kube import Object
 from controlplane.sandbox.processes import stop_all

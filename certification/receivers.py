@@ -12,14 +12,14 @@ from certification.policies import hold_new_nodes
 from certification.wakeups import JOBS
 from controlplane.cluster.models import Pod
 from controlplane.cluster.signals import nodes_changed, pods_changed
-from controlplane.foundation.prepared import prepared
-from controlplane.foundation.reconciling import nudge_rows
+from controlplane.foundation.queries import prepared
+from controlplane.foundation.reconciling import enqueue_rows
 from workloads.models import Workload
 from workloads.signals import workloads_changed
 
 
-def _nudge(workload_uids: set[UUID]) -> None:
-    if nudge_rows(Job, _jobs_of(workload_uids)):
+def _enqueue(workload_uids: set[UUID]) -> None:
+    if enqueue_rows(Job, _jobs_of(workload_uids)):
         JOBS.send()
 
 
@@ -31,12 +31,12 @@ def _jobs_of(workload_uids: set[UUID]) -> QuerySet[Job, int]:
 
 @receiver(workloads_changed)
 def _on_workloads_changed(workloads: Sequence[Workload], **signal: Any) -> None:
-    _nudge({workload.uid for workload in workloads if workload.internal})
+    _enqueue({workload.uid for workload in workloads if workload.internal})
 
 
 @receiver(pods_changed)
 def _on_pods_changed(removed: Sequence[Pod], **signal: Any) -> None:
-    _nudge({pod.workload_uid for pod in removed if pod.workload_uid})
+    _enqueue({pod.workload_uid for pod in removed if pod.workload_uid})
 
 
 @receiver(nodes_changed)
@@ -45,4 +45,4 @@ def _on_nodes_changed(names: Collection[str], **signal: Any) -> None:
     # So that the health monitor looks now, and not at its next poll.
     pods = Pod.objects.filter(node_name__in=names).exclude(workload_uid=None)
     if Job.objects.filter(finished_at=None).exists():
-        _nudge({uid for uid in pods.values_list("workload_uid", flat=True) if uid})
+        _enqueue({uid for uid in pods.values_list("workload_uid", flat=True) if uid})

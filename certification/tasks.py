@@ -31,6 +31,6 @@ def apply_policies() -> None:
 
 @shared_task(name="certification.sweep")
 def sweep() -> None:
-    Certification.objects.forget_stray_nudges()
-    Job.objects.forget_stray_nudges()
+    Certification.objects.forget_orphaned_requests()
+    Job.objects.forget_orphaned_requests()
     KnownNode.objects.exclude(uid__in=Node.objects.values("uid")).delete()

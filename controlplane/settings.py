@@ -60,7 +60,7 @@ else:
     DATABASES["default"]["OPTIONS"] = {
         "prepare_threshold": None
         if _is_pooled
-        else 1,  # of controlplane.foundation.statements alone
+        else 1,  # of controlplane.foundation.queries.statements alone
         # A server that fails over closes no connection, so nothing else would end the wait.
         "connect_timeout": 10,
         "keepalives_idle": 10,

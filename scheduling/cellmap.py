@@ -15,7 +15,7 @@ from scheduling.foreign import foreign_pods
 from scheduling.hardware import current_hardware
 from scheduling.hived.configuration.current import current_config
 from scheduling.hived.models import AffinityGroup
-from scheduling.models import Allocation, Claim, Promise, Queue
+from scheduling.models import Allocation, Claim, Queue, QueueCells
 
 # Past this many nodes it is cheaper to read every row than to send the names.
 _MOST_NAMES = 500
@@ -77,15 +77,15 @@ def node_cells(nodes: Sequence[Node]) -> dict[str, list[GpuCell]]:
     return cells
 
 
-def promised_cells(queue: Queue) -> list[Json]:
+def virtual_cells(queue: Queue) -> list[Json]:
     """[{gpuModel, level, gpus, usedGpus, zone, nodes, pinned, healthy}]; no nodes = not bound."""
-    promise = Promise.objects.filter(queue=queue.name).first()
+    promise = QueueCells.objects.filter(queue=queue.name).first()
     return promise.cells if promise else []
 
 
 def pinned_nodes() -> dict[str, str]:
     """The queue that each pinned node belongs to."""
-    promises = Promise.objects.values_list("queue", "pinned")
+    promises = QueueCells.objects.values_list("queue", "pinned")
     return {node: queue for queue, nodes in promises for node in nodes}
 
 

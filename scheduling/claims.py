@@ -12,7 +12,7 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
-from controlplane.foundation.batches import insert_one
+from controlplane.foundation.queries import insert_one
 from scheduling import inbox
 from scheduling.engine import ClaimSpec, to_json
 from scheduling.feasibility import NEVER_FITS, check_feasible

@@ -7,7 +7,7 @@ from django.db.models import Exists, F, OuterRef, Q, QuerySet
 
 from controlplane.cluster import labels
 from controlplane.cluster.models import Pod
-from controlplane.foundation.prepared import prepared
+from controlplane.foundation.queries import prepared
 from scheduling.hived.models import Member
 from scheduling.models import Allocation
 

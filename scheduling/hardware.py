@@ -8,7 +8,7 @@ from functools import lru_cache
 from django.db.models import QuerySet, Subquery
 
 from controlplane.cluster.models import Installation, Node, NodeProblem
-from controlplane.foundation.prepared import iterate, prepared
+from controlplane.foundation.queries import iterate, prepared
 from controlplane.foundation.schema import Json
 from scheduling.engine import Config, GpuPool, NodeSpec, Taint
 from scheduling.hived.configuration.config import Configuration

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 from django.db.models import QuerySet
 
-from controlplane.foundation.batches import insert
-from controlplane.foundation.prepared import Delete, prepared, prepared_change
+from controlplane.foundation.queries import Delete, insert, prepared, prepared_change
 from controlplane.foundation.wakeups import Wakeup
 from scheduling.models import Change
 
@@ -25,7 +24,7 @@ def post(topic: Topic, keys: Iterable[object] = ()) -> None:
 
 
 @dataclass(frozen=True, slots=True)
-class Mail:
+class ChangeBatch:
     # Deleted by id and not by range: a lower id may commit after a higher one was read.
     ids: list[int]
     keys: dict[str, set[str]]  # by topic
@@ -35,13 +34,13 @@ class Mail:
         return len(self.ids) == _MOST_CHANGES
 
 
-def read() -> Mail:
+def read() -> ChangeBatch:
     ids = []
     keys: dict[str, set[str]] = defaultdict(set)
     for id_, topic, changed in _oldest():
         ids.append(id_)
         keys[topic].update(changed)
-    return Mail(ids, dict(keys))
+    return ChangeBatch(ids, dict(keys))
 
 
 @prepared

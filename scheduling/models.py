@@ -8,7 +8,7 @@ from django.db.models.functions import RowNumber
 from django.utils import timezone
 
 from controlplane.accounts.models import Team, User
-from controlplane.foundation.prepared import prepared
+from controlplane.foundation.queries import prepared
 from scheduling.engine import ClaimSpec, from_json
 from scheduling.specs import QueueSpec, default_namespace
 
@@ -51,7 +51,7 @@ class Queue(models.Model):
         return self.spec.get("namespaces") or [default_namespace(self.name, self.spec.get("teams"))]
 
 
-class Promise(models.Model):
+class QueueCells(models.Model):
     """The cells that a queue's quota has become. Apart from Queue, which every submit reads."""
 
     queue = models.CharField(max_length=63, primary_key=True)

@@ -9,7 +9,7 @@ from controlplane.cluster.turns import take_turn
 from scheduling.foreign import foreign_pods
 from scheduling.models import Claim, IdleOffer, Preemption
 from scheduling.scheduler import evictions
-from scheduling.scheduler.mirror import Mirror
+from scheduling.scheduler.cache import Cache
 
 _EVERY = timedelta(minutes=1)  # each time builds an engine
 
@@ -21,9 +21,9 @@ def report_idle_victims() -> None:
     with take_turn("rehearse", every=_EVERY) as mine:
         if mine:
             now = timezone.now()
-            mirror = Mirror(now)
-            victims = mirror.engine.schedule(now.timestamp()).reported
-            Preemption.objects.bulk_create(evictions.report(mirror, victims, now))
+            cache = Cache(now)
+            victims = cache.engine.schedule(now.timestamp()).reported
+            Preemption.objects.bulk_create(evictions.report(cache, victims, now))
 
 
 def _has_unreported_offers() -> bool:

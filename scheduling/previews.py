@@ -17,8 +17,8 @@ from scheduling.models import Claim, Queue
 from scheduling.objects import placement
 from scheduling.queues import quota_error
 from scheduling.quotas import Specs, quota_problems
+from scheduling.scheduler.cache import Cache
 from scheduling.scheduler.claim_rows import public_wait
-from scheduling.scheduler.mirror import Mirror
 from scheduling.specs import QueueSpec
 from scheduling.translate import engine_queue, public_cell, public_slot
 
@@ -61,27 +61,27 @@ class QuotaOutlook:
     borrowers: list[Claim] = field(default_factory=list)  # guaranteed now, and then borrowed
 
 
-def _snapshot() -> Mirror:
-    return Mirror(timezone.now(), claims=Claim.objects.without_deep_waiters(_LINE_DEPTH))
+def _snapshot() -> Cache:
+    return Cache(timezone.now(), claims=Claim.objects.without_deep_waiters(_LINE_DEPTH))
 
 
 class _Snapshots:
     def __init__(self) -> None:
         self._lock = threading.Lock()  # an engine serves one thread at a time
-        self._kept: Mirror | None = None
+        self._kept: Cache | None = None
         self._kept_until = 0.0
 
     @contextmanager
-    def recent(self) -> Iterator[Mirror]:
+    def recent(self) -> Iterator[Cache]:
         with self._lock:
             if self._kept and time.monotonic() < self._kept_until:
                 yield self._kept
                 return
             self._kept = None  # before building the next, so that two are never held
-            mirror = _snapshot()
-            if len(mirror.claims) + len(mirror.hardware.nodes) >= _LARGE:
-                self._kept, self._kept_until = mirror, time.monotonic() + _KEEP_SECONDS
-            yield mirror
+            cache = _snapshot()
+            if len(cache.claims) + len(cache.hardware.nodes) >= _LARGE:
+                self._kept, self._kept_until = cache, time.monotonic() + _KEEP_SECONDS
+            yield cache
 
 
 _snapshots = _Snapshots()
@@ -91,8 +91,8 @@ def preview_claim(queue: Queue | None, demand: ClaimSpec) -> StartOutlook:
     """Would this start now? On a large cluster the answer may be some seconds old."""
     now = timezone.now().timestamp()
     spec = replace(demand, id=str(uuid.uuid4()), queue=queue.name if queue else "", queued_at=now)
-    with _snapshots.recent() as mirror:
-        if unknown := mirror.pause or (queue and mirror.settings.delegates and _KUEUE_DECIDES):
+    with _snapshots.recent() as cache:
+        if unknown := cache.pause or (queue and cache.settings.delegates and _KUEUE_DECIDES):
             reason, message = unknown
             waiting: Json = {
                 "reason": reason,
@@ -101,13 +101,13 @@ def preview_claim(queue: Queue | None, demand: ClaimSpec) -> StartOutlook:
                 "blockedBy": [],
             }
             return StartOutlook(False, message, waiting=waiting)
-        outcome = mirror.engine.preview_claim(mirror.with_policy(spec), now)
+        outcome = cache.engine.preview_claim(cache.with_policy(spec), now)
         if outcome.state.phase is Phase.WAITING and outcome.wait:
             ahead = Claim.objects.waiting().filter(queue=queue, priority__gte=spec.priority)
-            waiting = {**public_wait(mirror, spec, outcome.wait), "position": ahead.count() + 1}
+            waiting = {**public_wait(cache, spec, outcome.wait), "position": ahead.count() + 1}
             return StartOutlook(False, outcome.wait.message, waiting=waiting)
         victims = [
-            Victim(mirror.holder_of(e.victim), mirror.title_of(e.victim), e.gpus, e.reason.value)
+            Victim(cache.holder_of(e.victim), cache.title_of(e.victim), e.gpus, e.reason.value)
             for e in outcome.evictions
         ]
     state = outcome.state
@@ -124,12 +124,12 @@ def preview_claim(queue: Queue | None, demand: ClaimSpec) -> StartOutlook:
 
 def preview_quota(name: str, spec: QueueSpec) -> QuotaOutlook:
     """What saving this queue would do, whether or not it exists."""
-    mirror = _snapshot()
-    if not mirror.listed:
+    cache = _snapshot()
+    if not cache.listed:
         return QuotaOutlook(listed=False)
-    after = mirror.queues | {name: spec}
-    problems = quota_problems(mirror.queues, after, mirror.hardware)
-    outcome = mirror.engine.preview_queues(engine_queue(*each) for each in after.items())
+    after = cache.queues | {name: spec}
+    problems = quota_problems(cache.queues, after, cache.hardware)
+    outcome = cache.engine.preview_queues(engine_queue(*each) for each in after.items())
     status = outcome.queues[name]
     return QuotaOutlook(
         listed=True,
@@ -137,14 +137,14 @@ def preview_quota(name: str, spec: QueueSpec) -> QuotaOutlook:
         quota_gpus=status.quota_gpus,
         shortfall_gpus=status.shortfall_gpus,
         cells=[public_cell(cell) for cell in status.cells],
-        left=_left(mirror, after, outcome),
-        borrowers=[mirror.claims[id] for id in outcome.demoted if id in mirror.claims],
+        left=_left(cache, after, outcome),
+        borrowers=[cache.claims[id] for id in outcome.demoted if id in cache.claims],
     )
 
 
-def _left(mirror: Mirror, specs: Specs, outcome: QuotaPreview) -> dict[str, int]:
+def _left(cache: Cache, specs: Specs, outcome: QuotaPreview) -> dict[str, int]:
     left: Counter[str] = Counter()
-    for node in mirror.hardware.nodes.values():
+    for node in cache.hardware.nodes.values():
         for pool in node.gpus:
             left[pool.model] += pool.count
     for name, spec in specs.items():

@@ -12,11 +12,11 @@ from controlplane.accounts.models import Team, User
 from controlplane.accounts.permissions import require_admin
 from controlplane.cluster.heartbeats import inventory_ready
 from controlplane.cluster.installation import current_settings
-from controlplane.foundation import statements
+from controlplane.foundation import queries
 from controlplane.foundation.errors import Conflict, FieldError, Invalid, NotFound
 from controlplane.foundation.kinds import Applied, Result
 from controlplane.foundation.merge_patch import merge_patch
-from controlplane.foundation.prepared import prepared
+from controlplane.foundation.queries import prepared
 from controlplane.foundation.schema import Envelope, Json, read_envelope
 from scheduling import inbox
 from scheduling.engine import DEFAULT_QUEUE, QuotaProblem
@@ -131,7 +131,7 @@ def keep_queue(queue: Queue) -> None:
     """Hold off its deletion until the commit, without holding up other submits or edits."""
     # SQLite has one writer at a time, and the ORM has no word for this lock.
     lock = " FOR KEY SHARE" if connection.vendor == "postgresql" else ""
-    if not statements.fetch(f"SELECT id FROM scheduling_queue WHERE id = %s{lock}", [queue.pk]):
+    if not queries.fetch(f"SELECT id FROM scheduling_queue WHERE id = %s{lock}", [queue.pk]):
         raise Conflict(f"The queue {queue} has just been deleted.")
 
 

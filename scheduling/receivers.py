@@ -56,7 +56,7 @@ def _on_preemptions(preemptions: Sequence[Preemption], **_: Any) -> None:
     """Undoes a scheduler's commit if the measuring cycle has used up the cap since it decided."""
     for_waiters = [each for each in preemptions if each.preemptor]
     if count_idle_evictions(for_waiters) and hold_idle_cap(for_waiters[0].created_at) < 0:
-        from scheduling.scheduler.mirror import Outdated  # only the scheduler gets here
+        from scheduling.scheduler.cache import Outdated  # only the scheduler gets here
 
         raise Outdated
 

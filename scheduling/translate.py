@@ -42,7 +42,7 @@ def public_status(status: engine.QueueStatus, *, listed: bool = True) -> Json:
     }
 
 
-def public_cell(cell: engine.PromisedCell) -> Json:
+def public_cell(cell: engine.VirtualCellStatus) -> Json:
     return {
         "gpuModel": cell.model,
         "level": cell.level,

@@ -17,46 +17,46 @@ from controlplane.cluster.signals import (
     settings_changed,
     settings_changing,
 )
-from controlplane.foundation.batches import in_batches
 from controlplane.foundation.errors import Conflict
+from controlplane.foundation.queries import in_batches
 from scheduling.models import Allocation, Claim, Queue
 from scheduling.signals import claims_changed, queue_saved
 from scheduling.specs import QueueSpec
 from workloads.models import ResourceProfile, Workload
 from workloads.phases import Phase
 from workloads.reconciler.kueue import workloads_owning
-from workloads.wakeups import RECONCILE, nudge
+from workloads.wakeups import RECONCILE, enqueue
 
 Seen = Sequence[Pod] | Sequence[OwnedObject]
 
 
 @receiver([pods_changed, objects_changed])
 def _on_cluster_change(changed: Seen, removed: Seen, **signal: Any) -> None:
-    nudge(each.workload_uid for rows in (changed, removed) for each in rows)
+    enqueue(each.workload_uid for rows in (changed, removed) for each in rows)
 
 
 @receiver(kueue_workloads_changed)
 def _on_kueue_change(
     changed: Sequence[KueueWorkload], removed: Sequence[KueueWorkload], **signal: Any
 ) -> None:
-    nudge(workloads_owning({each.job_uid for each in (*changed, *removed)}))
+    enqueue(workloads_owning({each.job_uid for each in (*changed, *removed)}))
 
 
 @receiver(settings_changing)
 def _on_new_admission(before: SettingsSpec, after: SettingsSpec, **signal: Any) -> None:
     """Those that wait move to the other line."""
     if before.delegates != after.delegates or (after.delegates and before.mode != after.mode):
-        nudge(Claim.objects.values_list("holder", flat=True))
+        enqueue(Claim.objects.values_list("holder", flat=True))
 
 
 @receiver(claims_changed)
 def _on_claims_changed(claims: Sequence[Claim], **signal: Any) -> None:
-    nudge(claim.holder for claim in claims)
+    enqueue(claim.holder for claim in claims)
 
 
 @receiver(nodes_changed)
 def _on_nodes_changed(names: Collection[str], **signal: Any) -> None:
-    nudge(Allocation.objects.filter(node__in=names).values_list("claim__holder", flat=True))
+    enqueue(Allocation.objects.filter(node__in=names).values_list("claim__holder", flat=True))
 
 
 @receiver(admission_changed)
@@ -64,7 +64,7 @@ def _on_admission_changed(namespaces: Collection[str], **signal: Any) -> None:
     """Those that wait are planned again."""
     waiting = Workload.objects.unfinished().exclude(phase=Phase.RUNNING)
     for some in in_batches(list(namespaces)):
-        nudge(waiting.filter(namespace__in=some).values_list("uid", flat=True))
+        enqueue(waiting.filter(namespace__in=some).values_list("uid", flat=True))
 
 
 @receiver(settings_changed)

@@ -33,7 +33,7 @@ def adopt() -> None:
 @shared_task(name=SWEEP.task)
 def sweep() -> None:
     SWEEP.acknowledge()
-    Workload.objects.forget_stray_nudges()
+    Workload.objects.forget_orphaned_requests()
     sweep_volumes()
     report_unknown_objects()
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks.faults.record import Promise
+from benchmarks.faults.record import Invariant
 from benchmarks.faults.run import under_load
 from benchmarks.harness import usage
 from benchmarks.harness.report import Target, conclude, say, scratch_folder
@@ -41,7 +41,7 @@ def main(
         finally:
             if logs:
                 shutil.copytree(folder / "cellwright" / "logs", logs, dirs_exist_ok=True)
-        with run.witness.record() as record:
+        with run.observer.record() as record:
             violations, preemptions = dict(record.violations), len(record.preemptions)
     for message in violations.values():
         say(message)
@@ -58,7 +58,7 @@ def main(
         "violations": list(violations.values()),
     }
     targets = [
-        *(Target(each, sum(kind is each for kind, _ in violations), 0) for each in Promise),
+        *(Target(each, sum(kind is each for kind, _ in violations), 0) for each in Invariant),
         Target("seconds until scheduling resumed, at worst", max(slowest.values()), resume_within),
     ]
     conclude(figures, targets, as_json=as_json)

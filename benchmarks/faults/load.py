@@ -9,8 +9,8 @@ from typing import Any
 
 import httpx
 
+from benchmarks.faults.observer import Observer
 from benchmarks.faults.record import Order
-from benchmarks.faults.witness import Witness
 from benchmarks.harness.cluster import BenchmarkFailed
 from benchmarks.harness.installation import manifest
 
@@ -24,10 +24,10 @@ RETRY_FOR_SECONDS = 180
 
 
 class Load:
-    def __init__(self, api: httpx.Client, witness: Witness, seed: int) -> None:
+    def __init__(self, api: httpx.Client, observer: Observer, seed: int) -> None:
         self.accepted: dict[Order, str] = {}  # with each one's uid
         self._api = api
-        self._witness = witness
+        self._observer = observer
         self._random = random.Random(seed)
         self._numbers = itertools.count(1)
         self._stopping = threading.Event()
@@ -59,14 +59,14 @@ class Load:
 
     def cancel(self, orders: Iterable[Order]) -> None:
         for order in orders:
-            with self._witness.record() as record:
+            with self._observer.record() as record:
                 record.cancelled(order.name)
             self._send("POST", f"workloads/{self.accepted[order]}/cancel/")
 
     def unfinished(self) -> list[Order]:
         """The jobs that the API server has not yet shown to succeed."""
         jobs = [order for order in list(self.accepted) if order.seconds is not None]
-        with self._witness.record() as record:
+        with self._observer.record() as record:
             return [order for order in jobs if not record.is_done(order.name)]
 
     def _keep_submitting(self) -> None:
@@ -80,7 +80,7 @@ class Load:
         return f"{kind}{next(self._numbers)}"
 
     def _submit(self, order: Order) -> None:
-        with self._witness.record() as record:
+        with self._observer.record() as record:
             record.ordered(order)
         spec = {
             "queue": order.queue,

@@ -12,7 +12,7 @@ from controlplane.sandbox.kube import Object
 HALF_RUNNING_SECONDS = 60  # a gang's pods never start or stop in the same instant
 
 
-class Promise(StrEnum):
+class Invariant(StrEnum):
     LOST = "lost"
     RUN_TWICE = "runTwice"
     OVERBOOKED = "overbooked"
@@ -90,7 +90,7 @@ class Record:
     """Knows nothing of Cellwright's own tables. Not thread-safe."""
 
     def __init__(self, gpus_a_node: int) -> None:
-        self.violations: dict[tuple[Promise, str], str] = {}
+        self.violations: dict[tuple[Invariant, str], str] = {}
         self.preemptions: set[tuple[str, str]] = set()
         self._gpus_a_node = gpus_a_node
         self._orders: dict[str, Order] = {}
@@ -108,13 +108,13 @@ class Record:
     def node_removed(self, name: str) -> None:
         self._removed_nodes.add(name)
 
-    def violate(self, promise: Promise, subject: str, message: str) -> None:
+    def violate(self, promise: Invariant, subject: str, message: str) -> None:
         self.violations.setdefault((promise, subject), message)
 
     def saw(self, pod: Pod) -> None:
         order = self._orders.get(pod.order_name)
         if order is None:
-            self.violate(Promise.ORPHAN, pod.name, f"Nobody asked for the pod {pod.name}.")
+            self.violate(Invariant.ORPHAN, pod.name, f"Nobody asked for the pod {pod.name}.")
             return
         before, self._pods[pod.uid] = self._pods.get(pod.uid), pod
         attempt = self._attempts[order.name].setdefault(pod.attempt, _Attempt())
@@ -156,7 +156,9 @@ class Record:
             elif attempt.half_running_since is None:
                 attempt.half_running_since = now
             elif now - attempt.half_running_since > HALF_RUNNING_SECONDS:
-                self.violate(Promise.HALF_RUNNING, name, f"{name} ran {len(uids)} of {size} pods.")
+                self.violate(
+                    Invariant.HALF_RUNNING, name, f"{name} ran {len(uids)} of {size} pods."
+                )
 
     def is_bound(self, name: str) -> bool:
         size = self._orders[name].pods
@@ -185,7 +187,7 @@ class Record:
         if order.spare:
             self.preemptions.add(pod.attempt)
         else:
-            self.violate(Promise.STOPPED, pod.name, f"{pod.name} was stopped as it ran.")
+            self.violate(Invariant.STOPPED, pod.name, f"{pod.name} was stopped as it ran.")
 
     def _check_only_run(self, order: Order, pod: Pod) -> None:
         others = {
@@ -200,11 +202,11 @@ class Record:
             how = "runs beside a pod of another attempt"
         else:
             return
-        self.violate(Promise.RUN_TWICE, order.name, f"{pod.name} {how}.")
+        self.violate(Invariant.RUN_TWICE, order.name, f"{pod.name} {how}.")
 
     def _check_room(self, node: str) -> None:
         """Released pods count too: kube-scheduler would hide the fault, by not binding them."""
         pods = [pod for pod in self._living() if pod.node == node]
         if (gpus := sum(pod.gpus for pod in pods)) > self._gpus_a_node:
             names = ", ".join(sorted(pod.name for pod in pods))
-            self.violate(Promise.OVERBOOKED, node, f"{node} was given {gpus} GPUs: {names}.")
+            self.violate(Invariant.OVERBOOKED, node, f"{node} was given {gpus} GPUs: {names}.")

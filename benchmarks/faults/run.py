@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from benchmarks.faults.injuries import Injuries
+from benchmarks.faults.injection import Faults
 from benchmarks.faults.load import Load
-from benchmarks.faults.record import Promise, Record
-from benchmarks.faults.witness import Witness
+from benchmarks.faults.observer import Observer
+from benchmarks.faults.record import Invariant, Record
 from benchmarks.harness.cluster import BenchmarkFailed, Cluster, running_cluster
 from benchmarks.harness.installation import Installation, running_installation
 from benchmarks.harness.report import say
@@ -25,24 +25,24 @@ class Run:
     def __init__(
         self, cluster: Cluster, installation: Installation, standby: Process, seed: int
     ) -> None:
-        self.witness = Witness(cluster.plane.kube, GPUS_A_NODE)
-        self.load = Load(installation.client().http, self.witness, seed)
+        self.observer = Observer(cluster.plane.kube, GPUS_A_NODE)
+        self.load = Load(installation.client().http, self.observer, seed)
         self.resume_seconds: dict[str, list[float]] = defaultdict(list)
         self.crashes: list[str] = []  # of processes that ended without being killed
         self._kube = cluster.plane.kube
         self._processes = [*installation.processes, standby, *cluster.plane.processes]
         self._installation = installation
         self._chance = random.Random(seed)
-        self._injuries = Injuries(
-            cluster, installation, standby, self.witness, random.Random(seed)
+        self._faults = Faults(
+            cluster, installation, standby, self.observer, random.Random(seed)
         ).by_name()
 
     def inflict(self, count: int | None, only: Sequence[str]) -> None:
         """From a deck that is shuffled again when it runs out. None: one of each."""
-        if unknown := set(only) - self._injuries.keys():
-            known = ", ".join(self._injuries)
+        if unknown := set(only) - self._faults.keys():
+            known = ", ".join(self._faults)
             raise BenchmarkFailed(f"There is no fault {min(unknown)}. There are: {known}.")
-        names = list(only or self._injuries)
+        names = list(only or self._faults)
         deck: list[str] = []
         for number in range(1, (count or len(names)) + 1):
             deck = deck or self._chance.sample(names, len(names))
@@ -57,26 +57,26 @@ class Run:
         self.load.stop()
         self._wait(lambda: not self._outstanding())
         for name in self._outstanding():
-            self._violate(Promise.LOST, name, f"{name} was accepted, and has not run.")
+            self._violate(Invariant.LOST, name, f"{name} was accepted, and has not run.")
         self.load.cancel([order for order in self.load.accepted if order.seconds is None])
         self._wait(lambda: not self._leftovers())
         for name in self._leftovers():
-            self._violate(Promise.ORPHAN, name, f"{name} is still in the cluster.")
+            self._violate(Invariant.ORPHAN, name, f"{name} is still in the cluster.")
 
     def _suffer(self, name: str) -> None:
         time.sleep(self._chance.uniform(0.5, 2))  # so that it strikes at any point of a pass
         self.load.check_alive()
         began = time.monotonic()
-        with self._injuries[name]():
+        with self._faults[name]():
             probe = self.load.probe()
             if not self._wait(lambda: self._recorded(lambda record: record.is_bound(probe))):
-                self._violate(Promise.STALLED, name, f"{probe} was never bound after {name}.")
+                self._violate(Invariant.STALLED, name, f"{probe} was never bound after {name}.")
             self.resume_seconds[name].append(round(time.monotonic() - began, 1))
         self._wait(self._installation.is_ready)
 
     def _outstanding(self) -> list[str]:
         steady = [order.name for order in self.load.accepted if order.seconds is None]
-        with self.witness.record() as record:
+        with self.observer.record() as record:
             stopped = [name for name in steady if not record.is_running(name)]
         return [order.name for order in self.load.unfinished()] + stopped
 
@@ -98,17 +98,17 @@ class Run:
                     say(process.report("ended by itself"))
                     self.crashes.append(process.name)
                     process.start()
-            with self.witness.record() as record:
+            with self.observer.record() as record:
                 record.check_gangs(time.monotonic())
             time.sleep(0.2)
         return True
 
     def _recorded(self, question: Callable[[Record], object]) -> bool:
-        with self.witness.record() as record:
+        with self.observer.record() as record:
             return bool(question(record))
 
-    def _violate(self, promise: Promise, subject: str, message: str) -> None:
-        with self.witness.record() as record:
+    def _violate(self, promise: Invariant, subject: str, message: str) -> None:
+        with self.observer.record() as record:
             record.violate(promise, subject, message)
 
 
@@ -135,8 +135,8 @@ def under_load(folder: Path, seed: int, *, lease_check: bool) -> Iterator[Run]:
         standby.start()
 
         run = Run(cluster, installation, standby, seed)
-        run.witness.start()
-        cleanup.callback(run.witness.stop)
+        run.observer.start()
+        cleanup.callback(run.observer.stop)
         run.load.start()
         cleanup.callback(run.load.stop)
         yield run

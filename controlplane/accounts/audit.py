@@ -15,7 +15,7 @@ from cellwright.common.text import storable
 from controlplane.accounts import append_only
 from controlplane.accounts.addresses import client_address
 from controlplane.accounts.models import AuditEntry, User
-from controlplane.foundation.batches import insert
+from controlplane.foundation.queries import insert
 
 _address: ContextVar[str] = ContextVar("address", default="")
 

@@ -14,7 +14,7 @@ from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET
 
-from controlplane.accounts import guessing, identities, users
+from controlplane.accounts import identities, login_throttling, users
 from controlplane.accounts.addresses import client_address
 from controlplane.accounts.pages import signed_in
 from controlplane.foundation.errors import CellwrightError, Forbidden, Unavailable
@@ -31,9 +31,11 @@ class SignInForm(forms.AuthenticationForm):
         if self.errors or self.request is None:
             return self.cleaned_data
         try:
-            with guessing.attempt(self.cleaned_data["username"], client_address(self.request)):
+            with login_throttling.attempt(
+                self.cleaned_data["username"], client_address(self.request)
+            ):
                 return super().clean()
-        except guessing.TooManyGuesses as error:
+        except login_throttling.TooManyFailedLogins as error:
             self.retry_after = error.seconds
             raise
 
@@ -122,7 +124,7 @@ class PasswordForm(forms.PasswordChangeForm):
     address = ""
 
     def clean_old_password(self) -> str:
-        with guessing.attempt(self.user.get_username(), self.address):
+        with login_throttling.attempt(self.user.get_username(), self.address):
             return super().clean_old_password()
 
 

@@ -15,7 +15,7 @@ from controlplane.accounts import audit
 from controlplane.accounts.models import Scope, Token, User
 from controlplane.accounts.permissions import require_keeper
 from controlplane.foundation.errors import Forbidden, Invalid
-from controlplane.foundation.prepared import prepared
+from controlplane.foundation.queries import prepared
 
 PREFIX = "cw_"  # lets secret scanners know one
 _SECRET = re.compile(r"[!-~]{32,}")

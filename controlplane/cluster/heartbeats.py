@@ -7,9 +7,8 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from controlplane.cluster.models import Heartbeat, Installation
-from controlplane.foundation import tallies
-from controlplane.foundation.batches import upsert_rows
-from controlplane.foundation.prepared import prepared
+from controlplane.foundation import histograms
+from controlplane.foundation.queries import prepared, upsert_rows
 
 PARTS = ("watcher", "scheduler", "workers")
 KUEUE = "kueue"  # has a row only while admission is Kueue's and Kueue is not there
@@ -26,7 +25,7 @@ class Problem:
 
 def beat(part: str, problem: str = "") -> None:
     """Say that a part is alive. Call it as often as you like: it writes every few seconds."""
-    tallies.store_if_due()
+    histograms.store_if_due()
     now = timezone.now()
     last = _heartbeat.first(part)
     if last and last.problem == problem and now - last.seen_at < _REWRITE_AFTER:

@@ -16,7 +16,7 @@ from controlplane.cluster.models import Installation
 from controlplane.cluster.settings_spec import Mode, SettingsSpec
 from controlplane.cluster.signals import settings_changed, settings_changing
 from controlplane.foundation.merge_patch import merge_patch
-from controlplane.foundation.prepared import prepared
+from controlplane.foundation.queries import prepared
 from controlplane.foundation.schema import Json, validate
 
 

@@ -4,9 +4,9 @@ from controlplane.cluster.inventory import node_labels, upkeep
 from controlplane.cluster.metrics import scraping
 
 
-@shared_task(name="cluster.scrape_laggards")
-def scrape_laggards() -> None:
-    scraping.scrape_laggards()
+@shared_task(name="cluster.scrape_slow_targets")
+def scrape_slow_targets() -> None:
+    scraping.scrape_slow_targets()
 
 
 @shared_task(name="cluster.label_nodes")

@@ -8,7 +8,7 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from controlplane.cluster.models import Turn
-from controlplane.foundation.prepared import prepared
+from controlplane.foundation.queries import prepared
 
 _TICK_JITTER = timedelta(milliseconds=250)
 

@@ -19,7 +19,7 @@ class StoredReply(models.Model):
         return self.key
 
 
-class Nudge(models.Model):
+class ReconcileRequest(models.Model):
     """Asks for a row to be reconciled. An insert waits for no lock, so senders never deadlock."""
 
     model = models.CharField(max_length=100)
@@ -29,8 +29,8 @@ class Nudge(models.Model):
         return f"{self.model} {self.key}"
 
 
-class Tally(models.Model):
-    """A running total for the metrics. See controlplane.foundation.tallies."""
+class MetricTotal(models.Model):
+    """A running total for the metrics. See controlplane.foundation.histograms."""
 
     metric = models.CharField(max_length=64)
     queue = models.CharField(max_length=63, blank=True)

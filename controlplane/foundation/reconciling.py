@@ -12,10 +12,16 @@ from django.db.models import Q, QuerySet, Value
 from django.db.models.functions import Coalesce, Least
 from django.utils import timezone
 
-from controlplane.foundation import statements
-from controlplane.foundation.batches import insert
-from controlplane.foundation.models import Nudge
-from controlplane.foundation.prepared import Delete, Insert, Update, prepared, prepared_change
+from controlplane.foundation import queries
+from controlplane.foundation.models import ReconcileRequest
+from controlplane.foundation.queries import (
+    Delete,
+    Insert,
+    Update,
+    insert,
+    prepared,
+    prepared_change,
+)
 
 HOLD = timedelta(seconds=20)
 
@@ -25,7 +31,7 @@ M = TypeVar("M", bound="Reconciled")
 class ReconciledQuerySet(models.QuerySet[M]):
     def mark_due(self) -> int:
         """Have these rows reconciled now."""
-        return nudge_rows(self.model, list(self.values_list("pk", flat=True)))
+        return enqueue_rows(self.model, list(self.values_list("pk", flat=True)))
 
     def due(self) -> Self:
         """Rows that were nudged, whose time has come, or whose worker died holding them."""
@@ -46,7 +52,7 @@ class ReconciledQuerySet(models.QuerySet[M]):
         with _bookkeeping():
             keys = _lock_due(now, model=model, limit=limit)
             # Before the rows are read, so that a later change leaves its nudge for the next pass.
-            _drop_nudges(keys, model=model)
+            _drop_requests(keys, model=model)
             _hold(keys, holder, timezone.now() + HOLD, model=model)
         return holder if keys else None
 
@@ -63,9 +69,9 @@ class ReconciledQuerySet(models.QuerySet[M]):
                 _release_until(keys, holder, moment, model=self.model)
             _release(holder, model=self.model)
 
-    def forget_stray_nudges(self) -> None:
+    def forget_orphaned_requests(self) -> None:
         """Drop the nudges of rows that have been deleted."""
-        _nudges(self.model).exclude(key__in=self.model._base_manager.values("pk")).delete()
+        _requests(self.model).exclude(key__in=self.model._base_manager.values("pk")).delete()
 
 
 class Reconciled(models.Model):
@@ -79,14 +85,16 @@ class Reconciled(models.Model):
         abstract = True
 
 
-def nudge_rows(model: type[Reconciled], keys: Collection[int]) -> int:
-    insert(Nudge(model=model._meta.label, key=key) for key in keys)
+def enqueue_rows(model: type[Reconciled], keys: Collection[int]) -> int:
+    insert(ReconcileRequest(model=model._meta.label, key=key) for key in keys)
     return len(keys)
 
 
-def nudging(rows: QuerySet[M]) -> Insert:
+def enqueueing(rows: QuerySet[M]) -> Insert:
     """The same, as one statement for `prepared_change`."""
-    return Insert(Nudge, ("model", "key"), rows.values_list(Value(rows.model._meta.label), "pk"))
+    return Insert(
+        ReconcileRequest, ("model", "key"), rows.values_list(Value(rows.model._meta.label), "pk")
+    )
 
 
 @contextmanager
@@ -98,12 +106,12 @@ def _bookkeeping() -> Iterator[None]:
     is_own = not connection.in_atomic_block
     with transaction.atomic():
         if is_own and connection.vendor == "postgresql":
-            statements.change("SET LOCAL synchronous_commit = off", ())
+            queries.change("SET LOCAL synchronous_commit = off", ())
         yield
 
 
-def _nudges(model: type[Reconciled]) -> QuerySet[Nudge]:
-    return Nudge.objects.filter(model=model._meta.label)
+def _requests(model: type[Reconciled]) -> QuerySet[ReconcileRequest]:
+    return ReconcileRequest.objects.filter(model=model._meta.label)
 
 
 def _is_due(model: type[Reconciled], now: datetime) -> Q:
@@ -111,7 +119,7 @@ def _is_due(model: type[Reconciled], now: datetime) -> Q:
     # A union, because with OR a database reads the whole table and none of its indexes.
     timed = rows.filter(due_at__lte=now).values("pk")
     abandoned = rows.filter(held_until__lt=now).values("pk")
-    keys = _nudges(model).values("key").union(timed, abandoned, all=True)
+    keys = _requests(model).values("key").union(timed, abandoned, all=True)
     return (Q(held_until=None) | Q(held_until__lt=now)) & Q(pk__in=keys)
 
 
@@ -128,8 +136,8 @@ def _lock_due(now: datetime, *, model: type[Reconciled], limit: int) -> QuerySet
 
 
 @prepared_change
-def _drop_nudges(keys: list[int], *, model: type[Reconciled]) -> Delete:
-    return Delete(_nudges(model).filter(key__in=keys))
+def _drop_requests(keys: list[int], *, model: type[Reconciled]) -> Delete:
+    return Delete(_requests(model).filter(key__in=keys))
 
 
 @prepared_change

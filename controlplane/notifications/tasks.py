@@ -8,8 +8,6 @@ from controlplane.notifications.outbox import DELIVER
 def deliver() -> None:
     DELIVER.acknowledge()
     if due := list(Channel.objects.due().values_list("pk", flat=True)):
-        from controlplane.notifications import (
-            courier,  # only a worker that sends needs an HTTP client
-        )
+        from controlplane.notifications import dispatcher
 
-        courier.start(due)
+        dispatcher.start(due)

@@ -12,7 +12,7 @@ from django.db.models import Count, Max, QuerySet
 from controlplane.accounts import audit
 from controlplane.cluster.installation import current_settings
 from controlplane.cluster.models import Event
-from controlplane.foundation import tallies
+from controlplane.foundation import histograms
 from controlplane.operations.tables import RULES
 from scheduling.models import Preemption
 from workloads.models import Volume, Workload
@@ -75,9 +75,9 @@ def _settle_workloads(workloads: QuerySet[Workload]) -> None:
 def _settle_preemptions(preemptions: QuerySet[Preemption]) -> None:
     """So that the metrics' counter never falls."""
     counts = preemptions.filter(report_only=False).values_list("victim_queue", "reason")
-    tallies.add(
+    histograms.add(
         {
-            (tallies.FORGOTTEN_PREEMPTIONS, queue, reason): count
+            (histograms.FORGOTTEN_PREEMPTIONS, queue, reason): count
             for queue, reason, count in counts.annotate(Count("pk"))
         }
     )

@@ -13,7 +13,7 @@ from certification.models import Certification, NodeResult
 from controlplane.accounts.models import Token
 from controlplane.cluster.models import Event, Node, NodeProblem, NodeReading, NodeSample
 from controlplane.foundation.api.idempotency import KEPT_FOR
-from controlplane.foundation.models import StoredReply, Tally
+from controlplane.foundation.models import MetricTotal, StoredReply
 from controlplane.notifications.models import Channel, Delivery
 from scheduling.models import Preemption, Queue
 from workloads.models import Workload
@@ -102,7 +102,7 @@ def _dead_tokens(start: datetime) -> QuerySet[Any]:
 
 
 def _tallies_of_lost_queues(now: datetime) -> QuerySet[Any]:
-    return Tally.objects.exclude(queue="").exclude(queue__in=Queue.objects.values("name"))
+    return MetricTotal.objects.exclude(queue="").exclude(queue__in=Queue.objects.values("name"))
 
 
 RULES = [

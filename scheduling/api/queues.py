@@ -12,7 +12,7 @@ from controlplane.accounts.permissions import require_admin
 from controlplane.foundation.api import ApiView, DryRunQuery, applied_response, each
 from controlplane.foundation.schema import Schema, read_envelope
 from scheduling import priorities, queues
-from scheduling.cellmap import promised_cells
+from scheduling.cellmap import virtual_cells
 from scheduling.models import PriorityClass, Queue
 from scheduling.objects import priority_class_object, queue_object
 from scheduling.previews import preview_quota
@@ -64,7 +64,7 @@ class QueueCells(ApiView):
     queries = {"GET": QueueCellsQuery}
 
     def get(self, request: Request, name: str) -> Response:
-        query, cells = self.query(QueueCellsQuery), promised_cells(queues.find_queue(name))
+        query, cells = self.query(QueueCellsQuery), virtual_cells(queues.find_queue(name))
         end = query.cursor + query.limit
         next_url = replace_query_param(request.build_absolute_uri(), "cursor", end)
         more = end < len(cells)

@@ -22,8 +22,8 @@ from scheduling.engine.hardware.matching import (
 )
 from scheduling.engine.hardware.nodes import Node
 from scheduling.engine.hardware.topology import Hardware
-from scheduling.engine.quotas.asks import Ask, read_quotas
 from scheduling.engine.quotas.planner import Grant, Planner
+from scheduling.engine.quotas.requests import QuotaRequest, read_quotas
 from scheduling.engine.reasons.words import amount_of, are, count_of, listed
 from scheduling.engine.results import QuotaProblem
 from scheduling.engine.specs import ClaimSpec, Config, GpuPool, NodeSpec, PodSet, QueueSpec
@@ -230,7 +230,7 @@ def check_quotas(
     problems = {ask: ask.problem for ask in asks if ask.problem}
     sound = [ask for ask in asks if not ask.problem and ask.gpus]
     if _unmet(hardware, sound):
-        accepted: list[Ask] = []
+        accepted: list[QuotaRequest] = []
         for ask in sound:
             if unmet := _unmet(hardware, [*accepted, ask]):
                 problems[ask] = _what_is_left(ask, unmet)
@@ -239,19 +239,19 @@ def check_quotas(
     return [QuotaProblem(ask.queue, ask.number, problems[ask]) for ask in asks if ask in problems]
 
 
-def _unmet(hardware: Hardware, asks: list[Ask]) -> dict[Ask, int]:
+def _unmet(hardware: Hardware, asks: list[QuotaRequest]) -> dict[QuotaRequest, int]:
     """For each line that is not met in full, the GPUs that it gets in the shape it asked for."""
     plan = Planner(hardware.chains, asks).plan({}, None)
     got = {ask: sum(grant.size for grant in _as_asked(ask, plan[ask])) for ask in asks}
     return {ask: gpus for ask, gpus in got.items() if gpus < ask.gpus}
 
 
-def _as_asked(ask: Ask, grants: list[Grant]) -> Iterator[Grant]:
+def _as_asked(ask: QuotaRequest, grants: list[Grant]) -> Iterator[Grant]:
     shaped = ask.level and not ask.pins
     return (grant for grant in grants if not shaped or grant.level == ask.top_level(grant.chain))
 
 
-def _what_is_left(ask: Ask, unmet: dict[Ask, int]) -> str:
+def _what_is_left(ask: QuotaRequest, unmet: dict[QuotaRequest, int]) -> str:
     if ask not in unmet:
         other = next(iter(unmet))
         return f"This would leave queue {other.queue} {unmet[other]} of its {other.gpus} GPUs."

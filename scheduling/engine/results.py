@@ -109,7 +109,7 @@ class Decisions:
 
 
 @dataclass(frozen=True, slots=True)
-class PromisedCell:
+class VirtualCellStatus:
     model: str
     level: str
     gpus: int
@@ -129,7 +129,7 @@ class QueueStatus:
     shortfall_gpus: int = 0  # of the quota, what Bad hardware or foreign pods keep from it
     pending: int = 0
     quota_by_model: Mapping[str, int] = field(default_factory=dict)
-    cells: tuple[PromisedCell, ...] = ()
+    cells: tuple[VirtualCellStatus, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

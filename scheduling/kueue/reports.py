@@ -5,7 +5,7 @@ from datetime import datetime
 from enum import StrEnum
 
 
-class Lack(StrEnum):
+class Shortage(StrEnum):
     """Why it waits, as far as stopping others could help."""
 
     NOTHING = ""
@@ -14,7 +14,7 @@ class Lack(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Seat:
+class Assignment:
     """A pod that holds a node."""
 
     pod_set: str
@@ -26,7 +26,7 @@ class Seat:
 class Report:
     resource: str = ""  # the GPU resource that its pods ask for
     admitted_at: datetime | None = None
-    seats: tuple[Seat, ...] = ()
-    lacks: Lack = Lack.NOTHING
+    seats: tuple[Assignment, ...] = ()
+    lacks: Shortage = Shortage.NOTHING
     reason: str = "Queued"  # while it is not admitted
     message: str = "Waiting for Kueue."

@@ -7,8 +7,8 @@ from controlplane.foundation.schema import Json
 from scheduling.engine import ClaimSpec, ClaimState, Decisions, Wait, WaitReason, to_json
 from scheduling.feasibility import never_reason
 from scheduling.models import Claim
+from scheduling.scheduler.cache import RUNNING, Cache
 from scheduling.scheduler.commit import SCHEDULERS_COLUMNS, Batch
-from scheduling.scheduler.mirror import RUNNING, Mirror
 from scheduling.translate import public_slot
 
 # The numbers in a sentence move with every start and finish. A new reason never waits for this.
@@ -17,8 +17,8 @@ _REWORD_EACH = timedelta(milliseconds=25)  # each one also gives a worker a work
 
 
 class ClaimRows:
-    def __init__(self, mirror: Mirror, now: datetime) -> None:
-        self._mirror = mirror
+    def __init__(self, cache: Cache, now: datetime) -> None:
+        self._cache = cache
         self._reworded: dict[str, Json] = {}
         self._reword_at = now
 
@@ -30,7 +30,7 @@ class ClaimRows:
         waits = self._waits_to_write(decisions.waits, batch.now)
         placed = set(decisions.placed)
         for id in sorted(touched | decisions.states.keys() | placed | waits.keys()):
-            claim, state = self._mirror.claims.get(id), self._mirror.engine.state(id)
+            claim, state = self._cache.claims.get(id), self._cache.engine.state(id)
             if claim is None or state is None:  # released, or a foreign pod's demand
                 self._reworded.pop(id, None)
                 continue
@@ -49,7 +49,7 @@ class ClaimRows:
 
     def _set_running(self, claim: Claim, state: ClaimState, *, newly: bool, now: datetime) -> None:
         if newly:
-            nodes = self._mirror.hardware.nodes
+            nodes = self._cache.hardware.nodes
             claim.placements += 1
             claim.placed_at = now
             claim.slots = [public_slot(slot, nodes.get(slot.node)) for slot in state.slots]
@@ -67,7 +67,7 @@ class ClaimRows:
     def _set_waiting(self, claim: Claim, wait: Json | None) -> None:
         claim.state, claim.slots = Claim.State.WAITING, []
         claim.guaranteed = claim.placed_at = claim.overdue_at = None
-        if pause := self._mirror.pause:
+        if pause := self._cache.pause:
             claim.waiting = {"reason": pause[0], "message": pause[1], "blockedBy": []}
         elif wait:
             claim.waiting = wait
@@ -75,8 +75,8 @@ class ClaimRows:
     def _waits_to_write(self, waits: Mapping[str, Wait], now: datetime) -> dict[str, Json]:
         urgent = {}
         for id, wait in waits.items():
-            if claim := self._mirror.claims.get(id):
-                public = public_wait(self._mirror, claim.spec, wait)
+            if claim := self._cache.claims.get(id):
+                public = public_wait(self._cache, claim.spec, wait)
                 self._reworded.pop(id, None)
                 if not claim.waiting or claim.waiting["reason"] != public["reason"]:
                     urgent[id] = public
@@ -89,11 +89,11 @@ class ClaimRows:
         return reworded | urgent
 
 
-def public_wait(mirror: Mirror, claim: ClaimSpec, wait: Wait) -> Json:
+def public_wait(cache: Cache, claim: ClaimSpec, wait: Wait) -> Json:
     reason = wait.reason.value
     if wait.reason is WaitReason.UNSCHEDULABLE:
-        reason = never_reason(claim, mirror.hardware.nodes.values())
-    blockers = dict.fromkeys(mirror.holder_of(id) for id in wait.blocked_by)
+        reason = never_reason(claim, cache.hardware.nodes.values())
+    blockers = dict.fromkeys(cache.holder_of(id) for id in wait.blocked_by)
     return {"reason": reason, "message": wait.message, "blockedBy": list(blockers)}
 
 

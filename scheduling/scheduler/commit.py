@@ -8,12 +8,17 @@ from uuid import UUID
 
 from django.db import OperationalError, connection, transaction
 
-from controlplane.foundation import statements
-from controlplane.foundation.batches import insert, update_rows, upsert_rows
-from controlplane.foundation.prepared import Delete, prepared_change
+from controlplane.foundation import queries
+from controlplane.foundation.queries import (
+    Delete,
+    insert,
+    prepared_change,
+    update_rows,
+    upsert_rows,
+)
 from controlplane.foundation.schema import Json
 from scheduling import inbox
-from scheduling.models import Allocation, Claim, Preemption, Promise, Queue
+from scheduling.models import Allocation, Claim, Preemption, Queue, QueueCells
 from scheduling.scheduler.lease import TERM, SchedulerLease
 from scheduling.signals import claims_changed, preemptions_started
 
@@ -37,7 +42,7 @@ _TRIES = 20
 @dataclass(slots=True)
 class Batch:
     now: datetime
-    mail: list[int] = field(default_factory=list)
+    changes: list[int] = field(default_factory=list)
     claims: list[Claim] = field(default_factory=list)
     moved: list[Claim] = field(default_factory=list)  # those whose allocations are written anew
     released: list[Claim] = field(default_factory=list)
@@ -45,7 +50,7 @@ class Batch:
     finished: list[int] = field(default_factory=list)
     called_off: list[Preemption] = field(default_factory=list)
     statuses: dict[str, Json] = field(default_factory=dict)
-    promises: list[Promise] = field(default_factory=list)
+    promises: list[QueueCells] = field(default_factory=list)
     queues_gone: list[str] = field(default_factory=list)
 
     @property
@@ -76,7 +81,7 @@ def _limit_locks() -> None:
     The limits last as long as the outermost transaction, so they are set only where that is ours.
     """
     if connection.vendor == "postgresql" and not connection.savepoint_ids:
-        statements.fetch(
+        queries.fetch(
             "SELECT set_config('lock_timeout', '250ms', true),"
             " set_config('idle_in_transaction_session_timeout', %s, true)",
             [f"{TERM.seconds}s"],
@@ -92,7 +97,7 @@ def _write(batch: Batch) -> None:
         Preemption.objects.under_way().filter(pk__in=batch.finished).update(finished_at=batch.now)
     Preemption.objects.bulk_update(batch.called_off, ["evidence", "finished_at"])
     _write_queues(batch)
-    inbox.discard(batch.mail)
+    inbox.discard(batch.changes)
     if batch.claims:
         claims_changed.send(sender=Claim, claims=batch.claims)
     if batch.started:
@@ -114,9 +119,9 @@ def _write_queues(batch: Batch) -> None:
     statuses = [{"name": name, "status": status} for name, status in batch.statuses.items()]
     update_rows(Queue, statuses, key="name")
     promises = [{"queue": p.queue, "cells": p.cells, "pinned": p.pinned} for p in batch.promises]
-    upsert_rows(Promise, promises)
+    upsert_rows(QueueCells, promises)
     if batch.queues_gone:
-        Promise.objects.filter(queue__in=batch.queues_gone).delete()
+        QueueCells.objects.filter(queue__in=batch.queues_gone).delete()
 
 
 def _allocations(claim: Claim) -> list[Allocation]:

@@ -12,13 +12,13 @@ from scheduling.engine import Decisions, EvictionReason
 from scheduling.hived.configuration.current import current_config
 from scheduling.hived.gangs.keeper import Keeper
 from scheduling.idle import RATE_WINDOW, idle_evictions_left
-from scheduling.kueue.books import Books
+from scheduling.kueue.accounting import KueueAccounting
 from scheduling.models import Allocation, Claim
 from scheduling.scheduler import evictions
+from scheduling.scheduler.cache import Cache, Outdated, Unsaved
 from scheduling.scheduler.claim_rows import ClaimRows
 from scheduling.scheduler.commit import Batch, commit
 from scheduling.scheduler.lease import TERM, LeaseLost, SchedulerLease
-from scheduling.scheduler.mirror import Mirror, Outdated, Unsaved
 from scheduling.scheduler.statuses import Statuses
 from scheduling.scheduler.timing import note_pass
 
@@ -26,7 +26,7 @@ logger = logging.getLogger(__name__)
 
 _RENEW_SECONDS = TERM.total_seconds() / 5
 # The end of a stray pod goes unannounced if its workload has a claim on that node by then.
-_RECHECK_STRAYS = timedelta(seconds=5)
+_RECHECK_ORPHANS = timedelta(seconds=5)
 _TIMER_GAP_A_CLAIM = timedelta(microseconds=200)
 _LONGEST_TIMER_GAP = timedelta(seconds=3)
 
@@ -34,46 +34,46 @@ _LONGEST_TIMER_GAP = timedelta(seconds=3)
 class Session:
     """An engine and its bookkeeping, from one rebuild to the next."""
 
-    def __init__(self, mirror: Mirror, now: datetime) -> None:
-        self.mirror = mirror
-        self._rows = ClaimRows(mirror, now)
-        self._kueue = Books(mirror, now)
-        self._statuses = Statuses(mirror, now, self._kueue.amend)
+    def __init__(self, cache: Cache, now: datetime) -> None:
+        self.cache = cache
+        self._rows = ClaimRows(cache, now)
+        self._kueue = KueueAccounting(cache, now)
+        self._statuses = Statuses(cache, now, self._kueue.amend)
         self._engine_due_at: datetime | None = now
-        self._strays_due_at = now + _RECHECK_STRAYS
+        self._orphans_due_at = now + _RECHECK_ORPHANS
         self._budget_due_at: datetime | None = None  # when the cap on idle evictions has eased
 
     @property
     def due_at(self) -> datetime | None:
         """When a pass is needed even if no mail comes."""
-        mirror = self.mirror
+        cache = self.cache
         timers = [self._engine_due_at, self._rows.due_at, self._statuses.due_at, self._kueue.due_at]
-        if mirror.drains and not mirror.pause:
-            timers.append(mirror.drains[0].drain_at)
-        if mirror.outsiders.strays:
-            timers.append(self._strays_due_at)
-        if mirror.offers and not mirror.pause:
+        if cache.drains and not cache.pause:
+            timers.append(cache.drains[0].drain_at)
+        if cache.unmanaged_pods.orphans:
+            timers.append(self._orphans_due_at)
+        if cache.offers and not cache.pause:
             timers.append(self._budget_due_at)
         return min(filter(None, timers), default=None)
 
-    def decide(self, mail: inbox.Mail, now: datetime) -> Batch:
-        mirror, batch = self.mirror, Batch(now, mail=mail.ids)
-        mirror.take_in(mail, now)
-        if mirror.outsiders.strays and now >= self._strays_due_at:
-            mirror.outsiders.refresh(set(mirror.outsiders.strays))
-            self._strays_due_at = now + _RECHECK_STRAYS
-        decisions = Decisions() if mirror.pause else self._schedule(batch)
+    def decide(self, changes: inbox.ChangeBatch, now: datetime) -> Batch:
+        cache, batch = self.cache, Batch(now, changes=changes.ids)
+        cache.take_in(changes, now)
+        if cache.unmanaged_pods.orphans and now >= self._orphans_due_at:
+            cache.unmanaged_pods.refresh(set(cache.unmanaged_pods.orphans))
+            self._orphans_due_at = now + _RECHECK_ORPHANS
+        decisions = Decisions() if cache.pause else self._schedule(batch)
         self._engine_due_at = self._next_timed_pass(decisions.next_pass_at, now)
 
-        unsaved, mirror.unsaved = mirror.unsaved, Unsaved()
+        unsaved, cache.unsaved = cache.unsaved, Unsaved()
         batch.released, batch.finished = unsaved.released, unsaved.finished
         self._rows.add_to(batch, decisions, unsaved.touched)
         for claim in batch.claims:
-            mirror.namespaces.note_claim(claim)
-        self._kueue.add_to(batch, mail, unsaved.touched)
-        if inbox.Topic.QUEUES in mail.keys:
+            cache.namespaces.note_claim(claim)
+        self._kueue.add_to(batch, changes, unsaved.touched)
+        if inbox.Topic.QUEUES in changes.keys:
             self._statuses.forget(now)
-        elif mail.keys or batch.claims:
+        elif changes.keys or batch.claims:
             self._statuses.note_change()
         self._statuses.add_to(batch)
         return batch
@@ -83,22 +83,22 @@ class Session:
         if not wanted_at:
             return None
         wanted = datetime.fromtimestamp(wanted_at, UTC)
-        gap = min(_TIMER_GAP_A_CLAIM * len(self.mirror.claims), _LONGEST_TIMER_GAP)
+        gap = min(_TIMER_GAP_A_CLAIM * len(self.cache.claims), _LONGEST_TIMER_GAP)
         return max(wanted, now + gap) if wanted > now else wanted
 
     def _schedule(self, batch: Batch) -> Decisions:
-        mirror, now = self.mirror, batch.now
-        budget = idle_evictions_left(now) if mirror.offers else 0
-        decisions = mirror.engine.schedule(now.timestamp(), max_idle_evictions=budget)
-        batch.called_off += evictions.call_off(mirror, decisions.resumed, now)
-        batch.started += [evictions.evict(mirror, each, now) for each in decisions.evictions]
-        batch.started += evictions.drain_due_nodes(mirror, now)
+        cache, now = self.cache, batch.now
+        budget = idle_evictions_left(now) if cache.offers else 0
+        decisions = cache.engine.schedule(now.timestamp(), max_idle_evictions=budget)
+        batch.called_off += evictions.call_off(cache, decisions.resumed, now)
+        batch.started += [evictions.evict(cache, each, now) for each in decisions.evictions]
+        batch.started += evictions.drain_due_nodes(cache, now)
         spent = any(each.reason is EvictionReason.IDLE for each in decisions.evictions)
-        if spent or budget < mirror.settings.idle.max_evictions_per_minute:
+        if spent or budget < cache.settings.idle.max_evictions_per_minute:
             self._budget_due_at = now + RATE_WINDOW / 4
         else:
             self._budget_due_at = None
-        batch.started += evictions.report(mirror, decisions.reported, now)
+        batch.started += evictions.report(cache, decisions.reported, now)
         return decisions
 
 
@@ -132,24 +132,24 @@ class Scheduler:
             return False
         self._keep_alive()
         # Mail is read before the rows that it names, so nothing that it announces is missed.
-        mail = inbox.read()
+        changes = inbox.read()
         if self.session is None:
             self.session = self._rebuild(now or timezone.now())
-            mail = inbox.Mail(mail.ids, {})
-        elif not self.session.mirror.listed and inventory_ready():
+            changes = inbox.ChangeBatch(changes.ids, {})
+        elif not self.session.cache.listed and inventory_ready():
             raise Outdated
         elif self._keeper:
-            mail = self._keeper.tend(mail)
+            changes = self._keeper.tend(changes)
         now, due_at = now or timezone.now(), self.session.due_at
-        if not mail.ids and (due_at is None or due_at > now):
+        if not changes.ids and (due_at is None or due_at > now):
             return False
         began = time.monotonic()
-        batch = self.session.decide(mail, now)
+        batch = self.session.decide(changes, now)
         decided = time.monotonic()
         if not batch.empty:
             commit(batch, self.lease)
         note_pass(batch, deciding=decided - began, committing=time.monotonic() - decided)
-        if mail.full:
+        if changes.full:
             inbox.WAKEUP.send()
         return True
 
@@ -159,22 +159,22 @@ class Scheduler:
         self._keeper = Keeper(config, self.lease.renew) if config else None
         if self._keeper:
             self._keeper.tend_all()
-        mirror = Mirror(now, self._keep_alive)
-        if mirror.hardware.hived is not config:
+        cache = Cache(now, self._keep_alive)
+        if cache.hardware.hived is not config:
             raise Outdated
         # Claims that were released while no scheduler was there to see it.
         orphans = Allocation.objects.exclude(claim__in=Claim.objects.values("uid"))
         released = orphans.values_list("claim", flat=True).distinct()
-        mirror.unsaved.released += [
-            Claim(uid=uid) for uid in released if str(uid) not in mirror.claims
+        cache.unsaved.released += [
+            Claim(uid=uid) for uid in released if str(uid) not in cache.claims
         ]
         logger.info(
             "Leading: read %d nodes and %d claims in %.2f s.",
-            len(mirror.hardware.nodes),
-            len(mirror.claims),
+            len(cache.hardware.nodes),
+            len(cache.claims),
             time.monotonic() - began,
         )
-        return Session(mirror, now)
+        return Session(cache, now)
 
     def _keep_alive(self) -> None:
         if time.monotonic() - self._renewed_at > _RENEW_SECONDS:

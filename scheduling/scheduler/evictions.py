@@ -6,44 +6,44 @@ from datetime import datetime
 from controlplane.cluster.models import NodeProblem
 from scheduling.engine import ClaimKind, Eviction, EvictionReason
 from scheduling.models import Claim, Preemption
-from scheduling.scheduler.mirror import Mirror
+from scheduling.scheduler.cache import Cache
 
 
-def drain_due_nodes(mirror: Mirror, now: datetime) -> list[Preemption]:
+def drain_due_nodes(cache: Cache, now: datetime) -> list[Preemption]:
     """Stop the work on nodes whose time is up. Certification is meant to run on Bad nodes.
 
     The engine is not told, so that a gang keeps its quota and its healthy nodes for the restart.
     """
     started = []
-    while mirror.drains and (mirror.drains[0].drain_at or now) <= now:
-        problem = mirror.drains.pop(0)
+    while cache.drains and (cache.drains[0].drain_at or now) <= now:
+        problem = cache.drains.pop(0)
         for id in (
-            *mirror.engine.claims_on(problem.node_id),
-            *mirror.delegated.on(problem.node_id),
+            *cache.engine.claims_on(problem.node_id),
+            *cache.delegated.on(problem.node_id),
         ):
-            claim = mirror.claims.get(id)
+            claim = cache.claims.get(id)
             if claim and not claim.eviction and claim.demand["kind"] != ClaimKind.CERTIFICATION:
-                mirror.unsaved.touched.add(id)
+                cache.unsaved.touched.add(id)
                 claim.eviction = _drain_record(claim, problem, now)
                 started.append(claim.eviction)
     return started
 
 
-def evict(mirror: Mirror, eviction: Eviction, now: datetime) -> Preemption:
-    preemption = _record(mirror, eviction, now)
-    if claim := mirror.claims.get(eviction.victim):
+def evict(cache: Cache, eviction: Eviction, now: datetime) -> Preemption:
+    preemption = _record(cache, eviction, now)
+    if claim := cache.claims.get(eviction.victim):
         if claim.eviction:  # it was being drained
-            mirror.unsaved.finished.append(claim.eviction.pk)
+            cache.unsaved.finished.append(claim.eviction.pk)
         claim.eviction = preemption
-        mirror.unsaved.touched.add(eviction.victim)
+        cache.unsaved.touched.add(eviction.victim)
     else:
-        mirror.watch(preemption)
+        cache.watch(preemption)
     return preemption
 
 
-def call_off(mirror: Mirror, resumed: list[str], now: datetime) -> list[Preemption]:
+def call_off(cache: Cache, resumed: list[str], now: datetime) -> list[Preemption]:
     records = []
-    for claim in (mirror.claims[id] for id in resumed):
+    for claim in (cache.claims[id] for id in resumed):
         if record := claim.eviction:
             record.evidence["abandoned"] = "Its preemptor no longer needs the GPUs."
             record.finished_at, claim.eviction = now, None
@@ -51,35 +51,35 @@ def call_off(mirror: Mirror, resumed: list[str], now: datetime) -> list[Preempti
     return records
 
 
-def report(mirror: Mirror, evictions: list[Eviction], now: datetime) -> list[Preemption]:
+def report(cache: Cache, evictions: list[Eviction], now: datetime) -> list[Preemption]:
     """Record what would have been stopped, once for each spell of idleness."""
     if not evictions:
         return []
-    records = [_record(mirror, eviction, now) for eviction in evictions]
+    records = [_record(cache, eviction, now) for eviction in evictions]
     earlier = Preemption.objects.filter(report_only=True, victim__in=[r.victim for r in records])
     last_reported = dict(earlier.order_by("created_at").values_list("victim", "created_at"))
     new = []
     for record in records:
-        offer, last = mirror.offers.get(record.victim), last_reported.get(record.victim)
+        offer, last = cache.offers.get(record.victim), last_reported.get(record.victim)
         if not (offer and last and last >= offer.since):
             record.report_only, record.finished_at = True, now
             new.append(record)
     return new
 
 
-def _record(mirror: Mirror, eviction: Eviction, now: datetime) -> Preemption:
-    victim, preemptor = mirror.claims.get(eviction.victim), mirror.claims.get(eviction.preemptor)
-    offer = mirror.offer_on.get(eviction.victim) if eviction.reason is EvictionReason.IDLE else None
-    victim_id = offer.owner if offer else mirror.holder_of(eviction.victim)
-    title = mirror.title_of(eviction.victim)
-    grace = mirror.settings.scheduling.borrower_grace_period.total_seconds()
+def _record(cache: Cache, eviction: Eviction, now: datetime) -> Preemption:
+    victim, preemptor = cache.claims.get(eviction.victim), cache.claims.get(eviction.preemptor)
+    offer = cache.offer_on.get(eviction.victim) if eviction.reason is EvictionReason.IDLE else None
+    victim_id = offer.owner if offer else cache.holder_of(eviction.victim)
+    title = cache.title_of(eviction.victim)
+    grace = cache.settings.scheduling.borrower_grace_period.total_seconds()
     return Preemption(
         victim=victim_id,
         victim_title=title,
         victim_queue=victim.demand["queue"] if victim else "",
         foreign_pods=offer.pods if offer and not victim else [],
-        preemptor=mirror.holder_of(eviction.preemptor),
-        preemptor_title=mirror.title_of(eviction.preemptor),
+        preemptor=cache.holder_of(eviction.preemptor),
+        preemptor_title=cache.title_of(eviction.preemptor),
         preemptor_queue=preemptor.demand["queue"] if preemptor else "",
         reason=eviction.reason.value,
         message=eviction.message.replace(eviction.victim, title),

@@ -9,7 +9,7 @@ from pathlib import Path
 from django.db.models import Q
 from django.db.models.functions import Now
 
-from controlplane.foundation.prepared import Update, prepared_change
+from controlplane.foundation.queries import Update, prepared_change
 from scheduling.models import Lease
 
 TERM = timedelta(seconds=15)

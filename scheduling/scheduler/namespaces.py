@@ -16,7 +16,7 @@ from controlplane.cluster.models import AdmissionObject, Namespace, Pod
 from controlplane.cluster.pod_rules.admission import RESOURCE_QUOTA, ResourceQuota
 from controlplane.cluster.pod_rules.admission_cache import quotas_among
 from controlplane.cluster.pod_rules.quota_usage import quota_usage
-from controlplane.foundation.batches import in_batches
+from controlplane.foundation.queries import in_batches
 from scheduling.engine import Engine, NamespaceQuota, NamespaceSpec, pod_usage
 from scheduling.foreign import unfinished_pods
 from scheduling.models import Claim

@@ -15,7 +15,7 @@ from controlplane.cluster.heartbeats import beat
 from controlplane.foundation.pacing import Pacer
 from controlplane.foundation.pulse import pulse
 from scheduling.scheduler.core import Scheduler
-from scheduling.scheduler.doorbell import Doorbell
+from scheduling.scheduler.wakeup_listener import WakeupListener
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ class Process:
         self._pauses = not settings.EXTENDER_PORT
         self.stopping = threading.Event()
         self._scheduler = Scheduler()
-        self._doorbell = Doorbell()
+        self._listener = WakeupListener()
         self._failures = 0
         self._beat_at = 0.0
 
@@ -48,7 +48,7 @@ class Process:
                 except Exception as error:
                     self._recover(error)
         finally:
-            self._doorbell.close()
+            self._listener.close()
             with suppress(DatabaseError):
                 self._scheduler.lease.release()
 
@@ -57,7 +57,7 @@ class Process:
         passed = self._scheduler.step()
         session = self._scheduler.session
         if session is None:
-            self._doorbell.close()
+            self._listener.close()
             self.stopping.wait(_LOOK_SECONDS)
             return
         self._chore()
@@ -68,7 +68,7 @@ class Process:
             self.stopping.wait(pacer.pause(began))
         due_at = session.due_at
         until_due = (due_at - timezone.now()).total_seconds() if due_at else _LOOK_SECONDS
-        self._doorbell.wait(min(max(until_due, 0.001), _LOOK_SECONDS))
+        self._listener.wait(min(max(until_due, 0.001), _LOOK_SECONDS))
 
     def _recover(self, error: Exception) -> None:
         if isinstance(error, DatabaseError):

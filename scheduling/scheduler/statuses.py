@@ -5,9 +5,9 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 
 from controlplane.foundation.schema import Json
-from scheduling.models import Promise, Queue
+from scheduling.models import Queue, QueueCells
+from scheduling.scheduler.cache import Cache
 from scheduling.scheduler.commit import Batch
-from scheduling.scheduler.mirror import Mirror
 from scheduling.translate import public_cell, public_status
 
 # Listing every cell costs more the larger the cluster; it gets this share of the time at most.
@@ -16,11 +16,11 @@ _LARGE = 100  # nodes; from here on a placement is committed first, and the list
 
 
 class Statuses:
-    def __init__(self, mirror: Mirror, now: datetime, amend: Callable[[str, Json], Json]) -> None:
+    def __init__(self, cache: Cache, now: datetime, amend: Callable[[str, Json], Json]) -> None:
         """`amend` adds to a queue's figures what the engine does not know of."""
-        self._mirror, self._amend = mirror, amend
+        self._cache, self._amend = cache, amend
         self._statuses: dict[str, Json] = dict(Queue.objects.values_list("name", "status"))
-        self._cells: dict[str, list[Json]] = dict(Promise.objects.values_list("queue", "cells"))
+        self._cells: dict[str, list[Json]] = dict(QueueCells.objects.values_list("queue", "cells"))
         self._not_before = now
         self._put_off = False
         self.due_at: datetime | None = now
@@ -36,21 +36,21 @@ class Statuses:
     def add_to(self, batch: Batch) -> None:
         if self.due_at is None or self.due_at > batch.now:
             return
-        is_large = len(self._mirror.hardware.nodes) >= _LARGE
+        is_large = len(self._cache.hardware.nodes) >= _LARGE
         self._put_off = is_large and bool(batch.moved) and not self._put_off
         if self._put_off:
             return
         began = time.process_time()
-        current = self._mirror.engine.queue_statuses()
+        current = self._cache.engine.queue_statuses()
         for name, status in current.items():
-            public = self._amend(name, public_status(status, listed=self._mirror.listed))
+            public = self._amend(name, public_status(status, listed=self._cache.listed))
             if self._statuses.get(name) != public:
                 self._statuses[name] = batch.statuses[name] = public
             cells = [public_cell(cell) for cell in status.cells]
             if self._cells.get(name) != cells:
                 self._cells[name] = cells
                 pinned = [node for cell in cells if cell["pinned"] for node in cell["nodes"]]
-                batch.promises.append(Promise(queue=name, cells=cells, pinned=pinned))
+                batch.promises.append(QueueCells(queue=name, cells=cells, pinned=pinned))
         batch.queues_gone = sorted(self._cells.keys() - current.keys())
         for name in batch.queues_gone:
             del self._cells[name]

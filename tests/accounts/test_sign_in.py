@@ -3,7 +3,7 @@ from django.core import serializers
 from django.db.models import F
 from django.test import Client
 
-from controlplane.accounts import guessing
+from controlplane.accounts import login_throttling
 from controlplane.accounts.models import AuditEntry, SignInFailure, User
 
 RIGHT, NEW = "seven idle racks", "eight busy racks"
@@ -32,12 +32,12 @@ def test_five_wrong_passwords_bring_a_wait_whether_or_not_the_user_exists(ada, n
     assert (refused.status_code, is_signed_in(refused)) == (429, False)
     assert "Try again in" in refused.text and 0 < int(refused["Retry-After"]) <= 900
     assert is_signed_in(sign_in(address=AWAY))
-    SignInFailure.objects.update(at=F("at") - guessing.WINDOW)
+    SignInFailure.objects.update(at=F("at") - login_throttling.WINDOW)
     assert is_signed_in(sign_in()) and not SignInFailure.objects.exists()
 
 
 def test_guesses_from_many_places_lock_no_one_out_of_their_usual_one(ada, monkeypatch):
-    monkeypatch.setattr(guessing, "MOST_FOR_ONE_ACCOUNT", 3)
+    monkeypatch.setattr(login_throttling, "MOST_FOR_ONE_ACCOUNT", 3)
     sign_in()
     for number in range(3):
         sign_in("wrong", address=f"203.0.113.{number}")
@@ -47,7 +47,7 @@ def test_guesses_from_many_places_lock_no_one_out_of_their_usual_one(ada, monkey
 
 
 def test_one_network_cannot_try_many_names(ada, monkeypatch):
-    monkeypatch.setattr(guessing, "MOST_FROM_ONE_NETWORK", 3)
+    monkeypatch.setattr(login_throttling, "MOST_FROM_ONE_NETWORK", 3)
     for number in range(3):
         sign_in("wrong", f"user-{number}", f"2001:db8::{number}")
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from benchmarks.faults.record import HALF_RUNNING_SECONDS, Order, Pod, Promise, Record
+from benchmarks.faults.record import HALF_RUNNING_SECONDS, Invariant, Order, Pod, Record
 from tests.support.kube import pod_spec
 from workloads.render import pin_patch
 
@@ -36,7 +36,7 @@ def test_one_job_after_another_on_a_node_breaks_nothing(record):
 
 def test_a_pod_that_is_released_for_a_full_node_overbooks_it(record):
     released = replace(pod("spare", phase="Pending"), bound=False)
-    assert broken(record, pod("job"), released) == {Promise.OVERBOOKED}
+    assert broken(record, pod("job"), released) == {Invariant.OVERBOOKED}
 
 
 @pytest.mark.parametrize(
@@ -49,7 +49,7 @@ def test_a_pod_that_is_released_for_a_full_node_overbooks_it(record):
     ids=["at once", "after a success", "as two workloads"],
 )
 def test_running_twice_is_caught(record, history):
-    assert broken(record, *history) == {Promise.RUN_TWICE}
+    assert broken(record, *history) == {Invariant.RUN_TWICE}
 
 
 def test_a_gang_may_start_again_when_it_has_lost_a_node(record):
@@ -78,7 +78,7 @@ def test_only_spare_work_may_be_stopped(record):
     assert not broken(record, pod("spare"), replace(pod("spare"), deleted=True), pod("job", "b"))
     assert len(record.preemptions) == 1
     record.saw_all([])
-    assert broken(record) == {Promise.STOPPED}
+    assert broken(record) == {Invariant.STOPPED}
 
 
 def test_half_a_gang_is_given_a_while_and_no_more(record):
@@ -87,11 +87,11 @@ def test_half_a_gang_is_given_a_while_and_no_more(record):
     record.check_gangs(HALF_RUNNING_SECONDS)
     assert not broken(record)
     record.check_gangs(HALF_RUNNING_SECONDS + 1)
-    assert broken(record) == {Promise.HALF_RUNNING}
+    assert broken(record) == {Invariant.HALF_RUNNING}
 
 
 def test_a_pod_that_nobody_asked_for_is_an_orphan(record):
-    assert broken(record, pod("stranger")) == {Promise.ORPHAN}
+    assert broken(record, pod("stranger")) == {Invariant.ORPHAN}
 
 
 def test_a_list_after_a_gap_is_not_mistaken_for_overbooking(record):

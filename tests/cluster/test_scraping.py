@@ -14,7 +14,7 @@ from controlplane.cluster.installation import update_settings
 from controlplane.cluster.inventory import health
 from controlplane.cluster.metrics.fetch import EXPORTER_BYTES
 from controlplane.cluster.metrics.readings import current_readings, gpu_history
-from controlplane.cluster.metrics.scraping import metrics_settings, scrape, scrape_laggards
+from controlplane.cluster.metrics.scraping import metrics_settings, scrape, scrape_slow_targets
 from controlplane.cluster.models import Event, Exporter, Node, NodeProblem, NodeReading, Pod, Turn
 from controlplane.cluster.turns import take_turn
 from controlplane.sandbox import programs
@@ -104,7 +104,7 @@ def test_a_hanging_exporter_is_read_apart_until_it_recovers(exporters):
         released.set()
     exporters.pages["a"] = IDLE
     update_settings({"metrics": {"timeout": "1m"}}, actor=None)
-    scrape_laggards()
+    scrape_slow_targets()
     assert current_readings().keys() == {"n1", "n2"}
     assert not Exporter.objects.filter(lagging=True).exists()
 

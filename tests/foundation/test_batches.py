@@ -4,7 +4,7 @@ import pytest
 from django.utils import timezone
 
 from controlplane.cluster.models import Pod
-from controlplane.foundation.batches import read_rows, update_rows, upsert_rows
+from controlplane.foundation.queries import read_rows, update_rows, upsert_rows
 
 pytestmark = pytest.mark.django_db
 

@@ -6,12 +6,12 @@ from django.db.models import Value
 from django.utils import timezone
 
 from controlplane.cluster.models import Pod
-from controlplane.foundation.batches import insert
-from controlplane.foundation.models import Nudge
-from controlplane.foundation.prepared import (
+from controlplane.foundation.models import ReconcileRequest
+from controlplane.foundation.queries import (
     Delete,
     Insert,
     Update,
+    insert,
     iterate,
     prepared,
     prepared_change,
@@ -100,7 +100,7 @@ def test_a_prepared_insert_adds_a_row_for_each_that_it_selects():
     @prepared_change
     def note(uids):
         rows = Pod.objects.filter(uid__in=uids).values_list(Value("%s"), "gpus")
-        return Insert(Nudge, ("model", "key"), rows)
+        return Insert(ReconcileRequest, ("model", "key"), rows)
 
     assert note(["p1", "p4", "absent"]) == 2
-    assert set(Nudge.objects.values_list("model", "key")) == {("%s", 1), ("%s", 4)}
+    assert set(ReconcileRequest.objects.values_list("model", "key")) == {("%s", 1), ("%s", 4)}

@@ -1,9 +1,8 @@
 import pytest
 from django.db import IntegrityError, OperationalError, connection, transaction
 
-from controlplane.foundation import statements
-from controlplane.foundation.models import Nudge
-from controlplane.foundation.prepared import prepared
+from controlplane.foundation.models import ReconcileRequest
+from controlplane.foundation.queries import prepared, statements
 
 
 def ask(sql):
@@ -20,11 +19,13 @@ def prepared_as(marker):
 def test_lists_of_any_length_share_one_statement_on_the_server(db):
     @prepared
     def keys(models):
-        return Nudge.objects.filter(model__in=models, key__gt=5).values_list("key", flat=True)
+        return ReconcileRequest.objects.filter(model__in=models, key__gt=5).values_list(
+            "key", flat=True
+        )
 
-    Nudge.objects.create(model="b", key=7)
+    ReconcileRequest.objects.create(model="b", key=7)
     assert [keys(list("abcdef"[:length])) for length in (1, 2, 6)] == [[], [7], [7]]
-    assert len(prepared_as('"foundation_nudge"."key" >')) == 1
+    assert len(prepared_as('"foundation_reconcilerequest"."key" >')) == 1
 
 
 def test_a_plan_for_an_empty_table_does_not_outlast_its_filling(db, monkeypatch):
@@ -46,12 +47,12 @@ def test_a_plan_for_an_empty_table_does_not_outlast_its_filling(db, monkeypatch)
 
 
 def test_a_failed_change_undoes_its_transaction(db):
-    insertion = "INSERT INTO foundation_nudge (model, key) VALUES (%s, %s)"
+    insertion = "INSERT INTO foundation_reconcilerequest (model, key) VALUES (%s, %s)"
     with transaction.atomic():
         assert statements.change(insertion, ["a", 1], ["a", 2]) == 2
         with pytest.raises(IntegrityError):
             statements.change(insertion, ["a", None])
-    assert not Nudge.objects.exists()
+    assert not ReconcileRequest.objects.exists()
 
 
 def test_a_new_connection_starts_afresh(transactional_db):

@@ -12,7 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from controlplane.notifications import courier
+from controlplane.notifications import dispatcher
 from controlplane.notifications.channels import apply_channel
 from controlplane.notifications.models import Channel
 
@@ -32,12 +32,12 @@ def add_channel(name="ops", **spec):
     return Channel.objects.get(name=name)
 
 
-def start_couriers():
-    return courier.start(list(Channel.objects.due().values_list("pk", flat=True)))
+def start_dispatchers():
+    return dispatcher.start(list(Channel.objects.due().values_list("pk", flat=True)))
 
 
 def deliver():
-    for thread in start_couriers():
+    for thread in start_dispatchers():
         thread.join()
 
 

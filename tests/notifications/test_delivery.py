@@ -12,11 +12,11 @@ from django.utils import timezone
 
 from controlplane.notifications import messages, outbox, tasks
 from controlplane.notifications.channels import retry_now
-from controlplane.notifications.courier import back_off
+from controlplane.notifications.dispatcher import back_off
 from controlplane.notifications.models import Channel, Delivery
 from controlplane.notifications.notices import Notice
 from controlplane.notifications.sending import send
-from tests.notifications.conftest import READER, add_channel, deliver, start_couriers
+from tests.notifications.conftest import READER, add_channel, deliver, start_dispatchers
 from tests.support import wait_for
 
 SECRET = "a secret of some length"
@@ -133,7 +133,7 @@ def test_what_a_dead_worker_held_is_sent_by_the_next(transactional_db, receiver)
     add_channel(webhook=receiver.url())
     announce()
     Channel.objects.update(held_until=timezone.now() + timedelta(minutes=10))
-    assert start_couriers() == []
+    assert start_dispatchers() == []
 
     later(minutes=10), deliver()
 

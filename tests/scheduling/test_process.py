@@ -16,8 +16,8 @@ from scheduling import inbox
 from scheduling.models import Change, Claim, Lease
 from scheduling.scheduler.commit import commit
 from scheduling.scheduler.core import Scheduler
-from scheduling.scheduler.doorbell import Doorbell
 from scheduling.scheduler.lease import LeaseLost
+from scheduling.scheduler.wakeup_listener import WakeupListener
 from scheduling.signals import claims_changed
 from tests.scheduling.world import World, fresh
 from tests.support import holds_for, wait_for
@@ -124,14 +124,14 @@ def test_wake_ups_are_merged_and_ring_the_doorbell(transactional_db, broker):
         inbox.post(inbox.Topic.QUEUES)
     assert broker.llen("scheduler") == 1
 
-    doorbell = Doorbell()
+    listener = WakeupListener()
     try:
-        doorbell.wait(60)  # connects
-        doorbell.wait(600)
+        listener.wait(60)  # connects
+        listener.wait(600)
         inbox.post(inbox.Topic.QUEUES)
         assert broker.llen("scheduler") == 1
     finally:
-        doorbell.close()
+        listener.close()
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from controlplane.cluster.models import Node, Pod
 from controlplane.foundation.errors import Invalid
 from scheduling.claims import requeue_claim, update_claim
 from scheduling.models import Allocation, Claim, Preemption
-from scheduling.scheduler.mirror import Mirror
+from scheduling.scheduler.cache import Cache
 from scheduling.translate import public_status
 from tests.scheduling.world import demand
 
@@ -104,7 +104,7 @@ def assert_rows_are_sound():
 
 
 def assert_rebuilt_agrees(world):
-    live, rebuilt = world.scheduler.session.mirror, Mirror(world.now)
+    live, rebuilt = world.scheduler.session.cache, Cache(world.now)
     assert rebuilt.claims.keys() == live.claims.keys()
     for id in live.claims:
         assert rebuilt.engine.state(id) == live.engine.state(id)
@@ -136,7 +136,7 @@ def test_the_work_of_a_rebuild_grows_no_faster_than_the_cluster(world):
             world.submit(gpus=4)
         world.run()
         with cProfile.Profile() as profile:
-            Mirror(world.now).engine.queue_statuses()
+            Cache(world.now).engine.queue_statuses()
         return pstats.Stats(profile).total_calls
 
     assert calls_after_adding(10) * 4 > calls_after_adding(30)

@@ -30,7 +30,7 @@ from tests.support.installation import CELLWRIGHT, user_env
 from tests.upgrades.dump import RELEASES
 from workloads.lifecycle.workload import decide
 from workloads.models import Workload
-from workloads.reconciler.cases import Snapshot
+from workloads.reconciler.rows import Snapshot
 
 DUMPS = sorted(RELEASES.glob("*.backup"))
 OLDEST = RELEASES / "0.1.0.backup"
@@ -98,7 +98,7 @@ def scheduling_goes_on():
     assert before and list(placed.all()) == before
     snapshot = Snapshot(list(Workload.objects.filter(adopted__isnull=True)))
     for case in snapshot.cases:
-        assert decide(snapshot.situation(case), case.status()).status.phase == case.workload.phase
+        assert decide(snapshot.observed(case), case.status()).status.phase == case.workload.phase
 
 
 @pytest.mark.long

@@ -6,8 +6,8 @@ from tests.support import wait_for
 from tests.workloads.test_workload_api import document
 from workloads.lifecycle.workload import decide
 from workloads.models import Workload
-from workloads.reconciler.cases import Snapshot
 from workloads.reconciler.passes import reconcile_due
+from workloads.reconciler.rows import Snapshot
 from workloads.services import submit_workload
 
 
@@ -43,4 +43,4 @@ class Plant:
         Workload.objects.mark_due()
         holder = Workload.objects.hold_due(10)
         snapshot = Snapshot(list(Workload.objects.filter(held_by=holder)))
-        return [(c, decide(snapshot.situation(c), c.status())) for c in snapshot.cases], holder
+        return [(c, decide(snapshot.observed(c), c.status())) for c in snapshot.cases], holder

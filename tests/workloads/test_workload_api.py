@@ -8,7 +8,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from controlplane.cluster.installation import update_settings
-from controlplane.foundation.models import Nudge
+from controlplane.foundation.models import ReconcileRequest
 from scheduling.models import Claim
 from tests.scheduling.world import World
 from workloads.models import Attempt, Volume, Workload
@@ -222,12 +222,12 @@ def test_the_resync_takes_every_workload_once_a_round_and_never_all_at_once(
     for name in "abc":
         submit(api, name)
     Workload.objects.update(phase=phase)
-    Nudge.objects.all().delete()
+    ReconcileRequest.objects.all().delete()
     counts = [0]
     for _ in range(ticks):
         resync()
-        counts.append(Nudge.objects.count())
-    assert sorted(Nudge.objects.values_list("key", flat=True)) == sorted(
+        counts.append(ReconcileRequest.objects.count())
+    assert sorted(ReconcileRequest.objects.values_list("key", flat=True)) == sorted(
         Workload.objects.values_list("pk", flat=True)
     )
     assert set(counts) == {0, 1, 2, 3}

@@ -17,16 +17,18 @@ from workloads.lifecycle import attempts, bundles
 from workloads.lifecycle.controllers import NO_PODS
 from workloads.lifecycle.decision import Decision
 from workloads.lifecycle.endings import completion, find_interruption
+from workloads.lifecycle.observed import PodView
 from workloads.lifecycle.pinning import pin_pods, release_patch
 from workloads.lifecycle.pods import failure_of, fault_of, first_failure, summarize
-from workloads.lifecycle.records import AGAIN, Ending, Gang, Reason, Then
-from workloads.lifecycle.situation import PodView
+from workloads.lifecycle.records import AGAIN, AttemptResult, AttemptState, NextAction, Reason
 
 _MOST_FINISHED = 100  # shown of a Job with many completions
 _SUSPENDING = timedelta(seconds=30)  # for the Job's controller to delete its own pods
 
 
-def with_pinned(source: Source, pods: Sequence[PodView], gangs: Sequence[Gang]) -> list[PodView]:
+def with_pinned(
+    source: Source, pods: Sequence[PodView], gangs: Sequence[AttemptState]
+) -> list[PodView]:
     """Its released pods, and those that have a slot but are still seen behind the gate."""
     return [pod for pod in pods if labels.GATE not in pod.gates] + [
         replace(each.pod, labels={**each.pod.labels, **_place(source.pod_set_of(each), gang)})
@@ -37,10 +39,14 @@ def with_pinned(source: Source, pods: Sequence[PodView], gangs: Sequence[Gang]) 
 
 
 def advance(
-    decision: Decision, source: Source, gang: Gang, resizing: Resizing, settings: SettingsSpec
+    decision: Decision,
+    source: Source,
+    gang: AttemptState,
+    resizing: Resizing,
+    settings: SettingsSpec,
 ) -> None:
     """Sets `ended_at` when its cells can be given back."""
-    progress, pods = gang.progress, decision.situation.pods_of(gang.number)
+    progress, pods = gang.progress, decision.observed.pods_of(gang.number)
     gang.pods = summarize(gang.pods, _worth_showing(source, pods), keep_all=not source.job)
     if progress.ending is None:
         _observe(decision, gang, pods)
@@ -59,17 +65,19 @@ def advance(
         resizing.follow(source, source.job)
 
 
-def outcome_of_job(source: Source) -> Ending | None:
+def outcome_of_job(source: Source) -> AttemptResult | None:
     """How it has ended by itself, if it has."""
     if source.job is None:
-        return Ending(Then.RETIRE, "JobDeleted", f"{source.title} was deleted, or left the queue.")
+        return AttemptResult(
+            NextAction.RETIRE, "JobDeleted", f"{source.title} was deleted, or left the queue."
+        )
     verdict = source.job.verdict
     if verdict.failure:
-        return Ending(Then.FAIL, verdict.failure.reason, verdict.failure.message)
+        return AttemptResult(NextAction.FAIL, verdict.failure.reason, verdict.failure.message)
     return completion() if verdict.succeeded else None
 
 
-def _place(pod_set: str, gang: Gang) -> dict[str, str]:
+def _place(pod_set: str, gang: AttemptState) -> dict[str, str]:
     return {labels.POD_SET: pod_set, labels.ATTEMPT: str(gang.number)}
 
 
@@ -80,7 +88,7 @@ def _worth_showing(source: Source, pods: Sequence[PodView]) -> Sequence[PodView]
     return [*(pod for pod in pods if not pod.finished), *finished[:_MOST_FINISHED]]
 
 
-def _observe(decision: Decision, gang: Gang, pods: Sequence[PodView]) -> None:
+def _observe(decision: Decision, gang: AttemptState, pods: Sequence[PodView]) -> None:
     progress = gang.progress
     progress.ready |= sum(pod.phase != "Pending" for pod in pods) >= gang.size
     if progress.ready and gang.running_at is None:
@@ -96,8 +104,8 @@ def _observe(decision: Decision, gang: Gang, pods: Sequence[PodView]) -> None:
 
 
 def _find_ending(
-    decision: Decision, source: Source, gang: Gang, pods: Sequence[PodView]
-) -> Ending | None:
+    decision: Decision, source: Source, gang: AttemptState, pods: Sequence[PodView]
+) -> AttemptResult | None:
     """Its own end comes first, so that finished work never runs again."""
     if source.job:
         ending = outcome_of_job(source) or find_interruption(decision, gang, pods)
@@ -105,49 +113,61 @@ def _find_ending(
     if (gang.pods or source.kind is Kind.JOB) and all(pod.finished for pod in pods):
         ending = _outcome_of_pods(gang, pods)
         # A Job that is gone has left no word, but its pods may have.
-        is_lost_job = source.kind is Kind.JOB and ending.then is Then.RETIRE
+        is_lost_job = source.kind is Kind.JOB and ending.then is NextAction.RETIRE
         return outcome_of_job(source) if is_lost_job else ending
     ending = find_interruption(decision, gang, pods)
     if ending is None and not (pods or source.waiting):
-        return Ending(Then.RETIRE, "PodsDeleted", "Its pods were deleted before they started.")
+        return AttemptResult(
+            NextAction.RETIRE, "PodsDeleted", "Its pods were deleted before they started."
+        )
     if ending and ending.then in AGAIN and source.kind is not Kind.GANG:
-        ending.then = Then.RETIRE  # a pod runs once; what replaces it queues for itself
+        ending.then = NextAction.RETIRE  # a pod runs once; what replaces it queues for itself
     return ending
 
 
-def _outcome_of_pods(gang: Gang, pods: Sequence[PodView]) -> Ending:
+def _outcome_of_pods(gang: AttemptState, pods: Sequence[PodView]) -> AttemptResult:
     if gang.progress.first_loss:
-        return Ending(Then.RETIRE, "PodsDeleted", f"Pod {gang.progress.first_loss} was deleted.")
+        return AttemptResult(
+            NextAction.RETIRE, "PodsDeleted", f"Pod {gang.progress.first_loss} was deleted."
+        )
     succeeded = sum(each["phase"] == "Succeeded" for each in gang.pods)
     if succeeded < gang.size and (culprit := first_failure(pods)):
         cause = failure_of(culprit)
-        return Ending(Then.FAIL, cause.reason, cause.message)
+        return AttemptResult(NextAction.FAIL, cause.reason, cause.message)
     if succeeded:
         return completion()
-    return Ending(Then.RETIRE, "PodsDeleted", "Its pods were deleted.")
+    return AttemptResult(NextAction.RETIRE, "PodsDeleted", "Its pods were deleted.")
 
 
 def _withdrawn(
-    decision: Decision, job: JobView, gang: Gang, pods: Sequence[PodView]
-) -> Ending | None:
+    decision: Decision, job: JobView, gang: AttemptState, pods: Sequence[PodView]
+) -> AttemptResult | None:
     if job.suspended and jobs.was_resumed(decision, job, gang):
         if labels.STOPPED in job.annotations:
-            return Ending(Then.RETIRE, "Stopped", f"Its Job was annotated {labels.STOPPED}.")
-        return Ending(Then.REQUEUE, "Suspended", "Someone else suspended its Job.")
+            return AttemptResult(
+                NextAction.RETIRE, "Stopped", f"Its Job was annotated {labels.STOPPED}."
+            )
+        return AttemptResult(NextAction.REQUEUE, "Suspended", "Someone else suspended its Job.")
     if job.paused and all(pod.finished for pod in pods):
-        return Ending(Then.REQUEUE, "ScaledToZero", "Its Job's parallelism was set to 0.")
-    limit = decision.situation.settings.start_timeout
+        return AttemptResult(
+            NextAction.REQUEUE, "ScaledToZero", "Its Job's parallelism was set to 0."
+        )
+    limit = decision.observed.settings.start_timeout
     is_short = not gang.progress.ready and len(gang.pods) < min(gang.size, job.pod_count or 1)
     if is_short and decision.timed_out(gang.placed_at, limit):
         made = f"Its Job made {len(pods)} of {gang.size} pods in {format_duration(limit)}"
-        return Ending(Then.PAUSE, NO_PODS, f"{made}; the Job's events may say why.")
+        return AttemptResult(NextAction.PAUSE, NO_PODS, f"{made}; the Job's events may say why.")
     return None
 
 
 def _release_pods(
-    decision: Decision, source: Source, gang: Gang, pods: Sequence[PodView], settings: SettingsSpec
+    decision: Decision,
+    source: Source,
+    gang: AttemptState,
+    pods: Sequence[PodView],
+    settings: SettingsSpec,
 ) -> None:
-    identity = decision.situation.blueprint.identity
+    identity = decision.observed.blueprint.identity
     applicants = {each.pod.uid: each for each in source.gated}
 
     def patch(pod: PodView, node: str) -> Json:
@@ -170,11 +190,15 @@ def _release_pods(
 
 
 def _wind_down(
-    decision: Decision, source: Source, gang: Gang, ending: Ending, pods: Sequence[PodView]
+    decision: Decision,
+    source: Source,
+    gang: AttemptState,
+    ending: AttemptResult,
+    pods: Sequence[PodView],
 ) -> None:
     job, progress = source.job, gang.progress
     suspending = job is not None and not job.verdict.ended
-    by_itself = ending.then in (Then.COMPLETE, Then.FAIL)
+    by_itself = ending.then in (NextAction.COMPLETE, NextAction.FAIL)
     remove = partial(
         bundles.remove,
         decision,

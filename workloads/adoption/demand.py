@@ -16,7 +16,7 @@ from controlplane.foundation.schema import Json
 from scheduling.engine import ClaimSpec, PodSet
 from scheduling.pod_templates import footprint_fields
 from scheduling.specs import QueueSpec
-from workloads.adoption.source import Applicant, Kind, Source
+from workloads.adoption.source import GatedPod, Kind, Source
 from workloads.lifecycle.records import Reason
 from workloads.render import Plan, placement
 from workloads.render.plan import PodGroup
@@ -63,7 +63,7 @@ def plan_adopted(source: Source, rules: Rules) -> tuple[Plan, Reason | None]:
     return plan, _switched_off(rules.settings) or _fault(source, plan) or refusal or _lack(source)
 
 
-def tolerations_for(applicant: Applicant, settings: SettingsSpec) -> list[Json]:
+def tolerations_for(applicant: GatedPod, settings: SettingsSpec) -> list[Json]:
     """Its own, and those for GPU nodes that every GPU workload gets."""
     pod = {"tolerations": deepcopy(applicant.pod.constraints.get("tolerations") or [])}
     for resource in applicant.gpus:
@@ -74,7 +74,7 @@ def tolerations_for(applicant: Applicant, settings: SettingsSpec) -> list[Json]:
     return pod["tolerations"]
 
 
-def _members(source: Source) -> list[tuple[Applicant, int]]:
+def _members(source: Source) -> list[tuple[GatedPod, int]]:
     if source.kind is Kind.JOB:
         job = source.job
         return [(job.admitted or job.template, source.size)] if job and source.size else []
@@ -82,7 +82,7 @@ def _members(source: Source) -> list[tuple[Applicant, int]]:
 
 
 def _pod_set(
-    name: str, members: list[tuple[Applicant, int]], source: Source, settings: SettingsSpec
+    name: str, members: list[tuple[GatedPod, int]], source: Source, settings: SettingsSpec
 ) -> PodSet:
     """Of labels and volume claims it has those that all its pods share."""
     applicant, pods = members[0][0], [each.pod for each, _ in members]
@@ -127,7 +127,7 @@ def _demand(
     )
 
 
-def _stand_in(members: list[Applicant]) -> PodGroup:
+def _stand_in(members: list[GatedPod]) -> PodGroup:
     """As much of a template as the life cycle reads: the volume claims and the scheduler."""
     constraints = [each.pod.constraints for each in members]
     claims = sorted({name for each in constraints for name in each.get("volumeClaims", ())})

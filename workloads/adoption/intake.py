@@ -17,23 +17,23 @@ from controlplane.cluster.kube.client import connect
 from controlplane.cluster.kube.errors import ClusterError, Rejected
 from controlplane.cluster.models import Event, Pod, QueuedJob
 from controlplane.cluster.settings_spec import SettingsSpec
-from controlplane.foundation.batches import in_batches
 from controlplane.foundation.errors import Conflict
+from controlplane.foundation.queries import in_batches
 from scheduling.engine import DEFAULT_QUEUE
 from scheduling.models import Queue
 from scheduling.queues import keep_queue
 from workloads.adoption.demand import adopts, blank_plan
+from workloads.adoption.events import SAY_AGAIN
 from workloads.adoption.reading import job_view
 from workloads.adoption.source import Kind
-from workloads.adoption.telling import SAY_AGAIN
 from workloads.adoption.terms import queue_named
-from workloads.lifecycle.actions import Tell
+from workloads.lifecycle.actions import EmitEvent
 from workloads.lifecycle.records import Progress, Reason, Ref
 from workloads.lifecycle.summary import QUEUED
 from workloads.models import Workload
 from workloads.phases import Phase
 from workloads.reconciler.events import post_event
-from workloads.wakeups import nudge
+from workloads.wakeups import enqueue
 
 logger = logging.getLogger(__name__)
 
@@ -61,7 +61,7 @@ def take_in() -> None:
     settings = current_settings()
     if not adopts(settings):
         return
-    _nudge_deserted()
+    _enqueue_deserted()
     candidates = [*_new_jobs(), *_new_pods()]
     queues = Queue.objects.in_bulk(field_name="name") if candidates else {}
     accepted: dict[str, tuple[Candidate, Queue]] = {}
@@ -81,11 +81,11 @@ def _is_held(key: str) -> Exists:
     return Exists(Workload.objects.unfinished().filter(adoption_key=OuterRef(key)))
 
 
-def _nudge_deserted() -> None:
+def _enqueue_deserted() -> None:
     """The row of a pod whose gate another has lifted no longer says what it waited for."""
     waiting = Workload.objects.unfinished().filter(adoption_key__isnull=False, attempts=0)
     has_pods = Exists(Pod.objects.filter(adoption_key=OuterRef("adoption_key")))
-    nudge(waiting.exclude(adopted__kind=Kind.JOB).exclude(has_pods).values_list("uid", flat=True))
+    enqueue(waiting.exclude(adopted__kind=Kind.JOB).exclude(has_pods).values_list("uid", flat=True))
 
 
 def _new_jobs() -> Iterator[Candidate]:
@@ -158,7 +158,7 @@ def _adopt(accepted: Sequence[tuple[Candidate, Queue]]) -> None:
         for row, (candidate, queue) in zip(rows, accepted, strict=True)
         if row.uid in made
     )
-    nudge(made)
+    enqueue(made)
 
 
 def _name_for(name: str) -> str:
@@ -198,7 +198,7 @@ def _tell_refused(refused: Sequence[tuple[Candidate, str]]) -> None:
     untold = [(each, why) for each, why in refused if (each.row.uid, why) not in told]
     kube = connect()
     for candidate, why in untold[:_MOST_TOLD]:
-        tell = Tell(candidate.ref, Reason(NOT_ADOPTED, why), warning=True)
+        tell = EmitEvent(candidate.ref, Reason(NOT_ADOPTED, why), warning=True)
         try:
             post_event(kube, candidate.row.namespace, tell)
         except Rejected as error:

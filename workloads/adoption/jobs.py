@@ -15,14 +15,14 @@ from workloads.adoption.terms import queue_named
 from workloads.lifecycle.actions import PatchJob
 from workloads.lifecycle.bundles import refusal
 from workloads.lifecycle.decision import RETRY, Decision
-from workloads.lifecycle.records import Bundle, Custody, Gang
+from workloads.lifecycle.records import AdoptionState, AttemptState, Bundle
 
 _AFTER_REFUSAL = timedelta(seconds=30)
 
 
-def custody_of(decision: Decision) -> Custody:
+def custody_of(decision: Decision) -> AdoptionState:
     progress = decision.status.progress
-    progress.custody = progress.custody or Custody()
+    progress.custody = progress.custody or AdoptionState()
     return progress.custody
 
 
@@ -45,12 +45,12 @@ def gate(decision: Decision, job: JobView, settings: SettingsSpec) -> None:
     _patch(decision, job, "gate", {"template": template})
 
 
-def was_resumed(decision: Decision, job: JobView, gang: Gang) -> bool:
+def was_resumed(decision: Decision, job: JobView, gang: AttemptState) -> bool:
     """Whether the watcher has seen it resumed for this attempt."""
     return job.annotations.get(labels.ATTEMPT) == _stamp(decision, gang)
 
 
-def resume(decision: Decision, job: JobView, gang: Gang) -> None:
+def resume(decision: Decision, job: JobView, gang: AttemptState) -> None:
     stamp = _stamp(decision, gang)
     _patch(decision, job, f"resume {stamp}", {"suspend": False}, {labels.ATTEMPT: stamp})
 
@@ -67,8 +67,8 @@ def leave_stopped(decision: Decision, job: JobView, why: str) -> bool:
     return labels.STOPPED in job.annotations
 
 
-def _stamp(decision: Decision, gang: Gang) -> str:
-    return f"{decision.situation.blueprint.identity.uid}/{gang.number}"
+def _stamp(decision: Decision, gang: AttemptState) -> str:
+    return f"{decision.observed.blueprint.identity.uid}/{gang.number}"
 
 
 def _patch(

@@ -15,12 +15,12 @@ from controlplane.foundation.schema import Json
 from scheduling.models import PriorityClass
 from workloads.adoption.demand import Rules, plan_adopted
 from workloads.adoption.lifecycle import Adopted
-from workloads.adoption.source import Applicant, JobView, Kind, Source
+from workloads.adoption.source import GatedPod, JobView, Kind, Source
 from workloads.lifecycle.decision import Decision
+from workloads.lifecycle.observed import PodView
 from workloads.lifecycle.records import Reason
-from workloads.lifecycle.situation import PodView
 from workloads.models import Workload
-from workloads.reconciler.cases import Case, Snapshot
+from workloads.reconciler.rows import Snapshot, WorkloadRows
 
 _POD_COLUMNS = [each.name for each in fields(PodView)]
 
@@ -31,13 +31,13 @@ class Adoptions:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
 
-    def decide(self, case: Case) -> Decision:
+    def decide(self, case: WorkloadRows) -> Decision:
         workload, (released, _) = case.workload, self._pods
         source = self._source(workload)
         is_waiting = not (case.attempts or workload.finished_at or workload.stop)
         blocker = self._plan(workload, source) if is_waiting else None
-        situation = replace(self._snapshot.situation(case), pods=released[workload.uid])
-        adopted = Adopted(situation, case.status(), source, self._snapshot.settings)
+        observed = replace(self._snapshot.observed(case), pods=released[workload.uid])
+        adopted = Adopted(observed, case.status(), source, self._snapshot.settings)
         return adopted.decide(workload.queue_name, blocker)
 
     def _source(self, workload: Workload) -> Source:
@@ -67,10 +67,10 @@ class Adoptions:
         return {each.uid: each.adoption_key for each in workloads if each.adoption_key}
 
     @cached_property
-    def _pods(self) -> tuple[dict[UUID, list[PodView]], dict[str, list[Applicant]]]:
+    def _pods(self) -> tuple[dict[UUID, list[PodView]], dict[str, list[GatedPod]]]:
         """Released and gated ones in one query, or a pod released just now could be in neither."""
         released: dict[UUID, list[PodView]] = defaultdict(list)
-        gated: dict[str, list[Applicant]] = defaultdict(list)
+        gated: dict[str, list[GatedPod]] = defaultdict(list)
         waits = Q(adoption_key__in=self._keys.values(), deleting_at=None)
         rows = Pod.objects.filter(Q(workload_uid__in=self._keys) | waits)
         more = ("workload_uid", "adoption_key", "requests", "footprint")
@@ -79,9 +79,7 @@ class Adoptions:
             if row["workload_uid"]:
                 released[row["workload_uid"]].append(view)
             else:
-                gated[row["adoption_key"]].append(
-                    Applicant(view, row["requests"], row["footprint"])
-                )
+                gated[row["adoption_key"]].append(GatedPod(view, row["requests"], row["footprint"]))
         return released, gated
 
     @cached_property
@@ -106,11 +104,9 @@ def _with_admission(row: QueuedJob, rules: AdmissionRules) -> JobView:
     return replace(view, admitted=_applicant(row.name, columns), refusal=rules.refusal(spec))
 
 
-def _applicant(name: str, template: Json) -> Applicant:
+def _applicant(name: str, template: Json) -> GatedPod:
     parts: Json = {key: template[key] for key in _POD_COLUMNS if key in template}
-    return Applicant(
-        PodView("", name, **parts), template["requests"], template.get("footprint", {})
-    )
+    return GatedPod(PodView("", name, **parts), template["requests"], template.get("footprint", {}))
 
 
 def job_view(row: QueuedJob) -> JobView:

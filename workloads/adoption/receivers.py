@@ -8,12 +8,12 @@ from django.dispatch import receiver
 
 from controlplane.cluster.models import Pod, QueuedJob
 from controlplane.cluster.signals import pods_changed, queued_jobs_changed, settings_changed
-from controlplane.foundation.batches import in_batches
+from controlplane.foundation.queries import in_batches
 from scheduling.models import PriorityClass
 from scheduling.signals import queue_saved
 from workloads.models import Workload
 from workloads.signals import workloads_changed
-from workloads.wakeups import ADOPT, nudge
+from workloads.wakeups import ADOPT, enqueue
 
 
 @receiver(pods_changed)
@@ -33,7 +33,7 @@ def _on_jobs_changed(
 def _on_rules_changed(**signal: Any) -> None:
     adopted = Workload.objects.unfinished().filter(adoption_key__isnull=False)
     for uids in in_batches(list(adopted.values_list("uid", flat=True))):
-        nudge(uids)
+        enqueue(uids)
     if Pod.objects.filter(adoption_key__gt="").exists() or QueuedJob.objects.exists():
         ADOPT.send()
 
@@ -49,6 +49,6 @@ def _wake(keys: Collection[str]) -> None:
     for some in in_batches(list(keys)):
         holders = Workload.objects.unfinished().filter(adoption_key__in=some)
         held = list(holders.values_list("uid", flat=True))
-        nudge(held)
+        enqueue(held)
         if len(held) < len(some):
             ADOPT.send()

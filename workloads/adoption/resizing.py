@@ -16,24 +16,28 @@ from workloads.lifecycle import bookings
 from workloads.lifecycle.actions import GiveBack, Grow, SetDuration
 from workloads.lifecycle.decision import Decision
 from workloads.lifecycle.endings import ending_for
-from workloads.lifecycle.records import Booking, Ending, Gang, Then
-from workloads.lifecycle.situation import ClaimView
+from workloads.lifecycle.observed import ClaimView
+from workloads.lifecycle.records import AttemptResult, AttemptState, Booking, NextAction
 
 _MOST_WAITING = 32  # further claims at one time; more follow as these are placed
 
 
 class Resizing:
-    def __init__(self, decision: Decision, gang: Gang, further: Sequence[ClaimView]) -> None:
+    def __init__(
+        self, decision: Decision, gang: AttemptState, further: Sequence[ClaimView]
+    ) -> None:
         """`further` are the workload's claims beside the attempt's own."""
         self._decision, self._gang = decision, gang
         self._further = {claim.uid: claim for claim in further}
 
-    def interruption(self) -> Ending | None:
+    def interruption(self) -> AttemptResult | None:
         """A Job cannot lose one pod without using up a retry, so it is preempted as a whole."""
         for uid in self._in_use():
             claim = self._further.get(uid)
             if claim is None or not claim.slots:
-                return Ending(Then.REQUEUE, "PlacementLost", "One of its places is no longer held.")
+                return AttemptResult(
+                    NextAction.REQUEUE, "PlacementLost", "One of its places is no longer held."
+                )
             if claim.eviction:
                 return ending_for(claim.eviction)
         return None
@@ -123,11 +127,11 @@ class Resizing:
         progress, known = self._gang.progress, self._decision.status.progress.bookings
         known[claim.uid] = Booking(known[progress.claim].revision, claim.placements)
         progress.claim = claim.uid
-        self._decision.situation = replace(self._decision.situation, claims=[claim])
+        self._decision.observed = replace(self._decision.observed, claims=[claim])
 
     def _pass_on_duration(self, claim: ClaimView) -> None:
         decision = self._decision
-        duration, started = decision.situation.blueprint.duration, decision.status.started_at
+        duration, started = decision.observed.blueprint.duration, decision.status.started_at
         if duration is not None and started and claim.placed_at:
             seconds = max((started + duration - claim.placed_at).total_seconds(), 0)
             decision.claims.append(SetDuration(claim.uid, seconds))

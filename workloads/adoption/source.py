@@ -12,8 +12,8 @@ from controlplane.cluster.inventory.gpu_models import gpu_requests
 from controlplane.foundation.schema import Json
 from workloads.adoption.terms import Malformed, Terms, joined, read_terms
 from workloads.lifecycle.controllers import Verdict, verdict_of
+from workloads.lifecycle.observed import ObjectView, PodView
 from workloads.lifecycle.records import Ref
-from workloads.lifecycle.situation import ObjectView, PodView
 from workloads.render import WORKERS
 
 _PLACING = ("nodeSelector", "affinity", "tolerations")
@@ -26,7 +26,7 @@ class Kind(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Applicant:
+class GatedPod:
     """A pod that waits behind the gate, or a Job's template."""
 
     pod: PodView
@@ -60,14 +60,14 @@ class Applicant:
 class JobView:
     uid: str
     name: str
-    template: Applicant
+    template: GatedPod
     labels: Mapping[str, str] = field(default_factory=dict)
     annotations: Mapping[str, str] = field(default_factory=dict)
     suspended: bool = True
     pod_count: int = 1
     conditions: list[Json] = field(default_factory=list)
     paused: bool = False  # its parallelism is 0
-    admitted: Applicant | None = None  # its template as admission will complete it, if known
+    admitted: GatedPod | None = None  # its template as admission will complete it, if known
     refusal: str | None = None  # why admission would refuse its pods
 
     @property
@@ -93,12 +93,12 @@ class Source:
     name: str
     job: JobView | None = None  # None once it is gone
     terms: Terms = field(default_factory=Terms)
-    waiting: list[Applicant] = field(default_factory=list)  # oldest first
-    left_out: list[tuple[Applicant, str]] = field(default_factory=list)  # and why
+    waiting: list[GatedPod] = field(default_factory=list)  # oldest first
+    left_out: list[tuple[GatedPod, str]] = field(default_factory=list)  # and why
     fault: str = ""  # in a Job's own terms
 
     @classmethod
-    def of_job(cls, name: str, job: JobView | None, pods: Iterable[Applicant]) -> "Source":
+    def of_job(cls, name: str, job: JobView | None, pods: Iterable[GatedPod]) -> "Source":
         source = cls(Kind.JOB, name, job, waiting=list(pods))
         try:
             source.terms = read_terms(job.marks if job else {})
@@ -109,7 +109,7 @@ class Source:
         return source
 
     @classmethod
-    def of_pods(cls, kind: Kind, name: str, pods: Iterable[Applicant]) -> "Source":
+    def of_pods(cls, kind: Kind, name: str, pods: Iterable[GatedPod]) -> "Source":
         source = cls(kind, name)
         for each in pods:
             try:
@@ -130,10 +130,10 @@ class Source:
         return self.job.pod_count if self.job else self.terms.gang_size or 1
 
     @property
-    def gated(self) -> list[Applicant]:
+    def gated(self) -> list[GatedPod]:
         return [*self.waiting, *(each for each, _ in self.left_out)]
 
-    def pod_set_of(self, applicant: Applicant) -> str:
+    def pod_set_of(self, applicant: GatedPod) -> str:
         """Admission may change a Job's pods, so they are not told apart by their shape."""
         return WORKERS if self.kind is Kind.JOB else applicant.shape
 
@@ -142,7 +142,7 @@ def pod_ref(pod: PodView) -> Ref:
     return Ref("v1", "Pod", pod.name, pod.uid)
 
 
-def _require_placeable(applicant: Applicant) -> None:
+def _require_placeable(applicant: GatedPod) -> None:
     if applicant.pod.constraints.get("nodeName"):  # a template takes the gate, but no pod would
         raise Malformed("A pod with a nodeName cannot wait in a queue; use a nodeSelector.")
     if len(applicant.gpus) > 1:

@@ -69,7 +69,7 @@ class PatchJob:
 
 
 @dataclass(frozen=True, slots=True)
-class Tell:
+class EmitEvent:
     """Post a Kubernetes event, for an owner who looks with kubectl."""
 
     about: Ref
@@ -77,7 +77,7 @@ class Tell:
     warning: bool = False
 
 
-ClusterAction = PatchJob | Tell | Create | Pin | Inquire | CheckVolumes | KeepLogs | Remove
+ClusterAction = PatchJob | EmitEvent | Create | Pin | Inquire | CheckVolumes | KeepLogs | Remove
 
 
 # Changes to claims. They are stored with the decision.

@@ -9,6 +9,7 @@ from workloads.lifecycle import bundles
 from workloads.lifecycle.controllers import verdict_of
 from workloads.lifecycle.decision import Decision
 from workloads.lifecycle.endings import completion, find_ending, node_loss
+from workloads.lifecycle.observed import ClaimView, PodView
 from workloads.lifecycle.pinning import pin_pods
 from workloads.lifecycle.pods import (
     disruption_of,
@@ -17,20 +18,27 @@ from workloads.lifecycle.pods import (
     summarize,
     was_deleted_early,
 )
-from workloads.lifecycle.records import AGAIN, Ending, Gang, GangProgress, Then
-from workloads.lifecycle.situation import ClaimView, PodView
+from workloads.lifecycle.records import (
+    AGAIN,
+    AttemptProgress,
+    AttemptResult,
+    AttemptState,
+    NextAction,
+)
 
-_UNEVENTFUL = (Then.COMPLETE, Then.RELEASE)
+_UNEVENTFUL = (NextAction.COMPLETE, NextAction.RELEASE)
 _MOST_NAMED = 4
 _CAUGHT_UP = timedelta(minutes=1)
 
 
-def new_attempt(decision: Decision, claim: ClaimView) -> Gang:
+def new_attempt(decision: Decision, claim: ClaimView) -> AttemptState:
     status = decision.status
     status.attempts += 1
-    revision = decision.situation.blueprint.plan.revision
-    progress = GangProgress(claim.uid, revision, has_shell=status.progress.has_shell)
-    gang = Gang(status.attempts, list(claim.slots), claim.placed_at or decision.now, progress)
+    revision = decision.observed.blueprint.plan.revision
+    progress = AttemptProgress(claim.uid, revision, has_shell=status.progress.has_shell)
+    gang = AttemptState(
+        status.attempts, list(claim.slots), claim.placed_at or decision.now, progress
+    )
     status.gangs.append(gang)
     nodes = gang.nodes
     where = ", ".join(nodes) if len(nodes) <= _MOST_NAMED else counted(len(nodes), "node")
@@ -41,17 +49,17 @@ def new_attempt(decision: Decision, claim: ClaimView) -> Gang:
     return gang
 
 
-def advance(decision: Decision, gang: Gang) -> None:
+def advance(decision: Decision, gang: AttemptState) -> None:
     """Take the attempt one step further. Sets `ended_at` when its cells can be given back."""
     progress = gang.progress
-    pods = decision.situation.pods_of(gang.number)
-    gang.pods = summarize(gang.pods, pods, keep_all=not decision.situation.blueprint.is_service)
+    pods = decision.observed.pods_of(gang.number)
+    gang.pods = summarize(gang.pods, pods, keep_all=not decision.observed.blueprint.is_service)
     if progress.ending is None:
         observe(decision, gang, pods)
         if ending := find_ending(decision, gang, pods):
             end(decision, gang, ending)
     if progress.ending is None:
-        attempt = decision.situation.blueprint.attempt
+        attempt = decision.observed.blueprint.attempt
         render = partial(attempt, gang.number, gang.slots, has_shell=progress.has_shell)
         bundles.create(decision, progress.bundle, render)
         # Admission may refuse some of its pods, and the rest must not start without them.
@@ -61,7 +69,7 @@ def advance(decision: Decision, gang: Gang) -> None:
         wind_down(decision, gang, progress.ending, pods)
 
 
-def end(decision: Decision, gang: Gang, ending: Ending) -> None:
+def end(decision: Decision, gang: AttemptState, ending: AttemptResult) -> None:
     progress = gang.progress
     progress.ending, progress.ready = ending, False
     progress.bundle.asked_at = progress.bundle.error = None
@@ -70,7 +78,7 @@ def end(decision: Decision, gang: Gang, ending: Ending) -> None:
         decision.note(ending.reason, f"Attempt {gang.number} ends. {ending.message}", warning=True)
 
 
-def observe(decision: Decision, gang: Gang, pods: Sequence[PodView]) -> None:
+def observe(decision: Decision, gang: AttemptState, pods: Sequence[PodView]) -> None:
     progress = gang.progress
     _note_losses(decision, gang, pods)
     progress.ready = _is_ready(decision, gang, pods)
@@ -81,7 +89,7 @@ def observe(decision: Decision, gang: Gang, pods: Sequence[PodView]) -> None:
         gang.running_at = decision.now
 
 
-def _note_losses(decision: Decision, gang: Gang, pods: Sequence[PodView]) -> None:
+def _note_losses(decision: Decision, gang: AttemptState, pods: Sequence[PodView]) -> None:
     progress = gang.progress
     progress.disruption = progress.disruption or next(filter(None, map(disruption_of, pods)), None)
     if progress.first_loss or first_failure(pods):  # after a failure, the Job deletes the others
@@ -90,13 +98,13 @@ def _note_losses(decision: Decision, gang: Gang, pods: Sequence[PodView]) -> Non
     leaving = [pod.name for pod in pods if was_deleted_early(pod, decision.now)]
     progress.first_loss = next(iter(gone + leaving), "")
     # While nobody was watching, a pod had time to finish and be cleared away.
-    since = decision.situation.watching_since
+    since = decision.observed.watching_since
     was_watched = since is not None and decision.now - since > _CAUGHT_UP
     progress.interrupted = bool(leaving or (gone and was_watched))
 
 
-def _is_ready(decision: Decision, gang: Gang, pods: Sequence[PodView]) -> bool:
-    blueprint = decision.situation.blueprint
+def _is_ready(decision: Decision, gang: AttemptState, pods: Sequence[PodView]) -> bool:
+    blueprint = decision.observed.blueprint
     if gang.progress.ready and not blueprint.is_service:
         return True
     match blueprint.plan.controller:
@@ -109,18 +117,22 @@ def _is_ready(decision: Decision, gang: Gang, pods: Sequence[PodView]) -> bool:
     )
 
 
-def wind_down(decision: Decision, gang: Gang, ending: Ending, pods: Sequence[PodView]) -> None:
+def wind_down(
+    decision: Decision, gang: AttemptState, ending: AttemptResult, pods: Sequence[PodView]
+) -> None:
     # When a node dies, the other ranks often crash before Kubernetes has noticed.
-    down = decision.situation.down_nodes
+    down = decision.observed.down_nodes
     stranded = sorted({pod.node_name for pod in pods if not pod.finished and pod.node_name in down})
-    if ending.then is Then.FAIL and stranded:
+    if ending.then is NextAction.FAIL and stranded:
         ending = node_loss(stranded)
         end(decision, gang, ending)
-    reruns = ending.then in AGAIN and decision.situation.blueprint.plan.controller == "Job"
+    reruns = ending.then in AGAIN and decision.observed.blueprint.plan.controller == "Job"
     if reruns and gang.progress.bundle.succeeded:
         ending, reruns = completion(), False
         end(decision, gang, ending)
-    is_last = ending.then is Then.COMPLETE or (ending.then is Then.FAIL and not may_retry(decision))
+    is_last = ending.then is NextAction.COMPLETE or (
+        ending.then is NextAction.FAIL and not may_retry(decision)
+    )
     gone = bundles.remove(
         decision,
         gang.progress.bundle,
@@ -134,4 +146,4 @@ def wind_down(decision: Decision, gang: Gang, ending: Ending, pods: Sequence[Pod
 
 
 def may_retry(decision: Decision) -> bool:
-    return decision.status.progress.failures < decision.situation.blueprint.plan.retries
+    return decision.status.progress.failures < decision.observed.blueprint.plan.retries

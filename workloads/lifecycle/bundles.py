@@ -9,9 +9,9 @@ from controlplane.foundation.schema import Json
 from workloads.lifecycle.actions import Create, Inquire, KeepLogs, Remove
 from workloads.lifecycle.controllers import NO_PODS, is_controller, verdict_of
 from workloads.lifecycle.decision import Decision
+from workloads.lifecycle.observed import ObjectView, PodView
 from workloads.lifecycle.pods import RESTARTED, fault_of, is_stalled, logs_worth_keeping
 from workloads.lifecycle.records import Bundle, Leftover, Reason, Ref
-from workloads.lifecycle.situation import ObjectView, PodView
 from workloads.lifecycle.start_faults import PULL_FAULTS
 
 UNREACHABLE = "ClusterUnreachable"  # the reason of an error that is not the workload's fault
@@ -47,7 +47,7 @@ def _ref_to(obj: Json) -> Ref:
 def controllers(decision: Decision, bundle: Bundle) -> list[ObjectView | None]:
     """The bundle's controllers as the watcher sees them. The last one decides success."""
     # By uid, because the Jobs of several attempts may have one name.
-    seen = {each.uid: each for each in decision.situation.objects}
+    seen = {each.uid: each for each in decision.observed.objects}
     found = []
     for ref in (ref for ref in bundle.refs if is_controller(ref.kind)):
         found.append(seen.get(ref.uid))
@@ -71,7 +71,7 @@ def vanished(decision: Decision, bundle: Bundle) -> Ref | None:
 def is_stuck(decision: Decision, bundle: Bundle, pods: Sequence[PodView], expected: int) -> bool:
     """Note what keeps the pods from starting. True once that has lasted too long."""
     note_trouble(decision, bundle, _trouble(decision, bundle, pods, expected))
-    since, limit = bundle.trouble_since, decision.situation.settings.start_timeout
+    since, limit = bundle.trouble_since, decision.observed.settings.start_timeout
     recovering = bundle.trouble is not None and bundle.trouble.reason == RESTARTED
     recovering |= bundle.pulling  # the pod shows its last failure until this pull ends
     return since is not None and decision.timed_out(since, limit) and not recovering
@@ -171,7 +171,7 @@ def remove(
     ended = {each.name for each in views if each and each.kind == "Job" and verdict_of(each).ended}
     kept = [ref for ref in bundle.refs if ref.kind == "Job" and ref.name in ended]
     doomed = [ref for ref in bundle.refs if ref not in kept]
-    pods = decision.situation.pods_of(attempt) if attempt is not None else []
+    pods = decision.observed.pods_of(attempt) if attempt is not None else []
     lost = decision.lost_nodes()
     alive = [pod for pod in pods if not pod.finished and pod.node_name not in lost]
     logs = logs_to_keep(decision, bundle, attempt, pods)
@@ -198,6 +198,6 @@ def logs_to_keep(
     decision: Decision, bundle: Bundle, attempt: int | None, pods: Sequence[PodView]
 ) -> KeepLogs | None:
     # A node that is down would answer only with a time-out.
-    reachable = (pod for pod in pods if pod.node_name not in decision.situation.down_nodes)
+    reachable = (pod for pod in pods if pod.node_name not in decision.observed.down_nodes)
     wanted = [] if bundle.logs_kept else logs_worth_keeping(reachable)
     return KeepLogs(bundle, attempt, wanted) if wanted and attempt is not None else None

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from controlplane.foundation.conditions import find_condition, is_true
 from controlplane.foundation.schema import Json
+from workloads.lifecycle.observed import ObjectView
 from workloads.lifecycle.records import Reason
-from workloads.lifecycle.situation import ObjectView
 
 NO_PODS = "PodsNotCreated"  # the reason of a trouble that is the cluster's, not the workload's
 

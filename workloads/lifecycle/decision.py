@@ -5,8 +5,8 @@ from datetime import datetime, timedelta
 
 from controlplane.foundation.conditions import with_condition
 from workloads.lifecycle.actions import ClaimAction, ClusterAction
+from workloads.lifecycle.observed import ObservedState
 from workloads.lifecycle.records import Status
-from workloads.lifecycle.situation import Situation
 
 RETRY = timedelta(seconds=5)
 
@@ -20,7 +20,7 @@ class Note:
 
 @dataclass(slots=True)
 class Decision:
-    situation: Situation
+    observed: ObservedState
     status: Status
     calls: list[ClusterAction] = field(default_factory=list)
     claims: list[ClaimAction] = field(default_factory=list)
@@ -30,7 +30,7 @@ class Decision:
 
     @property
     def now(self) -> datetime:
-        return self.situation.now
+        return self.observed.now
 
     def reached(self, moment: datetime) -> bool:
         """Whether that time has come. If not, the workload is looked at again then."""
@@ -41,7 +41,7 @@ class Decision:
 
     def timed_out(self, since: datetime, limit: timedelta) -> bool:
         """Like `reached`, but time does not count while the cluster cannot be seen."""
-        watching_since = self.situation.watching_since
+        watching_since = self.observed.watching_since
         if watching_since is None:
             return self.reached(self.now + RETRY)
         return self.reached(max(since, watching_since) + limit)
@@ -64,9 +64,9 @@ class Decision:
 
     def lost_nodes(self) -> list[str]:
         """Its nodes that have left the cluster, or been not ready for too long."""
-        limit = self.situation.settings.node_loss_timeout
+        limit = self.observed.settings.node_loss_timeout
         return [
             node
-            for node, since in self.situation.down_nodes.items()
+            for node, since in self.observed.down_nodes.items()
             if since is None or self.timed_out(since, limit)
         ]

@@ -6,9 +6,9 @@ from controlplane.cluster.labels import GATE
 from controlplane.foundation.schema import Json
 from workloads.lifecycle.actions import Pin
 from workloads.lifecycle.decision import Decision
+from workloads.lifecycle.observed import PodView
 from workloads.lifecycle.pods import index_of
-from workloads.lifecycle.records import Gang
-from workloads.lifecycle.situation import PodView
+from workloads.lifecycle.records import AttemptState
 from workloads.render import pin_patch
 
 
@@ -18,7 +18,7 @@ def release_patch(pod: PodView, node: str) -> Json:
 
 def pin_pods(
     decision: Decision,
-    gang: Gang,
+    gang: AttemptState,
     pods: Sequence[PodView],
     make_patch: Callable[[PodView, str], Json] = release_patch,
 ) -> None:
@@ -38,7 +38,7 @@ def pin_pods(
         decision.may_repeat(progress.pinned_at)
 
 
-def _assign(gang: Gang, pods: Sequence[PodView]) -> list[PodView]:
+def _assign(gang: AttemptState, pods: Sequence[PodView]) -> list[PodView]:
     pins = gang.progress.pins
     taken = set(pins.values())
     free: dict[str, dict[int, int]] = {}

@@ -8,8 +8,8 @@ from controlplane.cluster.labels import MAIN_CONTAINER
 from controlplane.foundation.schema import Json
 from workloads.lifecycle.excerpts import blames_a_peer, is_exception
 from workloads.lifecycle.exits import describe_exit, hint_for, is_truncated, last_words, with_hint
+from workloads.lifecycle.observed import PodView
 from workloads.lifecycle.records import Reason
-from workloads.lifecycle.situation import PodView
 from workloads.render.users import ADD_USER
 
 _STEPS = ("PodScheduled", "Initialized", "ContainersReady", "Ready")

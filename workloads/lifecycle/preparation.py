@@ -11,9 +11,9 @@ from workloads.lifecycle.controllers import verdict_of
 from workloads.lifecycle.decision import Decision
 from workloads.lifecycle.endings import objection_to
 from workloads.lifecycle.exits import with_hint
+from workloads.lifecycle.observed import PodView
 from workloads.lifecycle.pods import disruption_of, failure_of, first_failure
-from workloads.lifecycle.records import DOWNLOAD, Bundle, Finale, Reason, VolumeReport
-from workloads.lifecycle.situation import PodView
+from workloads.lifecycle.records import DOWNLOAD, Bundle, Reason, TerminalStatus, VolumeReport
 from workloads.lifecycle.start_faults import is_own_fault, refuses_access_mode
 from workloads.phases import Phase
 from workloads.render.downloads import only_mounts
@@ -39,14 +39,14 @@ def _namesake(decision: Decision) -> Reason | None:
 
 
 def _companions(decision: Decision) -> Reason | None:
-    blueprint, bundle = decision.situation.blueprint, decision.status.progress.companions
+    blueprint, bundle = decision.observed.blueprint, decision.status.progress.companions
     if not blueprint.plan.companions or bundles.create(decision, bundle, blueprint.companions):
         return None
     return bundle.error or Reason(PREPARING, "Its Services and ConfigMaps are being made.")
 
 
 def _volumes(decision: Decision) -> Reason | None:
-    blueprint, progress = decision.situation.blueprint, decision.status.progress
+    blueprint, progress = decision.observed.blueprint, decision.status.progress
     if progress.volume_report and progress.volume_report.names != blueprint.claim_names:
         progress.volume_report = None  # its mounts were edited
     if not blueprint.claim_names:
@@ -71,7 +71,7 @@ def _volumes(decision: Decision) -> Reason | None:
 
 def _access_mode_refusal(decision: Decision, report: VolumeReport) -> Reason | None:
     """Of all that a provisioner may say about a claim of ours, only this will never change."""
-    blueprint, progress = decision.situation.blueprint, decision.status.progress
+    blueprint, progress = decision.observed.blueprint, decision.status.progress
     said = report.blocker.message if report.blocker else report.complaint
     own = (volume.claim_name(blueprint.identity.name) for volume in blueprint.plan.volumes)
     if not (refuses_access_mode(said) and any(f"claim {name} " in said for name in own)):
@@ -83,20 +83,20 @@ def _access_mode_refusal(decision: Decision, report: VolumeReport) -> Reason | N
     )
     refusal = Reason("VolumeNotBound", with_hint(said, advice))
     progress.volumes.trouble_since = since = progress.volumes.trouble_since or decision.now
-    if decision.timed_out(since, decision.situation.settings.start_timeout):
-        progress.finale = Finale(Phase.FAILED, refusal.reason, refusal.message)
+    if decision.timed_out(since, decision.observed.settings.start_timeout):
+        progress.finale = TerminalStatus(Phase.FAILED, refusal.reason, refusal.message)
     return refusal
 
 
 def _recheck_volumes(decision: Decision) -> None:
     """Read the claims whenever they may have changed, for a bound volume ties it to a zone."""
-    situation, progress = decision.situation, decision.status.progress
-    report, names = progress.volume_report, situation.blueprint.claim_names
+    observed, progress = decision.observed, decision.status.progress
+    report, names = progress.volume_report, observed.blueprint.claim_names
     if report is not None:
-        ours = (each for each in situation.objects if each.kind == "PersistentVolumeClaim")
+        ours = (each for each in observed.objects if each.kind == "PersistentVolumeClaim")
         phases = {each.name: each.status.get("phase") for each in ours}
         newly_bound = any(phases.get(name) == "Bound" for name in report.unbound)
-        in_use = any(not pod.finished for pod in situation.pods)
+        in_use = any(not pod.finished for pod in observed.pods)
         doubtful = (
             report.blocker
             or report.complaint
@@ -110,10 +110,10 @@ def _recheck_volumes(decision: Decision) -> None:
 
 
 def _download(decision: Decision) -> Reason | None:
-    blueprint, progress = decision.situation.blueprint, decision.status.progress
+    blueprint, progress = decision.observed.blueprint, decision.status.progress
     if not blueprint.plan.download or is_true(decision.status.conditions, DOWNLOADED):
         return None
-    bundle, pods = progress.download, decision.situation.pods_of(DOWNLOAD)
+    bundle, pods = progress.download, decision.observed.pods_of(DOWNLOAD)
     views = bundles.controllers(decision, bundle)
     verdict = verdict_of(views[-1] if views else None)
     bundle.succeeded |= verdict.succeeded or _has_done_its_part(blueprint.plan.download, pods)
@@ -145,7 +145,7 @@ def _has_done_its_part(template: Json, pods: Sequence[PodView]) -> bool:
 
 
 def _tend_download(decision: Decision, failure: Reason | None) -> None:
-    progress, pods = decision.status.progress, decision.situation.pods_of(DOWNLOAD)
+    progress, pods = decision.status.progress, decision.observed.pods_of(DOWNLOAD)
     bundle, culprit = progress.download, first_failure(pods)
     cause = None
     if culprit and (failure or not culprit.finished) and not disruption_of(culprit):
@@ -157,10 +157,10 @@ def _tend_download(decision: Decision, failure: Reason | None) -> None:
         if settled and bundles.remove(decision, bundle, DOWNLOAD):
             progress.download, decision.again_at = Bundle(), decision.now
     else:
-        bundles.create(decision, bundle, decision.situation.blueprint.download)
+        bundles.create(decision, bundle, decision.observed.blueprint.download)
         # It holds no GPUs, so it can wait out whatever is not its own fault.
         if bundles.is_stuck(decision, bundle, pods, 1) and bundle.trouble:
             cause = bundle.trouble if is_own_fault(bundle.trouble) else None
     if cause:
         message = f"The download failed. {cause.message}"
-        progress.finale = Finale(Phase.FAILED, "DownloadFailed", message)
+        progress.finale = TerminalStatus(Phase.FAILED, "DownloadFailed", message)

@@ -51,7 +51,7 @@ class Bundle:
     trouble_since: datetime | None = None
 
 
-class Then(StrEnum):
+class NextAction(StrEnum):
     """What follows an attempt."""
 
     COMPLETE = "complete"
@@ -64,12 +64,12 @@ class Then(StrEnum):
     RELEASE = "release"  # stopped, or scaled down
 
 
-AGAIN = (Then.REQUEUE, Then.RESTART, Then.PAUSE)  # the work is to run again
+AGAIN = (NextAction.REQUEUE, NextAction.RESTART, NextAction.PAUSE)  # the work is to run again
 
 
 @dataclass(slots=True)
-class Ending:
-    then: Then
+class AttemptResult:
+    then: NextAction
     reason: str
     message: str
     grace_seconds: int | None = None
@@ -90,7 +90,7 @@ class Delegation:
 
 
 @dataclass(slots=True)
-class GangProgress:
+class AttemptProgress:
     claim: str
     revision: str
     bundle: Bundle = field(default_factory=Bundle)
@@ -104,18 +104,18 @@ class GangProgress:
     logs_asked: bool = False  # for the message of its failure
     disruption: Reason | None = None  # kept, because an evicted pod is soon gone
     ready: bool = False
-    ending: Ending | None = None
+    ending: AttemptResult | None = None
     delegation: Delegation | None = None
 
 
 @dataclass(slots=True)
-class Gang:
+class AttemptState:
     """An attempt: one placement of a job, or of one replica of a service."""
 
     number: int
     slots: list[Json]
     placed_at: datetime
-    progress: GangProgress
+    progress: AttemptProgress
     running_at: datetime | None = None
     ended_at: datetime | None = None
     reason: str = ""
@@ -161,14 +161,14 @@ class Leftover:
 
 
 @dataclass(slots=True)
-class Finale:
+class TerminalStatus:
     phase: Phase
     reason: str
     message: str
 
 
 @dataclass(slots=True)
-class Custody:
+class AdoptionState:
     """What has been asked of an adopted Job or pods, and what their owner has been told."""
 
     request: Bundle = field(default_factory=Bundle)  # the last patch, or the pods to delete
@@ -200,15 +200,15 @@ class Progress:
     pauses: int = 0
     paused_until: datetime | None = None
     leftovers: list[Leftover] = field(default_factory=list)  # ended Jobs, kept for kubectl
-    finale: Finale | None = None  # how it ends, once its objects are gone
-    custody: Custody | None = None  # only of adopted work
+    finale: TerminalStatus | None = None  # how it ends, once its objects are gone
+    custody: AdoptionState | None = None  # only of adopted work
 
 
 @dataclass(slots=True)
 class Status:
     phase: Phase
     progress: Progress
-    gangs: list[Gang]  # the open attempts
+    gangs: list[AttemptState]  # the open attempts
     reason: str = ""
     message: str = ""
     conditions: list[Json] = field(default_factory=list)
@@ -221,5 +221,5 @@ class Status:
     finished_at: datetime | None = None
 
     @property
-    def open_gangs(self) -> list[Gang]:
+    def open_gangs(self) -> list[AttemptState]:
         return [gang for gang in self.gangs if gang.ended_at is None]

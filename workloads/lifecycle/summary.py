@@ -11,9 +11,17 @@ from workloads.lifecycle.bundles import UNREACHABLE, controllers, refusal
 from workloads.lifecycle.controllers import verdict_of
 from workloads.lifecycle.decision import Decision
 from workloads.lifecycle.endings import objection_to
+from workloads.lifecycle.observed import ClaimView
 from workloads.lifecycle.preparation import PREPARING, VOLUME_PENDING
-from workloads.lifecycle.records import AGAIN, BACK_OFF, NO_INVENTORY, Ending, Gang, Reason, Then
-from workloads.lifecycle.situation import ClaimView
+from workloads.lifecycle.records import (
+    AGAIN,
+    BACK_OFF,
+    NO_INVENTORY,
+    AttemptResult,
+    AttemptState,
+    NextAction,
+    Reason,
+)
 from workloads.phases import Phase
 
 _WORST_FIRST = (
@@ -40,11 +48,11 @@ def summarize_live(decision: Decision, blocker: Reason | None) -> None:
     by_claim = {gang.progress.claim: gang for gang in status.open_gangs}
     parts = [_gang_part(decision, gang) for gang in by_claim.values()]
     for uid in status.progress.bookings.keys() - by_claim.keys():
-        parts.append(_claim_part(decision.situation.claim(uid)))
+        parts.append(_claim_part(decision.observed.claim(uid)))
     parts = [*_other_parts(decision, blocker), *parts]
     worst = min(parts, key=lambda part: (_WORST_FIRST.index(part.phase), part.reason))
     message = worst.message
-    if decision.situation.blueprint.plan.gangs > 1 and status.open_gangs:
+    if decision.observed.blueprint.plan.gangs > 1 and status.open_gangs:
         ready = f"{status.ready_replicas} of {wanted(decision)} replicas are ready."
         message = f"{ready} {message}".strip()
     show(decision, worst.phase, worst.reason, message)
@@ -81,7 +89,7 @@ def summarize_placement(decision: Decision) -> None:
     for slot in (slot for gang in gangs for slot in gang.slots):
         gpus[slot["node"]] += slot["gpus"]
     status.placement = [{"node": node, "gpus": count} for node, count in gpus.items()]
-    claims = [decision.situation.claim(gang.progress.claim) for gang in gangs]
+    claims = [decision.observed.claim(gang.progress.claim) for gang in gangs]
     if all(gang.waits_for_kueue for gang in gangs):
         claims = []
     status.guaranteed = all(claim and claim.guaranteed for claim in claims) if claims else None
@@ -99,7 +107,7 @@ def _other_parts(decision: Decision, blocker: Reason | None) -> list[Part]:
     progress, parts = decision.status.progress, []
     if blocker:
         preparing = (
-            Phase.DOWNLOADING if decision.situation.blueprint.plan.download else Phase.PENDING
+            Phase.DOWNLOADING if decision.observed.blueprint.plan.download else Phase.PENDING
         )
         parts.append(_wait(preparing if blocker.reason in _UNDER_WAY else Phase.ERROR, blocker))
     if progress.setback:
@@ -125,7 +133,7 @@ def _claim_part(claim: ClaimView | None) -> Part:
     return Part(phase, waiting["reason"], waiting["message"], True, blocked_by)
 
 
-def _gang_part(decision: Decision, gang: Gang) -> Part:
+def _gang_part(decision: Decision, gang: AttemptState) -> Part:
     progress = gang.progress
     if progress.ending:
         return _ending_part(decision, progress.ending)
@@ -133,14 +141,14 @@ def _gang_part(decision: Decision, gang: Gang) -> Part:
         return _wait(Phase.ERROR, progress.bundle.trouble)
     if cause := gang.waits_for_kueue:
         return _wait(Phase.PENDING, cause)
-    if down := [node for node in gang.nodes if node in decision.situation.down_nodes]:
+    if down := [node for node in gang.nodes if node in decision.observed.down_nodes]:
         message = f"The node {', '.join(down)} is not ready. If that lasts, the gang restarts."
         return Part(Phase.RUNNING if progress.ready else Phase.STARTING, "NodeNotReady", message)
     if progress.ready:
         return Part(Phase.RUNNING)
     if progress.bundle.error:
         return _wait(Phase.STARTING, progress.bundle.error)
-    if objection := objection_to(decision.situation.pods_of(gang.number)):
+    if objection := objection_to(decision.observed.pods_of(gang.number)):
         return _wait(Phase.STARTING, Reason("NotBound", f"kube-scheduler says: {objection}"))
     for view in controllers(decision, progress.bundle):
         if delay := verdict_of(view).delay:
@@ -148,15 +156,15 @@ def _gang_part(decision: Decision, gang: Gang) -> Part:
     return Part(Phase.STARTING, "Starting", "Its pods are starting.")
 
 
-def _ending_part(decision: Decision, ending: Ending) -> Part:
-    if ending.then in AGAIN or (ending.then is Then.FAIL and may_retry(decision)):
+def _ending_part(decision: Decision, ending: AttemptResult) -> Part:
+    if ending.then in AGAIN or (ending.then is NextAction.FAIL and may_retry(decision)):
         message = f"{ending.message} It queues again when its pods have stopped."
         return _wait(Phase.PENDING, Reason(ending.reason, message))
     if ending.reason in _RECALLED:
         return _wait(Phase.PENDING, QUEUED)
-    if ending.then is Then.FAIL:
+    if ending.then is NextAction.FAIL:
         return Part(Phase.TERMINATING, ending.reason, ending.message)
-    if ending.then is Then.GIVE_UP:
+    if ending.then is NextAction.GIVE_UP:
         return Part(Phase.ERROR, ending.reason, ending.message)
     phase = Phase.RUNNING if decision.status.started_at else Phase.STARTING
     return Part(phase, ending.reason, ending.message)

@@ -4,8 +4,8 @@ from workloads.lifecycle import bundles
 from workloads.lifecycle.actions import Remove
 from workloads.lifecycle.controllers import is_controller
 from workloads.lifecycle.decision import Decision
+from workloads.lifecycle.observed import attempt_of
 from workloads.lifecycle.records import DOWNLOAD, Bundle, Ref
-from workloads.lifecycle.situation import attempt_of
 
 _API_VERSIONS = {"Job": "batch/v1", "Deployment": "apps/v1"}
 
@@ -25,11 +25,11 @@ def clear_surroundings(decision: Decision) -> bool:
 
 def sweep_leftovers(decision: Decision) -> None:
     """Delete a finished workload's Jobs and pods, once they have been kept long enough."""
-    situation, status = decision.situation, decision.status
+    observed, status = decision.observed, decision.status
     if not status.progress.leftovers or status.finished_at is None:
         return
-    expiry = status.finished_at + situation.settings.keep_finished_pods
-    if situation.deleted or (not situation.keeps_pods and decision.reached(expiry)):
+    expiry = status.finished_at + observed.settings.keep_finished_pods
+    if observed.deleted or (not observed.keeps_pods and decision.reached(expiry)):
         status.progress.leftovers = [
             leftover
             for leftover in status.progress.leftovers
@@ -37,7 +37,7 @@ def sweep_leftovers(decision: Decision) -> None:
         ]
 
 
-def sweep_strays(decision: Decision) -> None:
+def sweep_orphans(decision: Decision) -> None:
     """Delete a controller of an attempt that is over, as a worker that stalled may have made.
 
     One of an attempt that the database has no record of is not ours to judge.
@@ -45,14 +45,14 @@ def sweep_strays(decision: Decision) -> None:
     status = decision.status
     wanted = {gang.number for gang in status.gangs}
     wanted.update(leftover.attempt for leftover in status.progress.leftovers)
-    strays = [
+    orphans = [
         Ref(_API_VERSIONS.get(each.kind, "ray.io/v1"), each.kind, each.name, each.uid)
-        for each in decision.situation.objects
+        for each in decision.observed.objects
         if is_controller(each.kind)
         and each.deleting_at is None
         and DOWNLOAD < attempt_of(each.labels) <= status.attempts
         and attempt_of(each.labels) not in wanted
     ]
-    if strays:
+    if orphans:
         decision.may_repeat(None)
-        decision.calls.append(Remove(Bundle(), strays))
+        decision.calls.append(Remove(Bundle(), orphans))

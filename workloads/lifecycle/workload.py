@@ -9,9 +9,16 @@ from controlplane.foundation.conditions import find_condition
 from workloads.lifecycle import bookings, bundles, summary, sweeping
 from workloads.lifecycle.actions import SetDuration
 from workloads.lifecycle.decision import Decision
+from workloads.lifecycle.observed import ObservedState
 from workloads.lifecycle.preparation import prepare
-from workloads.lifecycle.records import NO_INVENTORY, Bundle, Finale, Reason, Status, Then
-from workloads.lifecycle.situation import Situation
+from workloads.lifecycle.records import (
+    NO_INVENTORY,
+    Bundle,
+    NextAction,
+    Reason,
+    Status,
+    TerminalStatus,
+)
 from workloads.phases import Phase
 
 TERMINATED_EARLY = "WorkloadTerminatedEarly"
@@ -24,23 +31,23 @@ _EARLY_REASONS = {
 }
 
 
-def decide(situation: Situation, status: Status) -> Decision:
+def decide(observed: ObservedState, status: Status) -> Decision:
     """Updates `status` in place."""
-    decision = Decision(situation, status)
+    decision = Decision(observed, status)
     if status.finished_at is None:
         _live(decision)
     sweeping.sweep_leftovers(decision)
-    sweeping.sweep_strays(decision)
+    sweeping.sweep_orphans(decision)
     is_clean = status.finished_at is not None and not status.progress.leftovers
-    decision.forget = situation.deleted and is_clean and not decision.calls
+    decision.forget = observed.deleted and is_clean and not decision.calls
     return decision
 
 
 def _live(decision: Decision) -> None:
-    situation, status, progress = decision.situation, decision.status, decision.status.progress
-    edited = situation.generation != progress.generation
+    observed, status, progress = decision.observed, decision.status, decision.status.progress
+    edited = observed.generation != progress.generation
     if edited:  # an edit is a fresh start for replicas that were given up
-        progress.generation, progress.retired, progress.pauses = situation.generation, 0, 0
+        progress.generation, progress.retired, progress.pauses = observed.generation, 0, 0
         progress.paused_until = progress.setback = None
         progress.has_shell = True
         _forgive_retiring(decision)
@@ -48,8 +55,8 @@ def _live(decision: Decision) -> None:
     for gang in status.open_gangs:
         bookings.advance(decision, gang)
     blocker = None
-    if not (progress.finale or situation.stop):
-        blocker = situation.refusal or prepare(decision)
+    if not (progress.finale or observed.stop):
+        blocker = observed.refusal or prepare(decision)
         _keep_going(decision, blocker)
     summary.summarize_placement(decision)
     if end := coming_end(decision):
@@ -62,15 +69,15 @@ def _live(decision: Decision) -> None:
 
 def _forgive_retiring(decision: Decision) -> None:
     """A replica that is still stopping must not count against the size that an edit has set."""
-    if decision.situation.blueprint.is_service and decision.status.phase is not Phase.TERMINATING:
+    if decision.observed.blueprint.is_service and decision.status.phase is not Phase.TERMINATING:
         for ending in (gang.progress.ending for gang in decision.status.open_gangs):
-            if ending and ending.then is Then.RETIRE:
-                ending.then = Then.RELEASE
+            if ending and ending.then is NextAction.RETIRE:
+                ending.then = NextAction.RELEASE
 
 
 def _keep_going(decision: Decision, blocker: Reason | None) -> None:
     if blocker:
-        if decision.situation.refusal:
+        if decision.observed.refusal:
             decision.may_repeat(None)
         for claim in bookings.idle_claims(decision):
             bookings.release(decision, claim.uid)
@@ -81,7 +88,7 @@ def _keep_going(decision: Decision, blocker: Reason | None) -> None:
 
 def _keep_shared(decision: Decision) -> None:
     """Keep a service's Service as the spec has it."""
-    progress, objects = decision.status.progress, decision.situation.blueprint.shared()
+    progress, objects = decision.status.progress, decision.observed.blueprint.shared()
     digest = hashlib.sha256(json.dumps(objects).encode()).hexdigest()[:16] if objects else ""
     if digest != progress.shared_digest:
         if not objects and not bundles.remove(decision, progress.shared, None):
@@ -95,24 +102,24 @@ def _keep_shared(decision: Decision) -> None:
         bundles.create(decision, progress.shared, lambda: objects, update=True)
 
 
-def coming_end(decision: Decision) -> Finale | None:
+def coming_end(decision: Decision) -> TerminalStatus | None:
     """How the workload ends, if that is settled, even though its pods may still be stopping."""
-    status, stop = decision.status, decision.situation.stop
+    status, stop = decision.status, decision.observed.stop
     if status.progress.finale:
         return status.progress.finale
     endings = [gang.progress.ending for gang in status.open_gangs if gang.progress.ending]
-    if any(ending.then is Then.COMPLETE for ending in endings):
+    if any(ending.then is NextAction.COMPLETE for ending in endings):
         return None
     if stop:
-        status.progress.finale = Finale(Phase.TERMINATED, stop.reason, stop.message)
+        status.progress.finale = TerminalStatus(Phase.TERMINATED, stop.reason, stop.message)
         return status.progress.finale
-    retiring = [ending for ending in endings if ending.then is Then.RETIRE]
+    retiring = [ending for ending in endings if ending.then is NextAction.RETIRE]
     if retiring and len(retiring) >= bookings.wanted(decision):
-        return Finale(Phase.TERMINATED, retiring[0].reason, retiring[0].message)
+        return TerminalStatus(Phase.TERMINATED, retiring[0].reason, retiring[0].message)
     return None
 
 
-def finish(decision: Decision, end: Finale, *, ready: bool = True) -> None:
+def finish(decision: Decision, end: TerminalStatus, *, ready: bool = True) -> None:
     """A phase is final only once the workload holds nothing in the cluster."""
     status = decision.status
     holding = {gang.progress.claim for gang in status.open_gangs}
@@ -131,9 +138,9 @@ def finish(decision: Decision, end: Finale, *, ready: bool = True) -> None:
 
 
 def judge_schedulable(decision: Decision) -> None:
-    waits = (c.waiting for c in decision.situation.claims if c.never_fits and c.waiting)
+    waits = (c.waiting for c in decision.observed.claims if c.never_fits and c.waiting)
     cause = next((Reason(each["reason"], each["message"]) for each in waits), None)
-    cause = decision.situation.refusal or cause
+    cause = decision.observed.refusal or cause
     if cause and cause.reason == NO_INVENTORY:
         return
     if cause:
@@ -144,7 +151,7 @@ def judge_schedulable(decision: Decision) -> None:
 
 def watch_duration(decision: Decision, already_told: set[int]) -> None:
     """Past its duration a workload may be ended for a waiter. The scheduler decides whether."""
-    status, duration = decision.status, decision.situation.blueprint.duration
+    status, duration = decision.status, decision.observed.blueprint.duration
     had_one = find_condition(status.conditions, "Preemptable") is not None
     if status.started_at is None or (duration is None and not had_one):
         return

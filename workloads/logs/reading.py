@@ -12,8 +12,8 @@ from controlplane.cluster.kube.errors import ClusterError, Rejected
 from controlplane.cluster.models import Pod
 from controlplane.foundation.errors import Conflict, NotFound, Unavailable
 from controlplane.foundation.schema import Moment, Schema
+from workloads.lifecycle.observed import PodView, attempt_of
 from workloads.lifecycle.pods import index_of, telling_container
-from workloads.lifecycle.situation import PodView, attempt_of
 from workloads.logs.merging import Merged, Source
 from workloads.models import KeptLog, Workload
 

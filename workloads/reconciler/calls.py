@@ -22,12 +22,12 @@ from workloads.lifecycle.actions import (
     CheckVolumes,
     ClusterAction,
     Create,
+    EmitEvent,
     Inquire,
     KeepLogs,
     PatchJob,
     Pin,
     Remove,
-    Tell,
 )
 from workloads.lifecycle.bundles import UNREACHABLE
 from workloads.lifecycle.controllers import is_controller
@@ -96,7 +96,7 @@ class Caller:
                 with suppress(Missing):
                     self.kube.patch("batch/v1", "Job", self.namespace, name, patch)
                 self._note_error(bundle, None)
-            case Tell():
+            case EmitEvent():
                 post_event(self.kube, self.namespace, action)
 
     def _note_error(self, bundle: Bundle, error: Reason | None) -> None:

@@ -7,7 +7,7 @@ from controlplane.cluster.kube.client import Kube
 from controlplane.cluster.kube.errors import Unreachable
 from controlplane.cluster.kube.events import event_about
 from controlplane.foundation.schema import Json
-from workloads.lifecycle.actions import Tell
+from workloads.lifecycle.actions import EmitEvent
 
 # kube-scheduler sends these in the background, so one can arrive after the kubelet's first word.
 _SCHEDULERS = ("Scheduled", "FailedScheduling")
@@ -69,7 +69,7 @@ def is_warning(event: Json) -> bool:
     return event.get("type") == "Warning" and event.get("reason") not in _PROGRESS
 
 
-def post_event(kube: Kube, namespace: str, tell: Tell) -> None:
+def post_event(kube: Kube, namespace: str, tell: EmitEvent) -> None:
     about, what = tell.about, tell.what
     involved = {"apiVersion": about.api_version, "kind": about.kind, "name": about.name}
     involved |= {"namespace": namespace, "uid": about.uid}

@@ -11,7 +11,7 @@ from controlplane.cluster.installation import the_installation
 from controlplane.cluster.kueue import names
 from controlplane.cluster.models import KueueWorkload, OwnedObject, Pod
 from controlplane.cluster.settings_spec import SettingsSpec
-from controlplane.foundation.batches import in_batches
+from controlplane.foundation.queries import in_batches
 from controlplane.foundation.schema import Json
 from scheduling.hardware import Hardware, current_hardware
 from scheduling.kueue.avoiding import nodes_to_avoid
@@ -19,7 +19,7 @@ from scheduling.kueue.sync import SYNC
 from scheduling.models import Claim, Preemption, PriorityClass
 from scheduling.signals import preemptions_started
 from workloads.lifecycle.actions import RecordEviction
-from workloads.lifecycle.situation import KueueView
+from workloads.lifecycle.observed import KueueView
 from workloads.models import Workload
 from workloads.render.kueue import Handover
 

@@ -14,7 +14,7 @@ from django.utils import timezone
 
 from controlplane.cluster.kube.client import connect
 from controlplane.cluster.kube.errors import Unreachable
-from controlplane.foundation import tallies
+from controlplane.foundation import histograms
 from controlplane.foundation.pacing import Pacer
 from controlplane.foundation.reconciling import HOLD
 from workloads.adoption.reading import Adoptions
@@ -22,8 +22,8 @@ from workloads.lifecycle.actions import ClusterAction
 from workloads.lifecycle.workload import decide
 from workloads.models import KeptLog, Workload
 from workloads.reconciler.calls import Caller
-from workloads.reconciler.cases import Snapshot, held_workloads
 from workloads.reconciler.events import Warnings
+from workloads.reconciler.rows import Snapshot, held_workloads
 from workloads.reconciler.storing import Decided, store_answers, store_decisions
 
 logger = logging.getLogger(__name__)
@@ -42,7 +42,7 @@ def reconcile_due(seconds: float) -> bool:
         workloads = held_workloads(holder)
         again_at = _Pass(holder).run(workloads)
         Workload.objects.let_go(holder, again_at)
-        tallies.RECONCILE.observe(time.monotonic() - started)
+        histograms.RECONCILE.observe(time.monotonic() - started)
         if time.monotonic() > deadline:
             return False
         if len(workloads) < BATCH:  # a full pass cannot grow by waiting
@@ -91,7 +91,7 @@ class _Pass:
                 if case.workload.adopted:
                     decided.append((case, adoptions.decide(case)))
                 else:
-                    decided.append((case, decide(snapshot.situation(case), case.status())))
+                    decided.append((case, decide(snapshot.observed(case), case.status())))
             except Exception:  # one workload must not hold up the others
                 self._put_off(case.workload)
         return decided

@@ -9,8 +9,7 @@ from django.db.models import QuerySet
 
 from cellwright.common.text import storable
 from controlplane.cluster.models import Event
-from controlplane.foundation.batches import insert, insert_all, update_rows
-from controlplane.foundation.prepared import prepared
+from controlplane.foundation.queries import insert, insert_all, prepared, update_rows
 from controlplane.foundation.schema import Json
 from scheduling import claims
 from scheduling.growth import one_more_pod
@@ -30,10 +29,10 @@ from workloads.lifecycle.decision import Decision
 from workloads.models import Attempt, KeptLog, Workload
 from workloads.planning import claim_for
 from workloads.reconciler import kueue
-from workloads.reconciler.cases import Case, attempt_columns, status_columns
+from workloads.reconciler.rows import WorkloadRows, attempt_columns, status_columns
 from workloads.signals import workloads_changed
 
-Decided = tuple[Case, Decision]
+Decided = tuple[WorkloadRows, Decision]
 
 
 @transaction.atomic
@@ -111,8 +110,8 @@ def _update(changes: Sequence[tuple[Workload | Attempt, Json]]) -> None:
         update_rows(model, rows)
 
 
-def _change_claim(case: Case, decision: Decision, action: ClaimAction) -> None:
-    demand = decision.situation.blueprint.claim_spec(decision.status.progress)
+def _change_claim(case: WorkloadRows, decision: Decision, action: ClaimAction) -> None:
+    demand = decision.observed.blueprint.claim_spec(decision.status.progress)
     match action:
         case Submit(uid):
             claim_for(case.workload, UUID(uid), demand)
@@ -134,7 +133,7 @@ def _change_claim(case: Case, decision: Decision, action: ClaimAction) -> None:
             kueue.record_eviction(case.claims[uid], action)
 
 
-def _events(case: Case, decision: Decision) -> list[Event]:
+def _events(case: WorkloadRows, decision: Decision) -> list[Event]:
     return [
         Event(
             subject=str(case.workload.uid),

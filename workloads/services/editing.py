@@ -24,7 +24,7 @@ from workloads.services.ending import require_manage
 from workloads.services.submitting import checked_plan
 from workloads.spec import read_workload
 from workloads.volumes import attach_volumes
-from workloads.wakeups import nudge
+from workloads.wakeups import enqueue
 
 _FIXED = (
     *("metadata.name", "metadata.namespace"),
@@ -149,4 +149,4 @@ def _announce(workload: Workload, actor: User | None, changed: list[str]) -> Non
     audit.record(actor, "workload.edit", workload, fields=changed)
     message = f"{actor or 'Cellwright'} changed {', '.join(changed)}."
     Event.objects.create(subject=str(workload.uid), reason="Edited", message=message)
-    nudge([workload.uid])
+    enqueue([workload.uid])

@@ -14,7 +14,7 @@ from workloads.phases import Phase
 from workloads.render import Plan
 from workloads.signals import workloads_changed
 from workloads.volumes import delete_volume, own_volumes
-from workloads.wakeups import nudge
+from workloads.wakeups import enqueue
 
 
 def require_manage(actor: User | None, workload: Workload, verb: str) -> None:
@@ -47,7 +47,7 @@ def stop_workload(workload: Workload, reason: str, message: str) -> bool:
     workload.refresh_from_db()
     Event.objects.create(subject=str(workload.uid), reason=reason, message=message)
     workloads_changed.send(Workload, workloads=[workload])
-    nudge([workload.uid])
+    enqueue([workload.uid])
     return True
 
 
@@ -66,4 +66,4 @@ def delete_workload(workload: Workload, *, actor: User | None, volumes: bool = F
         for volume in workload.volumes.filter(name__in=own):
             delete_volume(volume, actor=actor)
     audit.record(actor, "workload.delete", workload, volumes=volumes)
-    nudge([workload.uid])
+    enqueue([workload.uid])

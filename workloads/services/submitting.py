@@ -18,10 +18,9 @@ from controlplane.accounts.models import User
 from controlplane.cluster.installation import current_settings, installation_id
 from controlplane.cluster.models import Event
 from controlplane.cluster.settings_spec import SettingsSpec
-from controlplane.foundation.batches import insert, insert_one
 from controlplane.foundation.errors import Conflict, Invalid, NotFound
 from controlplane.foundation.kinds import Applied, Result
-from controlplane.foundation.prepared import prepared
+from controlplane.foundation.queries import insert, insert_one, prepared
 from controlplane.foundation.schema import Json
 from scheduling.claims import check_feasible
 from scheduling.engine import ClaimKind
@@ -44,7 +43,7 @@ from workloads.services.companions import check_companions
 from workloads.services.further_faults import further_faults
 from workloads.spec import Manifest, read_workload
 from workloads.volumes import attach_volumes
-from workloads.wakeups import nudge
+from workloads.wakeups import enqueue
 
 _NAME_LETTERS = "bcdfghjklmnpqrstvwxz2456789"  # no vowels, so that no word comes out
 _NAME_LENGTH = 63
@@ -260,7 +259,7 @@ def _store(
     message = f"Submitted{where} by {owner or 'Cellwright'}."
     insert([Event(subject=str(workload.uid), reason="Submitted", message=message)])
     if not claims:
-        nudge([workload.uid])
+        enqueue([workload.uid])
     return workload
 
 

@@ -15,12 +15,11 @@ from controlplane.cluster.metrics.scraping import metrics_settings, scrape
 from controlplane.cluster.metrics.sources import lifetime, longest_cycle
 from controlplane.cluster.settings_spec import MetricsSettings
 from controlplane.cluster.turns import take_turn, turn_is_due
-from controlplane.foundation.batches import in_batches, update_rows, upsert_rows
 from controlplane.foundation.collector import collector_paused
+from controlplane.foundation.queries import in_batches, update_rows, upsert_rows
 from controlplane.foundation.wakeups import Wakeup
 from scheduling.observing import report_idle_victims
 from workloads.models import Workload
-from workloads.utilization.census import COLUMNS, Census, Holder
 from workloads.utilization.idle import foreign_evictions, reclaiming
 from workloads.utilization.idle.assessing import assess
 from workloads.utilization.idle.judging import attribute
@@ -28,6 +27,7 @@ from workloads.utilization.idle.rules import Rules
 from workloads.utilization.metering.accounting import count_usage
 from workloads.utilization.metering.history import finished_minute
 from workloads.utilization.models import GpuWorkload, WorkloadSample
+from workloads.utilization.snapshot import COLUMNS, Holder, UsageSnapshot
 
 MEASURE = Wakeup("utilization.measure", queue="slow")
 
@@ -56,9 +56,9 @@ def run_if_due() -> None:
 def run_cycle(metrics: MetricsSettings) -> None:
     scrape(metrics)
     now, kube, rules = timezone.now(), connect(), Rules(current_settings())
-    census = Census(kube, now)
-    census.take()
-    holders = list(census.holders.values())
+    snapshot = UsageSnapshot(kube, now)
+    snapshot.take()
+    holders = list(snapshot.holders.values())
     attribute((pod for holder in holders for pod in holder.pods), current_readings())
 
     # Without the watcher we cannot know that the pods are still those that we hold.
@@ -73,7 +73,7 @@ def run_cycle(metrics: MetricsSettings) -> None:
         row.warned_at = now
     with transaction.atomic():
         _store(holders, now)
-        count_usage(census, now, threshold=rules.default.threshold, fresh=lifetime(metrics))
+        count_usage(snapshot, now, threshold=rules.default.threshold, fresh=lifetime(metrics))
         reclaiming.record_warnings(warned)
     _copy_to_workloads(holders)
 

@@ -209,7 +209,7 @@ class EndedPod(models.Model):
         return self.uid
 
 
-class Ledger(models.Model):
+class UsageWatermark(models.Model):
     """One row: usage is counted up to this moment."""
 
     until = models.DateTimeField()

@@ -11,9 +11,8 @@ from cellwright.common.durations import format_time
 from controlplane.cluster.metrics.readings import current_readings
 from controlplane.cluster.models import Pod
 from controlplane.cluster.objects import device_figures
-from controlplane.foundation.batches import in_batches
 from controlplane.foundation.kinds import public_object
-from controlplane.foundation.prepared import prepared
+from controlplane.foundation.queries import in_batches, prepared
 from controlplane.foundation.schema import Json
 from workloads.utilization.models import GpuWorkload
 

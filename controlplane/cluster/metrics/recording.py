@@ -15,7 +15,7 @@ from controlplane.cluster.metrics.locating import Locator
 from controlplane.cluster.metrics.sources import lifetime
 from controlplane.cluster.models import Event, Exporter, NodeProblem, NodeReading, NodeSample
 from controlplane.cluster.settings_spec import MetricsSettings
-from controlplane.foundation.batches import in_batches, read_rows, update_rows, upsert_rows
+from controlplane.foundation.queries import in_batches, read_rows, update_rows, upsert_rows
 from controlplane.foundation.schema import Json
 
 SAMPLE_SECONDS = 300

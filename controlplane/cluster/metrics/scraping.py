@@ -19,7 +19,7 @@ from controlplane.cluster.settings_spec import MetricsSettings
 from controlplane.cluster.turns import take_turn
 from controlplane.foundation.wakeups import Wakeup
 
-SCRAPE_LAGGARDS = Wakeup("cluster.scrape_laggards", queue="slow")
+SCRAPE_SLOW_TARGETS = Wakeup("cluster.scrape_slow_targets", queue="slow")
 _STORE_SECONDS = 0.5  # the longest that a reading waits for others, to be stored with them
 
 
@@ -32,14 +32,16 @@ def scrape(metrics: MetricsSettings) -> None:
     kube = connect()
     found = sources.refresh_sources(metrics, kube)
     if any(source.lagging for source in found):
-        SCRAPE_LAGGARDS.send()
+        SCRAPE_SLOW_TARGETS.send()
     _read_and_store([source for source in found if not source.lagging], kube, metrics)
 
 
-def scrape_laggards() -> None:
-    SCRAPE_LAGGARDS.acknowledge()
+def scrape_slow_targets() -> None:
+    SCRAPE_SLOW_TARGETS.acknowledge()
     metrics = metrics_settings()
-    with take_turn("laggards", every=timedelta(0), longest=sources.longest_cycle(metrics)) as mine:
+    with take_turn(
+        "slow-targets", every=timedelta(0), longest=sources.longest_cycle(metrics)
+    ) as mine:
         if mine:
             _read_and_store(list(Exporter.objects.filter(lagging=True)), connect(), metrics)
 

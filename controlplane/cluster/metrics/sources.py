@@ -15,8 +15,8 @@ from controlplane.cluster.kube.errors import ClusterError
 from controlplane.cluster.models import Exporter, Pod
 from controlplane.cluster.settings_spec import Endpoint, MetricsSettings
 from controlplane.cluster.turns import take_turn
-from controlplane.foundation.batches import in_batches
 from controlplane.foundation.errors import Invalid
+from controlplane.foundation.queries import in_batches
 from controlplane.foundation.schema import Json, validate
 
 logger = logging.getLogger(__name__)

@@ -14,7 +14,7 @@ from controlplane.cluster.pod_rules.admission import (
     ResourceQuota,
     RuntimeClass,
 )
-from controlplane.foundation.prepared import prepared
+from controlplane.foundation.queries import prepared
 
 
 def admission_rules(namespace: str) -> AdmissionRules:

@@ -37,8 +37,7 @@ from controlplane.cluster.signals import (
 from controlplane.cluster.watcher import admission, kueue
 from controlplane.cluster.watcher.columns import pod_matters
 from controlplane.cluster.watcher.feed import Listed, Seen, Update
-from controlplane.foundation.batches import in_batches, upsert_rows
-from controlplane.foundation.prepared import prepared
+from controlplane.foundation.queries import in_batches, prepared, upsert_rows
 from controlplane.foundation.schema import Json
 
 M = TypeVar("M", bound=models.Model)

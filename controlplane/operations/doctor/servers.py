@@ -101,8 +101,8 @@ def check_processes() -> Iterator[Finding]:
     if kueue.get("phase") == FAILED:
         remedy = "`cellwright get settings -o yaml` lists each fault under status.kueue."
         yield Finding(Level.FAILED, f"Kueue is out of step: {kueue.get('message')}", remedy)
-    if strays := [str(each) for each in unknown_objects()]:
-        message = f"The database does not know these objects with its id: {some(strays)}."
+    if orphans := [str(each) for each in unknown_objects()]:
+        message = f"The database does not know these objects with its id: {some(orphans)}."
         yield Finding(Level.WARNING, message, "Let them finish, or delete them with kubectl.")
 
 

@@ -10,8 +10,8 @@ from django.utils import timezone
 from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.utils import floatToGoString
 
-from controlplane.foundation.models import Tally
-from controlplane.foundation.tallies import SUM, Histogram
+from controlplane.foundation.histograms import SUM, Histogram
+from controlplane.foundation.models import MetricTotal
 
 PREFIX = "cellwright_"
 
@@ -31,7 +31,7 @@ def gauges(name: str, text: str, labels: str, values: Mapping[Any, float | None]
 
 def histogram(source: Histogram, text: str, queues: Iterable[str] | None = None) -> Metric:
     stored: dict[tuple[str, str], float] = defaultdict(float)
-    for queue, part, value in Tally.objects.filter(metric=source.name).values_list(
+    for queue, part, value in MetricTotal.objects.filter(metric=source.name).values_list(
         "queue", "part", "value"
     ):
         stored[queue, part] = value

@@ -7,8 +7,8 @@ from prometheus_client.core import Metric
 from controlplane.cluster import heartbeats
 from controlplane.cluster.installation import current_settings
 from controlplane.cluster.models import Heartbeat, Node
-from controlplane.foundation import tallies
-from controlplane.foundation.models import Nudge
+from controlplane.foundation import histograms
+from controlplane.foundation.models import ReconcileRequest
 from controlplane.notifications.models import Channel, Delivery
 from controlplane.notifications.objects import backlog
 from controlplane.operations.metrics.families import age, gauge, gauges, histogram
@@ -26,10 +26,14 @@ def collect() -> Iterator[Metric]:
     up = dict.fromkeys(("redis", *heartbeats.PARTS), 1) | dict.fromkeys(down - {"inventory"}, 0)
     yield gauges("part_up", "1 while the part does its job.", "part", up)
     yield gauge("watch_age_seconds", "Since the watch was last known to be sound.", _watch_age())
-    yield histogram(tallies.DECISION, "A scheduler's pass, from reading its changes to deciding.")
-    yield histogram(tallies.COMMIT, "Storing the decisions of a scheduler's pass.")
-    yield histogram(tallies.RECONCILE, "A pass over a batch of workloads, with its cluster calls.")
-    waiting = {"scheduler": Change.objects.count(), "workers": Nudge.objects.count()}
+    yield histogram(
+        histograms.DECISION, "A scheduler's pass, from reading its changes to deciding."
+    )
+    yield histogram(histograms.COMMIT, "Storing the decisions of a scheduler's pass.")
+    yield histogram(
+        histograms.RECONCILE, "A pass over a batch of workloads, with its cluster calls."
+    )
+    waiting = {"scheduler": Change.objects.count(), "workers": ReconcileRequest.objects.count()}
     yield gauges("backlog", "Changes that the part has yet to take in.", "part", waiting)
     text = "Objects with this installation's id that its database does not know."
     yield gauge("unknown_objects", text, unknown_objects().count())

@@ -8,8 +8,8 @@ from django.db.models import Count, FloatField, Min, Sum
 from django.db.models.functions import Cast
 from prometheus_client.core import CounterMetricFamily, Metric
 
-from controlplane.foundation import tallies
-from controlplane.foundation.models import Tally
+from controlplane.foundation import histograms
+from controlplane.foundation.models import MetricTotal
 from controlplane.operations.metrics.families import PREFIX, age, gauge, gauges, histogram
 from scheduling.models import Claim, Preemption, Queue
 from workloads.models import Workload
@@ -26,7 +26,7 @@ _QUEUE_FIGURES = {
 def collect() -> Iterator[Metric]:
     statuses = dict(Queue.objects.values_list("name", "status"))
     yield from _lines(list(statuses))
-    yield histogram(tallies.WAIT, "From submit to the first placement.", statuses)
+    yield histogram(histograms.WAIT, "From submit to the first placement.", statuses)
     for figure, text in _QUEUE_FIGURES.items():
         values = {name: status.get(f"{figure}Gpus") for name, status in statuses.items()}
         yield gauges(f"queue_{figure}_gpus", text, "queue", values)
@@ -63,7 +63,7 @@ def _lines(queues: list[str]) -> Iterator[Metric]:
 def _preemptions(queues: list[str]) -> Metric:
     """From the records themselves, so that no process can die with a count in hand."""
     stored = Preemption.objects.filter(report_only=False).values_list("victim_queue", "reason")
-    forgotten = Tally.objects.filter(metric=tallies.FORGOTTEN_PREEMPTIONS)
+    forgotten = MetricTotal.objects.filter(metric=histograms.FORGOTTEN_PREEMPTIONS)
     # One query, or retention could move rows from one to the other between two.
     rows = stored.annotate(value=Cast(Count("pk"), FloatField())).union(
         forgotten.values_list("queue", "part", "value"), all=True

@@ -13,7 +13,7 @@ from controlplane.sandbox.control_plane import ADMINS, read_ports
 from controlplane.sandbox.hardware import SIMULATED_LABEL
 from controlplane.sandbox.kube import Object
 from controlplane.sandbox.kubelet import server, volumes
-from controlplane.sandbox.kubelet.api import Api, Mirror
+from controlplane.sandbox.kubelet.api import Api, Cache
 from controlplane.sandbox.kubelet.fleet import Fleet
 from controlplane.sandbox.kubelet.tasks import spawn
 from controlplane.sandbox.pki import Authority
@@ -39,14 +39,14 @@ async def main(directory: Path) -> None:
         for mirror in _mirrors(session, fleet):
             tasks.create_task(mirror.run())
             await mirror.listed.wait()
-        fleet.remove_stray_logs()
+        fleet.remove_orphaned_logs()
         await _serve(
             server.kubelet_app(fleet), ports["kubelet"], authority.server_context(identity)
         )
         await _serve(server.exporter_app(fleet), ports["exporters"])
 
 
-def _mirrors(session: aiohttp.ClientSession, fleet: Fleet) -> list[Mirror]:
+def _mirrors(session: aiohttp.ClientSession, fleet: Fleet) -> list[Cache]:
     def claim_changed(claim: Object) -> None:
         spawn(volumes.provision(fleet.api, claim))
 
@@ -56,10 +56,10 @@ def _mirrors(session: aiohttp.ClientSession, fleet: Fleet) -> list[Mirror]:
     simulated = {"labelSelector": SIMULATED_LABEL}
     bound = {"fieldSelector": "spec.nodeName!="}
     return [
-        Mirror(session, "/api/v1/nodes", simulated, fleet.node_changed, fleet.node_deleted),
-        Mirror(session, "/api/v1/pods", bound, fleet.pod_changed, fleet.pod_deleted),
-        Mirror(session, "/api/v1/persistentvolumeclaims", {}, claim_changed),
-        Mirror(session, volumes.VOLUMES, {}, volume_changed),
+        Cache(session, "/api/v1/nodes", simulated, fleet.node_changed, fleet.node_deleted),
+        Cache(session, "/api/v1/pods", bound, fleet.pod_changed, fleet.pod_deleted),
+        Cache(session, "/api/v1/persistentvolumeclaims", {}, claim_changed),
+        Cache(session, volumes.VOLUMES, {}, volume_changed),
     ]
 
 

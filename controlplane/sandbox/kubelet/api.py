@@ -56,7 +56,7 @@ class Api:
             await asyncio.sleep(RETRY_SECONDS)
 
 
-class Mirror:
+class Cache:
     """Follows a collection, and reports each object that changes or goes."""
 
     def __init__(

@@ -76,7 +76,7 @@ class Fleet:
             self._drop(pod)
         shutil.rmtree(self.log_dir / uid, ignore_errors=True)
 
-    def remove_stray_logs(self) -> None:
+    def remove_orphaned_logs(self) -> None:
         """Those of pods that went while this process was down."""
         for folder in self.log_dir.iterdir():
             if folder.name not in self._gang_of:

@@ -46,7 +46,7 @@ def concerns(user: User, queues: Sequence[Queue]) -> list[Concern]:
         *_kueue(),
         *_refused_file(user),
         *_stuck(user),
-        *_strays(user),
+        *_orphans(user),
         *_failing_channels(user),
         *_idle(),
         *_moving(),
@@ -103,7 +103,7 @@ def _stuck(user: User) -> Iterator[Concern]:
         yield Concern("warn", "Error", f"{counted(count, 'workload')} cannot run", url)
 
 
-def _strays(user: User) -> Iterator[Concern]:
+def _orphans(user: User) -> Iterator[Concern]:
     if user.is_admin and (count := unknown_objects().count()):
         said = f"{counted(count, 'object')} with our id that the database does not know"
         yield Concern("warn", "Unknown", said, reverse("api:unknown-objects"))

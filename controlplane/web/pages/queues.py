@@ -8,9 +8,9 @@ from django.shortcuts import get_object_or_404, render
 from controlplane.accounts.pages import signed_in
 from controlplane.foundation.pages.paging import paginate
 from controlplane.foundation.pages.requests import choice
-from controlplane.web.pages.cellmap.promises import group_cells
+from controlplane.web.pages.cellmap.virtual_cells import group_cells
 from controlplane.web.pages.totals import SPANS, latest_samples, totals_chart
-from scheduling.cellmap import promised_cells
+from scheduling.cellmap import virtual_cells
 from scheduling.models import LINE_ORDER, Claim, Queue
 from scheduling.pages import queue_colours
 from scheduling.permissions import submittable_queues
@@ -54,7 +54,7 @@ def queue_detail(request: HttpRequest, name: str) -> HttpResponse:
         "spec": queue.settings,
         "row": row,
         "colour": row.colour,
-        "promised": group_cells(promised_cells(queue)),
+        "promised": group_cells(virtual_cells(queue)),
         "line": line,
         "page": page,
         "mentions": mentions(user, [claim.holder for claim in [*line, *page]]),

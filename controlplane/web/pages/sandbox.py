@@ -18,7 +18,7 @@ from controlplane.cluster.models import Node, Pod
 from controlplane.foundation.pages.paging import paginate
 from controlplane.foundation.pages.requests import parameter, reporting_refusals
 from controlplane.web.pages import faults
-from scheduling.models import Allocation, Promise
+from scheduling.models import Allocation, QueueCells
 from workloads.models import Workload
 from workloads.phases import Phase
 
@@ -67,7 +67,7 @@ def _claimant() -> dict[str, object] | None:
     lent = Allocation.objects.filter(claim__guaranteed=False, gpus__gt=0).values("node")
     models = set(Node.objects.filter(name__in=lent).values_list("gpu_model", flat=True))
     unused: Counter[tuple[str, str]] = Counter()
-    for queue, cells in Promise.objects.values_list("queue", "cells"):
+    for queue, cells in QueueCells.objects.values_list("queue", "cells"):
         for cell in cells:
             if cell["gpuModel"] in models and cell["healthy"] and not cell["usedGpus"]:
                 unused[queue, cell["gpuModel"]] += cell["gpus"]

@@ -5,21 +5,21 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from scheduling.engine.cycle.holds import Holds
+from scheduling.engine.cycle.backfill import Holds
 from scheduling.engine.cycle.reservations import FOREIGN_GRACE_SECONDS, start, try_to_start
 from scheduling.engine.hardware.nodes import Stage
 from scheduling.engine.placement.limits import room_under_limits
 from scheduling.engine.placement.search import Fixed, Search
 from scheduling.engine.placement.trial import Trial
 from scheduling.engine.placement.victims import Right, VictimRules
-from scheduling.engine.quotas.adoption import adopt, finish_charging
+from scheduling.engine.quotas.charging import adopt, finish_charging
 from scheduling.engine.reasons.evictions import describe
 from scheduling.engine.results import Decisions, EvictionReason, Phase
 from scheduling.engine.specs import ClaimKind
 from scheduling.engine.state.claims import Claim, Foreign
-from scheduling.engine.state.ledger import Ledger
-from scheduling.engine.state.line import Source
+from scheduling.engine.state.cluster_state import ClusterState
 from scheduling.engine.state.namespaces import Quotas, When
+from scheduling.engine.state.pending import Source
 
 
 class Refusal(NamedTuple):
@@ -31,8 +31,10 @@ class Refusal(NamedTuple):
 class Admission:
     """Lives for one pass."""
 
-    def __init__(self, ledger: Ledger, holds: Holds, out: Decisions, idle_budget: float) -> None:
-        self.ledger = ledger
+    def __init__(
+        self, cluster: ClusterState, holds: Holds, out: Decisions, idle_budget: float
+    ) -> None:
+        self.cluster = cluster
         self.holds = holds
         self.out = out
         self.idle_budget = idle_budget
@@ -41,7 +43,7 @@ class Admission:
     def attempt(self, claim: Claim, source: Source, fixed: Fixed | None = None) -> Refusal | None:
         """Start the claim or reserve room for it; else say what kind of thing stopped it."""
         fixed = _named_nodes(claim) if fixed is None else fixed
-        if self.ledger.quotas and (quotas := self.ledger.quotas_over(claim)):
+        if self.cluster.quotas and (quotas := self.cluster.quotas_over(claim)):
             return self._within_namespace(claim, source, fixed, quotas)
         return self._within_queue(claim, source, fixed)
 
@@ -49,10 +51,10 @@ class Admission:
         self, claim: Claim, source: Source, fixed: Fixed, quotas: Quotas
     ) -> Refusal | None:
         """A ResourceQuota may have room for one vendor's GPUs and not for another's."""
-        ledger, refusal = self.ledger, Refusal(particular=True, local=False)
+        cluster, refusal = self.cluster, Refusal(particular=True, local=False)
         if self.holds.quota_held_for(claim):
             return refusal
-        usages = {name: quotas.usage(claim, name) for name in ledger.gpu_resources(claim)}
+        usages = {name: quotas.usage(claim, name) for name in cluster.gpu_resources(claim)}
         full = {name: bool(quotas.excess(usage, When.LATER)) for name, usage in usages.items()}
         if not any(full.values()):
             return self._within_queue(claim, source, fixed)
@@ -82,7 +84,7 @@ class Admission:
         self._refusal = Refusal(local=source is Source.QUOTA)
         if self._from_quota(claim, fixed) if source is Source.QUOTA else self._borrow(claim, fixed):
             return None
-        if any(holder.report_only for holder in self.ledger.idle):
+        if any(holder.report_only for holder in self.cluster.idle):
             self._report(claim, source, fixed)
         return self._refusal
 
@@ -115,13 +117,13 @@ class Admission:
     def _demote_for(self, claim: Claim, fixed: Fixed, lazy: list[Claim]) -> bool:
         """They give up their quota, and then stop only if the claim lands on their GPUs."""
         for victim in lazy:
-            self.ledger.demote(victim)
+            self.cluster.demote(victim)
         trial = self._find(claim, Source.QUOTA, fixed, (None, Right.GUARANTEE))
         if trial := trial or self._find(claim, Source.QUOTA, fixed, (Right.PRIORITY,)):
             return self._commit(trial, guaranteed=True)
         for victim in lazy:
             if victim.bookings and adopt(victim):
-                self.ledger.promote(victim)
+                self.cluster.promote(victim)
         return False
 
     def _borrow(self, claim: Claim, fixed: Fixed) -> bool:
@@ -137,14 +139,16 @@ class Admission:
     def _under_limits(self, claim: Claim, source: Source, fixed: Fixed) -> bool:
         """Others make room under the queue's or the namespace's caps, if it then has a place."""
         right = Right.PRIORITY if source is Source.QUOTA else Right.SPARE
-        rules = VictimRules(self.ledger, claim, right, self.idle_budget)
+        rules = VictimRules(self.cluster, claim, right, self.idle_budget)
         searches: list[Search] = []
 
         def new_search() -> Search:
             self.out.attempts += 1
             held, level = self._held_against(claim, source, ()), claim.spec.required_level
             searches.append(
-                Search(self.ledger, claim, source, rules=rules, held=held, fixed=fixed, level=level)
+                Search(
+                    self.cluster, claim, source, rules=rules, held=held, fixed=fixed, level=level
+                )
             )
             return searches[-1]
 
@@ -158,7 +162,7 @@ class Admission:
 
     def _fences(self) -> Iterator[Collection[object]]:
         """Nodes that a certification waits for are used only when no others will do."""
-        if self.ledger.unqueued and (awaited := self.ledger.awaited_nodes()):
+        if self.cluster.unqueued and (awaited := self.cluster.awaited_nodes()):
             yield awaited
         yield ()
 
@@ -173,23 +177,23 @@ class Admission:
         dry: bool = False,
     ) -> Trial | None:
         """A preferred level is worth evicting borrowers for, but gives way to a wider one."""
-        ledger, spec = self.ledger, claim.spec
+        cluster, spec = self.cluster, claim.spec
         held: Collection[object] | None = None
         for level in _levels(spec.preferred_level, spec.required_level):
             for right in rights:
-                rules = right and VictimRules(ledger, claim, right, self.idle_budget, dry=dry)
+                rules = right and VictimRules(cluster, claim, right, self.idle_budget, dry=dry)
                 if rules and (level != spec.required_level and right is not Right.GUARANTEE):
                     continue
                 if rules and not rules.any_victims():
                     continue
-                if not rules and not ledger.may_fit(claim, source, named=bool(fixed)):
+                if not rules and not cluster.may_fit(claim, source, named=bool(fixed)):
                     continue
                 if held is None:
                     held = self._held_against(claim, source, fence)
                 # Nothing is evicted for the part of its defaults that it can do without.
                 for ample in (True, False) if claim.elastic and not rules else (False,):
                     search = Search(
-                        ledger,
+                        cluster,
                         claim,
                         source,
                         rules=rules,
@@ -222,39 +226,39 @@ class Admission:
         )
 
     def _commit(self, trial: Trial, *, guaranteed: bool) -> bool:
-        ledger, claim = self.ledger, trial.claim
-        ledger.dequeue(claim)
+        cluster, claim = self.cluster, trial.claim
+        cluster.dequeue(claim)
         self._evict(trial)
         if guaranteed and claim.gpus:
             finish_charging(trial.bookings)
-        if trial.rules is None and not (ledger.quotas and ledger.quotas_over(claim)):
-            ledger.admit(claim, trial.bookings, Phase.PLACED, guaranteed)
-            start(ledger, claim)
+        if trial.rules is None and not (cluster.quotas and cluster.quotas_over(claim)):
+            cluster.admit(claim, trial.bookings, Phase.PLACED, guaranteed)
+            start(cluster, claim)
             return True
         # Even on free GPUs, it may have to wait for pods that are leaving its namespace.
         for booking in trial.bookings:
             booking.node.restage(booking, Stage.HELD)
-        ledger.admit(claim, trial.bookings, Phase.RESERVING, guaranteed)
+        cluster.admit(claim, trial.bookings, Phase.RESERVING, guaranteed)
         if trial.ample:
-            ledger.set_grant(claim, {})
-        try_to_start(ledger, claim)
+            cluster.set_grant(claim, {})
+        try_to_start(cluster, claim)
         return True
 
     def _evict(self, trial: Trial) -> None:
-        ledger = self.ledger
+        cluster = self.cluster
         for _, holder, reason, _ in trial.victims:
             if isinstance(holder, Claim) and (holder.fresh or holder.phase is Phase.RESERVING):
-                ledger.send_back(holder)  # it has no pods
+                cluster.send_back(holder)  # it has no pods
                 continue
-            self.out.evictions.append(describe(holder, trial.claim, reason, ledger.now))
+            self.out.evictions.append(describe(holder, trial.claim, reason, cluster.now))
             self.idle_budget -= reason is EvictionReason.IDLE
-            ledger.stop(holder, trial.claim.id)
+            cluster.stop(holder, trial.claim.id)
             if isinstance(holder, Foreign):
-                holder.evicted_at = ledger.now
-                ledger.wake_at(ledger.now + FOREIGN_GRACE_SECONDS, holder.id)
+                holder.evicted_at = cluster.now
+                cluster.wake_at(cluster.now + FOREIGN_GRACE_SECONDS, holder.id)
         for _, _, cell in trial.lifted:
             if cell:
-                ledger.settle(cell)
+                cluster.settle(cell)
 
     def _report(self, claim: Claim, source: Source, fixed: Fixed) -> None:
         right = Right.PRIORITY if source is Source.QUOTA else Right.SPARE
@@ -266,7 +270,7 @@ class Admission:
         for _, holder, reason, _ in trial.victims:
             if reason is EvictionReason.IDLE and holder.report_only and not holder.reported:
                 holder.reported = True
-                self.out.reported.append(describe(holder, claim, reason, self.ledger.now))
+                self.out.reported.append(describe(holder, claim, reason, self.cluster.now))
         trial.undo()
 
 

@@ -7,16 +7,16 @@ from collections import deque
 from collections.abc import Iterator
 
 from scheduling.engine.cycle.admission import Admission, Refusal
-from scheduling.engine.cycle.holds import Holds
+from scheduling.engine.cycle.backfill import Holds
 from scheduling.engine.cycle.reservations import still_good, try_to_start
-from scheduling.engine.quotas.adoption import adopt
+from scheduling.engine.quotas.charging import adopt
 from scheduling.engine.quotas.layout import lay_out
-from scheduling.engine.reasons.hopeless import cannot_avoid, why_hopeless
+from scheduling.engine.reasons.inadmissible import cannot_avoid, why_inadmissible
 from scheduling.engine.results import Decisions, Phase
 from scheduling.engine.specs import ClaimKind
 from scheduling.engine.state.claims import Claim
-from scheduling.engine.state.ledger import Ledger
-from scheduling.engine.state.line import Block, Source, by_order
+from scheduling.engine.state.cluster_state import ClusterState
+from scheduling.engine.state.pending import Block, Source, by_order
 from scheduling.engine.state.queues import Queue
 
 # An eviction or a promotion can open a way for a claim that was already tried.
@@ -24,58 +24,60 @@ _MOST_ROUNDS = 100
 
 
 class Pass:
-    def __init__(self, ledger: Ledger, holds: Holds, out: Decisions, idle_budget: float) -> None:
-        self.ledger = ledger
+    def __init__(
+        self, cluster: ClusterState, holds: Holds, out: Decisions, idle_budget: float
+    ) -> None:
+        self.cluster = cluster
         self.holds = holds
-        self.admission = Admission(ledger, holds, out, idle_budget)
+        self.admission = Admission(cluster, holds, out, idle_budget)
 
     def run(self) -> bool:
         """False if it was cut short with more to do."""
-        ledger = self.ledger
+        cluster = self.cluster
         for _ in range(_MOST_ROUNDS):
-            if ledger.layout_stale:
-                lay_out(ledger)
-            if ledger.unparked_at != ledger.setups:
-                ledger.unpark()
-            changes = ledger.changes
-            if ledger.reserving:
+            if cluster.layout_stale:
+                lay_out(cluster)
+            if cluster.unparked_at != cluster.setups:
+                cluster.unpark()
+            changes = cluster.changes
+            if cluster.reserving:
                 self._tend_reservations()
-            if ledger.restarting:
+            if cluster.restarting:
                 self._restart()
-            for queue in ledger.queues.values():
+            for queue in cluster.queues.values():
                 if (queue.line.ranks or queue.uncharged) and queue.known:
                     self._serve_quota(queue)
-            if ledger.unqueued:
+            if cluster.unqueued:
                 self._serve_unqueued(ClaimKind.CERTIFICATION)
             self._serve_spare()
-            if ledger.unqueued:
+            if cluster.unqueued:
                 self._serve_unqueued(ClaimKind.DEMAND)
-            if ledger.changes == changes and not ledger.layout_stale:
+            if cluster.changes == changes and not cluster.layout_stale:
                 return True
         return False
 
     def _tend_reservations(self) -> None:
-        for claim in sorted(self.ledger.reserving, key=by_order):
-            if still_good(self.ledger, claim):
-                try_to_start(self.ledger, claim)
+        for claim in sorted(self.cluster.reserving, key=by_order):
+            if still_good(self.cluster, claim):
+                try_to_start(self.cluster, claim)
             else:
-                self.ledger.send_back(claim)
+                self.cluster.send_back(claim)
 
     def _restart(self) -> None:
         """Gangs that lost a pod go first, on the nodes that they had where those are still good."""
-        ledger = self.ledger
-        for claim in sorted(ledger.restarting, key=by_order):
-            ledger.plan_again_soon()  # the plan may have been made around its old nodes
+        cluster = self.cluster
+        for claim in sorted(cluster.restarting, key=by_order):
+            cluster.plan_again_soon()  # the plan may have been made around its old nodes
             usable = not claim.is_workload or claim.queue.is_open
             if not (usable and self._start_again(claim)):
                 claim.previous = ()
-                ledger.restarting.pop(claim)
-                ledger.touched[claim] = None
+                cluster.restarting.pop(claim)
+                cluster.touched[claim] = None
 
     def _start_again(self, claim: Claim) -> bool:
         kept = {}
         for slot in claim.previous:
-            pods, node = claim.pods_named(slot.pod_set), self.ledger.nodes.get(slot.node)
+            pods, node = claim.pods_named(slot.pod_set), self.cluster.nodes.get(slot.node)
             if pods and node and slot.index < pods.count and claim.allows(pods, node, None):
                 kept[slot.pod_set, slot.index] = slot.node
         movable = kept and not any(pods.spec.nodes for pods in claim.pods)
@@ -98,7 +100,7 @@ class Pass:
             self._promote(borrower)
 
     def _promotable(self, queue: Queue) -> deque[Claim] | None:
-        stamp = queue.changed, self.ledger.unbinds
+        stamp = queue.changed, self.cluster.unbinds
         if queue.promotions_tried == stamp:
             return None
         queue.promotions_tried = stamp
@@ -116,9 +118,9 @@ class Pass:
         if not view.index.has_room(claim.sizes) or not all(b.node.healthy for b in claim.bookings):
             return
         held = {host for hold in self.holds.against(claim, Source.QUOTA) for host in hold.hosts}
-        awaited = self.ledger.awaited_nodes() if self.ledger.unqueued else ()
+        awaited = self.cluster.awaited_nodes() if self.cluster.unqueued else ()
         if not any(booking.node in awaited for booking in claim.bookings) and adopt(claim, held):
-            self.ledger.promote(claim)
+            self.cluster.promote(claim)
 
     def _serve_spare(self) -> None:
         """The queue that borrows least for its weight chooses next."""
@@ -130,7 +132,7 @@ class Pass:
                 turn = claim.priority < 0, share, claim.spec.queued_at, claim.id
                 heapq.heappush(turns, (turn, claim, walk))
 
-        for queue in self.ledger.queues.values():
+        for queue in self.cluster.queues.values():
             if queue.line.ranks and queue.is_open:
                 line_up(self._walk(queue, Source.SPARE))
         while turns:
@@ -142,7 +144,7 @@ class Pass:
             line_up(walk)
 
     def _walk(self, queue: Queue, source: Source) -> Iterator[Claim]:
-        changes = queue.changed, self.ledger.changes
+        changes = queue.changed, self.cluster.changes
         if queue.spec.strict_order:
             return queue.line.first_only(source, changes, self.holds.may_pass)
         return queue.line.worth_trying(source, changes)
@@ -155,38 +157,38 @@ class Pass:
     def _set_aside(self, claim: Claim, source: Source, refusal: Refusal) -> None:
         if refusal.repelled and not (claim.repelled or claim.exclusive):
             claim.queue.line.single_out(claim)
-        ledger, shape = self.ledger, claim.shape
+        cluster, shape = self.cluster, claim.shape
         assert shape is not None
         if claim.avoid and self._stop_avoiding(claim):
             return self._try(claim, source)
-        if why_hopeless(ledger, claim):
+        if why_inadmissible(cluster, claim):
             claim.queue.line.park(claim)
-            ledger.unexplained[claim] = None
-            if claim.queue.spec.strict_order or ledger.is_starving(claim):
-                ledger.note_change(claim.queue)
+            cluster.unexplained[claim] = None
+            if claim.queue.spec.strict_order or cluster.is_starving(claim):
+                cluster.note_change(claim.queue)
             return None
         # Whether a gated claim may pass those ahead of it depends on other queues' work too.
-        block = Block(ledger.changes, refusal.local and not ledger.is_gated_in_quota(claim))
+        block = Block(cluster.changes, refusal.local and not cluster.is_gated_in_quota(claim))
         (shape if refusal.particular else shape.rank).blocks[source] = block
         return None
 
     def _stop_avoiding(self, claim: Claim) -> bool:
-        if cannot_avoid(self.ledger, claim):
+        if cannot_avoid(self.cluster, claim):
             claim.avoid = ()
         return not claim.avoid
 
     def _serve_unqueued(self, kind: ClaimKind) -> None:
-        ledger = self.ledger
+        cluster = self.cluster
         awaited: set[str] = set()  # by earlier claims that have waited too long
-        for claim in ledger.waiting(kind):
+        for claim in cluster.waiting(kind):
             nodes = {name for pods in claim.pods for name in pods.spec.nodes}
             if claim.phase is not Phase.WAITING or not awaited.isdisjoint(nodes):
                 continue
-            if ledger.unqueued[claim] < ledger.changes:
-                ledger.unqueued[claim] = ledger.changes
+            if cluster.unqueued[claim] < cluster.changes:
+                cluster.unqueued[claim] = cluster.changes
                 if self.admission.attempt(claim, Source.SPARE) is None:
                     continue
                 if claim.avoid and self._stop_avoiding(claim):
-                    ledger.note_change()
-            if ledger.is_starving(claim) and not why_hopeless(ledger, claim):
+                    cluster.note_change()
+            if cluster.is_starving(claim) and not why_inadmissible(cluster, claim):
                 awaited |= nodes

@@ -7,7 +7,7 @@ from scheduling.engine.placement.grants import grant
 from scheduling.engine.results import Phase
 from scheduling.engine.specs import ClaimKind
 from scheduling.engine.state.claims import Claim
-from scheduling.engine.state.ledger import Ledger
+from scheduling.engine.state.cluster_state import ClusterState
 
 # Evicted foreign pods that are still there after this long are taken to be staying.
 FOREIGN_GRACE_SECONDS = 600.0
@@ -15,36 +15,36 @@ FOREIGN_GRACE_SECONDS = 600.0
 DEMAND_SECONDS = 120.0
 
 
-def try_to_start(ledger: Ledger, claim: Claim) -> None:
+def try_to_start(cluster: ClusterState, claim: Claim) -> None:
     if claim.spec.kind is ClaimKind.DEMAND:
-        _keep_for_foreign_pods(ledger, claim)
-    elif not _must_outwait(ledger, claim) and _move_in(claim):
-        start(ledger, claim)
+        _keep_for_foreign_pods(cluster, claim)
+    elif not _must_outwait(cluster, claim) and _move_in(claim):
+        start(cluster, claim)
     else:
-        ledger.unexplained[claim] = None
+        cluster.unexplained[claim] = None
 
 
-def start(ledger: Ledger, claim: Claim) -> None:
-    ledger.start(claim)
+def start(cluster: ClusterState, claim: Claim) -> None:
+    cluster.start(claim)
     if claim.elastic:
-        grant(ledger, claim)
+        grant(cluster, claim)
 
 
-def _must_outwait(ledger: Ledger, claim: Claim) -> bool:
+def _must_outwait(cluster: ClusterState, claim: Claim) -> bool:
     """Pods that are leaving still count in a ResourceQuota, and still hold ports and volumes."""
-    quotas = ledger.quotas_over(claim)
+    quotas = cluster.quotas_over(claim)
     if quotas and quotas.keeps_from_starting(claim):
         return True
-    return any(rivals_in_place(ledger.rivals, claim))
+    return any(rivals_in_place(cluster.rivals, claim))
 
 
-def still_good(ledger: Ledger, claim: Claim) -> bool:
+def still_good(cluster: ClusterState, claim: Claim) -> bool:
     """False once a node turned Bad or foreign pods took the room, or its queue was closed."""
     if claim.is_workload and not claim.queue.is_open:
         return False
     for booking in claim.bookings:
         node, pods = booking.node, claim.pods_named(booking.pod_set)
-        if pods is None or node.name not in ledger.nodes or (pods.gpus and booking.pool is None):
+        if pods is None or node.name not in cluster.nodes or (pods.gpus and booking.pool is None):
             return False
         if not claim.allows(pods, node, booking.pool):
             return False
@@ -54,32 +54,32 @@ def still_good(ledger: Ledger, claim: Claim) -> bool:
             return False
         if any(node.future.resources[name] < 0 for name, _ in booking.requests):
             return False
-    if (quotas := ledger.quotas_over(claim)) and quotas.is_overdrawn_by(claim):
+    if (quotas := cluster.quotas_over(claim)) and quotas.is_overdrawn_by(claim):
         return False
     return all(
-        each.booking.stage is Stage.LEAVING for each in rivals_in_place(ledger.rivals, claim)
+        each.booking.stage is Stage.LEAVING for each in rivals_in_place(cluster.rivals, claim)
     )
 
 
-def call_off_evictions(ledger: Ledger) -> list[str]:
+def call_off_evictions(cluster: ClusterState) -> list[str]:
     """Give victims their GPUs back if their preemptor has gone and nobody else has taken them.
 
     Only gangs that go by index can be spared: their slots outlive their pods.
     """
-    spared = [c for c in ledger.leaving if isinstance(c, Claim) and _may_stay(ledger, c)]
+    spared = [c for c in cluster.leaving if isinstance(c, Claim) and _may_stay(cluster, c)]
     for claim in spared:
-        del ledger.leaving[claim]
+        del cluster.leaving[claim]
         claim.preemptor = ""
         for booking in claim.bookings:
             booking.node.restage(booking, Stage.LIVE)
-        ledger.admit(claim, claim.bookings, Phase.PLACED, guaranteed=False)
+        cluster.admit(claim, claim.bookings, Phase.PLACED, guaranteed=False)
     return [claim.id for claim in spared]
 
 
-def _may_stay(ledger: Ledger, victim: Claim) -> bool:
+def _may_stay(cluster: ClusterState, victim: Claim) -> bool:
     if not victim.preemptor or not all(booking.by_index for booking in victim.bookings):
         return False
-    preemptor = ledger.claims.get(victim.preemptor)
+    preemptor = cluster.claims.get(victim.preemptor)
     if preemptor is not None and preemptor.phase is not Phase.WAITING:
         return False
     nodes = {booking.node for booking in victim.bookings}
@@ -87,17 +87,17 @@ def _may_stay(ledger: Ledger, victim: Claim) -> bool:
     return all(node.healthy for node in nodes) and not any(held)
 
 
-def _keep_for_foreign_pods(ledger: Ledger, claim: Claim) -> None:
+def _keep_for_foreign_pods(cluster: ClusterState, claim: Claim) -> None:
     if any(booking.node.leaving for booking in claim.bookings):
         return
     if claim.started_at is None:
-        claim.started_at = ledger.now
-        ledger.touched[claim] = None
-        ledger.wake_at(ledger.now + DEMAND_SECONDS, claim.id)
-    elif ledger.now >= claim.started_at + DEMAND_SECONDS:
+        claim.started_at = cluster.now
+        cluster.touched[claim] = None
+        cluster.wake_at(cluster.now + DEMAND_SECONDS, claim.id)
+    elif cluster.now >= claim.started_at + DEMAND_SECONDS:
         # Room was not what they lacked, so nobody else is evicted for them.
-        ledger.vacate(claim)
-        ledger.stop(claim)
+        cluster.vacate(claim)
+        cluster.stop(claim)
 
 
 def _move_in(claim: Claim) -> bool:

@@ -17,7 +17,7 @@ from scheduling.engine.hardware.room import sizes_within
 from scheduling.engine.specs import GpuPool
 
 if TYPE_CHECKING:
-    from scheduling.engine.quotas.promises import VirtualCell
+    from scheduling.engine.quotas.virtual_cells import VirtualCell
 
 
 class Cell:

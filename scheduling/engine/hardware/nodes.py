@@ -12,7 +12,7 @@ from scheduling.engine.specs import GpuPool, GpuShare, NodeSpec
 
 if TYPE_CHECKING:
     from scheduling.engine.hardware.cells import Cell
-    from scheduling.engine.quotas.promises import VirtualNode
+    from scheduling.engine.quotas.virtual_cells import VirtualNode
     from scheduling.engine.state.claims import Holder
 
 

@@ -6,18 +6,22 @@ from scheduling.engine.hardware.nodes import Node
 from scheduling.engine.placement.sites import best_of
 from scheduling.engine.placement.trial import Trial
 from scheduling.engine.state.claims import Pods
-from scheduling.engine.state.ledger import Ledger
+from scheduling.engine.state.cluster_state import ClusterState
 
 
 def place_cpu_pods(
-    ledger: Ledger, trial: Trial, pods: Pods, indices: Iterable[int], within: Callable[[Node], bool]
+    cluster: ClusterState,
+    trial: Trial,
+    pods: Pods,
+    indices: Iterable[int],
+    within: Callable[[Node], bool],
 ) -> bool:
     trial.particular = True
     beside_gang = dict.fromkeys(booking.node for booking in trial.bookings if booking.count)
     sources: list[Iterable[Node]] = [
-        ledger.cpu_nodes,
+        cluster.cpu_nodes,
         beside_gang,
-        (node for node in ledger.nodes.values() if node.gpus),
+        (node for node in cluster.nodes.values() if node.gpus),
     ]
     tiers: list[list[Node]] = []
     # A pod that must do with less than its defaults goes where the most is left.

@@ -14,10 +14,10 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from scheduling.engine.hardware.nodes import Booking, Node, Stage
-from scheduling.engine.quotas.promises import VirtualNode
+from scheduling.engine.quotas.virtual_cells import VirtualNode
 from scheduling.engine.specs import NamespaceQuota, PodSet
 from scheduling.engine.state.claims import WHOLE, Claim, Pods
-from scheduling.engine.state.ledger import Ledger
+from scheduling.engine.state.cluster_state import ClusterState
 from scheduling.engine.state.namespaces import Quotas, When, pod_usage
 from scheduling.engine.state.queues import Queue
 
@@ -66,19 +66,19 @@ class _Budget(NamedTuple):
         return available - (self.capacity * free // (2 * total) if total else 0)
 
 
-def grant(ledger: Ledger, claim: Claim) -> None:
+def grant(cluster: ClusterState, claim: Claim) -> None:
     """For a claim that has just started, before its state is published."""
-    ledger.set_grant(claim, {})
+    cluster.set_grant(claim, {})
     elastic = [pods for pods in claim.pods if pods.spec.least]
     granted: dict[str, dict[str, int]] = {pods.spec.name: {} for pods in elastic}
     for name in sorted({name for pods in elastic for name in pods.spec.least}):
         parts = dict.fromkeys(claim.pods, Fraction(1))
-        for budget in _budgets(ledger, claim, name):
+        for budget in _budgets(cluster, claim, name):
             part = budget.affords()
             parts |= {pods: min(parts[pods], part) for pods in budget.pods}
         for pods in (pods for pods in elastic if name in pods.spec.least):
             granted[pods.spec.name][name] = _amount(pods.spec, name, parts[pods])
-    ledger.set_grant(claim, granted)
+    cluster.set_grant(claim, granted)
 
 
 def _amount(pods: PodSet, name: str, part: Fraction) -> int:
@@ -87,7 +87,7 @@ def _amount(pods: PodSet, name: str, part: Fraction) -> int:
     return wanted if part == 1 else max(amount - amount % _STEPS.get(name, 1), least)
 
 
-def _budgets(ledger: Ledger, claim: Claim, name: str) -> Iterator[_Budget]:
+def _budgets(cluster: ClusterState, claim: Claim, name: str) -> Iterator[_Budget]:
     def request(pods: PodSet, granted: Mapping[str, int]) -> int:
         return pods.requests_at(granted).get(name, 0)
 
@@ -109,14 +109,14 @@ def _budgets(ledger: Ledger, claim: Claim, name: str) -> Iterator[_Budget]:
     queue = claim.queue
     if claim.is_workload and (limit := queue.spec.limits.get(name)) is not None:
         gpus, further = _under_cap(
-            ledger, claim, [queue], queue.totals["gpus"], queue.spec.limits.get("gpus")
+            cluster, claim, [queue], queue.totals["gpus"], queue.spec.limits.get("gpus")
         )
         everyone = {pods: pods.count for pods in claim.pods}
         yield _Budget(limit, limit - queue.totals[name], gpus, everyone, request, further)
-    if quotas := ledger.quotas_over(claim):
+    if quotas := cluster.quotas_over(claim):
         for quota in quotas.specs:
             for entry in quota.hard.keys() & {f"requests.{name}", f"limits.{name}"}:
-                yield _quota_budget(ledger, claim, quotas, quota, entry)
+                yield _quota_budget(cluster, claim, quotas, quota, entry)
 
 
 def _places(claim: Claim) -> dict[Node | VirtualNode, list[Booking]]:
@@ -140,7 +140,7 @@ def _still_to_start(node: Node) -> int:
 
 
 def _quota_budget(
-    ledger: Ledger, claim: Claim, quotas: Quotas, quota: NamespaceQuota, entry: str
+    cluster: ClusterState, claim: Claim, quotas: Quotas, quota: NamespaceQuota, entry: str
 ) -> _Budget:
     def draw(pods: PodSet, granted: Mapping[str, int]) -> int:
         return pod_usage(pods, granted, "").get(entry, 0)
@@ -148,7 +148,7 @@ def _quota_budget(
     def used(quota: NamespaceQuota, entry: str) -> int:
         return max(quotas.used(quota, entry, when) for when in (When.NOW, When.LATER))
 
-    resources = [b.pool.spec.resource for b in claim.bookings if b.pool] or ledger.gpu_resources()
+    resources = [b.pool.spec.resource for b in claim.bookings if b.pool] or cluster.gpu_resources()
     caps = [
         (each.hard[key], used(each, key) * WHOLE)
         for each in quotas.covering(claim.pods[0].spec)
@@ -156,26 +156,26 @@ def _quota_budget(
     ]
     cap, taken = min(caps) if caps else (None, sum(each.amount for each in quotas.charges))
     covered = {pods: pods.count for pods in claim.pods if quota in quotas.covering(pods.spec)}
-    queues = _queues_in(ledger, claim.spec.namespace, quotas)
-    (gpus, further), hard = _under_cap(ledger, claim, queues, taken, cap), quota.hard[entry]
+    queues = _queues_in(cluster, claim.spec.namespace, quotas)
+    (gpus, further), hard = _under_cap(cluster, claim, queues, taken, cap), quota.hard[entry]
     rounding = sum(covered.values()) if entry.startswith("limits.") else 0
     return _Budget(hard, hard - used(quota, entry), gpus, covered, draw, further, rounding)
 
 
-def _queues_in(ledger: Ledger, namespace: str, quotas: Quotas) -> set[Queue]:
+def _queues_in(cluster: ClusterState, namespace: str, quotas: Quotas) -> set[Queue]:
     """Those that list the namespace, and any others that have work in it."""
-    queues = {queue for queue in ledger.queues.values() if namespace in queue.spec.namespaces}
-    return queues.union(ledger.pending.get(namespace, ()), (c.queue for c in quotas.charges))
+    queues = {queue for queue in cluster.queues.values() if namespace in queue.spec.namespaces}
+    return queues.union(cluster.pending.get(namespace, ()), (c.queue for c in quotas.charges))
 
 
 def _under_cap(
-    ledger: Ledger, claim: Claim, queues: Iterable[Queue], taken: int, cap: int | None
+    cluster: ClusterState, claim: Claim, queues: Iterable[Queue], taken: int, cap: int | None
 ) -> tuple[_Gpus, int]:
     """The GPUs that a limit is meant for, and how many more pods could start under it.
 
     It is meant for its own cap, else the queues' quotas or, for a borrower, all GPUs.
     """
-    in_cluster = sum(index.size for index in ledger.hardware.by_model.values())
+    in_cluster = sum(index.size for index in cluster.hardware.by_model.values())
     meant_for = allowed = in_cluster if cap is None else min(cap, in_cluster)
     if cap is None and (claim.guaranteed or not claim.gpus):
         meant_for = min(sum(queue.quota.total() for queue in queues), in_cluster)

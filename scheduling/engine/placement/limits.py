@@ -65,4 +65,4 @@ def _over_limit(rules: VictimRules, victims: list[Victim]) -> bool:
     own = [holder for holder in gone if holder.queue is claim.queue and holder.is_workload]
     if claim.is_workload and claim.queue.over_limit(claim, without=own):
         return True
-    return rules.ledger.over_quota(claim, without=gone) is not None
+    return rules.cluster.over_quota(claim, without=gone) is not None

@@ -12,16 +12,16 @@ from scheduling.engine.hardware.nodes import Node, Pool
 from scheduling.engine.placement.cpu_pods import place_cpu_pods
 from scheduling.engine.placement.sites import (
     InPlaceSites,
-    PromisedSites,
     Sites,
     SpareSites,
+    VirtualCellSites,
     best_of,
 )
 from scheduling.engine.placement.trial import Step, Trial
 from scheduling.engine.placement.victims import Cost, Right, VictimRules
 from scheduling.engine.state.claims import Claim, Pods
-from scheduling.engine.state.ledger import Ledger
-from scheduling.engine.state.line import Source
+from scheduling.engine.state.cluster_state import ClusterState
+from scheduling.engine.state.pending import Source
 
 Attempt = Callable[[], bool]
 Fixed = Mapping[tuple[str, int], str]  # (pod set, index) -> the node that it must have
@@ -35,7 +35,7 @@ class Search:
 
     def __init__(
         self,
-        ledger: Ledger,
+        cluster: ClusterState,
         claim: Claim,
         source: Source,
         *,
@@ -46,12 +46,12 @@ class Search:
         ample: bool = False,
     ) -> None:
         """`level` is the widest cell that the gang may span, if any."""
-        self.ledger = ledger
+        self.cluster = cluster
         self.claim = claim
         self.source = source
-        self.trial = Trial(claim, rules, held, ledger.rivals, ample=ample)
+        self.trial = Trial(claim, rules, held, cluster.rivals, ample=ample)
         self.fixed = fixed
-        self.level = level_name(level, ledger.config) if level else ""
+        self.level = level_name(level, cluster.config) if level else ""
         self.tried = False  # whether it got further than counting free GPUs
 
     def run(self) -> bool:
@@ -118,17 +118,17 @@ class Search:
 
     def _levels(self) -> Iterator[Iterable[Attempt]]:
         """For each level, narrowest first, an attempt for each cell that might hold the gang."""
-        ledger, claim, trial = self.ledger, self.claim, self.trial
+        cluster, claim, trial = self.cluster, self.claim, self.trial
         if not claim.gpu_pods:
             yield self._without_gpus()
             return
-        real = ledger.hardware.by_model
+        real = cluster.hardware.by_model
         if self.source is Source.SPARE:
-            for model in ledger.models_for(claim):
+            for model in cluster.models_for(claim):
                 yield from self._levels_of(SpareSites(trial, real[model]))
             return
-        for model, view in ledger.views_for(claim).items():
-            promised = PromisedSites(trial, view, real[model])
+        for model, view in cluster.views_for(claim).items():
+            promised = VirtualCellSites(trial, view, real[model])
             if not self._has_room(promised):
                 continue
             if not self.fixed:
@@ -162,7 +162,7 @@ class Search:
     def _ladder(self, sites: Sites[Any]) -> list[str]:
         """The levels to try. The empty name stands for all the hosts."""
         index = sites.index
-        ladder = [NODE, *self.ledger.hardware.levels, ZONE]
+        ladder = [NODE, *self.cluster.hardware.levels, ZONE]
         if self.level and self.level not in ladder:
             return [NODE, self.level]  # any other node label
         if self.level:
@@ -202,7 +202,7 @@ class Search:
         tried = set()
         for host in sites.index.by_free.snapshot(least, descending=sites.evicts):
             if host.size >= gpus and host not in self.trial.held:
-                unbound = isinstance(sites, PromisedSites) and host.pool is None
+                unbound = isinstance(sites, VirtualCellSites) and host.pool is None
                 if (twins := host.virtual.twins() if unbound else host) not in tried:
                     tried.add(twins)
                     yield Group(NODE, host, [host])
@@ -214,7 +214,7 @@ class Search:
             for (pod_set, _), name in self.fixed.items()
             if any(p.spec.name == pod_set and not p.spec.anywhere for p in self.claim.gpu_pods)
         ]
-        nodes = [self.ledger.nodes[name] for name in names if name in self.ledger.nodes]
+        nodes = [self.cluster.nodes[name] for name in names if name in self.cluster.nodes]
         pools = [pool for node in nodes for pool in node.pools if pool.index is sites.index]
         if len(names) == sum(pods.count for pods in self.claim.gpu_pods):
             yield [partial(self._pack, sites, None)]
@@ -234,7 +234,7 @@ class Search:
             return
         spare_cpu: dict[Hashable, int] = {}
         anchors: dict[Hashable, Node] = {}
-        for node in self.ledger.nodes.values():
+        for node in self.cluster.nodes.values():
             place = tuple(domain_of(node.spec, level) for level in bounds)
             if None not in place:
                 anchors.setdefault(place, node)
@@ -280,7 +280,7 @@ class Search:
             for index in range(pods.count):
                 if (name := self.fixed.get((pods.spec.name, index))) is None:
                     continue
-                node = self.ledger.nodes.get(name)
+                node = self.cluster.nodes.get(name)
                 if node is None:
                     return False
                 if pods.gpus and sites is not None:
@@ -302,7 +302,7 @@ class Search:
         for pods in self.claim.cpu_pods:
             indices = [i for i in range(pods.count) if (pods.spec.name, i) not in self.fixed]
             within = (lambda node: True) if pods.spec.anywhere else with_the_gang
-            if not place_cpu_pods(self.ledger, self.trial, pods, indices, within):
+            if not place_cpu_pods(self.cluster, self.trial, pods, indices, within):
                 return False
         return True
 

@@ -11,7 +11,7 @@ from scheduling.engine.hardware.index import Group, H, HostIndex
 from scheduling.engine.hardware.nodes import Pool
 from scheduling.engine.placement.trial import Offer, Trial
 from scheduling.engine.placement.victims import FREE, Cost, Right
-from scheduling.engine.quotas.promises import View, VirtualCell, VirtualNode, bindable_cell
+from scheduling.engine.quotas.virtual_cells import View, VirtualCell, VirtualNode, bindable_cell
 from scheduling.engine.state.claims import Pods
 
 # How many places are compared for one pod. It bounds a search on a very large cluster.
@@ -117,7 +117,7 @@ class InPlaceSites(SpareSites):
                     yield self.trial.offer(pods, pool.node, pool, cell)
 
 
-class PromisedSites(Sites[VirtualNode]):
+class VirtualCellSites(Sites[VirtualNode]):
     """The queue's virtual nodes, chosen without regard to other queues and then bound."""
 
     def __init__(self, trial: Trial, view: View, real: HostIndex[Pool]) -> None:

@@ -9,7 +9,7 @@ from scheduling.engine.exclusion.rivals import Rival, RivalIndex, Rivals
 from scheduling.engine.hardware.nodes import Booking, Node, Pool, Stage
 from scheduling.engine.hardware.room import Room
 from scheduling.engine.placement.victims import FREE, Cost, Victim, VictimRules, total_cost
-from scheduling.engine.quotas.promises import VirtualNode
+from scheduling.engine.quotas.virtual_cells import VirtualNode
 from scheduling.engine.state.claims import Claim, Holder, Pods
 
 

@@ -12,8 +12,8 @@ from scheduling.engine.hardware.room import Room
 from scheduling.engine.results import EvictionReason, Phase
 from scheduling.engine.specs import ClaimKind
 from scheduling.engine.state.claims import WHOLE, Claim, Holder
-from scheduling.engine.state.ledger import ACTIVE, Ledger
-from scheduling.engine.state.line import Source
+from scheduling.engine.state.cluster_state import ACTIVE, ClusterState
+from scheduling.engine.state.pending import Source
 from scheduling.engine.state.queues import Queue
 
 _CPU_ONLY_WEIGHT = 0.25  # in GPUs
@@ -52,45 +52,51 @@ class Victim(NamedTuple):
 
 class VictimRules:
     def __init__(
-        self, ledger: Ledger, claim: Claim, right: Right, idle_budget: float, *, dry: bool = False
+        self,
+        cluster: ClusterState,
+        claim: Claim,
+        right: Right,
+        idle_budget: float,
+        *,
+        dry: bool = False,
     ) -> None:
         """A `dry` search also takes the idle victims that are marked `report_only`."""
-        self.ledger = ledger
+        self.cluster = cluster
         self.claim = claim
         self.right = right
         self.idle_budget = idle_budget
         self.dry = dry
         self.only: Collection[Holder] | None = None
         self._verdicts: dict[Holder, Victim | None] = {}
-        waited = ledger.now - claim.spec.queued_at
-        patience = ledger.config.overdue_wait_seconds
+        waited = cluster.now - claim.spec.queued_at
+        patience = cluster.config.overdue_wait_seconds
         self._takes_overdue = claim.is_workload and (not patience or waited >= patience)
 
     def any_victims(self) -> bool:
         """False only if a search is sure to find no victim that a lesser right would not."""
-        ledger, claim, queue = self.ledger, self.claim, self.claim.queue
+        cluster, claim, queue = self.cluster, self.claim, self.claim.queue
         if self.right is Right.GUARANTEE:
-            return ledger.may_fit(claim, Source.QUOTA)
+            return cluster.may_fit(claim, Source.QUOTA)
         if not claim.is_workload:
-            return claim.spec.kind is ClaimKind.CERTIFICATION or bool(ledger.idle)
+            return claim.spec.kind is ClaimKind.CERTIFICATION or bool(cluster.idle)
         if self.right is Right.PRIORITY:
             lower = min(queue.priorities, default=claim.priority)
             if claim.cpu_pods:  # on CPU nodes too, lower priorities give way
                 lower = min([lower, *queue.uncharged_priorities])
-            spent = (*ledger.idle, *ledger.overdue)
+            spent = (*cluster.idle, *cluster.overdue)
             return lower < claim.priority or any(holder in queue.guaranteed for holder in spent)
-        if ledger.leaving or ledger.idle or ledger.overdue:
+        if cluster.leaving or cluster.idle or cluster.overdue:
             return True
         if min(queue.uncharged_priorities, default=claim.priority) < claim.priority:
             return True
-        return any(self._could_rebalance(model) for model in ledger.models_for(claim))
+        return any(self._could_rebalance(model) for model in cluster.models_for(claim))
 
     def _could_rebalance(self, model: str) -> bool:
         share = self._share_after(model)
         excess = 0.0
-        for queue in self.ledger.queues.values():
+        for queue in self.cluster.queues.values():
             excess += max(queue.borrowed.get(model, 0) - share * queue.spec.weight, 0)
-        free = self.ledger.hardware.by_model[model].free * WHOLE
+        free = self.cluster.hardware.by_model[model].free * WHOLE
         return excess > 0 and free + excess >= self.claim.amount
 
     def _share_after(self, model: str) -> float:
@@ -148,7 +154,7 @@ class VictimRules:
             return EvictionReason.IDLE
         if not (isinstance(holder, Claim) and claim.is_workload):
             return None
-        if self._takes_overdue and holder in self.ledger.overdue:
+        if self._takes_overdue and holder in self.cluster.overdue:
             return EvictionReason.OVERDUE
         if self.right is not Right.SPARE and not holder.guaranteed:
             return None if self._is_protected(holder) else EvictionReason.BORROWED
@@ -186,7 +192,7 @@ class VictimRules:
     def _in_minimum_run(self, holder: Claim) -> bool:
         if holder.started_at is None or holder.fresh:
             return False
-        return self.ledger.now < holder.started_at + holder.queue.spec.min_run_seconds
+        return self.cluster.now < holder.started_at + holder.queue.spec.min_run_seconds
 
     def _keeps_its_share(self, queue: Queue, model: str, lost: int) -> bool:
         """The victim's queue must end with no less than the waiter's, so it cannot strike back."""
@@ -194,9 +200,9 @@ class VictimRules:
 
     def _victim(self, holder: Holder, reason: EvictionReason) -> Victim:
         if not isinstance(holder, Claim) or reason is EvictionReason.IDLE:
-            idle = max(self.ledger.now - (holder.idle_since or 0), 0)
+            idle = max(self.cluster.now - (holder.idle_since or 0), 0)
             return Victim(Cost(recently_idle=1 / (1 + idle)), holder, reason)
-        gang = self.ledger.gangs.ended_by_evicting(holder)
+        gang = self.cluster.gangs.ended_by_evicting(holder)
         if len(gang) < 2:
             return Victim(self._cost(holder, reason), holder, reason)
         running = [each for each in gang if each.phase is Phase.PLACED]
@@ -204,7 +210,7 @@ class VictimRules:
         return Victim(cost, holder, reason, running[0])
 
     def _cost(self, holder: Claim, reason: EvictionReason) -> Cost:
-        now = self.ledger.now
+        now = self.cluster.now
         gpus = holder.amount / WHOLE or _CPU_ONLY_WEIGHT
         if holder.spec.kind is ClaimKind.CERTIFICATION:
             gpus *= _CERTIFICATION_WEIGHT
@@ -219,8 +225,8 @@ class VictimRules:
         A borrower must not keep a queue from its cells by using up their common namespace.
         """
         victims = {victim.holder: victim for victim in self._lower_priorities()}
-        quotas = self.ledger.quotas_over(self.claim)
-        if quotas and self.right is not Right.SPARE and self.ledger.over_quota(self.claim):
+        quotas = self.cluster.quotas_over(self.claim)
+        if quotas and self.right is not Right.SPARE and self.cluster.over_quota(self.claim):
             for holder in filter(self._borrows_quota, quotas.charges):
                 victims.setdefault(holder, self._victim(holder, EvictionReason.BORROWED))
         return sorted(victims.values(), key=lambda victim: (victim.cost, victim.holder.id))

@@ -10,44 +10,44 @@ from controlplane.foundation.collector import collector_paused
 from scheduling.engine.hardware.cells import Cell
 from scheduling.engine.hardware.nodes import Booking, Pool
 from scheduling.engine.hardware.topology import Hardware
-from scheduling.engine.quotas.adoption import adopt
-from scheduling.engine.quotas.asks import Ask, read_quotas
+from scheduling.engine.quotas.charging import adopt
 from scheduling.engine.quotas.planner import Grant, InUse, Planner
-from scheduling.engine.quotas.promises import View, VirtualCell
+from scheduling.engine.quotas.requests import QuotaRequest, read_quotas
+from scheduling.engine.quotas.virtual_cells import View, VirtualCell
 from scheduling.engine.specs import DEFAULT_QUEUE
 from scheduling.engine.state.claims import Claim
-from scheduling.engine.state.ledger import Ledger
-from scheduling.engine.state.line import by_order
+from scheduling.engine.state.cluster_state import ClusterState
+from scheduling.engine.state.pending import by_order
 
 _MOST_PLANS = 4
 
 
-def lay_out(ledger: Ledger) -> None:
+def lay_out(cluster: ClusterState) -> None:
     # A plan that moved or demoted something may leave room for a better one.
     with collector_paused():
         for _ in range(_MOST_PLANS):
-            if _plan_and_charge(ledger) or not ledger.makeshift:
+            if _plan_and_charge(cluster) or not cluster.provisional:
                 break
-    ledger.layout_stale = False
-    ledger.replan_at = None
-    ledger.note_setup()
+    cluster.layout_stale = False
+    cluster.replan_at = None
+    cluster.note_setup()
 
 
-def _plan_and_charge(ledger: Ledger) -> bool:
-    hardware = Hardware(ledger.nodes.values())
-    ledger.set_hardware(hardware)
-    running = {q.name: sorted(q.guaranteed, key=by_order) for q in ledger.queues.values()}
-    specs = [queue.spec for queue in ledger.queues.values() if queue.known]
+def _plan_and_charge(cluster: ClusterState) -> bool:
+    hardware = Hardware(cluster.nodes.values())
+    cluster.set_hardware(hardware)
+    running = {q.name: sorted(q.guaranteed, key=by_order) for q in cluster.queues.values()}
+    specs = [queue.spec for queue in cluster.queues.values() if queue.known]
     models = {name: claims[0].model for name, claims in running.items() if claims}
-    planner = Planner(hardware.chains, read_quotas(specs, hardware, ledger.config, models))
-    rest_for = DEFAULT_QUEUE if ledger.queues[DEFAULT_QUEUE].spec.quota is None else None
-    in_use = {spec.name: _cells_in_use(ledger, spec.name, running[spec.name]) for spec in specs}
-    _promise(ledger, planner.plan(in_use, rest_for))
-    ledger.makeshift = planner.makeshift
-    return _charge_again(ledger, [claim for claims in running.values() for claim in claims])
+    planner = Planner(hardware.chains, read_quotas(specs, hardware, cluster.config, models))
+    rest_for = DEFAULT_QUEUE if cluster.queues[DEFAULT_QUEUE].spec.quota is None else None
+    in_use = {spec.name: _cells_in_use(cluster, spec.name, running[spec.name]) for spec in specs}
+    _promise(cluster, planner.plan(in_use, rest_for))
+    cluster.provisional = planner.provisional
+    return _charge_again(cluster, [claim for claims in running.values() for claim in claims])
 
 
-def _cells_in_use(ledger: Ledger, queue: str, claims: list[Claim]) -> InUse:
+def _cells_in_use(cluster: ClusterState, queue: str, claims: list[Claim]) -> InUse:
     places = [
         (booking.pool, _hint_of(booking))
         for claim in claims
@@ -55,7 +55,7 @@ def _cells_in_use(ledger: Ledger, queue: str, claims: list[Claim]) -> InUse:
         for booking in claim.bookings
     ]
     in_use: dict[Cell, list[Cell]] = {}
-    for pool, hint in [*places, *_kept_for_restarts(ledger, queue)]:
+    for pool, hint in [*places, *_kept_for_restarts(cluster, queue)]:
         if pool is not None:
             root, part = _hinted_cells(pool, hint)
             if part not in in_use.setdefault(root, []):
@@ -71,13 +71,13 @@ def _hint_of(booking: Booking) -> str:
     return f"{booking.hint.partition('@')[0]}@{tree.devices.index(booking.gpus[0])}"
 
 
-def _kept_for_restarts(ledger: Ledger, queue: str) -> Iterator[tuple[Pool | None, str]]:
+def _kept_for_restarts(cluster: ClusterState, queue: str) -> Iterator[tuple[Pool | None, str]]:
     """A restarting gang keeps its healthy nodes, unless it needs a whole cell that they are not."""
-    for claim in sorted(ledger.restarting, key=by_order):
+    for claim in sorted(cluster.restarting, key=by_order):
         spec = claim.spec
         if spec.queue == queue and claim.uses_quota and not (spec.pinned or spec.required_level):
             for slot in claim.previous:
-                node = ledger.nodes.get(slot.node)
+                node = cluster.nodes.get(slot.node)
                 if node and node.healthy and slot.gpus and slot.cell:
                     yield node.pool_for(slot.model), slot.cell
 
@@ -91,11 +91,11 @@ def _hinted_cells(pool: Pool, hint: str) -> tuple[Cell, Cell]:
     return root, root if root.level < node.level else node
 
 
-def _promise(ledger: Ledger, plan: dict[Ask, list[Grant]]) -> None:
-    for queue in ledger.queues.values():
+def _promise(cluster: ClusterState, plan: dict[QuotaRequest, list[Grant]]) -> None:
+    for queue in cluster.queues.values():
         queue.views, queue.quota, queue.missing = {}, Counter(), Counter()
     for ask, grants in plan.items():
-        queue, pinned = ledger.queues[ask.queue], ask.line.pinned
+        queue, pinned = cluster.queues[ask.queue], ask.line.pinned
         if ask.gpus:
             queue.quota[ask.model] += ask.gpus
             queue.missing[ask.model] += ask.gpus - sum(grant.size for grant in grants)
@@ -107,7 +107,7 @@ def _promise(ledger: Ledger, plan: dict[Ask, list[Grant]]) -> None:
                 root.bind(grant.cell)
                 if pinned:
                     _bind_below(root, grant.cell)
-    for queue in ledger.queues.values():
+    for queue in cluster.queues.values():
         for view in queue.views.values():
             view.build_index()
 
@@ -118,7 +118,7 @@ def _bind_below(virtual: VirtualCell, cell: Cell) -> None:
         _bind_below(child, real)
 
 
-def _charge_again(ledger: Ledger, claims: list[Claim]) -> bool:
+def _charge_again(cluster: ClusterState, claims: list[Claim]) -> bool:
     """True if each is in the same cell as before. Those that fit in none are demoted."""
     for claim in claims:
         for booking in claim.bookings:
@@ -129,13 +129,13 @@ def _charge_again(ledger: Ledger, claims: list[Claim]) -> bool:
         if not (claim.uses_quota and adopt(claim)):
             outside.append(claim)
         elif hints != [booking.hint for booking in claim.bookings]:
-            ledger.touched[claim] = None
+            cluster.touched[claim] = None
             moved = True
     for claim in outside:
-        ledger.demote(claim)
-    for queue in ledger.queues.values():
+        cluster.demote(claim)
+    for queue in cluster.queues.values():
         for view in queue.views.values():
             for root in view.roots:
                 if root.settle() and not root.chain.healthy:
-                    ledger.makeshift = True  # a Bad cell was kept for work that was demoted
+                    cluster.provisional = True  # a Bad cell was kept for work that was demoted
     return not (outside or moved)

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 from scheduling.engine.hardware.cells import Cell, Chain
 from scheduling.engine.hardware.matching import NODE
-from scheduling.engine.quotas.asks import Ask
+from scheduling.engine.quotas.requests import QuotaRequest
 from scheduling.engine.specs import QuotaLine
 
 # The cells that a queue's running work is in: each promised cell, with the nodes or parts in use.
@@ -35,14 +35,16 @@ class Grant:
 class Planner:
     """Works on the chains' own free lists, and leaves them as it found them."""
 
-    def __init__(self, chains: list[Chain], asks: list[Ask]) -> None:
+    def __init__(self, chains: list[Chain], asks: list[QuotaRequest]) -> None:
         self.chains = chains
         self.asks = asks
-        self.grants: dict[Ask, list[Grant]] = {ask: [] for ask in asks}
-        self.granted = Counter[Ask]()  # GPUs
-        self.makeshift = False
+        self.grants: dict[QuotaRequest, list[Grant]] = {ask: [] for ask in asks}
+        self.granted = Counter[QuotaRequest]()  # GPUs
+        self.provisional = False
 
-    def plan(self, in_use: Mapping[str, InUse], rest_for: str | None) -> dict[Ask, list[Grant]]:
+    def plan(
+        self, in_use: Mapping[str, InUse], rest_for: str | None
+    ) -> dict[QuotaRequest, list[Grant]]:
         """`rest_for` is the queue that holds whatever is left."""
         for ask in self.asks:
             for cell in ask.pins:
@@ -51,7 +53,7 @@ class Planner:
         others = {queue: cells for queue, cells in in_use.items() if queue != rest_for}
         self._plan_afresh(movable)
         if not all(self._fits_plan(queue, cells) for queue, cells in others.items()):
-            self.makeshift = True
+            self.provisional = True
             for ask in movable:
                 self._withdraw(ask)
             self._plan_around(movable, others)
@@ -64,7 +66,7 @@ class Planner:
             self._withdraw(ask)
         return plan
 
-    def _plan_afresh(self, asks: list[Ask]) -> None:
+    def _plan_afresh(self, asks: list[QuotaRequest]) -> None:
         # What is missing is charged to the last queues, whatever kind of line they have.
         left = {chain: chain.spare()[0] for chain in self.chains if chain.healthy}
         allowed = {}
@@ -97,7 +99,7 @@ class Planner:
         return True
 
     def _spare_if_possible(
-        self, asks: list[Ask], in_use: Mapping[str, InUse], cells: list[Cell]
+        self, asks: list[QuotaRequest], in_use: Mapping[str, InUse], cells: list[Cell]
     ) -> None:
         """Leave these cells to the work in them, if every line does as well without them."""
         cells = [cell for cell in cells if cell.chain.healthy]
@@ -109,7 +111,7 @@ class Planner:
             self._withdraw(ask)
         self._plan_around(asks, in_use, cells)
         if all(_no_worse(self.grants[ask], before[ask]) for ask in asks):
-            self.makeshift = True
+            self.provisional = True
             return
         for ask in asks:
             self._withdraw(ask)
@@ -118,7 +120,7 @@ class Planner:
                 self._add(ask, grant)
 
     def _plan_around(
-        self, asks: list[Ask], in_use: Mapping[str, InUse], spared: Sequence[Cell] = ()
+        self, asks: list[QuotaRequest], in_use: Mapping[str, InUse], spared: Sequence[Cell] = ()
     ) -> None:
         shaped = [ask for ask in asks if ask.level]
         for ask in shaped:
@@ -144,7 +146,9 @@ class Planner:
             for ask in asks:
                 self._merge(ask)
 
-    def _keep_all(self, asks: list[Ask], in_use: InUse, users: Mapping[Cell, set[str]]) -> None:
+    def _keep_all(
+        self, asks: list[QuotaRequest], in_use: InUse, users: Mapping[Cell, set[str]]
+    ) -> None:
         # Under a lowered quota, whole racks would use it up and leave running work outside.
         affordable = sum(cell.size for cell in in_use) <= sum(ask.gpus for ask in asks)
         for cell, parts in in_use.items():
@@ -152,7 +156,7 @@ class Planner:
                 for part in parts:
                     self._keep(asks, part)
 
-    def _keep(self, asks: list[Ask], cell: Cell) -> bool:
+    def _keep(self, asks: list[QuotaRequest], cell: Cell) -> bool:
         """Charge a cell that is in use to the line that suits it best."""
         chain = cell.chain
         able = [
@@ -172,7 +176,7 @@ class Planner:
             return False
         return True
 
-    def _fill(self, ask: Ask, gpus: int, *, whole_only: bool = False) -> None:
+    def _fill(self, ask: QuotaRequest, gpus: int, *, whole_only: bool = False) -> None:
         """Promise the largest cells that can be, until the line has this many GPUs."""
         if self.granted[ask] >= gpus:
             return
@@ -194,7 +198,7 @@ class Planner:
             for _ in range(min(wanted, chain.promisable(level)) if wanted else 0):
                 self._add(ask, Grant(chain, level))
 
-    def _zones_for(self, ask: Ask, gpus: int) -> list[str]:
+    def _zones_for(self, ask: QuotaRequest, gpus: int) -> list[str]:
         """Gangs stay in one zone, so a quota is kept in as few as can hold it."""
         spare = Counter[str]()
         for chain in ask.chains:
@@ -202,7 +206,7 @@ class Planner:
         used = {grant.chain.zone for own in self._asks_of(ask.queue) for grant in self.grants[own]}
         return sorted(spare, key=lambda zone: (zone not in used, -min(spare[zone], gpus), zone))
 
-    def _merge(self, ask: Ask) -> None:
+    def _merge(self, ask: QuotaRequest) -> None:
         """Join cells in use, and enough unbound ones, into the larger cell that holds them."""
         for level in range(max(len(chain.sizes) for chain in ask.chains)):
             families: dict[Cell, list[Grant]] = {}
@@ -217,7 +221,9 @@ class Planner:
             for parent, bound in sorted(families.items(), key=lambda item: -len(item[1])):
                 self._merge_into(ask, parent, bound, unbound.get(parent.chain, []))
 
-    def _merge_into(self, ask: Ask, parent: Cell, bound: list[Grant], unbound: list[Grant]) -> None:
+    def _merge_into(
+        self, ask: QuotaRequest, parent: Cell, bound: list[Grant], unbound: list[Grant]
+    ) -> None:
         missing = len(parent.children) - len(bound)
         if missing > len(unbound) or missing != sum(child.is_free for child in parent.children):
             return
@@ -239,7 +245,7 @@ class Planner:
         for part in in_use:
             kept.setdefault(part.chain, []).append(part)
         for chain in self.chains:
-            ask = Ask(queue, 0, QuotaLine(), chain.model, NODE, chain.spare()[0], [chain])
+            ask = QuotaRequest(queue, 0, QuotaLine(), chain.model, NODE, chain.spare()[0], [chain])
             self.grants[ask] = []
             whole_nodes = chain.promisable(chain.node_level)
             for cell in kept.get(chain, ()):
@@ -248,7 +254,7 @@ class Planner:
             self._merge(ask)
             if chain.healthy:
                 nodes = sum(grant.level == chain.node_level for grant in self.grants[ask])
-                self.makeshift |= nodes < whole_nodes
+                self.provisional |= nodes < whole_nodes
             ask.gpus = self.granted[ask]
         # Its quota does not shrink with a fault: what Bad nodes take from it is its shortfall.
         unclaimed = Counter[str]()
@@ -257,12 +263,12 @@ class Planner:
         for ask in self.grants:
             unclaimed[ask.model] -= ask.gpus
         for model, gpus in (+unclaimed).items():
-            self.grants[Ask(queue, 0, QuotaLine(), model, NODE, gpus)] = []
+            self.grants[QuotaRequest(queue, 0, QuotaLine(), model, NODE, gpus)] = []
 
-    def _asks_of(self, queue: str) -> list[Ask]:
+    def _asks_of(self, queue: str) -> list[QuotaRequest]:
         return [ask for ask in self.asks if ask.queue == queue and ask.chains]
 
-    def _add(self, ask: Ask, grant: Grant) -> None:
+    def _add(self, ask: QuotaRequest, grant: Grant) -> None:
         self.grants[ask].append(grant)
         self.granted[ask] += grant.size
         if grant.cell:
@@ -270,7 +276,7 @@ class Planner:
         else:
             grant.chain.promised[grant.level] += 1
 
-    def _remove(self, ask: Ask, grant: Grant) -> None:
+    def _remove(self, ask: QuotaRequest, grant: Grant) -> None:
         grants = self.grants[ask]
         grants.pop(-1 if grants[-1] is grant else grants.index(grant))
         self.granted[ask] -= grant.size
@@ -279,7 +285,7 @@ class Planner:
         else:
             grant.chain.promised[grant.level] -= 1
 
-    def _withdraw(self, ask: Ask) -> None:
+    def _withdraw(self, ask: QuotaRequest) -> None:
         while self.grants[ask]:
             self._remove(ask, self.grants[ask][-1])
 

@@ -9,51 +9,56 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from scheduling.engine.cycle.holds import Holds
+from scheduling.engine.cycle.backfill import Holds
 from scheduling.engine.exclusion.rivals import rivals_in_place
 from scheduling.engine.exclusion.spacing import own_spacing
 from scheduling.engine.hardware.index import HostIndex
 from scheduling.engine.hardware.matching import ZONE
 from scheduling.engine.hardware.nodes import Node, Pool, Stage
-from scheduling.engine.quotas.promises import VirtualNode
-from scheduling.engine.reasons.hopeless import fits_quota, has_quota, why_hopeless, why_short
+from scheduling.engine.quotas.virtual_cells import VirtualNode
+from scheduling.engine.reasons.inadmissible import (
+    fits_quota,
+    has_quota,
+    why_inadmissible,
+    why_short,
+)
 from scheduling.engine.reasons.obstacles import BLOCKERS, kept_off, quota_in_use
 from scheduling.engine.reasons.words import amount_of, are, count_of, listed, span_of
 from scheduling.engine.results import Phase, Wait, WaitReason
 from scheduling.engine.specs import ClaimKind
 from scheduling.engine.state.claims import WHOLE, Claim, Holder, Pods
-from scheduling.engine.state.ledger import Ledger
-from scheduling.engine.state.line import Source
+from scheduling.engine.state.cluster_state import ClusterState
+from scheduling.engine.state.pending import Source
 from scheduling.engine.state.queues import Queue, unit_of
 
 _NODES_READ = 256  # a sentence is not worth a scan of a very large cluster
 _MIXED = "those that are free are on nodes where HiveD's pods and the device plugin's would mix."
 
 
-def explain(ledger: Ledger, holds: Holds, claim: Claim) -> Wait:
+def explain(cluster: ClusterState, holds: Holds, claim: Claim) -> Wait:
     if claim.phase is Phase.RESERVING:
-        return _preempting(ledger, claim)
+        return _preempting(cluster, claim)
     queue = claim.queue
     if claim.is_workload and not queue.known:
         return Wait(WaitReason.UNKNOWN_QUEUE, f"There is no queue {queue.name}.")
-    if hopeless := why_hopeless(ledger, claim):
+    if hopeless := why_inadmissible(cluster, claim):
         return hopeless
     if claim.is_workload and (rule := _queue_rule(holds, claim)):
         return rule
-    if ledger.quotas_over(claim):
-        if excess := ledger.over_quota(claim):
-            return quota_in_use(ledger, claim, excess)
+    if cluster.quotas_over(claim):
+        if excess := cluster.over_quota(claim):
+            return quota_in_use(cluster, claim, excess)
         if starving := holds.quota_held_for(claim):
             return _behind(starving)
-    if any(pods.spec.nodes for pods in claim.pods) and (busy := _nodes_busy(ledger, claim)):
+    if any(pods.spec.nodes for pods in claim.pods) and (busy := _nodes_busy(cluster, claim)):
         return busy
-    if claim.uses_quota and fits_quota(ledger, claim):
-        wait = _in_quota(ledger, holds, claim)
-    elif claim.uses_quota and (short := why_short(ledger, claim)):
+    if claim.uses_quota and fits_quota(cluster, claim):
+        wait = _in_quota(cluster, holds, claim)
+    elif claim.uses_quota and (short := why_short(cluster, claim)):
         return short
     else:
-        wait = _outside_quota(ledger, holds, claim)
-    notes = _minimum_run(ledger, claim, wait.blocked_by)
+        wait = _outside_quota(cluster, holds, claim)
+    notes = _minimum_run(cluster, claim, wait.blocked_by)
     if claim.exclusive and wait.reason is not WaitReason.NODES_BUSY:
         notes = own_spacing(claim.spec) + notes
     return replace(wait, message=wait.message + notes)
@@ -71,14 +76,14 @@ def _tenants(nodes: Iterable[Node], *, gpus_only: bool = True) -> Iterable[Holde
     return sorted(found, key=lambda holder: (-holder.gpus, holder.id))
 
 
-def _preempting(ledger: Ledger, claim: Claim) -> Wait:
+def _preempting(cluster: ClusterState, claim: Claim) -> Wait:
     bookings = (other for booking in claim.bookings for other in booking.node.bookings)
     awaited = {booking.holder for booking in bookings if booking.stage is Stage.LEAVING}
-    awaited.update(rival.booking.holder for rival in rivals_in_place(ledger.rivals, claim))
-    if (quotas := ledger.quotas_over(claim)) and (excess := quotas.keeps_from_starting(claim)):
+    awaited.update(rival.booking.holder for rival in rivals_in_place(cluster.rivals, claim))
+    if (quotas := cluster.quotas_over(claim)) and (excess := quotas.keeps_from_starting(claim)):
         awaited.update(quotas.users_of(excess, Phase.STOPPING))
         if not awaited:
-            return quota_in_use(ledger, claim, excess)
+            return quota_in_use(cluster, claim, excess)
     leaving = sorted(awaited, key=lambda holder: holder.id)
     message = f"Room is held for it; waiting for {count_of(len(leaving), 'workload')} to stop."
     return Wait(WaitReason.PREEMPTING, message, _ids(leaving))
@@ -108,9 +113,9 @@ def _behind(starving: Claim) -> Wait:
     return Wait(WaitReason.BEHIND_OTHERS, message, (starving.id,))
 
 
-def _nodes_busy(ledger: Ledger, claim: Claim) -> Wait | None:
+def _nodes_busy(cluster: ClusterState, claim: Claim) -> Wait | None:
     names = dict.fromkeys(name for pods in claim.pods for name in pods.spec.nodes)
-    nodes = [ledger.nodes[name] for name in names if name in ledger.nodes]
+    nodes = [cluster.nodes[name] for name in names if name in cluster.nodes]
     bad = [node.name for node in nodes if not node.healthy]
     if bad and claim.spec.kind is not ClaimKind.CERTIFICATION:
         return Wait(WaitReason.NODES_BUSY, f"Its nodes are not all healthy: {listed(bad)}.")
@@ -159,9 +164,9 @@ def _promise_of(claim: Claim, index: HostIndex[Any]) -> tuple[bool, int]:
     return large_enough and index.size * WHOLE >= claim.amount, index.free
 
 
-def _in_quota(ledger: Ledger, holds: Holds, claim: Claim) -> Wait:
+def _in_quota(cluster: ClusterState, holds: Holds, claim: Claim) -> Wait:
     queue = claim.queue
-    views = ledger.views_for(claim)
+    views = cluster.views_for(claim)
     model = max(views, key=lambda model: _promise_of(claim, views[model].index))
     index = views[model].index
     has_room = index.has_room(claim.sizes) and (index.free > 0 or bool(claim.sizes))
@@ -169,17 +174,17 @@ def _in_quota(ledger: Ledger, holds: Holds, claim: Claim) -> Wait:
         for hold in holds.against(claim, Source.QUOTA):
             if not index.has_room(claim.sizes or ((1, 1),), hold.hosts):
                 return _behind(hold.claim)
-        if obstacle := _obstacle(ledger, claim):
+        if obstacle := _obstacle(cluster, claim):
             return obstacle
     blockers = _blockers_in(queue)
-    unit = f"{model} GPU" if len(ledger.hardware.by_model) > 1 else "GPU"
+    unit = f"{model} GPU" if len(cluster.hardware.by_model) > 1 else "GPU"
     quota = f"the {count_of(index.size, unit)} of queue {queue.name}"
     if has_room and (used_up := _share_used(claim, index)):
         message = f"Of {quota}, {are(index.free)} free. {used_up}"
         return Wait(WaitReason.INSUFFICIENT_RESOURCES, message, blockers)
     message = f"{_needs(claim)}; of {quota}, {_free(claim, index)}."
     if claim.uses_spare:
-        real = ledger.hardware.by_model[model]
+        real = cluster.hardware.by_model[model]
         message += (
             f" In the whole cluster, {_free(claim, real)}."
             if not real.has_room(claim.sizes)
@@ -206,7 +211,7 @@ def _share_used(claim: Claim, index: HostIndex[VirtualNode]) -> str | None:
     return None
 
 
-def _minimum_run(ledger: Ledger, claim: Claim, blockers: tuple[str, ...]) -> str:
+def _minimum_run(cluster: ClusterState, claim: Claim, blockers: tuple[str, ...]) -> str:
     """It names the span and not the time left, which would need a pass each second to stay true."""
     queue = claim.queue
     seconds = queue.spec.min_run_seconds
@@ -214,7 +219,7 @@ def _minimum_run(ledger: Ledger, claim: Claim, blockers: tuple[str, ...]) -> str
         return ""
 
     def is_young(other: Claim) -> bool:
-        return ledger.now < (other.started_at or 0) + seconds
+        return cluster.now < (other.started_at or 0) + seconds
 
     until = f"safe until they have run {span_of(seconds)}."
     if any(
@@ -226,11 +231,11 @@ def _minimum_run(ledger: Ledger, claim: Claim, blockers: tuple[str, ...]) -> str
     return ""
 
 
-def _outside_quota(ledger: Ledger, holds: Holds, claim: Claim) -> Wait:
-    indexes = [ledger.hardware.by_model[model] for model in ledger.models_for(claim)]
+def _outside_quota(cluster: ClusterState, holds: Holds, claim: Claim) -> Wait:
+    indexes = [cluster.hardware.by_model[model] for model in cluster.models_for(claim)]
     index = max(indexes, key=partial(_promise_of, claim)) if claim.gpus and indexes else None
     if index is None or (index.has_room(claim.sizes) and index.free):
-        if obstacle := _obstacle(ledger, claim):
+        if obstacle := _obstacle(cluster, claim):
             return obstacle
         if found := holds.against(claim, Source.SPARE):
             return _behind(found[0].claim)
@@ -239,7 +244,7 @@ def _outside_quota(ledger: Ledger, holds: Holds, claim: Claim) -> Wait:
         return Wait(WaitReason.INSUFFICIENT_RESOURCES, message)
     message = f"{_needs(claim)}; {_free(claim, index)}."
     if claim.uses_quota:
-        quota = sum(view.index.size for view in ledger.views_for(claim).values())
+        quota = sum(view.index.size for view in cluster.views_for(claim).values())
         why = has_quota(claim, quota) if quota * WHOLE < claim.amount else "has no such cell"
         message += f" Queue {claim.queue.name} {why}, so it can only borrow."
     elif claim.is_workload:
@@ -249,18 +254,18 @@ def _outside_quota(ledger: Ledger, holds: Holds, claim: Claim) -> Wait:
     return Wait(reason, message, _ids(_tenants(in_use)))
 
 
-def _obstacle(ledger: Ledger, claim: Claim) -> Wait | None:
+def _obstacle(cluster: ClusterState, claim: Claim) -> Wait | None:
     """What stops it although the count of GPUs is enough, if that is not their scatter."""
     for pods in claim.pods:
-        if wait := _short_of(ledger, claim, pods):
+        if wait := _short_of(cluster, claim, pods):
             return wait
     return None
 
 
-def _short_of(ledger: Ledger, claim: Claim, pods: Pods) -> Wait | None:
+def _short_of(cluster: ClusterState, claim: Claim, pods: Pods) -> Wait | None:
     suitable = [
         (node, pool)
-        for node in ledger.nodes.values()
+        for node in cluster.nodes.values()
         for pool in (node.pools if pods.gpus else (None,))
         if claim.allows(pods, node, pool)
     ]
@@ -275,7 +280,7 @@ def _short_of(ledger: Ledger, claim: Claim, pods: Pods) -> Wait | None:
     room = sum(_times(pods, node) for node, lack in lacking if not lack)
     if room >= pods.count:
         by_node = {node: _times(pods, node) for node, lack in lacking if not lack}
-        return kept_off(ledger, claim, pods, by_node)
+        return kept_off(cluster, claim, pods, by_node)
     asked = dict(pods.requests)
     if short := [(node, lack) for node, lack in lacking if lack]:
         name = short[0][1]

@@ -10,7 +10,7 @@ from scheduling.engine.hardware.nodes import Node
 from scheduling.engine.reasons.words import amount_of, count_of, listed
 from scheduling.engine.results import Phase, Wait, WaitReason
 from scheduling.engine.state.claims import Claim, Pods
-from scheduling.engine.state.ledger import Ledger
+from scheduling.engine.state.cluster_state import ClusterState
 from scheduling.engine.state.namespaces import Excess
 
 BLOCKERS = 10  # the most that a wait names
@@ -22,12 +22,12 @@ def never_in_quota(claim: Claim, excess: Excess) -> Wait:
     return Wait(WaitReason.NAMESPACE_QUOTA, message)
 
 
-def quota_in_use(ledger: Ledger, claim: Claim, excess: Excess) -> Wait:
+def quota_in_use(cluster: ClusterState, claim: Claim, excess: Excess) -> Wait:
     allowed = _amount(excess, excess.quota.hard[excess.entry])
     message = (
         f"{_asks(claim, excess)} allows {allowed}, with {_amount(excess, excess.used)} in use."
     )
-    quotas = ledger.quotas[claim.spec.namespace]
+    quotas = cluster.quotas[claim.spec.namespace]
     users = quotas.users_of(excess, Phase.PLACED, Phase.RESERVING, Phase.WAITING)
     blockers = tuple(user.id for user in users[:BLOCKERS] if user is not claim)
     return Wait(WaitReason.NAMESPACE_QUOTA, message, blockers)
@@ -46,16 +46,18 @@ def _amount(excess: Excess, amount: int) -> str:
     return amount_of(resource, amount).partition(" of ")[0]
 
 
-def kept_off(ledger: Ledger, claim: Claim, pods: Pods, room: Mapping[Node, int]) -> Wait | None:
+def kept_off(
+    cluster: ClusterState, claim: Claim, pods: Pods, room: Mapping[Node, int]
+) -> Wait | None:
     """`room` is how many of the pod each node could take, were it not for other pods' traits."""
-    wary = claim.exclusive or ledger.rivals.reaches(claim.spec.namespace)
+    wary = claim.exclusive or cluster.rivals.reaches(claim.spec.namespace)
     if not (wary or any(n.repelling for n in room)):
         return None
-    rivals = Rivals(ledger.rivals, claim)
+    rivals = Rivals(cluster.rivals, claim)
     found = {node: rivals.of(pods, node) for node in room}
     usable = {node: count for node, count in room.items() if not found[node]}
     met = [rival for some in found.values() for rival in some]
-    among_themselves = pods.traits.clashes(pods.traits, ledger.rivals.namespace_labels)
+    among_themselves = pods.traits.clashes(pods.traits, cluster.rivals.namespace_labels)
     for cause in among_themselves if pods.count > 1 else ():
         if (places := _places(room, cause.key)) < pods.count:
             message = f"Because of {cause}, its {pods.count:,} pods must run apart; "

@@ -9,24 +9,24 @@ from math import ceil
 from scheduling.engine.hardware.cells import Cell, Chain
 from scheduling.engine.hardware.matching import NODE
 from scheduling.engine.hardware.nodes import Pool
-from scheduling.engine.quotas.promises import SHARED_BY_GPU, VirtualCell, VirtualNode
-from scheduling.engine.results import PromisedCell, QueueStatus
+from scheduling.engine.quotas.virtual_cells import SHARED_BY_GPU, VirtualCell, VirtualNode
+from scheduling.engine.results import QueueStatus, VirtualCellStatus
 from scheduling.engine.specs import DEFAULT_QUEUE
 from scheduling.engine.state.claims import WHOLE, Foreign
-from scheduling.engine.state.ledger import Ledger
+from scheduling.engine.state.cluster_state import ClusterState
 from scheduling.engine.state.queues import Queue
 
 
-def queue_statuses(ledger: Ledger) -> dict[str, QueueStatus]:
-    queues = [queue for queue in ledger.queues.values() if queue.known]
+def queue_statuses(cluster: ClusterState) -> dict[str, QueueStatus]:
+    queues = [queue for queue in cluster.queues.values() if queue.known]
     # `default` yields to every other queue, so it is the first to go short.
     served = sorted(queues, key=lambda q: q.name == DEFAULT_QUEUE and q.spec.quota is None)
-    supply = _Supply(ledger)
-    statuses = {queue.name: _status(ledger, queue, supply) for queue in served}
+    supply = _Supply(cluster)
+    statuses = {queue.name: _status(cluster, queue, supply) for queue in served}
     return {queue.name: statuses[queue.name] for queue in queues}
 
 
-def _status(ledger: Ledger, queue: Queue, supply: _Supply) -> QueueStatus:
+def _status(cluster: ClusterState, queue: Queue, supply: _Supply) -> QueueStatus:
     cells = []
     shortfall = sum(queue.missing.values())
     roots = [root for view in queue.views.values() for root in view.roots]
@@ -35,9 +35,9 @@ def _status(ledger: Ledger, queue: Queue, supply: _Supply) -> QueueStatus:
         shortfall += lost
         cells.append(_describe(root, whole))
     cells += [
-        cell for model, gpus in queue.missing.items() for cell in _doomed(ledger, model, gpus)
+        cell for model, gpus in queue.missing.items() for cell in _doomed(cluster, model, gpus)
     ]
-    reserving = sum(claim.queue is queue and claim.is_workload for claim in ledger.reserving)
+    reserving = sum(claim.queue is queue and claim.is_workload for claim in cluster.reserving)
     return QueueStatus(
         name=queue.name,
         quota_gpus=sum(queue.quota.values()),
@@ -50,9 +50,9 @@ def _status(ledger: Ledger, queue: Queue, supply: _Supply) -> QueueStatus:
     )
 
 
-def _describe(root: VirtualCell, healthy: bool) -> PromisedCell:
+def _describe(root: VirtualCell, healthy: bool) -> VirtualCellStatus:
     chain = root.chain
-    return PromisedCell(
+    return VirtualCellStatus(
         model=chain.model,
         level=chain.names[root.level],
         gpus=chain.sizes[root.level],
@@ -80,22 +80,22 @@ def _used(cell: VirtualNode) -> int:
     return min(max([whole + len(cards), *carried]), cell.size)
 
 
-def _doomed(ledger: Ledger, model: str, gpus: int) -> Iterator[PromisedCell]:
+def _doomed(cluster: ClusterState, model: str, gpus: int) -> Iterator[VirtualCellStatus]:
     """Quota for which there is no healthy hardware, as cells of up to a node."""
-    index = ledger.hardware.by_model.get(model)
+    index = cluster.hardware.by_model.get(model)
     node_size = index.largest_host if index else gpus
     while gpus > 0:
         size = min(gpus, node_size)
-        yield PromisedCell(model, NODE if size == node_size else "gpu", size, healthy=False)
+        yield VirtualCellStatus(model, NODE if size == node_size else "gpu", size, healthy=False)
         gpus -= size
 
 
 class _Supply:
     """The free cells that foreign pods leave, handed to the unbound promises in turn."""
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, cluster: ClusterState) -> None:
         self.foreign = Counter[Pool]()
-        for holder in ledger.foreign.values():
+        for holder in cluster.foreign.values():
             self._count(holder)
         self.cells: dict[Chain, list[int]] = {}
         chains = {pool.cell.chain for pool in self.foreign}

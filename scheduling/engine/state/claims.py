@@ -14,7 +14,7 @@ from scheduling.engine.results import ClaimState, Phase, Slot, Wait
 from scheduling.engine.specs import ClaimKind, ClaimSpec, ForeignPod, PodSet
 
 if TYPE_CHECKING:
-    from scheduling.engine.state.line import Shape
+    from scheduling.engine.state.pending import Shape
     from scheduling.engine.state.queues import Queue
 
 WHOLE = 100  # GPUs are summed in hundredths, so that shares add up exactly

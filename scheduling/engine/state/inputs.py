@@ -19,131 +19,133 @@ from scheduling.engine.specs import (
     QueueSpec,
 )
 from scheduling.engine.state.claims import Claim, Foreign, requests_of
-from scheduling.engine.state.ledger import Ledger
+from scheduling.engine.state.cluster_state import ClusterState
 from scheduling.engine.state.namespaces import Quotas
 from scheduling.engine.state.queues import Queue
 
 _STAGES = {Phase.PLACED: Stage.LIVE, Phase.RESERVING: Stage.HELD, Phase.STOPPING: Stage.LEAVING}
 
 
-def set_node(ledger: Ledger, spec: NodeSpec) -> None:
+def set_node(cluster: ClusterState, spec: NodeSpec) -> None:
     if any(pool.count <= 0 for pool in spec.gpus):
         spec = replace(spec, gpus=tuple(pool for pool in spec.gpus if pool.count > 0))
-    node = ledger.nodes.get(spec.name)
+    node = cluster.nodes.get(spec.name)
     before = node.spec if node else None
     if before == spec:
         return
-    if node := node or ledger.lost.pop(spec.name, None):
-        ledger.layout_stale |= bool(node.bookings) and node.spec.allocatable != spec.allocatable
+    if node := node or cluster.lost.pop(spec.name, None):
+        cluster.layout_stale |= bool(node.bookings) and node.spec.allocatable != spec.allocatable
         node.set_spec(spec)
     else:
         node = Node(spec)
-    ledger.nodes[spec.name] = node
+    cluster.nodes[spec.name] = node
     if spec.gpus:
-        ledger.cpu_nodes.pop(node, None)
+        cluster.cpu_nodes.pop(node, None)
     else:
-        ledger.cpu_nodes[node] = None
-    if _place_in_cells(before) != _place_in_cells(spec) or _may_move_a_pin(ledger, before, spec):
-        ledger.layout_stale = True
-    ledger.note_setup()
+        cluster.cpu_nodes[node] = None
+    if _place_in_cells(before) != _place_in_cells(spec) or _may_move_a_pin(cluster, before, spec):
+        cluster.layout_stale = True
+    cluster.note_setup()
 
 
 def _place_in_cells(spec: NodeSpec | None) -> object:
     return (spec.gpus, spec.zone, spec.topology, spec.healthy) if spec and spec.gpus else None
 
 
-def _may_move_a_pin(ledger: Ledger, before: NodeSpec | None, spec: NodeSpec) -> bool:
+def _may_move_a_pin(cluster: ClusterState, before: NodeSpec | None, spec: NodeSpec) -> bool:
     if before is None:
         return False
-    lines = (line for queue in ledger.queues.values() for line in queue.spec.quota or ())
+    lines = (line for queue in cluster.queues.values() for line in queue.spec.quota or ())
     return any(
         line.pinned and before.labels.get(line.level) != spec.labels.get(line.level)
         for line in lines
     )
 
 
-def remove_node(ledger: Ledger, name: str) -> None:
-    node = ledger.nodes.pop(name, None)
+def remove_node(cluster: ClusterState, name: str) -> None:
+    node = cluster.nodes.pop(name, None)
     if node is None:
         return
-    ledger.layout_stale |= bool(node.gpus)
-    ledger.cpu_nodes.pop(node, None)
+    cluster.layout_stale |= bool(node.gpus)
+    cluster.cpu_nodes.pop(node, None)
     node.set_spec(NodeSpec(name, healthy=False))
     if node.bookings:
-        ledger.lost[name] = node
-    ledger.note_setup()
+        cluster.lost[name] = node
+    cluster.note_setup()
 
 
-def set_queues(ledger: Ledger, specs: list[QueueSpec]) -> None:
+def set_queues(cluster: ClusterState, specs: list[QueueSpec]) -> None:
     for spec in specs:
         if not spec.weight > 0:
             raise ValueError(f"The weight of queue {spec.name} must be above 0.")
     if all(spec.name != DEFAULT_QUEUE for spec in specs):
         specs = [*specs, QueueSpec(DEFAULT_QUEUE)]
-    before = [queue.spec for queue in ledger.queues.values() if queue.known]
+    before = [queue.spec for queue in cluster.queues.values() if queue.known]
     if before == specs:
         return
-    ledger.layout_stale |= [(s.name, s.quota) for s in before] != [(s.name, s.quota) for s in specs]
-    old, ledger.queues = ledger.queues, {}
+    cluster.layout_stale |= [(s.name, s.quota) for s in before] != [
+        (s.name, s.quota) for s in specs
+    ]
+    old, cluster.queues = cluster.queues, {}
     for spec in specs:
         queue = old.pop(spec.name) if spec.name in old else Queue(spec, known=True)
-        ledger.queues[spec.name] = queue
-        _change_queue(ledger, queue, spec, known=True)
-    named = {claim.queue for claim in ledger.claims.values()}
+        cluster.queues[spec.name] = queue
+        _change_queue(cluster, queue, spec, known=True)
+    named = {claim.queue for claim in cluster.claims.values()}
     for queue in old.values():
         if queue in named:
-            ledger.queues[queue.name] = queue
-            _change_queue(ledger, queue, QueueSpec(queue.name), known=False)
-    ledger.note_setup()
+            cluster.queues[queue.name] = queue
+            _change_queue(cluster, queue, QueueSpec(queue.name), known=False)
+    cluster.note_setup()
 
 
-def _change_queue(ledger: Ledger, queue: Queue, spec: QueueSpec, *, known: bool) -> None:
+def _change_queue(cluster: ClusterState, queue: Queue, spec: QueueSpec, *, known: bool) -> None:
     before = queue.spec
     if (before, queue.known) != (spec, known):
-        ledger.unexplained.update(dict.fromkeys(queue.line))
+        cluster.unexplained.update(dict.fromkeys(queue.line))
     queue.spec, queue.known = spec, known
     if before.min_run_seconds != spec.min_run_seconds:
         for claim in (*queue.guaranteed, *queue.uncharged):
-            ledger.set_timers(claim)
+            cluster.set_timers(claim)
 
 
-def set_namespace(ledger: Ledger, spec: NamespaceSpec) -> None:
-    labels, quotas = ledger.rivals.namespace_labels, ledger.quotas.get(spec.name) or Quotas(())
+def set_namespace(cluster: ClusterState, spec: NamespaceSpec) -> None:
+    labels, quotas = cluster.rivals.namespace_labels, cluster.quotas.get(spec.name) or Quotas(())
     if (labels.get(spec.name, {}), quotas.specs) == (spec.labels, spec.quotas):
         return None
     if labels.get(spec.name, {}) != spec.labels:
-        ledger.note_change()  # anti-affinity in any namespace may select by them
+        cluster.note_change()  # anti-affinity in any namespace may select by them
     labels[spec.name] = spec.labels
     if not spec.labels:
         del labels[spec.name]
     if quotas.has_rules_of(spec.quotas):
         quotas.specs = spec.quotas
-        return ledger.note_change_in(spec.name)
-    ledger.quotas[spec.name] = Quotas(spec.quotas)
+        return cluster.note_change_in(spec.name)
+    cluster.quotas[spec.name] = Quotas(spec.quotas)
     if not spec.quotas:
-        del ledger.quotas[spec.name]
-    for claim in ledger.claims.values():
+        del cluster.quotas[spec.name]
+    for claim in cluster.claims.values():
         if claim.spec.namespace == spec.name:
-            ledger.recount(claim)
-    return ledger.note_setup()
+            cluster.recount(claim)
+    return cluster.note_setup()
 
 
-def set_foreign(ledger: Ledger, id: str, pods: tuple[ForeignPod, ...]) -> None:
-    owner = ledger.foreign.get(id) or Foreign(id)
+def set_foreign(cluster: ClusterState, id: str, pods: tuple[ForeignPod, ...]) -> None:
+    owner = cluster.foreign.get(id) or Foreign(id)
     if owner.pods == pods:
         return
-    leaving = owner in ledger.leaving
-    ledger.vacate(owner)
+    leaving = owner in cluster.leaving
+    cluster.vacate(owner)
     owner.pods, owner.gpus = pods, sum(pod.gpus for pod in pods)
     if not pods:
-        ledger.set_idle(owner, None)
-        del ledger.foreign[id]
+        cluster.set_idle(owner, None)
+        del cluster.foreign[id]
         return
-    ledger.foreign[id] = owner
+    cluster.foreign[id] = owner
     if leaving:
-        ledger.leaving[owner] = None
+        cluster.leaving[owner] = None
     for pod in pods:
-        node = ledger.node(pod.node)
+        node = cluster.node(pod.node)
         booking = Booking(
             owner,
             node,
@@ -158,33 +160,33 @@ def set_foreign(ledger: Ledger, id: str, pods: tuple[ForeignPod, ...]) -> None:
         booking.pool = node.pool_of(booking)
         node.add(booking)
         owner.bookings.append(booking)
-    ledger.rivals.add(owner)
+    cluster.rivals.add(owner)
     for namespace in {pod.namespace for pod in pods if pod.volume_claims}:
-        ledger.note_change_in(namespace)  # room is not held for a claim that needs those volumes
+        cluster.note_change_in(namespace)  # room is not held for a claim that needs those volumes
 
 
-def set_idle(ledger: Ledger, id: str, since: float | None, report_only: bool) -> None:
-    holder = ledger.claims.get(id) or ledger.foreign.get(id)
-    if holder is None or holder in ledger.leaving:
+def set_idle(cluster: ClusterState, id: str, since: float | None, report_only: bool) -> None:
+    holder = cluster.claims.get(id) or cluster.foreign.get(id)
+    if holder is None or holder in cluster.leaving:
         return
     if isinstance(holder, Claim) and not (holder.phase is Phase.PLACED and holder.is_workload):
         return
     if (holder.idle_since, holder.report_only) != (since, report_only):
         holder.report_only = report_only
-        ledger.set_idle(holder, since)
+        cluster.set_idle(holder, since)
         if since is not None:
-            ledger.note_change_everywhere()
+            cluster.note_change_everywhere()
 
 
-def submit(ledger: Ledger, spec: ClaimSpec) -> None:
+def submit(cluster: ClusterState, spec: ClaimSpec) -> None:
     spec = _checked(spec)
-    claim = ledger.claims.get(spec.id)
+    claim = cluster.claims.get(spec.id)
     if claim is None:
-        claim = Claim(spec, ledger.queue(spec.queue))
-        ledger.add(claim)
-        ledger.enqueue(claim)
+        claim = Claim(spec, cluster.queue(spec.queue))
+        cluster.add(claim)
+        cluster.enqueue(claim)
     elif (claim.next_spec or claim.spec) != spec:
-        _change_claim(ledger, claim, spec)
+        _change_claim(cluster, claim, spec)
 
 
 def _checked(spec: ClaimSpec) -> ClaimSpec:
@@ -194,36 +196,36 @@ def _checked(spec: ClaimSpec) -> ClaimSpec:
     return with_implied_levels(spec)
 
 
-def _change_claim(ledger: Ledger, claim: Claim, spec: ClaimSpec) -> None:
-    queue = ledger.queue(spec.queue)
+def _change_claim(cluster: ClusterState, claim: Claim, spec: ClaimSpec) -> None:
+    queue = cluster.queue(spec.queue)
     if claim.phase is Phase.RESERVING:
-        ledger.send_back(claim)
+        cluster.send_back(claim)
     if claim.phase is Phase.WAITING:
-        ledger.dequeue(claim)
-        ledger.set_spec(claim, spec)
-        ledger.enqueue(claim)
+        cluster.dequeue(claim)
+        cluster.set_spec(claim, spec)
+        cluster.enqueue(claim)
         return
     claim.next_spec = spec
     if claim.phase is Phase.STOPPING:
         return
-    spec = _as_it_runs(ledger, claim, spec)
+    spec = _as_it_runs(cluster, claim, spec)
     moved = queue is not claim.queue or spec.pinned != claim.spec.pinned or spec.priority < 0
     if moved and claim in claim.queue.guaranteed:
-        ledger.demote(claim)
+        cluster.demote(claim)
     claim.queue.count(claim, -1)
-    ledger.set_spec(claim, spec)
+    cluster.set_spec(claim, spec)
     queue.count(claim, 1)
-    ledger.recount(claim)
-    ledger.overdue.pop(claim, None)
-    ledger.set_timers(claim)
-    ledger.note_change_everywhere()
+    cluster.recount(claim)
+    cluster.overdue.pop(claim, None)
+    cluster.set_timers(claim)
+    cluster.note_change_everywhere()
 
 
-def _as_it_runs(ledger: Ledger, claim: Claim, spec: ClaimSpec) -> ClaimSpec:
+def _as_it_runs(cluster: ClusterState, claim: Claim, spec: ClaimSpec) -> ClaimSpec:
     """The new spec with the pods that run, less those whose slots it now gives back."""
     old, pod_sets = claim.spec, claim.spec.pod_sets
     if unneeded := {(pods.name, index) for pods in spec.pod_sets for index in pods.given_back}:
-        ledger.give_back(
+        cluster.give_back(
             claim, {b: None for b in claim.bookings if (b.pod_set, b.index) in unneeded}
         )
         counts = Counter(booking.pod_set for booking in claim.bookings)
@@ -232,39 +234,39 @@ def _as_it_runs(ledger: Ledger, claim: Claim, spec: ClaimSpec) -> ClaimSpec:
     return replace(spec, pod_sets=pod_sets, **kept)
 
 
-def restore(ledger: Ledger, spec: ClaimSpec, state: ClaimState) -> None:
+def restore(cluster: ClusterState, spec: ClaimSpec, state: ClaimState) -> None:
     spec = _checked(spec)
-    known = ledger.claims.get(spec.id)
+    known = cluster.claims.get(spec.id)
     if known is not None and known.state() == state:
-        return submit(ledger, spec)
-    release(ledger, spec.id)
-    claim = Claim(spec, ledger.queue(spec.queue))
-    ledger.add(claim)
+        return submit(cluster, spec)
+    release(cluster, spec.id)
+    claim = Claim(spec, cluster.queue(spec.queue))
+    cluster.add(claim)
     claim.published = state
     if state.phase is Phase.WAITING:
         claim.previous = state.slots
-        return ledger.enqueue(claim)
+        return cluster.enqueue(claim)
     if claim.elastic:
         claim.set_grant({slot.pod_set: slot.requests for slot in state.slots if slot.requests})
-    bookings = [_book(ledger, claim, slot, _STAGES[state.phase]) for slot in state.slots]
+    bookings = [_book(cluster, claim, slot, _STAGES[state.phase]) for slot in state.slots]
     claim.started_at = state.started_at
     if state.phase is Phase.STOPPING:
         claim.bookings, claim.phase = bookings, Phase.STOPPING
-        ledger.rivals.add(claim)
-        return ledger.stop(claim, state.preemptor)
-    ledger.admit(claim, bookings, state.phase, state.guaranteed)
-    del ledger.touched[claim]
+        cluster.rivals.add(claim)
+        return cluster.stop(claim, state.preemptor)
+    cluster.admit(claim, bookings, state.phase, state.guaranteed)
+    del cluster.touched[claim]
     if state.phase is Phase.PLACED and any(pods.given_back for pods in spec.pod_sets):
-        _change_claim(ledger, claim, spec)
-    ledger.set_timers(claim)
+        _change_claim(cluster, claim, spec)
+    cluster.set_timers(claim)
     if spec.kind is ClaimKind.DEMAND and state.started_at is not None:
-        ledger.wake_at(state.started_at + DEMAND_SECONDS, claim.id)
-    ledger.layout_stale |= state.guaranteed and claim.gpus > 0
-    return ledger.note_change()
+        cluster.wake_at(state.started_at + DEMAND_SECONDS, claim.id)
+    cluster.layout_stale |= state.guaranteed and claim.gpus > 0
+    return cluster.note_change()
 
 
-def _book(ledger: Ledger, claim: Claim, slot: Slot, stage: Stage) -> Booking:
-    node, pods = ledger.node(slot.node), claim.pods_named(slot.pod_set)
+def _book(cluster: ClusterState, claim: Claim, slot: Slot, stage: Stage) -> Booking:
+    node, pods = cluster.node(slot.node), claim.pods_named(slot.pod_set)
     requests = pods.requests if pods else requests_of({})
     booking = Booking(
         claim,
@@ -287,38 +289,38 @@ def _book(ledger: Ledger, claim: Claim, slot: Slot, stage: Stage) -> Booking:
     return booking
 
 
-def stop(ledger: Ledger, id: str) -> None:
-    if claim := ledger.claims.get(id):
+def stop(cluster: ClusterState, id: str) -> None:
+    if claim := cluster.claims.get(id):
         if claim.phase is Phase.PLACED:
-            ledger.stop(claim)
-    elif (owner := ledger.foreign.get(id)) and owner not in ledger.leaving:
-        ledger.stop(owner)
-        ledger.wake_at(-math.inf, id)
+            cluster.stop(claim)
+    elif (owner := cluster.foreign.get(id)) and owner not in cluster.leaving:
+        cluster.stop(owner)
+        cluster.wake_at(-math.inf, id)
 
 
-def release(ledger: Ledger, id: str) -> None:
-    claim = ledger.claims.get(id)
+def release(cluster: ClusterState, id: str) -> None:
+    claim = cluster.claims.get(id)
     if claim is None:
         return
     if claim.phase is Phase.WAITING:
-        ledger.dequeue(claim)
-        ledger.starts += 1  # those behind it move up
+        cluster.dequeue(claim)
+        cluster.starts += 1  # those behind it move up
     else:
-        ledger.vacate(claim)
-    ledger.remove(claim)
-    ledger.touched.pop(claim, None)
-    ledger.unexplained.pop(claim, None)
+        cluster.vacate(claim)
+    cluster.remove(claim)
+    cluster.touched.pop(claim, None)
+    cluster.unexplained.pop(claim, None)
 
 
-def requeue(ledger: Ledger, id: str, restart: bool) -> None:
-    claim = ledger.claims.get(id)
+def requeue(cluster: ClusterState, id: str, restart: bool) -> None:
+    claim = cluster.claims.get(id)
     if claim is None or claim.phase is Phase.WAITING:
         return
     slots = claim.state().slots if restart else ()
-    ledger.vacate(claim)
+    cluster.vacate(claim)
     if spec := claim.next_spec:
-        ledger.set_spec(claim, spec)
+        cluster.set_spec(claim, spec)
         claim.next_spec = None
     claim.previous = slots
-    ledger.enqueue(claim)
-    ledger.recount(claim)  # the rest of its gang is no longer stopping
+    cluster.enqueue(claim)
+    cluster.recount(claim)  # the rest of its gang is no longer stopping

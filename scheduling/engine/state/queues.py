@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection
 
-from scheduling.engine.quotas.promises import View
+from scheduling.engine.quotas.virtual_cells import View
 from scheduling.engine.specs import QueueSpec
 from scheduling.engine.state.claims import WHOLE, Claim
-from scheduling.engine.state.line import Line
+from scheduling.engine.state.pending import PendingQueue
 
 
 class Queue:
@@ -16,7 +16,7 @@ class Queue:
         self.name = spec.name
         self.spec = spec
         self.known = known  # False: claims name it, but it does not exist
-        self.line = Line()
+        self.line = PendingQueue()
         self.views: dict[tuple[str, str], View] = {}  # by (model, pinned cell)
         self.quota = Counter[str]()  # GPUs by model
         self.missing = Counter[str]()  # of those, what no healthy hardware could be found for

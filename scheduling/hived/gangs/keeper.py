@@ -10,8 +10,8 @@ from django.db.models import Exists, OuterRef, QuerySet
 
 from controlplane.cluster.labels import HIVED_ENABLE
 from controlplane.cluster.models import Pod
-from controlplane.foundation.batches import in_batches
 from controlplane.foundation.errors import CellwrightError
+from controlplane.foundation.queries import in_batches
 from scheduling.claims import requeue_claim
 from scheduling.hived.configuration.config import Configuration
 from scheduling.hived.gangs import groups
@@ -19,7 +19,7 @@ from scheduling.hived.gangs.holdings import seated
 from scheduling.hived.gangs.recovery import recover
 from scheduling.hived.models import AffinityGroup
 from scheduling.hived.wakeups import ACT
-from scheduling.inbox import Mail, Topic
+from scheduling.inbox import ChangeBatch, Topic
 from scheduling.models import Change, Claim
 
 logger = logging.getLogger(__name__)
@@ -34,17 +34,17 @@ class Keeper:
     def tend_all(self) -> None:
         self._tend(list(_unseated_pods()))
 
-    def tend(self, mail: Mail) -> Mail:
+    def tend(self, changes: ChangeBatch) -> ChangeBatch:
         """Returns the mail with its own changes, so that the same pass takes them in."""
-        if Topic.POD not in mail.keys and Topic.CLAIM not in mail.keys:
-            return mail
-        uids = list(mail.keys.get(Topic.POD, ()))
+        if Topic.POD not in changes.keys and Topic.CLAIM not in changes.keys:
+            return changes
+        uids = list(changes.keys.get(Topic.POD, ()))
         self._tend([p for some in in_batches(uids) for p in _unseated_pods().filter(uid__in=some)])
         if not self._wrote:
-            return mail
+            return changes
         posted = Change.objects.filter(topic=Topic.CLAIM).values_list("keys", flat=True)
         claims = {uid for uids in posted for uid in uids}
-        return Mail(mail.ids, {**mail.keys, Topic.CLAIM: claims})
+        return ChangeBatch(changes.ids, {**changes.keys, Topic.CLAIM: claims})
 
     def _tend(self, pods: Collection[Pod]) -> None:
         self._wrote = False

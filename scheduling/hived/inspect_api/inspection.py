@@ -16,7 +16,7 @@ from scheduling.hived.gangs.groups import is_reserving
 from scheduling.hived.inspect_api.cell_status import CellStatus
 from scheduling.hived.inspect_api.picture import Gang, Granted, Picture, preassigned_level
 from scheduling.hived.models import AffinityGroup, Member
-from scheduling.models import Allocation, Claim, Promise, Queue
+from scheduling.models import Allocation, Claim, Queue, QueueCells
 
 PREFIX = "/v1/inspect/"
 PATHS = (
@@ -118,7 +118,7 @@ def _state(claim: Claim) -> str:
 
 def _granted(config: Configuration) -> dict[str, list[Granted]]:
     """The virtual clusters, and any other queue with a quota of its own in their hardware."""
-    promises = dict(Promise.objects.values_list("queue", "cells"))
+    promises = dict(QueueCells.objects.values_list("queue", "cells"))
     granted = {}
     for queue in Queue.objects.oldest_first():
         cells = list(_cells_of(queue, promises.get(queue.name, []), config.physical))

@@ -13,8 +13,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from controlplane.cluster import heartbeats
 from controlplane.cluster.inventory import health
 from controlplane.cluster.models import Exporter, Heartbeat, NodeReading, OwnedObject
-from controlplane.foundation import tallies
-from controlplane.foundation.models import Tally
+from controlplane.foundation import histograms
+from controlplane.foundation.models import MetricTotal
 from controlplane.notifications.models import Channel
 from controlplane.operations.retention import forget_old_rows
 from controlplane.sandbox.processes import LOOPBACK, Process, free_port
@@ -38,11 +38,11 @@ def ago(**how_long):
 
 @pytest.fixture
 def scrape(api):
-    tallies.store()  # what earlier tests left in this process
-    Tally.objects.all().delete()
+    histograms.store()  # what earlier tests left in this process
+    MetricTotal.objects.all().delete()
 
     def text():
-        tallies.store()
+        histograms.store()
         return Client().get("/metrics", headers={"Authorization": f"Bearer {api.token}"}).text
 
     return text
@@ -98,7 +98,7 @@ def test_an_idle_process_stores_no_figures(scrape, django_assert_num_queries):
     world.run(), reconcile_due(1)
 
     with django_assert_num_queries(0):
-        tallies.store()
+        histograms.store()
 
 
 def test_the_count_of_preemptions_outlasts_their_records(scrape):
@@ -148,7 +148,7 @@ def test_rules_and_dashboard_name_only_metrics_that_exist(ailing):
 def worse(ailing, scrape):
     """The same installation, after many slow passes and preemptions."""
     for _ in range(1000):
-        tallies.DECISION.observe(4), tallies.RECONCILE.observe(20)
+        histograms.DECISION.observe(4), histograms.RECONCILE.observe(20)
     Preemption.objects.bulk_create(
         Preemption(victim_queue="research", reason="Idle") for _ in range(200)
     )

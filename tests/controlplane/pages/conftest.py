@@ -1,14 +1,14 @@
 import pytest
 
-from benchmarks import estate
+from benchmarks import seed_data
 from controlplane.accounts.models import User
 
 
 @pytest.fixture
 def paths(db):
     """Fills the database with 192 GPUs and their history, and gives the path of every page."""
-    estate.seed(192, 200)
-    return estate.page_paths()
+    seed_data.seed(192, 200)
+    return seed_data.page_paths()
 
 
 @pytest.fixture

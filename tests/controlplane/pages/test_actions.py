@@ -8,7 +8,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from benchmarks import estate
+from benchmarks import seed_data
 from controlplane.accounts.models import AuditEntry, Token, User
 from controlplane.accounts.tokens import find_token
 from controlplane.cluster.models import Node, NodeProblem
@@ -89,7 +89,7 @@ def test_usage_by_workload_lists_the_own_teams_as_the_api_does(paths, sign_in):
 
 
 def test_the_preemptions_page_leads_through_everything_at_risk(db, sign_in):
-    estate.seed(192, 20)
+    seed_data.seed(192, 20)
     placed = Claim.objects.filter(state=Claim.State.PLACED)
     placed.update(overdue_at=timezone.now())
     Preemption.objects.update(message="Idle since 2026-03-04T05:06:07Z.")

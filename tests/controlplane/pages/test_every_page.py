@@ -9,7 +9,7 @@ from django.db.models import F
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from benchmarks import estate
+from benchmarks import seed_data
 from controlplane.accounts.models import Token, User
 from controlplane.cluster.models import Event, Exporter, Heartbeat, Node, NodeProblem
 from scheduling.hardware import note_hardware_change
@@ -41,9 +41,12 @@ def assert_no_inline_code(page, path):
 
 def query_counts(sign_in, gpus, past):
     with transaction.atomic():
-        estate.seed(gpus, past)
+        seed_data.seed(gpus, past)
         counts = {}
-        for username, paths in {"user-0": estate.page_paths, "admin": estate.admin_paths}.items():
+        for username, paths in {
+            "user-0": seed_data.page_paths,
+            "admin": seed_data.admin_paths,
+        }.items():
             client = sign_in(username)
             client.get("/")  # so that the hardware is in memory, as it nearly always is
             for name, path in paths().items():
@@ -95,7 +98,7 @@ def test_users_text_stays_text_and_no_page_needs_inline_code(paths, sign_in):
 def test_the_admins_pages_need_no_inline_code(paths, sign_in):
     client = sign_in("admin")
 
-    for path in estate.admin_paths().values():
+    for path in seed_data.admin_paths().values():
         assert_no_inline_code(client.get(path).text, path)
 
 
@@ -160,7 +163,7 @@ def test_empty_pages_tell_nothing_yet_from_no_match_and_from_no_cluster(db, admi
     assert "Clear the filters" in admin_client.get("/workloads/?q=x").text
     assert "The cluster has not been read" in admin_client.get("/map/").text
 
-    estate.keep_alive()
+    seed_data.keep_alive()
 
     assert "No GPU nodes yet" in admin_client.get("/map/").text
     assert {admin_client.get(path).status_code for path in LISTS} == {200}

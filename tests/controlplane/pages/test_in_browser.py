@@ -6,7 +6,7 @@ import pytest
 from django.contrib.sessions.models import Session
 from playwright.sync_api import expect
 
-from benchmarks import estate
+from benchmarks import seed_data
 from controlplane.cluster.models import Pod
 from scheduling.models import Preemption
 from tests.support.waiting import wait_for
@@ -19,7 +19,7 @@ REFRESH = "htmx.trigger('#main', 'refresh')"
 
 @pytest.fixture
 def visit(live_server, transactional_db, sign_in, page):
-    estate.seed(128, 200)
+    seed_data.seed(128, 200)
     Pod.objects.all().delete()  # there is no cluster to read their logs from
     session = sign_in("admin").cookies["sessionid"].value
     page.context.add_cookies([{"name": "sessionid", "value": session, "url": live_server.url}])
@@ -160,7 +160,7 @@ def test_the_theme_follows_the_system_until_it_is_switched(page, visit):
 
 
 def test_every_page_has_aa_contrast_in_both_themes_and_fits_a_phone(page, visit):
-    pages = estate.page_paths() | estate.admin_paths()
+    pages = seed_data.page_paths() | seed_data.admin_paths()
     paths = [path for path in pages.values() if "?" not in path or "queue=research" in path]
     page.set_viewport_size({"width": 390, "height": 844})
     faults = {}

@@ -3,16 +3,16 @@ from dataclasses import replace
 
 import pytest
 
-from benchmarks import estate
+from benchmarks import seed_data
 from controlplane.cluster.models import Pod
 from controlplane.web.pages.cellmap.drawing import cluster_tree, draw
 from controlplane.web.pages.cellmap.paint import COLOURINGS, Palette
-from controlplane.web.pages.cellmap.promises import group_cells
 from controlplane.web.pages.cellmap.tree import build_tree
+from controlplane.web.pages.cellmap.virtual_cells import group_cells
 from controlplane.web.pages.totals import cluster_totals
 from scheduling.engine import GpuPool, NodeSpec
 from scheduling.foreign import foreign_pods
-from scheduling.models import Allocation, Claim, Promise
+from scheduling.models import Allocation, Claim, QueueCells
 from scheduling.pages import queue_colours
 from workloads.models import Workload
 
@@ -88,8 +88,8 @@ def test_a_racks_bar_counts_what_its_gpus_show(paths, colouring):
 
 
 def test_a_racks_bar_marks_what_is_held_and_what_is_pinned(paths):
-    Promise.objects.update(pinned=[])
-    Promise.objects.filter(queue="vision").update(pinned=["h100-0002"])
+    QueueCells.objects.update(pinned=[])
+    QueueCells.objects.filter(queue="vision").update(pinned=["h100-0002"])
     held = set(Allocation.objects.filter(reserved=True).values_list("node", flat=True))
 
     tiles = draw(cluster_tree(), Palette("queue", queue_colours()), most_gpus=0).tiles
@@ -145,8 +145,8 @@ def test_choosing_a_workload_dims_all_but_its_gang(paths, sign_in):
 
 
 def test_pinned_and_bound_nodes_are_marked(paths, sign_in):
-    Promise.objects.filter(queue="vision").update(pinned=["h100-0002"])
-    bound = Promise.objects.get(queue="research").cells[0]["nodes"][0]
+    QueueCells.objects.filter(queue="vision").update(pinned=["h100-0002"])
+    bound = QueueCells.objects.get(queue="research").cells[0]["nodes"][0]
 
     page = sign_in("admin").get("/map/", {"queue": "research"}).text
 
@@ -155,7 +155,7 @@ def test_pinned_and_bound_nodes_are_marked(paths, sign_in):
 
 
 def test_a_large_cluster_starts_at_racks_and_opens_on_demand(db, sign_in):
-    estate.seed(2048, 0)
+    seed_data.seed(2048, 0)
     client, gang = sign_in("admin"), Workload.objects.filter(gpus=32)[0]
 
     whole = client.get("/map/").context["map"]

@@ -105,7 +105,7 @@ def check_within_the_quota(history, phases):
 
 def check_no_start_was_missed(history):
     """An engine that remembers no earlier refusal finds no claim to start on free GPUs."""
-    if history.patient and not history.engine._ledger.makeshift:
+    if history.patient and not history.engine._cluster.provisional:
         assert not history.rebuilt().schedule(history.now).placed
 
 
@@ -118,19 +118,19 @@ def test_nothing_is_placed_that_kubernetes_would_refuse(seed):
             check_nothing_booked_twice(history, phases)
             check_kept_apart(history, phases)
             check_within_the_quota(history, phases)
-        check_invariant(history.engine._ledger)
+        check_invariant(history.engine._cluster)
         check_quotas_are_kept(history)
         check_rebuild_agrees(history)
         check_no_start_was_missed(history)
 
 
 def check_charges_agree(history):
-    def accounts(ledger):
-        charges = {claim.id: each for claim, each in ledger.quotas["limited"].charges.items()}
-        waiting = {(name, q.name): n for name, by in ledger.pending.items() for q, n in by.items()}
+    def accounts(cluster):
+        charges = {claim.id: each for claim, each in cluster.quotas["limited"].charges.items()}
+        waiting = {(name, q.name): n for name, by in cluster.pending.items() for q, n in by.items()}
         return charges, waiting
 
-    assert accounts(history.engine._ledger) == accounts(history.rebuilt()._current())
+    assert accounts(history.engine._cluster) == accounts(history.rebuilt()._current())
 
 
 @pytest.mark.parametrize("seed", range(SEEDS // 2))

@@ -191,9 +191,9 @@ def test_with_nothing_overdue_a_long_wait_is_no_cause_to_try_again():
     cluster = Cluster(nodes(1), queue("a", 8), queue("b"), overdue_wait_seconds=300)
     cluster.submit("holder", pods(1, 8), queue="a")
     cluster.submit("waiter", pods(1, 8), queue="b")
-    changes = cluster.engine._ledger.changes
+    changes = cluster.engine._cluster.changes
     assert cluster.schedule(after=400).next_pass_at is None
-    assert cluster.engine._ledger.changes == changes
+    assert cluster.engine._cluster.changes == changes
 
 
 def idle_cluster(**more):

@@ -195,7 +195,7 @@ class History(Cluster):
         check_decisions(self, before, decisions)
         self.seen.update(eviction.reason for eviction in decisions.evictions)
         self.seen.update(promoted=len(decisions.promoted), demoted=len(decisions.demoted))
-        while self.engine._ledger.replan_at is not None:
+        while self.engine._cluster.replan_at is not None:
             self.schedule(after=60)
 
 
@@ -313,7 +313,7 @@ def check_quotas_are_kept(history):
 
 def check_guarantee(history):
     """Nothing waits that would fit in what its queue's guaranteed work leaves of its cells."""
-    ledger = history.engine._ledger
+    ledger = history.engine._cluster
     for id in history.in_phase(Phase.WAITING):
         claim = history.specs[id]
         if claim.kind is not ClaimKind.WORKLOAD or claim.priority < 0:
@@ -340,7 +340,7 @@ def check_rebuild_agrees(history):
 
     for id, state in history.states.items():
         assert outline(rebuilt.state(id)) == outline(state)
-    makeshift = live._ledger.makeshift
+    makeshift = live._cluster.makeshift
     statuses = rebuilt.queue_statuses()
     for name, status in live.queue_statuses().items():
         other = statuses[name]
@@ -362,7 +362,7 @@ def test_promises_hold_through_any_history(seed):
         history.step()
         check_nothing_booked_twice(history, WITH_PODS)
         check_nothing_booked_twice(history, (Phase.PLACED, Phase.RESERVING))
-        check_invariant(history.engine._ledger)
+        check_invariant(history.engine._cluster)
         check_quotas_are_kept(history)
         if history.plain:
             check_guarantee(history)

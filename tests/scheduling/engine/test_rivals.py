@@ -262,7 +262,7 @@ def test_a_pod_is_checked_only_against_anti_affinity_that_reaches_its_namespace(
     cluster.set_foreign("shy", shy)
     for name in ("home", "team"):
         cluster.submit(name, pods(labels=WEB), namespace=name)
-    ledger = cluster.engine._ledger
+    ledger = cluster.engine._cluster
 
     def checked():
         return {id for id, c in ledger.claims.items() if list(ledger.rivals.candidates(c.pods[0]))}

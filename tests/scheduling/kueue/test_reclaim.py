@@ -11,7 +11,7 @@ from scheduling.claims import report_claim, submit_claim, update_claim
 from scheduling.engine import ClaimKind, ClaimSpec, PodSet
 from scheduling.idle import offer_idle
 from scheduling.kueue.avoiding import nodes_to_avoid
-from scheduling.kueue.reports import Lack, Report, Seat
+from scheduling.kueue.reports import Assignment, Report, Shortage
 from scheduling.models import Allocation, Claim, Preemption, Queue
 from scheduling.previews import preview_claim
 from tests.scheduling.test_idle import UNSCHEDULABLE, offer
@@ -41,10 +41,10 @@ def hand_over(world, queue, gpus, report):
 
 
 def running(world, queue, gpus, node):
-    return hand_over(world, queue, gpus, Report(GPU, world.now, (Seat("worker", 0, node),)))
+    return hand_over(world, queue, gpus, Report(GPU, world.now, (Assignment("worker", 0, node),)))
 
 
-def waiting(world, queue, gpus, lacks=Lack.QUOTA):
+def waiting(world, queue, gpus, lacks=Shortage.QUOTA):
     return hand_over(world, queue, gpus, Report(GPU, lacks=lacks))
 
 
@@ -82,7 +82,7 @@ def test_a_suspended_waiter_takes_just_the_idle_gpus_that_let_it_start(world):
     running(world, "a", 4, "n0")
     world.run()
     offer_idle([offer(world, claim.holder) for claim in (small, whole)])
-    waiting(world, "a", 8, Lack.NOTHING)
+    waiting(world, "a", 8, Shortage.NOTHING)
     assert stopping(world) == {}, "it waits for something else than quota"
 
     waiter = waiting(world, "a", 8)
@@ -136,7 +136,7 @@ def test_an_admitted_pod_without_a_node_takes_an_idle_foreign_owners(world):
     running(world, "b", 8, "n1")
     pod, waiter = world.add_pod("n0", 8), waiting(world, "a", 8)
     offer_idle([offer(world, "notebook", pods=[pod])])
-    report_claim(waiter.uid, Report(GPU, world.now, lacks=Lack.ROOM))
+    report_claim(waiter.uid, Report(GPU, world.now, lacks=Shortage.ROOM))
     world.run()
     assert Preemption.objects.get().foreign_pods == [pod.uid]
 
@@ -161,11 +161,11 @@ def test_a_certification_waits_for_owners_and_takes_its_node_from_borrowers(worl
     world.finish(borrower)
     world.run()
     assert (fresh(patient).state, fresh(test).state) == (Claim.State.WAITING, Claim.State.PLACED)
-    assert nodes_to_avoid(world.scheduler.session.mirror.settings) == {"n1"}
+    assert nodes_to_avoid(world.scheduler.session.cache.settings) == {"n1"}
 
     update_claim(patient, replace(patient.spec, evict_guaranteed=True))
     assert stopping(world) == {owner: "Certification"}
-    assert nodes_to_avoid(world.scheduler.session.mirror.settings) == {"n0", "n1"}
+    assert nodes_to_avoid(world.scheduler.session.cache.settings) == {"n0", "n1"}
 
 
 def test_a_hardware_fault_restarts_what_kueue_put_there(world):

@@ -3,8 +3,8 @@ import pytest
 from controlplane.cluster.settings_spec import Admission, Mode, SettingsSpec
 from scheduling.specs import QueueSpec
 from workloads.adoption.demand import Rules, plan_adopted
-from workloads.adoption.source import Applicant, Kind, Source
-from workloads.lifecycle.situation import PodView
+from workloads.adoption.source import GatedPod, Kind, Source
+from workloads.lifecycle.observed import PodView
 
 GPU = "nvidia.com/gpu"
 PAIR = {"gang": "train", "gang-size": "2"}
@@ -14,7 +14,7 @@ def pod(name="p", terms=(), requests=None, gates=(), labels=(), **constraints):
     annotations = {f"cellwright/{key}": value for key, value in dict(terms).items()}
     gates = ["cellwright/placement", *gates]
     view = PodView(name, name, dict(labels), annotations, gates=gates, constraints=constraints)
-    return Applicant(view, requests or {GPU: 8, "cpu": 1000})
+    return GatedPod(view, requests or {GPU: 8, "cpu": 1000})
 
 
 def plan(*pods, **queue):

@@ -9,11 +9,11 @@ from controlplane.cluster.settings_spec import SettingsSpec
 from controlplane.foundation.errors import Invalid
 from scheduling.engine import PodSet
 from scheduling.engine.hardware.matching import selects
-from scheduling.kueue.reports import Lack
+from scheduling.kueue.reports import Shortage
 from tests.workloads.lifecycle.story import Story, condition
 from tests.workloads.render.support import IDENTITY, facts, nodes, plan
 from workloads.lifecycle import actions
-from workloads.lifecycle.situation import ClaimView, KueueView, ObjectView
+from workloads.lifecycle.observed import ClaimView, KueueView, ObjectView
 from workloads.phases import Phase
 from workloads.render.kueue import Handover, render_for_kueue
 from workloads.render.placement import engine_terms
@@ -85,7 +85,7 @@ class KueueStory(Story):
         self.said = {}
         super().__init__(**spec)
         (create,) = self.asked(actions.Create)
-        create.bundle.created_at, ref = self.situation.now, create.bundle.refs[-1]
+        create.bundle.created_at, ref = self.observed.now, create.bundle.refs[-1]
         ref.uid = "job"
         self.objects[1] = ObjectView("job", ref.kind, ref.name, {labels.ATTEMPT: "1"})
 
@@ -114,7 +114,7 @@ def test_waiting_for_kueue_has_no_time_out_and_its_silence_is_named():
     assert story.step(3600) is Phase.PENDING and story.status.reason == "KueueSilent"
     story.kueue_says(condition("QuotaReserved", "False", reason="WaitingForQuota", message="Full"))
     assert story.step(3600) is Phase.PENDING and story.status.attempts == 1
-    assert (story.status.waiting["message"], story.report.lacks) == ("Full", Lack.QUOTA)
+    assert (story.status.waiting["message"], story.report.lacks) == ("Full", Shortage.QUOTA)
     assert story.kueue_says(ADMITTED) is Phase.STARTING
 
 
@@ -129,7 +129,7 @@ def test_half_a_gang_gives_its_gpus_back():
     refused = condition("PodScheduled", "False", reason="Unschedulable", message="No room")
     story.pod("p1", gates=[], status={"conditions": [refused]})
     assert story.step() is Phase.STARTING
-    assert (len(story.report.seats), story.report.lacks) == (1, Lack.ROOM)
+    assert (len(story.report.seats), story.report.lacks) == (1, Shortage.ROOM)
     assert story.step(121) is Phase.PENDING and story.status.reason == "BindTimeout"
     story.finish_removal()
     assert (story.status.attempts, story.status.progress.failures) == (2, 0)

@@ -9,8 +9,8 @@ from controlplane.cluster import labels
 from controlplane.cluster.settings_spec import LifecycleSettings
 from workloads.lifecycle import actions
 from workloads.lifecycle.blueprint import Blueprint
+from workloads.lifecycle.observed import ClaimView, ObjectView, ObservedState, PodView
 from workloads.lifecycle.records import Progress, Status
-from workloads.lifecycle.situation import ClaimView, ObjectView, PodView, Situation
 from workloads.lifecycle.workload import decide
 from workloads.phases import Phase
 from workloads.render import Facts, Identity, make_plan
@@ -42,29 +42,29 @@ def exited(code, reason="Error", at="2026-01-01T00:00:01Z", message=""):
 class Story:
     def __init__(self, **spec):
         self.spec = spec
-        self.situation = Situation(START, blueprint(**spec), LifecycleSettings(), START)
+        self.observed = ObservedState(START, blueprint(**spec), LifecycleSettings(), START)
         self.status = Status(Phase.PENDING, Progress(), [])
         self.claims, self.pods, self.objects = {}, {}, {}
         self.step()
 
     def change(self, **facts):
-        self.situation = replace(self.situation, **facts)
+        self.observed = replace(self.observed, **facts)
 
     def edit(self, **spec):
         self.spec |= spec
-        self.change(blueprint=blueprint(**self.spec), generation=self.situation.generation + 1)
+        self.change(blueprint=blueprint(**self.spec), generation=self.observed.generation + 1)
 
     def step(self, seconds=0):
         """Decide once, and book the claims as the database would. Calls are left unanswered."""
         self.change(
-            now=self.situation.now + timedelta(seconds=seconds),
+            now=self.observed.now + timedelta(seconds=seconds),
             claims=list(self.claims.values()),
             pods=list(self.pods.values()),
             objects=list(self.objects.values()),
         )
         self.status.gangs = self.status.open_gangs
         self.status = msgspec.convert(msgspec.to_builtins(self.status), Status)
-        self.decision = decide(self.situation, self.status)
+        self.decision = decide(self.observed, self.status)
         for action in self.decision.claims:
             match action:
                 case actions.Submit(uid):
@@ -81,18 +81,18 @@ class Story:
     def place(self, *nodes):
         """Place the first waiting claim, and make the attempt's objects and gated pods."""
         claim = next(claim for claim in self.claims.values() if not claim.slots)
-        sets = self.situation.blueprint.plan.demand.pod_sets
+        sets = self.observed.blueprint.plan.demand.pod_sets
         members = [(pods, index) for pods in sets for index in range(pods.count)]
         slots = [
             {"podSet": pods.name, "index": index, "node": node, "gpus": pods.gpus}
             for (pods, index), node in zip(members, nodes, strict=True)
         ]
         self.claims[claim.uid] = ClaimView(
-            claim.uid, claim.placements + 1, slots, self.situation.now, guaranteed=True
+            claim.uid, claim.placements + 1, slots, self.observed.now, guaranteed=True
         )
         self.step()
         (create,) = self.asked(actions.Create)
-        create.bundle.created_at = self.situation.now
+        create.bundle.created_at = self.observed.now
         number, made = self.status.attempts, create.objects[-1]
         create.bundle.refs[-1].uid = f"job-{number}"
         marks = {labels.ATTEMPT: str(number)}

@@ -7,8 +7,8 @@ import pytest
 from controlplane.cluster import labels
 from tests.workloads.lifecycle.story import START, Story, condition, exited, waiting
 from workloads.lifecycle.actions import CheckVolumes, Create, Inquire, KeepLogs, Pin, Requeue
+from workloads.lifecycle.observed import Eviction
 from workloads.lifecycle.records import Reason, VolumeReport
-from workloads.lifecycle.situation import Eviction
 from workloads.phases import Phase
 
 PULL = 'Back-off pulling image "r.example/a:1": ErrImagePull: '
@@ -186,7 +186,7 @@ def test_any_refusal_by_a_kubelet_tries_another_node_also_after_a_back_off():
         story.step()
         story.finish_removal()
     assert story.status.reason == "BackOff"
-    demand = story.situation.blueprint.claim_spec(story.status.progress)
+    demand = story.observed.blueprint.claim_spec(story.status.progress)
     assert demand.avoid_nodes == tuple("abcd")
 
 

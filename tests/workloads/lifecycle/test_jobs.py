@@ -6,8 +6,8 @@ from controlplane.foundation.conditions import find_condition
 from tests.workloads.lifecycle.story import START, Story, condition, exited
 from workloads.lifecycle.actions import Create, Inquire, Pin, Release, Remove, Requeue, SetDuration
 from workloads.lifecycle.bundles import UNREACHABLE
+from workloads.lifecycle.observed import Eviction, ObjectView
 from workloads.lifecycle.records import Reason
-from workloads.lifecycle.situation import Eviction, ObjectView
 from workloads.phases import Phase
 
 BORROWED = Eviction("Borrowed", "Its GPUs were only lent.", grace_seconds=5)
@@ -196,7 +196,7 @@ def test_a_ray_job_that_fails_after_its_evicted_pod_has_gone_restarts():
 def test_time_outs_do_not_run_while_the_cluster_cannot_be_seen(gang):
     gang.change(down_nodes={"a": START}, watching_since=None)
     assert gang.step(3600) == Phase.RUNNING
-    gang.change(watching_since=gang.situation.now)
+    gang.change(watching_since=gang.observed.now)
     assert gang.step(119) == Phase.RUNNING
     assert gang.step(1) == Phase.PENDING
 
@@ -236,7 +236,7 @@ def test_an_outage_is_waited_for_but_a_job_that_alone_gets_errors_gives_its_gpus
         assert story.step(86_400) == Phase.STARTING
         assert story.asked(Create)
 
-    story.change(watching_since=story.situation.now)
+    story.change(watching_since=story.observed.now)
     story.step(300)
     assert story.finish_removal() == Phase.ERROR
     assert "webhook" in story.status.message and not story.claims
@@ -271,7 +271,7 @@ def test_events_are_read_soon_only_once_kubernetes_has_taken_the_work_up():
     story.pod("a-1", gates=[], node_name="a")
     story.step(10)
     assert not story.asked(Inquire)
-    story.pod("a-1", status={"startTime": story.situation.now.isoformat()})
+    story.pod("a-1", status={"startTime": story.observed.now.isoformat()})
     story.step(2)
     assert not story.asked(Inquire)
     story.step(1)

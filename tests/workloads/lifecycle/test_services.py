@@ -2,7 +2,7 @@ import pytest
 
 from tests.workloads.lifecycle.story import START, Story, condition, waiting
 from workloads.lifecycle.actions import Pin, Remove, Requeue
-from workloads.lifecycle.situation import Eviction
+from workloads.lifecycle.observed import Eviction
 from workloads.phases import Phase
 
 BAD_IMAGE = waiting("ErrImagePull", "example.com/serve:2: not found")

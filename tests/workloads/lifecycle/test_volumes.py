@@ -14,7 +14,7 @@ def mounts(name):
 def report(story, **found):
     (check,) = story.asked(CheckVolumes)
     names = list(check.claim_names)
-    check.progress.volume_report = VolumeReport(story.situation.now, names=names, **found)
+    check.progress.volume_report = VolumeReport(story.observed.now, names=names, **found)
     return story.step()
 
 

@@ -11,7 +11,7 @@ from controlplane.cluster.models import Pod
 from tests.support.inventory import add_node_row, dcgm
 from workloads.models import Workload
 from workloads.utilization.cycle import run_cycle
-from workloads.utilization.models import GpuWorkload, Ledger
+from workloads.utilization.models import GpuWorkload, UsageWatermark
 
 
 class Bench:
@@ -75,7 +75,7 @@ class Bench:
         )
 
     def last_cycle_was(self, **ago):
-        Ledger.objects.update(until=timezone.now() - timedelta(**ago))
+        UsageWatermark.objects.update(until=timezone.now() - timedelta(**ago))
 
     def tracked(self, workload):
         return GpuWorkload.objects.get(uid=str(workload.uid))

@@ -17,7 +17,6 @@ from tests.scheduling.test_idle import UNSCHEDULABLE
 from tests.scheduling.world import World
 from tests.support.inventory import dcgm
 from workloads.models import Workload
-from workloads.utilization.census import Census
 from workloads.utilization.cycle import run_cycle
 from workloads.utilization.idle.assessing import assess
 from workloads.utilization.idle.foreign_evictions import MOST_WARNINGS
@@ -27,6 +26,7 @@ from workloads.utilization.idle.reclaiming import reclaim
 from workloads.utilization.idle.rules import Rules
 from workloads.utilization.models import GpuWorkload
 from workloads.utilization.objects import add_utilization
+from workloads.utilization.snapshot import UsageSnapshot
 
 ON = {"enabled": True}
 ALWAYS = {"policy": "Always"}
@@ -271,9 +271,9 @@ def test_a_cycle_that_outlasts_its_readings_stops_nothing(bench):
     bench.cycle(("a-0", 0))
     bench.skip(minutes=10)
     now, rules = timezone.now(), Rules(current_settings())
-    census = Census(connect(), now)
-    census.take()
-    (holder,) = census.holders.values()
+    snapshot = UsageSnapshot(connect(), now)
+    snapshot.take()
+    (holder,) = snapshot.holders.values()
     attribute(holder.pods, current_readings())
     assessment = assess(holder, rules, None, now, trusted=True)
     assessment.measurement.read_at = now

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from controlplane.foundation.conditions import find_condition, is_true
 from controlplane.foundation.schema import Json
+from workloads.lifecycle.observed import PodView
 from workloads.lifecycle.records import Reason
-from workloads.lifecycle.situation import PodView
 
 Conditions = list[Json]
 

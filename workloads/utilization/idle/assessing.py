@@ -10,12 +10,12 @@ from controlplane.cluster.settings_spec import IdlePolicy
 from controlplane.foundation.conditions import with_condition
 from scheduling.models import Preemption
 from workloads.phases import Phase as WorkloadPhase
-from workloads.utilization.census import Holder
 from workloads.utilization.idle.judging import GpuPod, Measurement, Verdict, idle_since, measure
 from workloads.utilization.idle.policy import Policy
 from workloads.utilization.idle.rules import Rules
 from workloads.utilization.metering.history import FINEST_SECONDS
 from workloads.utilization.models import GpuWorkload
+from workloads.utilization.snapshot import Holder
 
 Phase = GpuWorkload.Phase
 

@@ -9,21 +9,21 @@ from django.utils import timezone
 
 from controlplane.cluster.inventory.gpu_models import gpu_requests, gpu_vendor
 from controlplane.cluster.models import Node, NodeProblem, Pod
-from controlplane.foundation.batches import in_batches, upsert_rows
+from controlplane.foundation.queries import in_batches, upsert_rows
 from controlplane.foundation.schema import Json
 from scheduling.hived.gangs.holdings import unoffered_pools
 from workloads.models import Workload
-from workloads.utilization.census import Census, Holder
 from workloads.utilization.idle.judging import GpuPod
 from workloads.utilization.metering.history import FINEST_SECONDS
 from workloads.utilization.models import (
     EndedPod,
     GpuWorkload,
-    Ledger,
     Tenure,
     TotalsSample,
     UsageDay,
+    UsageWatermark,
 )
+from workloads.utilization.snapshot import Holder, UsageSnapshot
 
 _SECONDS = ("allocated", "busy", "idle")
 
@@ -50,22 +50,24 @@ class _Charge(NamedTuple):
     end: datetime | None = None  # None: it still holds them
 
 
-def count_usage(census: Census, now: datetime, *, threshold: float, fresh: timedelta) -> None:
+def count_usage(
+    snapshot: UsageSnapshot, now: datetime, *, threshold: float, fresh: timedelta
+) -> None:
     """Call in a transaction. Over a longer time than `fresh`, today's readings prove nothing."""
     pools = {
         name: {pool["resource"]: pool for pool in node_pools}
         for name, node_pools in Node.objects.values_list("name", "gpu_pools")
     } | unoffered_pools()
     held = [
-        (_account(holder, pod), pod) for holder in census.holders.values() for pod in holder.pods
+        (_account(holder, pod), pod) for holder in snapshot.holders.values() for pod in holder.pods
     ]
-    held += [(Account(pod.uid, pod.name, pod.namespace), pod) for pod in census.unowned]
+    held += [(Account(pod.uid, pod.name, pod.namespace), pod) for pod in snapshot.unowned]
     charges = [charge for account, pod in held for charge in _charges(account, pod, threshold)]
     _sample_totals(charges, pools, now)
 
-    since = Ledger.objects.get_or_create(pk=1, defaults={"until": now})[0].until
+    since = UsageWatermark.objects.get_or_create(pk=1, defaults={"until": now})[0].until
     # Conditional, so that a cycle which overran its turn cannot count the same seconds again.
-    if since < now and Ledger.objects.filter(until=since).update(until=now):
+    if since < now and UsageWatermark.objects.filter(until=since).update(until=now):
         charges += _take_ended({pod.uid for _, pod in held})
         rows = _usage_rows(charges, pools, since, now, measured=now - since <= fresh)
         upsert_rows(UsageDay, rows, key=("day", "owner", "gpu_model", "tenure"), add=_SECONDS)

@@ -10,15 +10,15 @@ from django.db import transaction
 from django.db.models import Avg, F, Max, Sum
 from django.utils import timezone
 
-from controlplane.foundation.batches import upsert_rows
+from controlplane.foundation.queries import upsert_rows
 from controlplane.foundation.schema import Json
 from workloads.utilization.idle.judging import mean
 from workloads.utilization.models import (
     GpuWorkload,
-    Ledger,
     TotalsSample,
     UsageDay,
     UsageSum,
+    UsageWatermark,
     WorkloadSample,
 )
 
@@ -113,7 +113,7 @@ def roll_up(now: datetime) -> None:
 @transaction.atomic
 def sum_past_days() -> None:
     """Days before the ledger's no longer change. Its lock keeps them from counting twice."""
-    ledger = Ledger.objects.select_for_update().first()
+    ledger = UsageWatermark.objects.select_for_update().first()
     if ledger is None:
         return
     summed = UsageSum.objects.aggregate(last=Max("day", default=date.min))["last"]

@@ -56,7 +56,7 @@ class Queue(Object):
     status: QueueStatus
 
 
-class PromisedCell(Reply):
+class VirtualCellStatus(Reply):
     gpu_model: str
     level: str
     gpus: int
@@ -77,7 +77,7 @@ class QuotaPreview(Reply):
     errors: list[Fault] = Field(description="Why the edit would be refused.")
     quota_gpus: int | None
     shortfall_gpus: int | None
-    cells: list[PromisedCell]
+    cells: list[VirtualCellStatus]
     left_gpus: dict[str, int] | None = Field(description="By model, those promised to nobody.")
     new_borrowers: list[NewBorrower] = Field(description="Guaranteed now, and then borrowed.")
 
@@ -167,7 +167,10 @@ OPERATIONS = [
     ),
     Operation("DELETE queues/{name}/", "deleteQueue", "Delete a queue with no unfinished work"),
     Operation(
-        "GET queues/{name}/cells/", "listQueueCells", "List its quota's cells", Page(PromisedCell)
+        "GET queues/{name}/cells/",
+        "listQueueCells",
+        "List its quota's cells",
+        Page(VirtualCellStatus),
     ),
     Operation(
         "POST queues/{name}/preview/",

@@ -9,8 +9,8 @@ from controlplane.accounts.pages import signed_in
 from controlplane.foundation.pages.requests import choice
 from controlplane.web.pages.cellmap.drawing import MOST_GPUS_DRAWN, cluster_tree, draw
 from controlplane.web.pages.cellmap.paint import COLOURINGS, Palette
-from controlplane.web.pages.cellmap.promises import group_cells
-from scheduling.cellmap import promised_cells
+from controlplane.web.pages.cellmap.virtual_cells import group_cells
+from scheduling.cellmap import virtual_cells
 from scheduling.models import Allocation, Queue
 from scheduling.pages import queue_colours
 from workloads.pages.mentions import mentions
@@ -30,7 +30,7 @@ def cell_map(request: HttpRequest) -> HttpResponse:
     colours = queue_colours()
     name = request.GET.get("queue", "")
     queue = Queue.objects.filter(name=name).first() if name in colours else None
-    cells = promised_cells(queue) if queue else []
+    cells = virtual_cells(queue) if queue else []
     palette = Palette(choice(request, "colour", COLOURINGS), colours, uid, name if queue else "")
     kept = {key: request.GET[key] for key in ("at", "colour", "view") if request.GET.get(key)}
     context = {

@@ -6,7 +6,7 @@ from controlplane.cluster.labels import GATE
 from workloads.adoption.demand import MALFORMED, WAITING_FOR_PODS
 from workloads.adoption.jobs import custody_of
 from workloads.adoption.source import Source, pod_ref
-from workloads.lifecycle.actions import Tell
+from workloads.lifecycle.actions import EmitEvent
 from workloads.lifecycle.decision import Decision
 from workloads.lifecycle.records import Reason, Ref
 from workloads.lifecycle.summary import QUEUED
@@ -21,7 +21,7 @@ def tell_owner(decision: Decision, source: Source) -> None:
     status, custody = decision.status, custody_of(decision)
     decision.calls += _turning_points(decision, source)
     standing = [
-        Tell(pod_ref(each.pod), Reason(MALFORMED, why), warning=True)
+        EmitEvent(pod_ref(each.pod), Reason(MALFORMED, why), warning=True)
         for each, why in source.left_out[:_MOST_PODS]
     ]
     if status.open_gangs:
@@ -29,7 +29,7 @@ def tell_owner(decision: Decision, source: Source) -> None:
     elif status.waiting and status.reason not in _NOT_NEWS:
         what = Reason(status.reason, status.message)
         is_fault = status.phase is Phase.ERROR
-        standing += [Tell(about, what, is_fault) for about in _waiting_objects(source)]
+        standing += [EmitEvent(about, what, is_fault) for about in _waiting_objects(source)]
     period = int(decision.now.timestamp() // SAY_AGAIN.total_seconds())
     told, custody.told = custody.told, {}
     for tell in standing:
@@ -46,27 +46,27 @@ def _waiting_objects(source: Source) -> list[Ref]:
     return [pod_ref(each.pod) for each in source.waiting[:_MOST_PODS]]
 
 
-def _turning_points(decision: Decision, source: Source) -> list[Tell]:
+def _turning_points(decision: Decision, source: Source) -> list[EmitEvent]:
     """That it was placed, and that Cellwright stops it."""
     reasons = {"Placed", *(gang.reason for gang in decision.status.gangs)}
     notes = [note for note in decision.events if note.reason in reasons]
-    if stop := decision.situation.stop:
-        is_news = decision.status.progress.generation != decision.situation.generation
-        decision.status.progress.generation = decision.situation.generation
+    if stop := decision.observed.stop:
+        is_news = decision.status.progress.generation != decision.observed.generation
+        decision.status.progress.generation = decision.observed.generation
         news = [(stop, True)] if is_news else []
     else:
         news = [(Reason(note.reason, note.message), note.warning) for note in notes]
     audience = _waiting_objects(source)
     if source.job is None:
-        running = [pod for pod in decision.situation.pods if pod.active and GATE not in pod.gates]
+        running = [pod for pod in decision.observed.pods if pod.active and GATE not in pod.gates]
         audience = [*map(pod_ref, running), *audience][:_MOST_PODS]
-    return [Tell(about, what, warning) for what, warning in news for about in audience]
+    return [EmitEvent(about, what, warning) for what, warning in news for about in audience]
 
 
-def _surplus(decision: Decision, source: Source) -> list[Tell]:
+def _surplus(decision: Decision, source: Source) -> list[EmitEvent]:
     (gang,) = decision.status.open_gangs
     if source.job or gang.progress.ending:
         return []
     what = Reason(WAITING_FOR_PODS, f"{source.title} runs, and has no place free for this pod.")
     unplaced = [each.pod for each in source.waiting if each.pod.uid not in gang.progress.pins]
-    return [Tell(pod_ref(pod), what) for pod in unplaced[:_MOST_PODS]]
+    return [EmitEvent(pod_ref(pod), what) for pod in unplaced[:_MOST_PODS]]

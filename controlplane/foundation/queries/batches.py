@@ -22,7 +22,7 @@ from django.db.models import (
     UUIDField,
 )
 
-from controlplane.foundation import statements
+from controlplane.foundation.queries import statements
 
 T = TypeVar("T")
 Row = Mapping[str, Any]  # by field name

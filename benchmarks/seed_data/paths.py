@@ -1,6 +1,6 @@
 """Every page of a seeded estate."""
 
-from benchmarks.estate.rows import QUEUES
+from benchmarks.seed_data.rows import QUEUES
 from certification.models import Certification
 from scheduling.models import Queue
 from workloads.models import Workload

@@ -12,7 +12,7 @@ from functools import partial
 import psycopg
 import redis
 
-from benchmarks.faults.witness import Witness
+from benchmarks.faults.observer import Observer
 from benchmarks.harness.cluster import BenchmarkFailed, Cluster, wait_until
 from benchmarks.harness.installation import Installation
 from controlplane.sandbox import hardware
@@ -20,16 +20,16 @@ from controlplane.sandbox.processes import Process
 
 OUTAGE_SECONDS = 5  # longer than most of the load's jobs, so that some end unseen
 
-Injury = Callable[[], AbstractContextManager[None]]
+Fault = Callable[[], AbstractContextManager[None]]
 
 
-class Injuries:
+class Faults:
     def __init__(
         self,
         cluster: Cluster,
         installation: Installation,
         standby: Process,
-        witness: Witness,
+        observer: Observer,
         chance: random.Random,
     ) -> None:
         if installation.postgresql is None:
@@ -38,11 +38,11 @@ class Injuries:
         self._installation = installation
         self._postgresql = installation.postgresql
         self._schedulers = [installation.services.scheduler, standby]
-        self._witness = witness
+        self._observer = observer
         self._chance = chance
         self._replacements = itertools.count(1)
 
-    def by_name(self) -> dict[str, Injury]:
+    def by_name(self) -> dict[str, Fault]:
         others = [each for each in self._installation.processes if each not in self._schedulers]
         return {
             **{f"kill-{process.name}": partial(self._kill, process) for process in others},
@@ -120,7 +120,7 @@ class Injuries:
         """A busy one. A new node then takes its place in the rack, as from an autoscaler."""
         kube = self._plane.kube
         nodes = {node["metadata"]["name"]: node for node in kube.list("Node")}
-        with self._witness.record() as record:
+        with self._observer.record() as record:
             name = self._chance.choice(record.busy_nodes() or sorted(nodes))
             record.node_removed(name)
         kube.delete("Node", name)

@@ -28,7 +28,7 @@ from django.db.models import QuerySet
 from django.db.models.expressions import Col
 from django.db.models.sql import DeleteQuery, Query, UpdateQuery
 
-from controlplane.foundation import statements
+from controlplane.foundation.queries import statements
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -21,7 +21,7 @@ MOST_FROM_ONE_NETWORK = 100
 _SALT = "accounts.guessing"  # of stored digests, so it must not follow the module's name
 
 
-class TooManyGuesses(ValidationError):
+class TooManyFailedLogins(ValidationError):
     def __init__(self, wait: timedelta) -> None:
         self.seconds = max(math.ceil(wait.total_seconds()), 1)
         minutes = math.ceil(self.seconds / 60)
@@ -38,7 +38,7 @@ def attempt(username: str, address: str) -> Iterator[None]:
     this = SignInFailure.objects.create(account=account, network=_network(address))
     if wait := _wait(this, username, address):
         this.delete()
-        raise TooManyGuesses(wait)
+        raise TooManyFailedLogins(wait)
     try:
         yield
     except ValidationError:

@@ -16,7 +16,7 @@ from django.db import transaction
 from django.db.models import Model
 from django.utils import timezone
 
-from benchmarks.estate.certifications import add_certifications
+from benchmarks.seed_data.certifications import add_certifications
 from controlplane.accounts.models import Membership, Team, User
 from controlplane.cluster import heartbeats, labels
 from controlplane.cluster.installation import the_installation
@@ -31,10 +31,16 @@ from controlplane.cluster.models import (
 )
 from scheduling.engine import ClaimSpec, ClaimState, Phase, PodSet, Slot, to_json
 from scheduling.hardware import note_hardware_change
-from scheduling.models import Allocation, Claim, Preemption, Promise, Queue
+from scheduling.models import Allocation, Claim, Preemption, Queue, QueueCells
 from workloads.models import Attempt, Workload
 from workloads.utilization.metering.history import sum_past_days
-from workloads.utilization.models import GpuWorkload, Ledger, TotalsSample, UsageDay, WorkloadSample
+from workloads.utilization.models import (
+    GpuWorkload,
+    TotalsSample,
+    UsageDay,
+    UsageWatermark,
+    WorkloadSample,
+)
 
 QUEUES = ("research", "vision", "speech", "inference", "robotics", "safety", "agents", "biology")
 NODE_GPUS, RACK_NODES, BLOCK_NODES = 8, 4, 32
@@ -48,19 +54,21 @@ _IN_USE = "Needs 16 GPUs; 4 of the queue's quota are free, and nothing can be bo
 @transaction.atomic
 def seed(gpus: int, past_workloads: int) -> None:
     """Fill an empty database. The users are `admin`, and `user-0` and on, one team each."""
-    estate = _Estate(max(gpus // NODE_GPUS, 2 * RACK_NODES))
-    estate.add_past(past_workloads)
-    estate.add_running()
-    estate.add_waiting()
-    estate.add_totals()
-    estate.save()
-    racks = [estate.nodes[at : at + RACK_NODES] for at in range(0, len(estate.nodes), RACK_NODES)]
+    seed_data = _SeedData(max(gpus // NODE_GPUS, 2 * RACK_NODES))
+    seed_data.add_past(past_workloads)
+    seed_data.add_running()
+    seed_data.add_waiting()
+    seed_data.add_totals()
+    seed_data.save()
+    racks = [
+        seed_data.nodes[at : at + RACK_NODES] for at in range(0, len(seed_data.nodes), RACK_NODES)
+    ]
     add_certifications(racks, runs=max(past_workloads // 100, 2))
-    Ledger.objects.create(until=estate.now)
+    UsageWatermark.objects.create(until=seed_data.now)
     sum_past_days()
     note_hardware_change()
     the_installation()
-    Installation.objects.update(listed_at=estate.now)
+    Installation.objects.update(listed_at=seed_data.now)
     keep_alive()
 
 
@@ -69,7 +77,7 @@ def keep_alive() -> None:
         heartbeats.beat(part)
 
 
-class _Estate:
+class _SeedData:
     def __init__(self, node_count: int) -> None:
         self.random = random.Random(7)
         self.now = timezone.now()
@@ -330,7 +338,7 @@ class _Estate:
             for node, used in (+self.bound[queue.name]).items()
         ]
         pinned = cells[0]["nodes"] if cells and queue.name == QUEUES[2] else []
-        self.add(Promise(queue=queue.name, cells=cells, pinned=pinned))
+        self.add(QueueCells(queue=queue.name, cells=cells, pinned=pinned))
         queue.status = {
             "quotaGpus": self.quota,
             "quotaByModel": {"h100": self.quota},

@@ -14,11 +14,11 @@ from scheduling.engine.exclusion.spacing import spacings
 from scheduling.engine.exclusion.traits import domain_by
 from scheduling.engine.hardware.matching import HOSTNAME, ZONE, domain_of, level_name
 from scheduling.engine.hardware.nodes import Booking, Node, Pool
-from scheduling.engine.quotas.promises import VirtualCell, VirtualNode
+from scheduling.engine.quotas.virtual_cells import VirtualCell, VirtualNode
 from scheduling.engine.state.claims import WHOLE, Claim, Pods
-from scheduling.engine.state.ledger import Ledger
-from scheduling.engine.state.line import Source
+from scheduling.engine.state.cluster_state import ClusterState
 from scheduling.engine.state.namespaces import When
+from scheduling.engine.state.pending import Source
 from scheduling.engine.state.queues import Queue
 
 
@@ -48,13 +48,13 @@ class _Candidate(NamedTuple):
 class Holds:
     """Keeps each hold until something changes in its queue, or anywhere for one on real nodes."""
 
-    def __init__(self, ledger: Ledger) -> None:
-        self.ledger = ledger
+    def __init__(self, cluster: ClusterState) -> None:
+        self.cluster = cluster
         self._known: dict[tuple[Queue, Source], tuple[object, dict[Claim, Hold | None]]] = {}
 
     def against(self, claim: Claim, source: Source) -> list[Hold]:
         """The holds that a claim must respect: the first starving one's, for each of its models."""
-        ledger = self.ledger
+        cluster = self.cluster
         if not claim.is_workload or claim.previous:
             return []
         holds = []
@@ -64,11 +64,11 @@ class Holds:
                 break
             if models.isdisjoint(self._models(head)):
                 continue
-            if head.spec.namespace != claim.spec.namespace and ledger.over_quota(head):
+            if head.spec.namespace != claim.spec.namespace and cluster.over_quota(head):
                 continue  # empty cells would not start it
             if hold := self._hold(head, source):
                 models.difference_update(self._models(head))
-                if hold.binds(claim, ledger.now):
+                if hold.binds(claim, cluster.now):
                     holds.append(hold)
         return holds
 
@@ -82,21 +82,21 @@ class Holds:
 
     def quota_held_for(self, claim: Claim) -> Claim | None:
         """The same for the room left in its namespace's ResourceQuotas."""
-        ledger = self.ledger
+        cluster = self.cluster
         if not claim.is_workload or claim.previous:
             return None
         for head in self._starving_before(claim):
-            if head.spec.namespace == claim.spec.namespace and ledger.over_quota(head):
-                return head if ledger.over_quota(claim, head) else None
+            if head.spec.namespace == claim.spec.namespace and cluster.over_quota(head):
+                return head if cluster.over_quota(claim, head) else None
         return None
 
     def may_pass(self, claim: Claim, head: Claim) -> bool:
         """Gated pods leave a ResourceQuota only by running, so they pass what waits for one."""
-        if not self.ledger.is_gated_in_quota(claim):
+        if not self.cluster.is_gated_in_quota(claim):
             return False
         # Two strict queues could each hold back the pods that fill the other's namespace.
         related = head.spec.namespace == claim.spec.namespace or claim.queue.spec.strict_order
-        return related and self.ledger.over_quota(head) is not None
+        return related and self.cluster.over_quota(head) is not None
 
     def _starving_before(self, claim: Claim) -> Iterator[Claim]:
         """The earlier claims that room may be held for."""
@@ -104,24 +104,24 @@ class Holds:
             # Those behind a head that it may pass can be stuck behind that head themselves.
             if head.order >= claim.order or self.may_pass(claim, head):
                 return
-            if self.ledger.is_starving(head) and not self._waits_for_unmanaged_pods(head):
+            if self.cluster.is_starving(head) and not self._waits_for_unmanaged_pods(head):
                 yield head
 
     def _waits_for_unmanaged_pods(self, claim: Claim) -> bool:
         """Such pods may never leave, and no room that is held would start it before they do."""
-        ledger, spec = self.ledger, claim.spec
+        cluster, spec = self.cluster, claim.spec
         for name in spec.read_write_once_pod:
-            for user in ledger.rivals.mounting(spec.namespace, name):
-                if not isinstance(user, Claim) and user not in ledger.leaving:
+            for user in cluster.rivals.mounting(spec.namespace, name):
+                if not isinstance(user, Claim) and user not in cluster.leaving:
                     return True
-        return ledger.over_quota(claim, when=When.UNMANAGED) is not None
+        return cluster.over_quota(claim, when=When.UNMANAGED) is not None
 
     def _models(self, claim: Claim) -> list[str]:
-        return self.ledger.models_for(claim) if claim.gpus else [""]
+        return self.cluster.models_for(claim) if claim.gpus else [""]
 
     def _hold(self, claim: Claim, source: Source) -> Hold | None:
         queue = claim.queue
-        stamp = queue.changed if source is Source.QUOTA else self.ledger.changes
+        stamp = queue.changed if source is Source.QUOTA else self.cluster.changes
         known = self._known.get((queue, source))
         if known is None or known[0] != stamp:
             known = self._known[queue, source] = stamp, {}
@@ -130,37 +130,41 @@ class Holds:
         return known[1][claim]
 
     def _work_out(self, claim: Claim, source: Source) -> Hold | None:
-        ledger = self.ledger
+        cluster = self.cluster
         if source is Source.QUOTA:
-            return _emptiest(ledger, claim, _promised(ledger, claim)) if claim.uses_quota else None
+            return (
+                _emptiest(cluster, claim, _promised(cluster, claim)) if claim.uses_quota else None
+            )
         if not claim.uses_spare or self._hold(claim, Source.QUOTA):
             return None  # it will have its queue's cells, whoever borrows
-        if claim.queue.over_limit(claim) or ledger.over_quota(claim):
+        if claim.queue.over_limit(claim) or cluster.over_quota(claim):
             return None
-        return _emptiest(ledger, claim, _real(ledger, claim))
+        return _emptiest(cluster, claim, _real(cluster, claim))
 
 
-def fits_empty_cells(ledger: Ledger, claim: Claim, *, strictly: bool = True) -> bool:
+def fits_empty_cells(cluster: ClusterState, claim: Claim, *, strictly: bool = True) -> bool:
     """Whether the queue's cells would hold it if nothing else ran in them.
 
     Not `strictly`, it is enough that they might, were they bound in the right places.
     """
-    views = ledger.views_for(claim).values()
+    views = cluster.views_for(claim).values()
     if all(view.index.size * WHOLE < claim.amount for view in views):
         return False
     places: dict[Hashable, list[_Candidate]] = {}
-    for candidate in _promised(ledger, claim, strictly=strictly):
+    for candidate in _promised(cluster, claim, strictly=strictly):
         hosts = places.setdefault(candidate.place, [])
         hosts.append(candidate)
         # Usually the first few will do, so look after 1, 2, 4, ... of them.
-        if len(hosts).bit_count() == 1 and _enough_of(ledger, claim, hosts):
+        if len(hosts).bit_count() == 1 and _enough_of(cluster, claim, hosts):
             return True
-    return any(_enough_of(ledger, claim, hosts) for hosts in places.values())
+    return any(_enough_of(cluster, claim, hosts) for hosts in places.values())
 
 
-def _promised(ledger: Ledger, claim: Claim, *, strictly: bool = True) -> Iterable[_Candidate]:
-    level = level_name(claim.spec.required_level, ledger.config) if strictly else ""
-    for model, view in ledger.views_for(claim).items():
+def _promised(
+    cluster: ClusterState, claim: Claim, *, strictly: bool = True
+) -> Iterable[_Candidate]:
+    level = level_name(claim.spec.required_level, cluster.config) if strictly else ""
+    for model, view in cluster.views_for(claim).items():
         for host in view.index.hosts:
             chain = host.virtual.chain
             cell = _enclosing(host, level) if level not in ("", ZONE) else None
@@ -171,23 +175,23 @@ def _promised(ledger: Ledger, claim: Claim, *, strictly: bool = True) -> Iterabl
                 yield _Candidate(host, place, host.size, used, node, host.pool, host.charges)
 
 
-def _real(ledger: Ledger, claim: Claim) -> Iterable[_Candidate]:
+def _real(cluster: ClusterState, claim: Claim) -> Iterable[_Candidate]:
     spec = claim.spec
-    level = level_name(spec.required_level, ledger.config)
+    level = level_name(spec.required_level, cluster.config)
 
     def place(node: Node, model: str) -> Hashable:
         zone = node.spec.zone if spec.one_zone else ""
         return model, zone, level and domain_of(node.spec, level)
 
     if not claim.gpus:
-        for node in ledger.nodes.values():
+        for node in cluster.nodes.values():
             cpu = node.spec.allocatable.get("cpu", 0) or 1
             # A GPU node counts as fuller than any other.
             used = 1 - node.room.resources.get("cpu", 0) / cpu + bool(node.gpus)
             yield _Candidate(node, place(node, ""), 0, used, node, None, node.bookings)
         return
-    for model in ledger.models_for(claim):
-        for pool in ledger.hardware.by_model[model].hosts:
+    for model in cluster.models_for(claim):
+        for pool in cluster.hardware.by_model[model].hosts:
             node, used = pool.node, pool.size - pool.free
             yield _Candidate(node, place(node, model), pool.size, used, node, pool, node.bookings)
 
@@ -201,11 +205,11 @@ def _enclosing(host: VirtualNode, level: str) -> VirtualCell:
     return virtual
 
 
-def _emptiest(ledger: Ledger, claim: Claim, candidates: Iterable[_Candidate]) -> Hold | None:
+def _emptiest(cluster: ClusterState, claim: Claim, candidates: Iterable[_Candidate]) -> Hold | None:
     places: dict[Hashable, list[_Candidate]] = {}
     for candidate in sorted(candidates, key=lambda candidate: candidate.used):
         places.setdefault(candidate.place, []).append(candidate)
-    options = [chosen for hosts in places.values() if (chosen := _enough_of(ledger, claim, hosts))]
+    options = [chosen for hosts in places.values() if (chosen := _enough_of(cluster, claim, hosts))]
     if not options:
         return None
     best = min(options, key=lambda chosen: sum(candidate.used for candidate in chosen))
@@ -215,7 +219,7 @@ def _emptiest(ledger: Ledger, claim: Claim, candidates: Iterable[_Candidate]) ->
     return Hold(claim, frozenset(candidate.host for candidate in best), until)
 
 
-def _enough_of(ledger: Ledger, claim: Claim, hosts: list[_Candidate]) -> list[_Candidate]:
+def _enough_of(cluster: ClusterState, claim: Claim, hosts: list[_Candidate]) -> list[_Candidate]:
     """The first hosts that would hold the gang if they were empty; none if all would not."""
     taken: dict[int, int] = {}  # position -> GPUs
     apart = [each for each in spacings(claim.spec) if each.cause.key != HOSTNAME]
@@ -224,7 +228,7 @@ def _enough_of(ledger: Ledger, claim: Claim, hosts: list[_Candidate]) -> list[_C
         left = pods.count
         keys = {at: each.cause.key for at, each in enumerate(apart) if pods.spec in each.pod_sets}
         for position, host in enumerate(hosts):
-            domains = {(at, d) for at, key in keys.items() if (d := _domain(ledger, host, key))}
+            domains = {(at, d) for at, key in keys.items() if (d := _domain(cluster, host, key))}
             if not occupied.isdisjoint(domains):
                 continue
             if count := min(left, _capacity(claim, pods, host, taken.get(position, 0))):
@@ -238,13 +242,13 @@ def _enough_of(ledger: Ledger, claim: Claim, hosts: list[_Candidate]) -> list[_C
     return [hosts[position] for position in taken]
 
 
-def _domain(ledger: Ledger, candidate: _Candidate, key: str) -> Hashable:
+def _domain(cluster: ClusterState, candidate: _Candidate, key: str) -> Hashable:
     """Equal for hosts that are sure to share a value of a node label; None if it is not known."""
     host = candidate.host
     if not isinstance(host, VirtualNode) or host.virtual.view.pinned:
         node = candidate.pool.node if candidate.pool else candidate.node
         return node and domain_by(node.spec, key)
-    chain, level = host.virtual.chain, level_name(key, ledger.config)
+    chain, level = host.virtual.chain, level_name(key, cluster.config)
     if level == ZONE:
         return None if chain.pool.tree else chain.zone or None
     return _enclosing(host, level)

@@ -16,8 +16,8 @@ from controlplane.cluster.inventory.gpu_models import gpu_requests
 from controlplane.cluster.kube.client import Kube
 from controlplane.cluster.kube.errors import Unreachable
 from controlplane.cluster.models import Pod
-from controlplane.foundation.batches import in_batches, read_rows, update_rows
 from controlplane.foundation.conditions import find_condition
+from controlplane.foundation.queries import in_batches, read_rows, update_rows
 from controlplane.foundation.schema import API_VERSION, Json
 from scheduling.hived.gangs.holdings import holdings, seated
 from workloads.models import Workload
@@ -52,7 +52,7 @@ class Holder:
     pods: list[GpuPod] = field(default_factory=list)
 
 
-class Census:
+class UsageSnapshot:
     def __init__(self, kube: Kube, now: datetime) -> None:
         self.holders: dict[str, Holder] = {}
         self.unowned: list[GpuPod] = []  # foreign pods whose controllers are yet to be followed

@@ -11,20 +11,20 @@ from scheduling.engine.exclusion.rivals import RivalIndex
 from scheduling.engine.hardware.matching import pool_matches
 from scheduling.engine.hardware.nodes import Booking, Node, Stage
 from scheduling.engine.hardware.topology import Hardware
-from scheduling.engine.quotas.promises import View, VirtualNode
+from scheduling.engine.quotas.virtual_cells import View, VirtualNode
 from scheduling.engine.results import Phase
 from scheduling.engine.specs import DEFAULT_QUEUE, ClaimKind, ClaimSpec, Config, NodeSpec, QueueSpec
 from scheduling.engine.state.claims import Claim, Foreign, Holder, requests_of
 from scheduling.engine.state.gangs import GrownGangs
-from scheduling.engine.state.line import Source
 from scheduling.engine.state.namespaces import Excess, Quotas, When
+from scheduling.engine.state.pending import Source
 from scheduling.engine.state.queues import Queue
 
 ACTIVE = (Phase.RESERVING, Phase.PLACED)
 REPLAN_SECONDS = 10.0
 
 
-class Ledger:
+class ClusterState:
     def __init__(self, config: Config) -> None:
         self.config = config
         self.now = 0.0
@@ -55,7 +55,7 @@ class Ledger:
         self.setups = 0  # counts changes to nodes and queues
         self.unparked_at = 0
         self.layout_stale = True
-        self.makeshift = False
+        self.provisional = False
         self.replan_at: float | None = None
         self.touched: dict[Claim, None] = {}  # their state may differ from the published one
         self.unexplained: dict[Claim, None] = {}
@@ -430,7 +430,7 @@ class Ledger:
 
     def plan_again_soon(self) -> None:
         """A makeshift plan was made around the running work, and that work has changed."""
-        if self.makeshift and self.replan_at is None:
+        if self.provisional and self.replan_at is None:
             # Planning takes time in proportion to the cluster, so a large one plans less often.
             self.replan_at = self.now + max(REPLAN_SECONDS, len(self.nodes) / 100)
 

@@ -61,7 +61,7 @@ class Shape:
         self.judged_at = -1  # the ledger's count of setups when those two were worked out
 
 
-class Line:
+class PendingQueue:
     def __init__(self) -> None:
         self.ranks: dict[Hashable, Rank] = {}
         # Claims that cannot run until the nodes or the queue change. They hold nobody up.

@@ -22,7 +22,7 @@ class _Occupant:
     usage: tuple[ForeignPod, ...]
 
 
-class Outsiders:
+class UnmanagedPods:
     """Each pod is its own owner, named namespace/name, unless `adopt` has given it one."""
 
     def __init__(self, engine: Engine) -> None:
@@ -31,7 +31,7 @@ class Outsiders:
         self._adopted: Mapping[str, str] = {}  # pod uid -> owner
         self._pods_of: dict[str, set[str]] = defaultdict(set)
         self.demands: dict[str, str] = {}  # the uids and titles of unschedulable GPU pods
-        self.strays: set[str] = set()  # the occupants that carry this installation's id
+        self.orphans: set[str] = set()  # the occupants that carry this installation's id
 
     def load(self) -> None:
         by_index = Q(requests__has_key=HIVED_ENABLE)  # only their annotations are read
@@ -41,7 +41,7 @@ class Outsiders:
     def refresh(self, uids: Collection[str]) -> None:
         self._update(foreign_pods().filter(uid__in=uids), uids)
 
-    def find_strays(self, holders: Collection[object], evicted: Collection[object]) -> None:
+    def find_orphans(self, holders: Collection[object], evicted: Collection[object]) -> None:
         """Count the pods that outlive their claim, as those on a lost node do.
 
         Those of `evicted` holders are still leaving, so the room stays held for their preemptor.
@@ -73,11 +73,11 @@ class Outsiders:
             self._set_demand(pod.uid, _demand(pod))
             owners |= self._set_occupant(pod.uid, _occupant(pod))
             if pod.workload_uid:
-                self.strays.add(pod.uid)
+                self.orphans.add(pod.uid)
         for uid in gone:
             self._set_demand(uid, None)
             owners |= self._set_occupant(uid, None)
-        self.strays -= gone
+        self.orphans -= gone
         self._tell(owners)
 
     def _set_demand(self, uid: str, demand: ClaimSpec | None) -> None:

@@ -13,16 +13,16 @@ from controlplane.cluster.installation import current_settings
 from controlplane.cluster.models import NodeProblem
 from controlplane.cluster.settings_spec import SettingsSpec
 from controlplane.foundation.collector import collector_paused
-from controlplane.foundation.prepared import iterate, prepared
+from controlplane.foundation.queries import iterate, prepared
 from scheduling.engine import ClaimSpec, ClaimState, Config, Engine, Phase, from_json
 from scheduling.hardware import read_hardware
 from scheduling.hived.configuration.current import current_config
 from scheduling.hived.gangs.holdings import groups_within, seated
-from scheduling.inbox import Mail, Topic
+from scheduling.inbox import ChangeBatch, Topic
 from scheduling.kueue.delegation import Delegated
 from scheduling.models import LINE_ORDER, Claim, IdleOffer, Preemption, Queue
 from scheduling.scheduler.namespaces import Namespaces
-from scheduling.scheduler.outsiders import Outsiders
+from scheduling.scheduler.unmanaged_pods import UnmanagedPods
 from scheduling.specs import QueueSpec
 from scheduling.translate import engine_queue
 
@@ -44,7 +44,7 @@ class Unsaved:
     finished: list[int] = field(default_factory=list)  # the keys of Preemptions
 
 
-class Mirror:
+class Cache:
     @collector_paused()
     def __init__(
         self,
@@ -58,7 +58,7 @@ class Mirror:
         self.hardware = read_hardware()
         self.config = _config(self.settings, self.hardware.level_labels)
         self.engine = Engine(self.config)
-        self.outsiders = Outsiders(self.engine)
+        self.unmanaged_pods = UnmanagedPods(self.engine)
         self.queues: dict[str, QueueSpec] = {}
         self.claims: dict[str, Claim] = {}
         self.namespaces = Namespaces(self.engine, self.claims, self._claims_held_by)
@@ -76,7 +76,7 @@ class Mirror:
         self._read_drains()
         self._read_queues()
         keep_alive()
-        self.outsiders.load()
+        self.unmanaged_pods.load()
         rows = Claim.objects.all() if claims is None else claims
         # All are read first: SQLite refuses `keep_alive`'s write while an older read is open.
         for claim in list(iterate(rows.select_related("eviction").order_by(*LINE_ORDER))):
@@ -97,23 +97,23 @@ class Mirror:
             return "ClusterNotListed", "Cellwright has not yet been able to list the cluster."
         return None
 
-    def take_in(self, mail: Mail, now: datetime) -> None:
+    def take_in(self, changes: ChangeBatch, now: datetime) -> None:
         """Read again whatever the mail names. Raises Outdated."""
-        if Topic.SETTINGS in mail.keys:
+        if Topic.SETTINGS in changes.keys:
             self._read_settings()
-        if Topic.NODE in mail.keys:
-            self._read_nodes(mail.keys[Topic.NODE])
-        if Topic.QUEUES in mail.keys:
+        if Topic.NODE in changes.keys:
+            self._read_nodes(changes.keys[Topic.NODE])
+        if Topic.QUEUES in changes.keys:
             self._read_queues()
-        if Topic.CLAIM in mail.keys:
-            self._read_claims(mail.keys[Topic.CLAIM])
-        if Topic.POD in mail.keys:
-            self.outsiders.refresh(mail.keys[Topic.POD])
-            self.namespaces.refresh_pods(mail.keys[Topic.POD])
-        if Topic.NAMESPACE in mail.keys:
-            self.namespaces.refresh(mail.keys[Topic.NAMESPACE])
+        if Topic.CLAIM in changes.keys:
+            self._read_claims(changes.keys[Topic.CLAIM])
+        if Topic.POD in changes.keys:
+            self.unmanaged_pods.refresh(changes.keys[Topic.POD])
+            self.namespaces.refresh_pods(changes.keys[Topic.POD])
+        if Topic.NAMESPACE in changes.keys:
+            self.namespaces.refresh(changes.keys[Topic.NAMESPACE])
         self.namespaces.publish()
-        if Topic.IDLE in mail.keys or any(o.expires_at <= now for o in self.offers.values()):
+        if Topic.IDLE in changes.keys or any(o.expires_at <= now for o in self.offers.values()):
             self._read_idle(now)
         self._close_watched()
 
@@ -123,7 +123,7 @@ class Mirror:
 
     def title_of(self, id: str) -> str:
         known = self.claims.get(id) or self.offers.get(id)
-        return known.title if known else self.outsiders.demands.get(id, id)
+        return known.title if known else self.unmanaged_pods.demands.get(id, id)
 
     def watch(self, preemption: Preemption) -> None:
         self._watched.append(preemption)
@@ -192,7 +192,7 @@ class Mirror:
             elif known:
                 self._release(known)
         if left:
-            self.outsiders.find_strays(left, evicted)
+            self.unmanaged_pods.find_orphans(left, evicted)
 
     def _add(self, claim: Claim) -> None:
         id = str(claim.uid)
@@ -249,7 +249,7 @@ class Mirror:
         self._read_watched()
         leaving = {uid: each.victim for each in self._watched for uid in each.foreign_pods}
         offered = {uid: offer.owner for offer in self.offers.values() for uid in offer.pods}
-        self.outsiders.adopt(offered | leaving)
+        self.unmanaged_pods.adopt(offered | leaving)
         self.offer_on = {id: o for o in self.offers.values() for id in self._victims_in(o)}
         if self.hardware.hived:
             gangs = groups_within({owner: offer.pods for owner, offer in self.offers.items()})
@@ -281,9 +281,9 @@ class Mirror:
         under_way = list(Preemption.objects.under_way().exclude(pk__in=of_claims))
         for abandoned in set(self._watched) - set(under_way):
             self._drop_reservations(self._claims_of.get(abandoned.preemptor, ()))
-            if abandoned.preemptor in self.outsiders.demands:
+            if abandoned.preemptor in self.unmanaged_pods.demands:
                 self.engine.release(abandoned.preemptor)
-                self.outsiders.refresh([abandoned.preemptor])
+                self.unmanaged_pods.refresh([abandoned.preemptor])
         self._watched = under_way
 
     def _drop_reservations(self, ids: Collection[str]) -> None:
@@ -302,7 +302,7 @@ class Mirror:
     def _lingers(self, preemption: Preemption) -> bool:
         if uids := preemption.foreign_pods:
             in_groups = self.hardware.hived and seated().filter(uid__in=uids).exists()
-            return bool(in_groups) or self.outsiders.any_left(uids)
+            return bool(in_groups) or self.unmanaged_pods.any_left(uids)
         # One with slots was the scheduler's own, and its claim is no longer there to point at it.
         return not preemption.slots and preemption.victim in self._claims_of
 

@@ -17,7 +17,7 @@ Pinned = defaultdict[Pool, list[tuple[str, int]]]  # each owner, with a mask of 
 
 
 @dataclass(slots=True, eq=False)
-class Ask:
+class QuotaRequest:
     """One quota line."""
 
     queue: str
@@ -38,14 +38,14 @@ class Ask:
 
 def read_quotas(
     queues: Sequence[QueueSpec], hardware: Hardware, config: Config, in_use: Mapping[str, str]
-) -> list[Ask]:
+) -> list[QuotaRequest]:
     """`in_use` gives the model that a queue runs on, for a line that names none."""
     asks = []
     pinned: Pinned = defaultdict(list)
     for queue in queues:
         for number, line in enumerate(queue.quota or ()):
             level = level_name(line.level, config)
-            ask = Ask(queue.name, number, line, line.model.lower(), level, line.gpus)
+            ask = QuotaRequest(queue.name, number, line, line.model.lower(), level, line.gpus)
             if line.pinned:
                 _read_pin(ask, hardware, pinned)
             elif line.gpus or line.count:
@@ -58,7 +58,7 @@ def _matches(line: QuotaLine, chain: Chain) -> bool:
     return (not line.model or is_model(chain.pool, line.model)) and line.zone in ("", chain.zone)
 
 
-def _read_amount(ask: Ask, hardware: Hardware, model_in_use: str) -> None:
+def _read_amount(ask: QuotaRequest, hardware: Hardware, model_in_use: str) -> None:
     line = ask.line
     chains = [chain for chain in hardware.chains if _matches(line, chain)]
     if not chains:
@@ -77,7 +77,7 @@ def _read_amount(ask: Ask, hardware: Hardware, model_in_use: str) -> None:
         _read_cells(ask)
 
 
-def _read_cells(ask: Ask) -> None:
+def _read_cells(ask: QuotaRequest) -> None:
     """Where cells of the level come in several sizes, the line means the commonest."""
     size_in = {}
     held = Counter[int]()
@@ -99,7 +99,7 @@ def _read_cells(ask: Ask) -> None:
     ask.chains = [c for c in ask.chains if size_in.get(c) == size or not c.healthy]
 
 
-def _read_pin(ask: Ask, hardware: Hardware, pinned: Pinned) -> None:
+def _read_pin(ask: QuotaRequest, hardware: Hardware, pinned: Pinned) -> None:
     line, level = ask.line, ask.level or NODE
     if cells := _cells_named(line, hardware):
         return _pin_cells(ask, cells, pinned)
@@ -133,7 +133,7 @@ def _cells_named(line: QuotaLine, hardware: Hardware) -> list[Cell]:
     return list(_covering(whole))
 
 
-def _pin_cells(ask: Ask, cells: list[Cell], pinned: Pinned) -> None:
+def _pin_cells(ask: QuotaRequest, cells: list[Cell], pinned: Pinned) -> None:
     cells = list(dict.fromkeys(cells))
     masks = [(pool, pool.mask_of(cell)) for cell in cells for pool in cell.pools]
     for pool, mask in masks:

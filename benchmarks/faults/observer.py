@@ -17,7 +17,7 @@ _PODS = "/api/v1/pods"
 _OURS = {"labelSelector": labels.WORKLOAD}
 
 
-class Witness:
+class Observer:
     def __init__(self, kube: Kube, gpus_a_node: int) -> None:
         self._kube = kube
         self._record = Record(gpus_a_node)

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 
 from django.db import transaction
 
-from controlplane.foundation.batches import upsert_rows
-from controlplane.foundation.models import Tally
+from controlplane.foundation.models import MetricTotal
+from controlplane.foundation.queries import upsert_rows
 
 SUM = "sum"
 FORGOTTEN_PREEMPTIONS = "forgotten_preemptions"  # by reason, those whose records have expired
@@ -72,4 +72,4 @@ def add(values: dict[tuple[str, str, str], float]) -> None:
         {"metric": metric, "queue": queue, "part": part, "value": value}
         for (metric, queue, part), value in sorted(values.items())
     ]
-    upsert_rows(Tally, rows, key=("metric", "queue", "part"), add=("value",))
+    upsert_rows(MetricTotal, rows, key=("metric", "queue", "part"), add=("value",))

@@ -13,18 +13,18 @@ from scheduling.engine import EvictionReason
 from scheduling.engine.hardware.matching import level_name
 from scheduling.foreign import foreign_pods
 from scheduling.kueue.reclaim import Share, User, Waiter
-from scheduling.kueue.reports import Lack
+from scheduling.kueue.reports import Shortage
 from scheduling.models import Claim
 from scheduling.pod_sets import pod_set_of
-from scheduling.scheduler.mirror import Mirror
+from scheduling.scheduler.cache import Cache
 
 Quotas = Mapping[str, Mapping[str, int]]  # by queue, then model
 
 _MOST_FOREIGN_WAITERS = 500
 
 
-def shares(mirror: Mirror, quotas: Quotas) -> dict[str, Share]:
-    usual = mirror.settings.kueue.cohort
+def shares(cache: Cache, quotas: Quotas) -> dict[str, Share]:
+    usual = cache.settings.kueue.cohort
     return {
         name: Share(
             quotas.get(name, {}),
@@ -32,7 +32,7 @@ def shares(mirror: Mirror, quotas: Quotas) -> dict[str, Share]:
             spec.borrow,
             spec.limits.gpus,
         )
-        for name, spec in mirror.queues.items()
+        for name, spec in cache.queues.items()
     }
 
 
@@ -40,9 +40,9 @@ def is_overdue(claim: Claim, now: datetime) -> bool:
     return claim.overdue_at is not None and claim.overdue_at <= now
 
 
-def own_users(mirror: Mirror, quotas: Quotas, now: datetime) -> Iterator[User]:
+def own_users(cache: Cache, quotas: Quotas, now: datetime) -> Iterator[User]:
     """Those that the engine placed hold nodes too, and none of Kueue's quota."""
-    for id, claim in mirror.claims.items():
+    for id, claim in cache.claims.items():
         if not (claim.gpus and claim.placed_at) or claim.eviction:
             continue
         queue = claim.demand["queue"] if claim.delegation else ""
@@ -50,47 +50,47 @@ def own_users(mirror: Mirror, quotas: Quotas, now: datetime) -> Iterator[User]:
         for slot in claim.slots:
             seats[slot["node"]] += slot["gpus"]
         reason = EvictionReason.OVERDUE if is_overdue(claim, now) else None
-        offer = mirror.offer_on.get(id)
+        offer = cache.offer_on.get(id)
         if offer and not (offer.report_only and reason):
             reason = EvictionReason.IDLE
-        model = mirror.delegated.model_of(claim, quotas.get(queue, ()))
+        model = cache.delegated.model_of(claim, quotas.get(queue, ()))
         yield User(id, queue, model, claim.gpus, seats, reason)
 
 
-def foreign_users(mirror: Mirror, leaving: Collection[str]) -> Iterator[User]:
-    owners = {uid: offer.owner for offer in mirror.offers.values() for uid in offer.pods}
+def foreign_users(cache: Cache, leaving: Collection[str]) -> Iterator[User]:
+    owners = {uid: offer.owner for offer in cache.offers.values() for uid in offer.pods}
     admitted = KueueWorkload.objects.exclude(cluster_queue="")
     queues = dict(admitted.values_list("job_uid", "cluster_queue"))
     seats: dict[str, Counter[str]] = defaultdict(Counter)
     accounts = {}
     bound = foreign_pods().filter(workload_uid=None, gpus__gt=0, deleting_at=None)
     for pod in bound.exclude(node_name="").defer("annotations", "status"):
-        node, owner = mirror.hardware.nodes.get(pod.node_name), owners.get(pod.uid, pod.uid)
+        node, owner = cache.hardware.nodes.get(pod.node_name), owners.get(pod.uid, pod.uid)
         pools = (p for p in (node.gpus if node else ()) if p.resource in gpu_requests(pod.requests))
         jobs = (pod.uid, (pod.controller or {}).get("uid"), pod.owner_uid)
         queue = next((queues[uid] for uid in jobs if uid in queues), "")
         seats[owner][pod.node_name] += pod.gpus
         accounts[owner] = queue, next((pool.model for pool in pools), "")
     for owner in seats.keys() - leaving:
-        reason = EvictionReason.IDLE if owner in mirror.offer_on else None
+        reason = EvictionReason.IDLE if owner in cache.offer_on else None
         yield User(owner, *accounts[owner], seats[owner].total(), seats[owner], reason)
 
 
-def own_waiter(mirror: Mirror, claim: Claim) -> Waiter:
-    report, spec = mirror.delegated.reports[str(claim.uid)], claim.spec
+def own_waiter(cache: Cache, claim: Claim) -> Waiter:
+    report, spec = cache.delegated.reports[str(claim.uid)], claim.spec
     seated = Counter(seat.pod_set for seat in report.seats)
     missing = (replace(pods, count=pods.count - seated[pods.name]) for pods in spec.pod_sets)
     return Waiter(
         id=spec.id,
         title=claim.title,
-        queue=spec.queue if report.lacks is Lack.QUOTA else "",
+        queue=spec.queue if report.lacks is Shortage.QUOTA else "",
         resource=report.resource,
         pod_sets=[pods for pods in missing if pods.gpus and pods.count > 0],
-        level=level_name(spec.required_level, mirror.config),
+        level=level_name(spec.required_level, cache.config),
     )
 
 
-def foreign_waiters(mirror: Mirror) -> Iterator[Waiter]:
+def foreign_waiters(cache: Cache) -> Iterator[Waiter]:
     """Others' Jobs that Kueue holds back for the quota of one of our queues."""
     ours = Pod.objects.exclude(workload_uid=None).values("uid")
     pending = KueueWorkload.objects.filter(demand__isnull=False).exclude(job_uid__in=ours)
@@ -103,7 +103,7 @@ def foreign_waiters(mirror: Mirror) -> Iterator[Waiter]:
             replace(pod_set_of(Pod(**each["pod"])), count=each["count"])
             for each in demand["podSets"]
         ]
-        if queue in mirror.queues and wants_quota(workload.conditions):
-            level = level_name(demand["level"], mirror.config)
+        if queue in cache.queues and wants_quota(workload.conditions):
+            level = level_name(demand["level"], cache.config)
             resource = pod_sets[0].gpu_resource
             yield Waiter(workload.job_uid, str(workload), queue, resource, pod_sets, level)

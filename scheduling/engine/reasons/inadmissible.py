@@ -1,50 +1,50 @@
 """Claims that no amount of waiting would start, as the nodes and their queue now stand."""
 
 from scheduling.engine.checks import why_never
-from scheduling.engine.cycle.holds import fits_empty_cells
+from scheduling.engine.cycle.backfill import fits_empty_cells
 from scheduling.engine.exclusion.spacing import own_spacing
-from scheduling.engine.quotas.promises import View
+from scheduling.engine.quotas.virtual_cells import View
 from scheduling.engine.reasons.obstacles import never_in_quota
 from scheduling.engine.reasons.words import amount_of, count_of, listed
 from scheduling.engine.results import Wait, WaitReason
 from scheduling.engine.state.claims import WHOLE, Claim
-from scheduling.engine.state.ledger import Ledger
+from scheduling.engine.state.cluster_state import ClusterState
 from scheduling.engine.state.namespaces import When
 from scheduling.engine.state.queues import unit_of
 
 
-def why_hopeless(ledger: Ledger, claim: Claim) -> Wait | None:
+def why_inadmissible(cluster: ClusterState, claim: Claim) -> Wait | None:
     shape = claim.shape
     if shape is None:
-        return _judge(ledger, claim)
-    if shape.judged_at != ledger.setups:
-        shape.judged_at, shape.hopeless = ledger.setups, _judge(ledger, claim)
+        return _judge(cluster, claim)
+    if shape.judged_at != cluster.setups:
+        shape.judged_at, shape.hopeless = cluster.setups, _judge(cluster, claim)
         shape.fits_quota = None
     return shape.hopeless
 
 
-def fits_quota(ledger: Ledger, claim: Claim) -> bool:
+def fits_quota(cluster: ClusterState, claim: Claim) -> bool:
     """Whether waiting for its queue's cells would do. Ask after `why_hopeless`."""
     shape = claim.shape
     if shape is None:
-        return fits_empty_cells(ledger, claim)
+        return fits_empty_cells(cluster, claim)
     if shape.fits_quota is None:
-        shape.fits_quota = fits_empty_cells(ledger, claim)
+        shape.fits_quota = fits_empty_cells(cluster, claim)
     return shape.fits_quota
 
 
-def cannot_avoid(ledger: Ledger, claim: Claim) -> bool:
+def cannot_avoid(cluster: ClusterState, claim: Claim) -> bool:
     """Whether the nodes that it would avoid are the only ones left to it."""
-    others = [n.spec for n in ledger.nodes.values() if n.healthy and n.name not in claim.avoid]
-    if why_never(claim.spec, others, ledger.config):
+    others = [n.spec for n in cluster.nodes.values() if n.healthy and n.name not in claim.avoid]
+    if why_never(claim.spec, others, cluster.config):
         return True
-    return not claim.uses_spare and not fits_empty_cells(ledger, claim)
+    return not claim.uses_spare and not fits_empty_cells(cluster, claim)
 
 
-def _judge(ledger: Ledger, claim: Claim) -> Wait | None:
-    if message := why_never(claim.spec, ledger.node_specs(), ledger.config):
+def _judge(cluster: ClusterState, claim: Claim) -> Wait | None:
+    if message := why_never(claim.spec, cluster.node_specs(), cluster.config):
         return Wait(WaitReason.UNSCHEDULABLE, message)
-    if excess := ledger.over_quota(claim, when=When.ALONE):
+    if excess := cluster.over_quota(claim, when=When.ALONE):
         return never_in_quota(claim, excess)
     if not claim.is_workload:
         return None
@@ -54,15 +54,15 @@ def _judge(ledger: Ledger, claim: Claim) -> Wait | None:
         allowed = amount_of(limit, queue.spec.limits[limit])
         message = f"Needs {asked}; queue {queue.name} is limited to {allowed}."
         return Wait(WaitReason.QUEUE_LIMIT, message)
-    if claim.uses_spare or fits_empty_cells(ledger, claim, strictly=False):
+    if claim.uses_spare or fits_empty_cells(cluster, claim, strictly=False):
         return None
-    return why_short(ledger, claim) or Wait(WaitReason.NO_QUOTA, _no_quota(ledger, claim))
+    return why_short(cluster, claim) or Wait(WaitReason.NO_QUOTA, _no_quota(cluster, claim))
 
 
-def why_short(ledger: Ledger, claim: Claim) -> Wait | None:
+def why_short(cluster: ClusterState, claim: Claim) -> Wait | None:
     """The shortfall, if the claim would fit its queue's quota but for that."""
     queue = claim.queue
-    for model in ledger.models_for(claim):
+    for model in cluster.models_for(claim):
         view = queue.views.get((model, claim.spec.pinned))
         healthy = _healthy_gpus(view) if view else 0
         lost = view.index.size - healthy if view else 0
@@ -83,9 +83,9 @@ def _needs(claim: Claim) -> str:
     return f"Needs {count_of(claim.amount / WHOLE, 'GPU')}"
 
 
-def _no_quota(ledger: Ledger, claim: Claim) -> str:
+def _no_quota(cluster: ClusterState, claim: Claim) -> str:
     queue, pinned = claim.queue, claim.spec.pinned
-    views = ledger.views_for(claim).values()
+    views = cluster.views_for(claim).values()
     if pinned and not views:
         return f"Queue {queue.name} has no pinned cell {pinned} with GPUs that suit it."
     size = max((_healthy_gpus(view) for view in views), default=0)

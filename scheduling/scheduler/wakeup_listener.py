@@ -18,7 +18,7 @@ _POLL_SECONDS = 0.25  # while Redis is down
 _RECONNECT_SECONDS = 5.0
 
 
-class Doorbell:
+class WakeupListener:
     def __init__(self) -> None:
         self._connection: Connection | None = None
         self._down_since: float | None = None

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from scheduling.engine.hardware.nodes import Booking
-from scheduling.engine.quotas.promises import View, VirtualNode
+from scheduling.engine.quotas.virtual_cells import View, VirtualNode
 from scheduling.engine.state.claims import Claim
 
 

@@ -114,7 +114,7 @@ class KueueView:
 
 
 @dataclass(frozen=True, slots=True)
-class Situation:
+class ObservedState:
     now: datetime
     blueprint: Blueprint
     settings: LifecycleSettings

@@ -18,14 +18,14 @@ from controlplane.cluster.installation import current_settings, installation_id
 from controlplane.cluster.models import Node, NodeProblem, OwnedObject, Pod
 from controlplane.cluster.pod_rules.admission import AdmissionRules
 from controlplane.cluster.pod_rules.admission_cache import admission_rules_in
-from controlplane.foundation.prepared import prepared
+from controlplane.foundation.queries import prepared
 from controlplane.foundation.schema import Json
 from scheduling.claims import NEVER_FITS
 from scheduling.engine import from_json
 from scheduling.kueue.reports import Report
 from scheduling.models import Claim
-from workloads.lifecycle.records import Gang, GangProgress, Progress, Reason, Status
-from workloads.lifecycle.situation import ClaimView, Eviction, ObjectView, PodView, Situation
+from workloads.lifecycle.observed import ClaimView, Eviction, ObjectView, ObservedState, PodView
+from workloads.lifecycle.records import AttemptProgress, AttemptState, Progress, Reason, Status
 from workloads.models import Attempt, Workload
 from workloads.phases import Phase
 from workloads.planning import blueprint_of, is_outdated, settle_plan
@@ -34,11 +34,11 @@ from workloads.reconciler.kueue import KueueFacts
 View = TypeVar("View", PodView, ObjectView)
 
 _STATUS_COLUMNS = [each.name for each in fields(Status) if each.name != "gangs"]
-_ATTEMPT_COLUMNS = [each.name for each in fields(Gang)]
+_ATTEMPT_COLUMNS = [each.name for each in fields(AttemptState)]
 
 
 @dataclass(slots=True)
-class Case:
+class WorkloadRows:
     """A workload's rows, as they are stored."""
 
     workload: Workload
@@ -61,7 +61,7 @@ class Snapshot:
         self.installation = installation_id()
         self.settings = current_settings()
         self.watching_since = healthy_since("watcher")
-        self.cases = [Case(workload, {}, {}) for workload in workloads]
+        self.cases = [WorkloadRows(workload, {}, {}) for workload in workloads]
         by_key = {case.workload.pk: case for case in self.cases}
         by_uid = {case.workload.uid: case for case in self.cases}
         for attempt in _open_attempts(list(by_key)):
@@ -72,12 +72,12 @@ class Snapshot:
         self._pods = _views(uids, Pod, PodView)
         self._down = _down_nodes({node for case in self.cases for node in self._nodes(case)})
 
-    def situation(self, case: Case) -> Situation:
+    def observed(self, case: WorkloadRows) -> ObservedState:
         workload = case.workload
         is_waiting = not (case.attempts or workload.finished_at)
         refusal = settle_plan(workload, self.settings, self._rules(case)) if is_waiting else None
         is_troubled = any(each.progress["bundle"]["trouble"] for each in case.attempts.values())
-        return Situation(
+        return ObservedState(
             now=self.now,
             refusal=refusal,
             outdated=is_troubled and is_outdated(workload, self._rules(case)),
@@ -95,14 +95,14 @@ class Snapshot:
             kueue=self._kueue.view(workload) if self._concerns_kueue(case) else None,
         )
 
-    def _rules(self, case: Case) -> AdmissionRules:
+    def _rules(self, case: WorkloadRows) -> AdmissionRules:
         return self._admission[case.workload.namespace]
 
     @cached_property
     def _admission(self) -> dict[str, AdmissionRules]:
         return admission_rules_in({case.workload.namespace for case in self.cases})
 
-    def _concerns_kueue(self, case: Case) -> bool:
+    def _concerns_kueue(self, case: WorkloadRows) -> bool:
         """Certification and adopted work are the engine's in either mode."""
         if self.settings.delegates:
             return not (case.workload.internal or case.workload.adopted)
@@ -114,7 +114,7 @@ class Snapshot:
         pods = [each.uid for some in self._pods.values() for each in some]
         return KueueFacts(self.settings, objects + pods)
 
-    def _nodes(self, case: Case) -> set[str]:
+    def _nodes(self, case: WorkloadRows) -> set[str]:
         placed = (slot["node"] for attempt in case.attempts.values() for slot in attempt.slots)
         return {*placed, *(pod.node_name for pod in self._pods[case.workload.uid])} - {""}
 
@@ -123,11 +123,11 @@ def status_columns(status: Status) -> Json:
     return _columns(status, _STATUS_COLUMNS)
 
 
-def attempt_columns(gang: Gang) -> Json:
+def attempt_columns(gang: AttemptState) -> Json:
     return _columns(gang, _ATTEMPT_COLUMNS)
 
 
-def _columns(record: Status | Gang, names: Iterable[str]) -> Json:
+def _columns(record: Status | AttemptState, names: Iterable[str]) -> Json:
     values = {name: getattr(record, name) for name in names}
     # Controllers write reasons of any length.
     return {
@@ -141,9 +141,11 @@ def _copied(row: Workload | Attempt, names: Iterable[str]) -> dict[str, Any]:
     return {name: copy.copy(getattr(row, name)) for name in names}
 
 
-def _gang(attempt: Attempt) -> Gang:
+def _gang(attempt: Attempt) -> AttemptState:
     values = _copied(attempt, _ATTEMPT_COLUMNS)
-    return Gang(**{**values, "progress": msgspec.convert(attempt.progress, GangProgress)})
+    return AttemptState(
+        **{**values, "progress": msgspec.convert(attempt.progress, AttemptProgress)}
+    )
 
 
 @prepared
