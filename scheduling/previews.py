@@ -21,6 +21,7 @@ from scheduling.scheduler.cache import Cache
 from scheduling.scheduler.claim_rows import public_wait
 from scheduling.specs import QueueSpec
 from scheduling.translate import engine_queue, public_cell, public_slot
+from scheduling.waiting import waiting_for
 
 # A snapshot of this many nodes and claims is slow enough to build that it is kept for a while.
 _LARGE = 1000
@@ -94,12 +95,7 @@ def preview_claim(queue: Queue | None, demand: ClaimSpec) -> StartOutlook:
     with _snapshots.recent() as cache:
         if unknown := cache.pause or (queue and cache.settings.delegates and _KUEUE_DECIDES):
             reason, message = unknown
-            waiting: Json = {
-                "reason": reason,
-                "message": message,
-                "position": None,
-                "blockedBy": [],
-            }
+            waiting: Json = {**waiting_for(reason, message), "position": None}
             return StartOutlook(False, message, waiting=waiting)
         outcome = cache.engine.preview_claim(cache.with_policy(spec), now)
         if outcome.state.phase is Phase.WAITING and outcome.wait:

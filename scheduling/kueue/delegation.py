@@ -14,6 +14,7 @@ from scheduling.hardware import Hardware
 from scheduling.kueue.reports import Report
 from scheduling.models import Claim
 from scheduling.translate import public_slot
+from scheduling.waiting import waiting_for
 
 
 class Delegated:
@@ -61,7 +62,7 @@ class Delegated:
         report = self.reports[str(claim.uid)]
         if report.admitted_at is None:
             claim.state, claim.guaranteed = Claim.State.WAITING, None
-            claim.waiting = {"reason": report.reason, "message": report.message, "blockedBy": []}
+            claim.waiting = waiting_for(report.reason, report.message)
         else:
             claim.state, claim.waiting, claim.placements = Claim.State.PLACED, None, 1
         if claim.eviction:

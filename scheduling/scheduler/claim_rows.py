@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 
-from controlplane.foundation.schema import Json
 from scheduling.engine import ClaimSpec, ClaimState, Decisions, Wait, WaitReason, to_json
 from scheduling.feasibility import never_reason
 from scheduling.models import Claim
 from scheduling.scheduler.cache import RUNNING, Cache
 from scheduling.scheduler.commit import SCHEDULERS_COLUMNS, Batch
 from scheduling.translate import public_slot
+from scheduling.waiting import Waiting, waiting_for
 
 # The numbers in a sentence move with every start and finish. A new reason never waits for this.
 _REWORD_EVERY = timedelta(seconds=2)
@@ -19,7 +19,7 @@ _REWORD_EACH = timedelta(milliseconds=25)  # each one also gives a worker a work
 class ClaimRows:
     def __init__(self, cache: Cache, now: datetime) -> None:
         self._cache = cache
-        self._reworded: dict[str, Json] = {}
+        self._reworded: dict[str, Waiting] = {}
         self._reword_at = now
 
     @property
@@ -64,15 +64,15 @@ class ClaimRows:
         else:
             claim.overdue_at = datetime.fromtimestamp(state.started_at + duration, UTC)
 
-    def _set_waiting(self, claim: Claim, wait: Json | None) -> None:
+    def _set_waiting(self, claim: Claim, wait: Waiting | None) -> None:
         claim.state, claim.slots = Claim.State.WAITING, []
         claim.guaranteed = claim.placed_at = claim.overdue_at = None
         if pause := self._cache.pause:
-            claim.waiting = {"reason": pause[0], "message": pause[1], "blockedBy": []}
+            claim.waiting = waiting_for(*pause)
         elif wait:
             claim.waiting = wait
 
-    def _waits_to_write(self, waits: Mapping[str, Wait], now: datetime) -> dict[str, Json]:
+    def _waits_to_write(self, waits: Mapping[str, Wait], now: datetime) -> dict[str, Waiting]:
         urgent = {}
         for id, wait in waits.items():
             if claim := self._cache.claims.get(id):
@@ -89,12 +89,12 @@ class ClaimRows:
         return reworded | urgent
 
 
-def public_wait(cache: Cache, claim: ClaimSpec, wait: Wait) -> Json:
+def public_wait(cache: Cache, claim: ClaimSpec, wait: Wait) -> Waiting:
     reason = wait.reason.value
     if wait.reason is WaitReason.UNSCHEDULABLE:
         reason = never_reason(claim, cache.hardware.nodes.values())
     blockers = dict.fromkeys(cache.holder_of(id) for id in wait.blocked_by)
-    return {"reason": reason, "message": wait.message, "blockedBy": list(blockers)}
+    return waiting_for(reason, wait.message, blockers)
 
 
 def _columns(claim: Claim) -> list[object]:
