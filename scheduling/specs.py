@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field, model_validator
 from controlplane.cluster.settings_spec import QueueIdleSpec
 from controlplane.foundation.schema import Duration, Name, Quantity, Schema
 from scheduling.engine import MAX_PRIORITY, SPARE_ONLY
-from scheduling.kueue.spec import KueueOptions
+from scheduling.kueue_options import KueueOptions
 
 _MOST_GPUS = 10_000_000
 

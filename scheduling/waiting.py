@@ -1,7 +1,8 @@
 """Why a claim or a workload waits, as it is stored and as the API shows it."""
 
 from collections.abc import Iterable
-from typing import TypedDict
+
+from typing_extensions import TypedDict
 
 
 class Waiting(TypedDict):

@@ -11,7 +11,7 @@ from controlplane.foundation.schema import Json
 from scheduling.engine import MAX_PRIORITY, NodeSpec, NodeTerm, PodSet, Requirement
 from scheduling.engine.hardware.matching import is_model, selects
 from scheduling.kueue.kaiwo_spec import ClusterQueue, ClusterQueueSpec
-from scheduling.kueue.spec import ClusterQueueFields, NamespaceSelector
+from scheduling.kueue_options import ClusterQueueFields, NamespaceSelector
 
 _LEAST_WEIGHT = 0.001  # Kueue's weight can be 0, and ours cannot
 

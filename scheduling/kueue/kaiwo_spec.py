@@ -6,7 +6,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from controlplane.cluster.kueue.spec import FlavorSpec, KueueName, check_levels, once_each
 from controlplane.foundation.schema import LabelKey, Metadata, Name, Quantity, Schema
-from scheduling.kueue.spec import ClusterQueueFields
+from scheduling.kueue_options import ClusterQueueFields
 
 
 class _Embedded(Schema):

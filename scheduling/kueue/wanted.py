@@ -13,7 +13,7 @@ from controlplane.foundation.quantities import parse_amount
 from controlplane.foundation.schema import Json
 from scheduling.engine import NodeSpec
 from scheduling.kueue.flavors import Pool, deal, pools_of
-from scheduling.kueue.spec import KueueOptions
+from scheduling.kueue_options import KueueOptions
 from scheduling.specs import QueueSpec
 
 # Kueue admits no pod that asks for a resource without a quota, and a queue has one only for GPUs.

@@ -1,4 +1,4 @@
-"""What a ClusterQueue can say and a queue cannot. A queue keeps it under `spec.kueue`."""
+"""A queue's `spec.kueue`: the fields of a ClusterQueue that a queue has no field for."""
 
 from typing import Annotated, Literal, Self
 
