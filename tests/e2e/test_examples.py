@@ -38,8 +38,15 @@ def add_rare_node(kube, name, product, resources):
     kube.create(node | {"spec": {"unschedulable": True}})
 
 
+@pytest.fixture(scope="module")
+def with_kuberay(_installation):
+    """Installed once, because Cellwright notices a removal only some seconds later."""
+    with kuberay(_installation.kube):
+        yield
+
+
 @pytest.fixture
-def equipped(cellwright):
+def equipped(cellwright, with_kuberay):
     kube, api = cellwright.kube, cellwright.api
     cellwright.resize("h100=8,mi300x=4,cpu=2")  # so that none has to wait for another
     claim = {"accessModes": ["ReadWriteMany"], "resources": {"requests": {"storage": "1Gi"}}}
@@ -55,7 +62,6 @@ def equipped(cellwright):
             add_rare_node(kube, name, product, resources)
             cleanup.callback(kube.delete, "Node", name)
         wait_for(lambda: [api.get(f"nodes/{name}/") for name in RARE_HARDWARE], "the new nodes")
-        cleanup.enter_context(kuberay(kube))
         ray_job = documents_in(EXAMPLES / "ray-job.yaml")[0]
         wait_for(lambda: api.post("apply/", ray_job, dryRun="true"), "KubeRay to be noticed")
         yield cellwright
