@@ -131,7 +131,7 @@ class Load:
         return seconds
 
     def backlog(self, waiting: int, passes: int = 200) -> dict[str, float]:
-        """Passes that follow one finished job, with a long line of claims that all differ."""
+        """Time the cycle after one job ends, with many pending claims of distinct shapes."""
         attempts: list[int] = []
         seconds = []
         while (short := waiting - self._count_waiting()) > 0:

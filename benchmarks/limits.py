@@ -37,7 +37,7 @@ def _json_workload() -> dict[str, Any]:
 
 
 def _requests() -> Iterator[tuple[str, str, str]]:
-    """Each with its name, and the words that its refusal must hold."""
+    """The bodies to post, each with a name and the words that its refusal must contain."""
     many, one = f"---\n{_yaml_workload()}" * 999, _yaml_workload(1000 * _VARIABLES)
     item = "- " + _yaml_workload().replace("\n", "\n  ").rstrip(" ")
     indented = "".join(f"{' ' * n}a:\n" for n in range(65))

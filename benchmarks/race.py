@@ -87,7 +87,7 @@ class PlainJobs:
         self._clients[client].request("POST", self._path, json=job)
 
     def check(self) -> None:
-        """They promise no more than to be bound."""
+        """Plain Jobs have nothing to check beyond being bound."""
 
     def clear(self) -> None:
         self._cluster.clear()

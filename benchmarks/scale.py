@@ -1,4 +1,4 @@
-"""A large cluster with a long line, against a tenth of it.
+"""A large cluster with many pending workloads, against a tenth of it.
 
     python -m benchmarks.scale --json
 

@@ -37,7 +37,7 @@ def main(
         try:
             run.inflict(None if short else count or 100, only)
             say("Waiting for all accepted work to finish")
-            run.reckon()
+            run.check_outcome()
         finally:
             if logs:
                 shutil.copytree(folder / "cellwright" / "logs", logs, dirs_exist_ok=True)

@@ -117,7 +117,7 @@ class Faults:
 
     @contextmanager
     def _remove_node(self) -> Iterator[None]:
-        """A busy one. A new node then takes its place in the rack, as from an autoscaler."""
+        """Delete a busy node, and add a new one to its rack as an autoscaler would."""
         kube = self._plane.kube
         nodes = {node["metadata"]["name"]: node for node in kube.list("Node")}
         with self._observer.record() as record:
@@ -136,7 +136,7 @@ class Faults:
         kube.create(replacement)
 
     def _leader(self) -> Process:
-        """Only to take aim: no check reads the database."""
+        """Chooses where a fault strikes. The checks themselves never read the database."""
 
         def leaders() -> list[Process]:
             with psycopg.connect(self._postgresql.url()) as connection:

@@ -52,7 +52,7 @@ class Load:
             raise BenchmarkFailed("The load has stopped, so the run proves nothing.")
 
     def probe(self) -> str:
-        """A gang, so that it needs the web server, the scheduler, a worker and the watcher."""
+        """Submit a gang, which needs the web server, the scheduler, a worker and the watcher."""
         order = Order(self._name("probe"), "probes", 2, 1, 1)
         self._submit(order)
         return order.name
@@ -97,7 +97,7 @@ class Load:
     def _send(
         self, method: str, path: str, body: Any = None, headers: dict[str, str] | None = None
     ) -> httpx.Response:
-        """Until the server answers with anything but a failure of its own."""
+        """Repeat the request until the server answers with a status under 500."""
         deadline = time.monotonic() + RETRY_FOR_SECONDS
         while time.monotonic() < deadline:
             try:

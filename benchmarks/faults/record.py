@@ -1,4 +1,4 @@
-"""What the API server has shown of every pod, and the promises that this history breaks."""
+"""What the API server has shown of every pod, and the invariants that this history breaks."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -87,7 +87,7 @@ class _Attempt:
 
 
 class Record:
-    """Knows nothing of Cellwright's own tables. Not thread-safe."""
+    """The history of every pod, from the API server alone. Not thread-safe."""
 
     def __init__(self, gpus_a_node: int) -> None:
         self.violations: dict[tuple[Invariant, str], str] = {}
@@ -108,8 +108,8 @@ class Record:
     def node_removed(self, name: str) -> None:
         self._removed_nodes.add(name)
 
-    def violate(self, promise: Invariant, subject: str, message: str) -> None:
-        self.violations.setdefault((promise, subject), message)
+    def violate(self, invariant: Invariant, subject: str, message: str) -> None:
+        self.violations.setdefault((invariant, subject), message)
 
     def saw(self, pod: Pod) -> None:
         order = self._orders.get(pod.order_name)
@@ -137,7 +137,7 @@ class Record:
             self._check_stop(self._orders[pod.order_name], pod)
 
     def saw_all(self, pods: Iterable[Pod]) -> None:
-        """After a gap, in which events came in an unknown order: so endings go first."""
+        """Apply a fresh list. The order of the missed events is unknown, so endings go first."""
         listed = {pod.uid: pod for pod in pods}
         for uid in self._pods.keys() - listed.keys():
             self.saw_go(uid)

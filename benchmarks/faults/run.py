@@ -1,4 +1,4 @@
-"""One run: the load, the faults one after another, and then the reckoning."""
+"""One run: the load, the faults one after another, and then the final checks."""
 
 import random
 import time
@@ -38,7 +38,7 @@ class Run:
         ).by_name()
 
     def inflict(self, count: int | None, only: Sequence[str]) -> None:
-        """From a deck that is shuffled again when it runs out. None: one of each."""
+        """Inject faults in shuffled rounds of every kind. A count of None means one round."""
         if unknown := set(only) - self._faults.keys():
             known = ", ".join(self._faults)
             raise BenchmarkFailed(f"There is no fault {min(unknown)}. There are: {known}.")
@@ -52,7 +52,7 @@ class Run:
             if self._recorded(lambda record: record.violations):
                 return
 
-    def reckon(self) -> None:
+    def check_outcome(self) -> None:
         """Let all accepted work finish. Nothing may then be left in the cluster."""
         self.load.stop()
         self._wait(lambda: not self._outstanding())
@@ -88,7 +88,7 @@ class Run:
         ]
 
     def _wait(self, condition: Callable[[], object]) -> bool:
-        """Meanwhile, do what a supervisor would."""
+        """Wait for the condition, and restart any process that ends meanwhile."""
         deadline = time.monotonic() + PATIENCE_SECONDS
         while not condition():
             if time.monotonic() > deadline:
@@ -107,9 +107,9 @@ class Run:
         with self.observer.record() as record:
             return bool(question(record))
 
-    def _violate(self, promise: Invariant, subject: str, message: str) -> None:
+    def _violate(self, invariant: Invariant, subject: str, message: str) -> None:
         with self.observer.record() as record:
-            record.violate(promise, subject, message)
+            record.violate(invariant, subject, message)
 
 
 @contextmanager

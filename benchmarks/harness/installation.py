@@ -59,7 +59,7 @@ class Installation:
 
     @property
     def processes(self) -> list[Process]:
-        """Cellwright's own."""
+        """Cellwright's own processes."""
         return [self.services.web, *self.services.background]
 
     @property
@@ -67,7 +67,7 @@ class Installation:
         return [each.process for each in (self.redis, self.postgresql) if each]
 
     def client(self) -> Api:
-        """With a connection of its own."""
+        """A new API client, with a connection of its own."""
         return Api(self.url, json.loads(self.data.client_file.read_text())["token"])
 
     def is_ready(self) -> bool:

@@ -1,4 +1,4 @@
-"""Every page of a seeded estate."""
+"""The path of every page that shows the seed data."""
 
 from benchmarks.seed_data.rows import QUEUES
 from certification.models import Certification

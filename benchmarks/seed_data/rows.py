@@ -1,4 +1,4 @@
-"""The rows of the estate.
+"""The rows of the seed data.
 
 Every kind of row grows with the number of GPUs or of past workloads. Nothing here is scheduled:
 the rows only look as the watcher, the scheduler and the workers would have left them.

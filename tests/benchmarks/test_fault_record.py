@@ -26,7 +26,7 @@ def pod(order, node="a", attempt="1", phase="Running", workload=None):
 def broken(record, *history):
     for each in history:
         record.saw(each)
-    return {promise for promise, _ in record.violations}
+    return {invariant for invariant, _ in record.violations}
 
 
 def test_one_job_after_another_on_a_node_breaks_nothing(record):
