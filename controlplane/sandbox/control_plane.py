@@ -54,9 +54,9 @@ CONTROLLERS = (
 
 
 class ControlPlane:
-    """Everything it stores is under `directory`, and is found again on the next start.
+    """A Kubernetes control plane whose state, under `directory`, survives restarts.
 
-    `flags` adds to a program's command line, and wins over the defaults:
+    `flags` extends a program's command line and overrides the defaults:
     `{"etcd": ["--unsafe-no-fsync"]}`.
     """
 
@@ -100,7 +100,7 @@ class ControlPlane:
         return [self.etcd, self.apiserver, self.controller_manager, self.scheduler]
 
     def start(self) -> None:
-        """Return once Kubernetes accepts pods."""
+        """Start every component, and return once Kubernetes accepts pods."""
         self.start_api()
         self.start_controllers()
         self.controller_manager.wait_ready()
@@ -119,7 +119,7 @@ class ControlPlane:
         self.etcd.stop()
 
     def write_kubeconfig(self, path: Path, credentials: Identity | str) -> Path:
-        """`credentials` is a certificate from `authority`, or a service account's token."""
+        """Write a kubeconfig for a certificate from `authority` or a service account token."""
         if isinstance(credentials, str):
             user = {"token": credentials}
         else:
@@ -209,8 +209,8 @@ class ControlPlane:
                 "profiling": "false",
             },
         )
-        process.is_ready = lambda: self._answers("/readyz")
-        # It stores nothing itself, and would wait a minute for open watches.
+        process.is_ready = lambda: self._responds("/readyz")
+        # It is stateless, and on SIGTERM would wait a minute for open watches.
         process.stop_signal = signal.SIGKILL
         return process
 
@@ -224,7 +224,7 @@ class ControlPlane:
                 "flex-volume-plugin-dir": self.directory / "volume-plugins",
             },
         )
-        process.is_ready = lambda: self._answers(
+        process.is_ready = lambda: self._responds(
             "/api/v1/namespaces/default/serviceaccounts/default"
         )
         return process
@@ -242,7 +242,7 @@ class ControlPlane:
             "kube-api-burst": 600,
         }
 
-    def _answers(self, path: str) -> bool:
+    def _responds(self, path: str) -> bool:
         try:
             self.kube.request("GET", path, timeout=5)
         except (KubeError, httpx.TransportError):
@@ -256,7 +256,7 @@ def read_ports(directory: Path) -> dict[str, int]:
 
 
 def _choose_ports(directory: Path) -> dict[str, int]:
-    """The ports of the last run where they are still free, so that a copied kubeconfig lasts."""
+    """Reuse the last run's ports where still free, so that a copied kubeconfig stays valid."""
     previous = read_ports(directory)
     ports = {name: free_port(previous.get(name)) for name in PORTS}
     write_private(directory / "ports.json", json.dumps(ports))

@@ -11,11 +11,11 @@ from controlplane.sandbox.hardware import GpuModel
 from controlplane.sandbox.steps import Node
 
 RESERVED_MIB = 480
-UNCORRECTABLE_ECC = 48  # the XID
+UNCORRECTABLE_ECC = 48  # NVIDIA's XID code
 
 
 @dataclass(frozen=True, slots=True)
-class Holder:
+class GpuOwner:
     namespace: str
     pod: str
     container: str
@@ -26,14 +26,14 @@ class Holder:
 @dataclass(frozen=True, slots=True)
 class Reading:
     index: int
-    holder: Holder | None
+    owner: GpuOwner | None
     model: GpuModel
     utilization: float
     xid: int
 
     @property
     def used_mib(self) -> int:
-        return int(self.model.memory_mib * 0.8) if self.holder and self.holder.running else 0
+        return int(self.model.memory_mib * 0.8) if self.owner and self.owner.running else 0
 
     @property
     def watts(self) -> float:
@@ -87,10 +87,10 @@ AMD_METRICS: Sequence[Metric] = (
 )
 
 
-def exposition(node: Node, holders: dict[int, Holder], now: float) -> str:
-    """One scrape of a GPU node."""
+def exposition(node: Node, owners: dict[int, GpuOwner], now: float) -> str:
+    """Render a GPU node's metrics in the Prometheus text format."""
     model = hardware.MODELS[node.model or ""]
-    readings = [_read(node, model, index, holders.get(index), now) for index in range(node.gpus)]
+    readings = [_read(node, model, index, owners.get(index), now) for index in range(node.gpus)]
     is_amd = model.resource == hardware.AMD_GPU
     describe = _amd_labels if is_amd else _nvidia_labels
     # Kubernetes names hold no character that would need escaping.
@@ -105,26 +105,26 @@ def exposition(node: Node, holders: dict[int, Holder], now: float) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _read(node: Node, model: GpuModel, index: int, holder: Holder | None, now: float) -> Reading:
-    if holder is None or not holder.running or node.faults.idle:
+def _read(node: Node, model: GpuModel, index: int, owner: GpuOwner | None, now: float) -> Reading:
+    if owner is None or not owner.running or node.faults.idle:
         utilization = 0.0
-    elif holder.utilization is not None:
-        utilization = holder.utilization
+    elif owner.utilization is not None:
+        utilization = owner.utilization
     else:
-        seed = zlib.crc32(holder.pod.encode())
+        seed = zlib.crc32(owner.pod.encode())
         utilization = round(82 + seed % 10 + 7 * math.sin(now / 40 + seed % 7 + index / 4))
     xid = node.faults.xid if index == node.faults.xid_gpu else 0
-    return Reading(index, holder, model, utilization, xid)
+    return Reading(index, owner, model, utilization, xid)
 
 
 def _uuid(node: Node, gpu: Reading) -> str:
     return str(uuid.uuid5(uuid.NAMESPACE_DNS, f"{gpu.index}.{node.name}"))
 
 
-def _owner(holder: Holder | None) -> dict[str, str]:
-    if holder is None:
+def _owner_labels(owner: GpuOwner | None) -> dict[str, str]:
+    if owner is None:
         return {}
-    return {"container": holder.container, "namespace": holder.namespace, "pod": holder.pod}
+    return {"container": owner.container, "namespace": owner.namespace, "pod": owner.pod}
 
 
 def _nvidia_labels(node: Node, gpu: Reading) -> dict[str, str]:
@@ -134,7 +134,7 @@ def _nvidia_labels(node: Node, gpu: Reading) -> dict[str, str]:
         "device": f"nvidia{gpu.index}",
         "modelName": gpu.model.product.replace("-", " "),
         "Hostname": node.name,
-        **_owner(gpu.holder),
+        **_owner_labels(gpu.owner),
     }
 
 
@@ -149,5 +149,5 @@ def _amd_labels(node: Node, gpu: Reading) -> dict[str, str]:
         "gpu_uuid": _uuid(node, gpu),
         "hostname": node.name,
         # Unlike NVIDIA's exporter, it writes these as empty when the GPU has no owner.
-        **_owner(gpu.holder or Holder("", "", "")),
+        **_owner_labels(gpu.owner or GpuOwner("", "", "")),
     }

@@ -1,6 +1,6 @@
 """The `cellwright/simulate-*` annotations, which switch faults on. docs/sandbox.md lists them.
 
-A value that cannot be read counts as absent: one typing error must not stop the nodes.
+An invalid value is ignored, so that a typo cannot stop the simulated nodes.
 """
 
 import math
@@ -11,7 +11,7 @@ from typing import Self
 import durationpy
 
 PREFIX = "cellwright/simulate-"
-SLOW = 0.3  # the share of its bandwidth that a slow link keeps, unless the annotation gives one
+SLOW = 0.3  # the default fraction of its bandwidth that a slow link keeps
 ANY_RACK = "true"
 
 
@@ -22,8 +22,8 @@ class NodeFaults:
     exporter: str = ""  # down, slow, garbage or truncated
     xid: int = 0
     xid_gpu: int = 0
-    link_speed: float = 1  # the share of normal bandwidth
-    gpu_speed: float = 1  # likewise, of its first GPU
+    link_speed: float = 1  # the fraction of normal bandwidth
+    gpu_speed: float = 1  # the fraction of normal speed at which GPU 0 runs
     slow_racks: frozenset[str] = frozenset()  # racks that this node's rack reaches slowly
 
     @classmethod
@@ -45,8 +45,8 @@ class NodeFaults:
 
 @dataclass(frozen=True, slots=True)
 class PodBehaviour:
-    duration: float | None = None  # of a command that is not interpreted
-    exit_code: int = 0  # likewise
+    duration: float | None = None  # run time of a command that the simulated shell cannot interpret
+    exit_code: int = 0  # that command's exit code
     exit_now: int | None = None
     exit_reason: str = ""
     log: str = ""
@@ -88,12 +88,12 @@ def _speed(text: str | None) -> float:
     return SLOW if _on(text) else _number(text, 1) or 1
 
 
-def _number(text: str | None, most: float) -> float | None:
+def _number(text: str | None, maximum: float) -> float | None:
     try:
         value = float(text or "")
     except ValueError:
         return None
-    return value if 0 <= value <= most else None
+    return value if 0 <= value <= maximum else None
 
 
 def _integer(text: str | None) -> int | None:

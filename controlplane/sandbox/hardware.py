@@ -1,4 +1,4 @@
-"""The simulated hardware, as the Node objects that a real cluster of it would have."""
+"""Simulated GPU models and cluster layouts, and the Node objects that describe them."""
 
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -105,13 +105,13 @@ class Layout:
         for group in self.groups:
             for index in range(group.count):
                 numbers[group.model] = numbers.get(group.model, 0) + 1
-                place = {}
+                topology = {}
                 if group.model != CPU_ONLY:
                     racks += index % self.rack_size == 0
                     blocks += index % (self.rack_size * self.block_size) == 0
-                    place = {RACK_LABEL: f"rack-{racks:02}", BLOCK_LABEL: f"block-{blocks:02}"}
+                    topology = {RACK_LABEL: f"rack-{racks:02}", BLOCK_LABEL: f"block-{blocks:02}"}
                 name = f"{group.model}-{numbers[group.model]:04}"
-                yield node_object(name, group, {SIMULATED_LABEL: "true", **place}, kubelet_port)
+                yield node_object(name, group, {SIMULATED_LABEL: "true", **topology}, kubelet_port)
 
 
 DEFAULT_NODES = "h100=16,mi300x=8,cpu=2"
@@ -120,7 +120,7 @@ DEFAULT_NODES = "h100=16,mi300x=8,cpu=2"
 def node_object(
     name: str, group: NodeGroup, labels: Mapping[str, str], kubelet_port: int = 10250
 ) -> Object:
-    """A Ready node of the group's kind."""
+    """Build a Ready Node with the group's hardware."""
     model = MODELS.get(group.model)
     resources = {"cpu": "32", "memory": "128Gi", "ephemeral-storage": "1800Gi", "pods": "110"}
     if model:
@@ -155,7 +155,7 @@ def node_object(
 
 
 def storage_class(name: str, *, default: bool = False) -> Object:
-    """A class whose claims the sandbox binds."""
+    """Build a StorageClass that the sandbox provisions."""
     annotations = {"storageclass.kubernetes.io/is-default-class": str(default).lower()}
     return {
         "apiVersion": "storage.k8s.io/v1",
@@ -172,7 +172,7 @@ def model_of(labels: Mapping[str, str]) -> str | None:
 
 
 def install(kube: Kube, layout: Layout, kubelet_port: int = 10250) -> None:
-    """Make the simulated nodes those of `layout`. Nodes that already match are left alone."""
+    """Create and delete simulated nodes to match `layout`. Matching nodes are left alone."""
     wanted = {node["metadata"]["name"]: node for node in layout.nodes(kubelet_port)}
     existing = {
         node["metadata"]["name"]: node for node in kube.list("Node", labels=SIMULATED_LABEL)

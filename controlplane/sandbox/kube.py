@@ -67,12 +67,12 @@ class Kube:
     def list(
         self, kind: str, namespace: str | None = None, *, labels: str = "", fields: str = ""
     ) -> builtins.list[Object]:
-        """In every namespace, unless one is named."""
+        """List objects in one namespace, or by default in all."""
         query = {"labelSelector": labels, "fieldSelector": fields}
         return self.request("GET", self.path(kind, namespace), params=query).json()["items"]
 
     def create(self, body: Object, *, dry_run: bool = False) -> Object:
-        """Unknown and repeated fields are errors."""
+        """Create an object. Unknown and duplicate fields are errors."""
         query = {"fieldValidation": "Strict"} | ({"dryRun": "All"} if dry_run else {})
         return self.request("POST", self._path_of(body), json=body, params=query).json()
 
@@ -94,7 +94,7 @@ class Kube:
     def patch_status(
         self, kind: str, name: str, status: Object, namespace: str = "default"
     ) -> Object:
-        """For built-in kinds. Conditions are merged by type."""
+        """Patch the status of a built-in kind. Conditions are merged by type."""
         path = f"{self.path(kind, namespace, name)}/status"
         headers = {"Content-Type": STRATEGIC_PATCH}
         return self.request("PATCH", path, json={"status": status}, headers=headers).json()
@@ -102,7 +102,7 @@ class Kube:
     def delete(
         self, kind: str, name: str, namespace: str = "default", *, grace: int | None = None
     ) -> None:
-        """Dependents go too. An object that is already gone is no error."""
+        """Delete an object and its dependents. A missing object is not an error."""
         options = {"propagationPolicy": "Background", "gracePeriodSeconds": grace}
         try:
             self.request("DELETE", self.path(kind, namespace, name), json=options)

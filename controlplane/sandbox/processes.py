@@ -15,9 +15,9 @@ from controlplane.sandbox.errors import SandboxError
 
 LOOPBACK = "127.0.0.1"
 
-# Waits until its input closes, which the kernel sees to even if we are killed, and then signals
-# the child's whole process group. PR_SET_PDEATHSIG would miss grandchildren, fire when the
-# starting thread ends, and be lost with a change of user.
+# The guard waits for its stdin to close, which happens even if we are killed, and then signals the
+# child's process group. PR_SET_PDEATHSIG would miss grandchildren, fire when the starting thread
+# ends, and be lost with a change of user.
 _GUARD = 'read -r _; kill -s "$1" -- "-$2"'
 
 
@@ -93,7 +93,7 @@ class Process:
         stop_all([self])
 
     def kill(self) -> None:
-        """End it and all that it started, at once."""
+        """Kill the process and its descendants."""
         if self._guard:
             self._guard.communicate()
             self._guard = None
@@ -116,7 +116,7 @@ class Process:
 
 
 def stop_all(processes: Iterable[Process]) -> None:
-    """Ask all of them to stop at the same time, and kill each that outstays its grace."""
+    """Signal all the processes at once, and kill those that exceed their grace period."""
     began = time.monotonic()
     children = {process: process._child for process in processes if process._child}
     for process, child in children.items():
@@ -142,7 +142,7 @@ def port_is_open(port: int) -> bool:
         return probe.connect_ex((LOOPBACK, port)) == 0
 
 
-_handed_out: set[int] = set()
+_allocated: set[int] = set()
 
 
 def free_port(preferred: int | None = None) -> int:
@@ -151,16 +151,16 @@ def free_port(preferred: int | None = None) -> int:
     while port is None:
         # Below the range of outgoing connections, which could take it before it is bound.
         candidate = random.SystemRandom().randrange(15000, 32000)
-        if candidate not in _handed_out and port_is_free(candidate):
+        if candidate not in _allocated and port_is_free(candidate):
             port = candidate
-    _handed_out.add(port)
+    _allocated.add(port)
     return port
 
 
 def write_private(path: Path, text: str) -> None:
-    """Replace a file in one step. No other user can read it, even for a moment."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    draft.unlink(missing_ok=True)
-    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
+    """Replace a file atomically. No other user can read it, even for a moment."""
+    temporary = path.with_name(f".{path.name}.{os.getpid()}")
+    temporary.unlink(missing_ok=True)
+    with os.fdopen(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
         file.write(text)
-    draft.replace(path)
+    temporary.replace(path)

@@ -17,7 +17,7 @@ NOBODY = 65534
 
 
 class Redis:
-    """Listens on loopback, behind a password, and keeps nothing on disk."""
+    """A Redis server on loopback, with a password and no persistence."""
 
     def __init__(
         self,
@@ -40,7 +40,7 @@ class Redis:
             [programs.find("redis-server"), config],
             (log_dir or directory) / "redis.log",
             cwd=directory,
-            is_ready=self._answers,
+            is_ready=self._responds,
         )
 
     def start(self) -> None:
@@ -50,7 +50,7 @@ class Redis:
     def stop(self) -> None:
         self.process.stop()
 
-    def _answers(self) -> bool:
+    def _responds(self) -> bool:
         try:
             with socket.create_connection((LOOPBACK, self.port), timeout=5) as connection:
                 connection.sendall(f"AUTH {self._password}\r\n".encode())
@@ -60,9 +60,9 @@ class Redis:
 
 
 class PostgreSQL:
-    """For tests and benchmarks. Listens on loopback, behind a password; user `cellwright`.
+    """A PostgreSQL server on loopback, with a password, for tests and benchmarks.
 
-    Under root it runs as nobody, so the folders above `directory` must let others through.
+    Under root it runs as nobody, so the folders above `directory` must be world-traversable.
     """
 
     USER = "cellwright"
@@ -80,7 +80,7 @@ class PostgreSQL:
         self._password = password or secrets.token_hex(16)
         self._data = self.directory / "data"
         self._paths = programs.find_all("initdb", "postgres")
-        self._launcher, self._user = _leave_root(self._paths["postgres"])
+        self._launcher, self._user = _drop_root(self._paths["postgres"])
         settings = {
             "listen_addresses": LOOPBACK,
             "port": self.port,
@@ -97,7 +97,7 @@ class PostgreSQL:
             self.directory / "postgres.log",
             cwd=self.directory,
             user=self._user,
-            is_ready=self._answers,
+            is_ready=self._responds,
             stop_signal=signal.SIGINT,  # SIGTERM would wait for clients to leave
             kill_signal=signal.SIGQUIT,  # SIGKILL would leak its shared memory
         )
@@ -143,7 +143,7 @@ class PostgreSQL:
         if result.returncode:
             raise SandboxError(f"initdb failed:\n{result.stderr}")
 
-    def _answers(self) -> bool:
+    def _responds(self) -> bool:
         import psycopg
 
         try:
@@ -153,13 +153,13 @@ class PostgreSQL:
         return True
 
 
-def _leave_root(postgres: Path) -> tuple[Sequence[str], int | None]:
-    """PostgreSQL refuses to run as root. Return a command prefix and a user id that serve."""
+def _drop_root(postgres: Path) -> tuple[Sequence[str], int | None]:
+    """Return a command prefix and a user id for PostgreSQL, which refuses to run as root."""
     if os.geteuid() != 0:
         return [], None
     if _runs([postgres, "--version"], user=NOBODY):
         return [], NOBODY
-    # No other user can reach a download under /root. In a user namespace, root looks like one.
+    # Other users cannot read a download under /root. A user namespace makes root look non-root.
     unshare = ["unshare", "--user", "--map-user=1000", "--map-group=1000"]
     if _runs([*unshare, postgres, "--version"]):
         return unshare, None

@@ -1,7 +1,7 @@
 """Turn a container's command into steps, without running any of it.
 
 Understood: sleep, exit, echo, true, false, variables, `&&`, `||`, `set -e`, `for` and
-`while true`. The first program that is not understood stands for the real work.
+`while true`. The first unknown program is treated as the workload: it takes time and may fail.
 """
 
 import math
@@ -83,7 +83,7 @@ class Shell:
         self._exit_on_error = False
 
     def run(self, argv: Sequence[str]) -> Iterator[Step]:
-        """The steps up to the first Exit are what the container does."""
+        """Yield the container's steps. The caller stops at the first Exit."""
         yield Exit((yield from self._program(list(argv) or ["ENTRYPOINT"], depth=0)))
 
     def _run_block(self, block: list[Command], depth: int) -> Steps:
@@ -166,7 +166,7 @@ class Shell:
         self._exit_on_error |= any(re.fullmatch(r"-[a-z]*e[a-z]*", option) for option in options)
 
     def _assign(self, words: list[str]) -> list[str]:
-        """Take in the leading NAME=value words, and return the rest, expanded."""
+        """Apply the leading NAME=value words, and return the rest, expanded."""
         exported = words[0] == "export"
         argv = [self._expand(word) for word in words[exported:]]
         assignments = list(takewhile(_ASSIGNMENT.match, argv))

@@ -10,7 +10,7 @@ from controlplane.sandbox.processes import LOOPBACK, Process, port_is_open
 
 
 class Simulation:
-    """Needs only the API server to be up."""
+    """The simulated kubelet's process. Start it once the API server is up."""
 
     def __init__(self, plane: ControlPlane) -> None:
         self._plane = plane

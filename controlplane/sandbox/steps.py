@@ -1,4 +1,4 @@
-"""What a simulated container does: a script of steps, written from what it can see."""
+"""The steps of a simulated container's script, and the context that a script can read."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -57,7 +57,7 @@ class Node:
 
 @dataclass(frozen=True, slots=True)
 class Run:
-    """One start of one container. The callables give the present state, whenever called."""
+    """One run of one container. `nodes` and `peers` return the current state at each call."""
 
     pod: Object
     container: Object
@@ -67,7 +67,7 @@ class Run:
     started_at: float  # seconds since the epoch
     restart_count: int
     nodes: Callable[[], Mapping[str, Node]]  # every simulated node, by name
-    peers: Callable[[], Sequence[Object]]  # the gang's bound pods so far, this one too, by name
+    peers: Callable[[], Sequence[Object]]  # the gang's bound pods, including this one, by name
 
     @property
     def node(self) -> Node:

@@ -13,7 +13,7 @@ from controlplane.sandbox.control_plane import ADMINS, read_ports
 from controlplane.sandbox.hardware import SIMULATED_LABEL
 from controlplane.sandbox.kube import Object
 from controlplane.sandbox.kubelet import server, volumes
-from controlplane.sandbox.kubelet.api import Api, Cache
+from controlplane.sandbox.kubelet.api import Api, Informer
 from controlplane.sandbox.kubelet.fleet import Fleet
 from controlplane.sandbox.kubelet.tasks import spawn
 from controlplane.sandbox.pki import Authority
@@ -36,9 +36,9 @@ async def main(directory: Path) -> None:
         asyncio.TaskGroup() as tasks,
     ):
         fleet = Fleet(Api(session), log_dir, ports["kubelet"])
-        for mirror in _mirrors(session, fleet):
-            tasks.create_task(mirror.run())
-            await mirror.listed.wait()
+        for informer in _informers(session, fleet):
+            tasks.create_task(informer.run())
+            await informer.listed.wait()
         fleet.remove_orphaned_logs()
         await _serve(
             server.kubelet_app(fleet), ports["kubelet"], authority.server_context(identity)
@@ -46,7 +46,7 @@ async def main(directory: Path) -> None:
         await _serve(server.exporter_app(fleet), ports["exporters"])
 
 
-def _mirrors(session: aiohttp.ClientSession, fleet: Fleet) -> list[Cache]:
+def _informers(session: aiohttp.ClientSession, fleet: Fleet) -> list[Informer]:
     def claim_changed(claim: Object) -> None:
         spawn(volumes.provision(fleet.api, claim))
 
@@ -56,10 +56,10 @@ def _mirrors(session: aiohttp.ClientSession, fleet: Fleet) -> list[Cache]:
     simulated = {"labelSelector": SIMULATED_LABEL}
     bound = {"fieldSelector": "spec.nodeName!="}
     return [
-        Cache(session, "/api/v1/nodes", simulated, fleet.node_changed, fleet.node_deleted),
-        Cache(session, "/api/v1/pods", bound, fleet.pod_changed, fleet.pod_deleted),
-        Cache(session, "/api/v1/persistentvolumeclaims", {}, claim_changed),
-        Cache(session, volumes.VOLUMES, {}, volume_changed),
+        Informer(session, "/api/v1/nodes", simulated, fleet.node_changed, fleet.node_deleted),
+        Informer(session, "/api/v1/pods", bound, fleet.pod_changed, fleet.pod_deleted),
+        Informer(session, "/api/v1/persistentvolumeclaims", {}, claim_changed),
+        Informer(session, volumes.VOLUMES, {}, volume_changed),
     ]
 
 

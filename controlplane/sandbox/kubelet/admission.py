@@ -1,4 +1,4 @@
-"""Why a kubelet turns down a pod that was bound to its node."""
+"""Kubelet admission: whether a node rejects a pod that was bound to it."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ from controlplane.sandbox.steps import Node
 
 
 def requests_of(spec: Object) -> Counter[str]:
-    """Of the containers that run side by side."""
+    """Sum the requests of a pod's containers and sidecars, and its overhead."""
     sidecars = (each for each in spec.get("initContainers", []) if each.get("restartPolicy"))
     total = Counter(parse_resources(spec.get("overhead", {})))
     for container in (*spec["containers"], *sidecars):
@@ -17,8 +17,11 @@ def requests_of(spec: Object) -> Counter[str]:
     return total
 
 
-def refusal(spec: Object, node: Node, others: Iterable[Counter[str]]) -> tuple[str, str] | None:
-    """The reason and the message. `others` are the requests of the node's unfinished pods."""
+def rejection(spec: Object, node: Node, others: Iterable[Counter[str]]) -> tuple[str, str] | None:
+    """Return why the node rejects the pod, as (reason, message), or None.
+
+    `others` are the requests of the node's unfinished pods.
+    """
     used = sum(others, Counter[str]())
     for resource, wanted in requests_of(spec).items():
         capacity = node.allocatable.get(resource)

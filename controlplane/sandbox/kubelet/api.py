@@ -1,4 +1,4 @@
-"""The kubelet's side of the Kubernetes API."""
+"""The simulated kubelet's asynchronous Kubernetes client and informer."""
 
 import asyncio
 import logging
@@ -33,7 +33,7 @@ class Api:
     async def call(
         self, method: str, path: str, body: Object | None = None, **options: Any
     ) -> Object | None:
-        """The reply, or None if the server refuses. An outage is waited out."""
+        """Return the response, or None on a client error. Retries throughout an outage."""
         headers = {"Content-Type": STRATEGIC_PATCH if method == "PATCH" else "application/json"}
         data = None if body is None else msgspec.json.encode(body)
         while True:
@@ -56,8 +56,8 @@ class Api:
             await asyncio.sleep(RETRY_SECONDS)
 
 
-class Cache:
-    """Follows a collection, and reports each object that changes or goes."""
+class Informer:
+    """Lists and watches a collection, and calls back when an object changes or is deleted."""
 
     def __init__(
         self,
@@ -99,7 +99,7 @@ class Cache:
         return listing["metadata"]["resourceVersion"]
 
     async def _watch(self, version: str) -> str | None:
-        """The version to resume from, or None if that has expired."""
+        """Run one watch. Return the resourceVersion to resume from, or None if it expired."""
         query = {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": "600"}
         async with self._session.get(
             self._path,

@@ -1,4 +1,4 @@
-"""One simulated container: it waits, runs its script, ends, and may start again."""
+"""One simulated container: it waits, runs its script, exits, and may be restarted."""
 
 import asyncio
 import logging
@@ -23,18 +23,18 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-# How long a program that is not interpreted takes.
+# The default run time of a program that the simulated shell cannot interpret.
 WORK_SECONDS = 60
 PREPARATION_SECONDS = 1  # in an init container, or a step of a download
 
 # Cellwright starts an MPI program through this script, which sets up SSH between the pods.
 MPI_WRAPPER = ["/bin/sh", "/run/cellwright/mpi/start.sh"]
 SUPERVISOR = "cellwright"  # the $0 of the script under which Cellwright runs a program
-ADD_USER = "cellwright-user"  # its init container, which ends before a kubelet would see it run
+ADD_USER = "cellwright-user"  # Cellwright's init container, too brief for a kubelet to see it run
 
 RETRY_SECONDS = 2
 START_ERROR = 128
-_MESSAGE_LINES, _MESSAGE_BYTES = 80, 2048  # of its log, in a failed container's status
+_MESSAGE_LINES, _MESSAGE_BYTES = 80, 2048  # the log tail in a failed container's status
 
 
 class Container:
@@ -68,7 +68,7 @@ class Container:
 
     @property
     def shutdown_seconds(self) -> float:
-        """How long it goes on after SIGTERM."""
+        """How long the container keeps running after SIGTERM."""
         return self.pod.behaviour.shutdown or (math.inf if self._code_on_sigterm is None else 0)
 
     def stop_code(self, timed_out: bool) -> int:
@@ -78,12 +78,12 @@ class Container:
 
     @property
     def _code_on_sigterm(self) -> int | None:
-        is_first = not (self.supervised or self.pod.spec.get("shareProcessNamespace"))
-        return code_on_sigterm(self._words, is_first_process=is_first)
+        is_pid_1 = not (self.supervised or self.pod.spec.get("shareProcessNamespace"))
+        return code_on_sigterm(self._argv, is_pid_1=is_pid_1)
 
     @property
-    def _words(self) -> list[str]:
-        """The user's command, without what Cellwright has put before it."""
+    def _argv(self) -> list[str]:
+        """The user's command, without Cellwright's wrappers."""
         words = [*self.spec.get("command", []), *self.spec.get("args", [])]
         if self.supervised:
             del words[:4]
@@ -104,34 +104,34 @@ class Container:
     def log_path(self, run: int) -> Path:
         return self.pod.log_dir / f"{self.name}.{run}.log"
 
-    async def live(self) -> None:
-        """Return when it has ended for good."""
+    async def run(self) -> None:
+        """Run the container, with restarts, until it has terminated for good."""
         while self.exit_code is None:
             env = await self._prepare()
             code = await self._execute(env)
-            ended = self._ended(code, self.pod.behaviour.exit_reason if code else "")
-            if self._starts_again(code):
+            ended = self._terminated_state(code, self.pod.behaviour.exit_reason if code else "")
+            if self._should_restart(code):
                 await self._back_off(ended)
             else:
-                self._enter(ended)
+                self._set_state(ended)
 
     async def started(self) -> None:
         await self.pod.changes.until(lambda: self.running)
 
     def stop(self, code: int) -> None:
         if self.running:
-            self._enter(self._ended(code))
+            self._set_state(self._terminated_state(code))
         elif self.exit_code is None:
             message = "The container could not be located when the pod was terminated"
             lost = {"exitCode": 137, "reason": "ContainerStatusUnknown", "message": message}
-            self._enter({"terminated": lost})
+            self._set_state({"terminated": lost})
 
-    def _enter(self, state: Object) -> None:
+    def _set_state(self, state: Object) -> None:
         self.state = state
         self.pod.changes.notify()
 
     async def _prepare(self) -> dict[str, str]:
-        """Wait until nothing keeps it from starting, and return its environment."""
+        """Wait until the container can start, and return its environment."""
         reported = ""
         while True:
             try:
@@ -140,11 +140,11 @@ class Container:
                     preparation.check_image(self.spec, self.pod.behaviour)
                 return await preparation.resolve_env(self.pod.api, self.pod.object, self.spec)
             except preparation.Blocked as blocked:
-                if self.running:  # it is being taken up again, and its Secret has gone since
+                if self.running:  # resumed after a restart, and its Secret was deleted since
                     return {}
-                self._enter({"waiting": self._waiting(blocked, blocked.message == reported)})
+                self._set_state({"waiting": self._waiting(blocked, blocked.message == reported)})
                 if blocked.message != reported:
-                    self.pod.record("Warning", blocked.event, blocked.message)
+                    self.pod.emit_event("Warning", blocked.event, blocked.message)
                 reported = blocked.message
             await asyncio.sleep(RETRY_SECONDS)
 
@@ -154,9 +154,9 @@ class Container:
         else:
             clock = time.time()
             self.restarts += bool(self.last_state)
-            self._enter({"running": {"startedAt": timestamp(clock)}})
+            self._set_state({"running": {"startedAt": timestamp(clock)}})
             if self.name != ADD_USER:
-                self.pod.record("Normal", "Started", f"Started container {self.name}")
+                self.pod.emit_event("Normal", "Started", f"Started container {self.name}")
         self._last_lines.clear()
         log = LogWriter(self.log_path(self.restarts))
         try:
@@ -167,8 +167,8 @@ class Container:
                         self._last_lines += (f"{line}\n" for line in text.splitlines())
                     case Sleep(seconds):
                         clock += seconds
-                        await asyncio.sleep(0)  # others get a turn even if this one is behind
-                        if await self.pod.changes.until(self._told_to_exit, clock):
+                        await asyncio.sleep(0)  # yield to other tasks even when behind schedule
+                        if await self.pod.changes.until(self._exit_requested, clock):
                             return self.pod.behaviour.exit_now or 0
                     case Exit(code):
                         return code
@@ -178,7 +178,7 @@ class Container:
             return START_ERROR
         return 0
 
-    def _told_to_exit(self) -> bool:
+    def _exit_requested(self) -> bool:
         return self.pod.behaviour.exit_now is not None and not self.init
 
     def _script(self, env: dict[str, str], started_at: float) -> Iterator[Step]:
@@ -188,7 +188,7 @@ class Container:
         run = Run(
             pod=self.pod.object,
             container=self.spec,
-            argv=[preparation.expand(word, env) for word in self._words],
+            argv=[preparation.expand(word, env) for word in self._argv],
             env=env,
             gpus=self.gpus,
             started_at=started_at,
@@ -214,7 +214,7 @@ class Container:
             return PREPARATION_SECONDS
         return math.inf if self.pod.spec["restartPolicy"] == "Always" else WORK_SECONDS
 
-    def _ended(self, code: int, reason: str = "") -> Object:
+    def _terminated_state(self, code: int, reason: str = "") -> Object:
         from_log = code and self.spec.get("terminationMessagePolicy") == "FallbackToLogsOnError"
         message = "".join(self._last_lines)[-_MESSAGE_BYTES:] if from_log else ""
         return {
@@ -227,7 +227,7 @@ class Container:
             }
         }
 
-    def _starts_again(self, code: int) -> bool:
+    def _should_restart(self, code: int) -> bool:
         policy = self.pod.spec["restartPolicy"]
         if self.pod.deleted:
             return False
@@ -236,19 +236,19 @@ class Container:
         return code != 0 and policy != "Never"
 
     async def _back_off(self, ended: Object) -> None:
-        """As a kubelet does: almost at once the first time, then from 10 s up to 5 minutes."""
+        """Wait before a restart, like a kubelet: 1 s at first, then from 10 s up to 5 minutes."""
         delay = min(5 * 2 ** min(self.restarts, 6), 300) if self.restarts else 1
         message = f"back-off {delay}s restarting failed container={self.name} pod={self.pod.name}"
         self.last_state = ended
-        self._enter({"waiting": {"reason": "CrashLoopBackOff", "message": message}})
+        self._set_state({"waiting": {"reason": "CrashLoopBackOff", "message": message}})
         if self.restarts == 1:
-            self.pod.record(
+            self.pod.emit_event(
                 "Warning", "BackOff", f"Back-off restarting failed container {self.name}"
             )
         await asyncio.sleep(delay)
 
     def _waiting(self, blocked: preparation.Blocked, is_repeated: bool) -> Object:
-        if blocked.event == "FailedMount":  # a kubelet tells of this one only in an event
+        if blocked.event == "FailedMount":  # a kubelet reports this only in an event
             return {"reason": self._first_reason}
         if is_repeated and blocked.reason == preparation.PULL_FAILED:
             pulling = f'Back-off pulling image "{self.spec["image"]}"'

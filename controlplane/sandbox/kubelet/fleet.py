@@ -19,7 +19,7 @@ class Fleet:
         self.log_dir = log_dir
         self.nodes: dict[str, Node] = {}
         self._port = port
-        # Each by node name or gang, then by uid. A pod can be seen before its node is.
+        # Keyed by node name or gang, then by pod uid. A pod can be seen before its node is.
         self._bound: defaultdict[str, dict[str, Object]] = defaultdict(dict)
         self._hosted: defaultdict[str, dict[str, Pod]] = defaultdict(dict)
         self._gangs: defaultdict[tuple[str, ...], dict[str, Object]] = defaultdict(dict)
@@ -33,7 +33,7 @@ class Fleet:
         members = self._gangs.get(_gang(pod), {}).values()
         return sorted(members, key=lambda member: member["metadata"]["name"])
 
-    def gpu_holders(self, node: str) -> dict[int, Container]:
+    def gpu_owners(self, node: str) -> dict[int, Container]:
         return {
             index: container
             for pod in self.running_on(node)
@@ -77,7 +77,7 @@ class Fleet:
         shutil.rmtree(self.log_dir / uid, ignore_errors=True)
 
     def remove_orphaned_logs(self) -> None:
-        """Those of pods that went while this process was down."""
+        """Delete the logs of pods that were deleted while this process was down."""
         for folder in self.log_dir.iterdir():
             if folder.name not in self._gang_of:
                 shutil.rmtree(folder, ignore_errors=True)

@@ -12,7 +12,7 @@ def stamp(seconds: float) -> bytes:
 
 
 class LogWriter:
-    """Skips as many lines as the file already has, so that a script can be replayed."""
+    """Appends to a log. Skips as many lines as it already has, so a script can be replayed."""
 
     def __init__(self, path: Path) -> None:
         self._path = path

@@ -1,4 +1,4 @@
-"""A simulated node's own status, and what the node life-cycle controller would do about it."""
+"""Updates a simulated node's status, and taints it as the node life-cycle controller would."""
 
 import time
 
@@ -15,7 +15,7 @@ _LOST = {
 
 
 async def report(api: Api, node: Object, *, lost: bool, port: int) -> None:
-    """Write what differs. Nothing is written for a node that is as it should be."""
+    """Patch the node's taints and status where they differ from what is wanted."""
     path = f"/api/v1/nodes/{node['metadata']['name']}"
     status = node.get("status", {})
     now = timestamp(time.time())
@@ -27,7 +27,7 @@ async def report(api: Api, node: Object, *, lost: bool, port: int) -> None:
             {"key": UNREACHABLE, "effect": effect, "timeAdded": now}
             for effect in ("NoSchedule", "NoExecute")
         ]
-        # The list is replaced whole, so only if nobody changed it; a change calls us again.
+        # The patch replaces the whole list, so it is conditional. A conflict brings a new event.
         version = {"resourceVersion": node["metadata"]["resourceVersion"]}
         spec = {"taints": others + ours if lost else others}
         await api.call("PATCH", path, {"metadata": version, "spec": spec})

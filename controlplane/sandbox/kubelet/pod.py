@@ -42,7 +42,7 @@ class Pod:
         self._conditions = {each["type"]: each for each in status.get("conditions", [])}
         self._ended_earlier = status.get("phase") in ("Succeeded", "Failed")
         self._outcome: Object | None = {"phase": status["phase"]} if self._ended_earlier else None
-        self._refused = False
+        self._rejected = False
         self._tasks: list[asyncio.Task[object]] = []
         self._sidecars: list[asyncio.Task[object]] = []
 
@@ -67,18 +67,18 @@ class Pod:
     def start(self) -> None:
         if not self.finished:
             self._admit()
-        self._tasks.append(spawn(self._keep_reported()))
+        self._tasks.append(spawn(self._sync_status()))
         if not self.finished:
-            self._tasks.append(spawn(self._live()))
+            self._tasks.append(spawn(self._run()))
 
     def abandon(self) -> None:
-        """Its object or its node is gone."""
+        """Stop simulating the pod, because it or its node was deleted."""
         for task in [*self._tasks, *self._sidecars]:
             task.cancel()
         for container in self.containers:
             container.stop(KILLED)
 
-    def record(self, kind: str, reason: str, message: str) -> None:
+    def emit_event(self, kind: str, reason: str, message: str) -> None:
         now = timestamp(time.time())
         subject = {"namespace": self.namespace, "name": self.name, "uid": self.uid}
         event = {
@@ -102,18 +102,18 @@ class Pod:
         ]
 
     def _admit(self) -> None:
-        """Hand out GPUs as the device plugin would, or refuse a pod that does not fit."""
+        """Assign GPUs as the device plugin would, or reject a pod that does not fit."""
         node = self.fleet.nodes[self.node_name]
         others = (pod.requests for pod in self.fleet.running_on(node.name) if pod is not self)
-        if refusal := admission.refusal(self.spec, node, others):
-            reason, message = refusal
-            self._refused = True
+        if rejection := admission.rejection(self.spec, node, others):
+            reason, message = rejection
+            self._rejected = True
             self._fail(reason, message, prefix="Pod was rejected: ")
             return
         if node.model is None:
             return
         resource = hardware.MODELS[node.model].resource
-        free = sorted(set(range(node.gpus)) - self.fleet.gpu_holders(node.name).keys())
+        free = sorted(set(range(node.gpus)) - self.fleet.gpu_owners(node.name).keys())
         wanted = {
             container: int(container.spec.get("resources", {}).get("limits", {}).get(resource, 0))
             for container in self.containers
@@ -122,7 +122,7 @@ class Pod:
         for container, count in wanted.items():
             container.gpus, free = free[:count], free[count:]
 
-    async def _live(self) -> None:
+    async def _run(self) -> None:
         await self.changes.until(lambda: not self.unreachable)
         work = spawn(self._run_containers())
         work.add_done_callback(lambda _: self.changes.notify())
@@ -148,20 +148,20 @@ class Pod:
         await asyncio.sleep(seconds_of(self._start_time) + self.behaviour.start_delay - time.time())
         for container in self.init_containers:
             if container.sidecar:
-                self._sidecars.append(spawn(container.live()))
+                self._sidecars.append(spawn(container.run()))
                 await container.started()
             else:
-                await container.live()
+                await container.run()
                 if container.exit_code:
                     return
-        await asyncio.gather(*(container.live() for container in self.main_containers))
+        await asyncio.gather(*(container.run() for container in self.main_containers))
 
     async def _shut_down(self, work: asyncio.Task[object]) -> bool:
-        """Wait for the containers to heed SIGTERM. True if the grace period ran out first."""
+        """Wait for the containers to exit after SIGTERM. True if the grace period ran out."""
         running = [each for each in self.containers if each.running and not each.sidecar]
         began = time.time()
         exits_at = began + max((each.shutdown_seconds for each in running), default=0)
-        # A real kubelet does not heed a second deletion that cuts the grace period.
+        # A real kubelet ignores a second deletion that shortens the grace period.
         grace_ends = began + float(self.spec["terminationGracePeriodSeconds"])
         if self.deleted:
             grace_ends = seconds_of(self.object["metadata"]["deletionTimestamp"])
@@ -170,20 +170,20 @@ class Pod:
 
     def _fail(self, reason: str, message: str, prefix: str = "") -> None:
         self._outcome = {"phase": "Failed", "reason": reason, "message": prefix + message}
-        self.record("Warning", reason, message)
+        self.emit_event("Warning", reason, message)
 
-    async def _keep_reported(self) -> None:
-        """Send each new status, and complete the pod's deletion once the last one is in."""
+    async def _sync_status(self) -> None:
+        """Report each status change, and complete the pod's deletion after the last one."""
         sent = self._status() if self._ended_earlier else None
 
-        def may_go() -> bool:
+        def can_delete() -> bool:
             return self.finished and self.deleted and not self.unreachable
 
-        def has_news() -> bool:
-            return self._status() != sent or may_go()
+        def needs_sync() -> bool:
+            return self._status() != sent or can_delete()
 
         while True:
-            await self.changes.until(has_news)
+            await self.changes.until(needs_sync)
             if self._status() == sent:
                 break
             sent = self._status()
@@ -197,9 +197,9 @@ class Pod:
     def _status(self) -> Object:
         if self._ended_earlier:
             return {}
-        if self._refused:
+        if self._rejected:
             return {"startTime": self._start_time, **(self._outcome or {})}
-        if self.unreachable:  # all that the node life-cycle controller would say
+        if self.unreachable:  # only what the node life-cycle controller would write
             return {"conditions": [self._condition("Ready", False)]}
         initialized = all(
             each.exit_code == 0 or (each.sidecar and each.running) for each in self.init_containers
@@ -222,12 +222,12 @@ class Pod:
             **(self._outcome or {}),
         }
 
-    def _condition(self, kind: str, holds: bool) -> Object:
-        if self._conditions.get(kind, {}).get("status") != str(holds):
+    def _condition(self, kind: str, value: bool) -> Object:
+        if self._conditions.get(kind, {}).get("status") != str(value):
             since = timestamp(time.time())
             self._conditions[kind] = {
                 "type": kind,
-                "status": str(holds),
+                "status": str(value),
                 "lastTransitionTime": since,
             }
         return self._conditions[kind]

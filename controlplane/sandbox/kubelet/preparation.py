@@ -64,7 +64,7 @@ async def resolve_env(api: Api, pod: Object, container: Object) -> dict[str, str
 
 
 def expand(text: str, env: dict[str, str]) -> str:
-    """Kubernetes's own `$(NAME)` substitution, in which `$$` is one dollar sign."""
+    """Apply Kubernetes' `$(NAME)` substitution, in which `$$` is a literal dollar sign."""
     return re.sub(
         r"\$\$|\$\(([^)]*)\)",
         lambda found: "$" if found[1] is None else env.get(found[1], found[0]),

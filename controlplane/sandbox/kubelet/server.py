@@ -1,4 +1,4 @@
-"""What the nodes serve: containers' logs to the API server, and GPU metrics to anyone local."""
+"""The nodes' HTTP endpoints: container logs for the API server, and GPU metrics."""
 
 import asyncio
 import sys
@@ -45,17 +45,17 @@ async def _metrics(request: web.Request) -> web.Response:
         return web.Response(text=page, content_type="text/html")
     if node.faults.exporter == "slow":
         await asyncio.sleep(SLOW_EXPORTER_SECONDS)
-    holders = {
-        index: exporters.Holder(
+    owners = {
+        index: exporters.GpuOwner(
             each.pod.namespace,
             each.pod.name,
             each.name,
             each.running,
             each.pod.behaviour.utilization,
         )
-        for index, each in fleet.gpu_holders(node.name).items()
+        for index, each in fleet.gpu_owners(node.name).items()
     }
-    text = exporters.exposition(node, holders, time.time())
+    text = exporters.exposition(node, owners, time.time())
     if node.faults.exporter == "truncated":
         text = text[: text.index("{", len(text) // 2) + 5]
     return web.Response(text=text, headers={"Content-Type": "text/plain; version=0.0.4"})
@@ -64,13 +64,13 @@ async def _metrics(request: web.Request) -> web.Response:
 async def _logs(request: web.Request) -> web.StreamResponse:
     container = _find_container(request)
     run = _choose_run(container, previous=request.query.get("previous") == "true")
-    room = int(request.query.get("limitBytes", sys.maxsize))
+    remaining = int(request.query.get("limitBytes", sys.maxsize))
     response = web.StreamResponse(headers={"Content-Type": "text/plain"})
-    with suppress(ConnectionError):  # the reader left
+    with suppress(ConnectionError):  # the client disconnected
         await response.prepare(request)
         async for chunk in _read_log(container, run, request.query):
-            await response.write(chunk[:room])
-            if (room := room - len(chunk)) <= 0:
+            await response.write(chunk[:remaining])
+            if (remaining := remaining - len(chunk)) <= 0:
                 break
     return response
 

@@ -1,4 +1,4 @@
-"""What a container does on SIGTERM, as far as its command tells."""
+"""Predicts from a container's command how it reacts to SIGTERM."""
 
 import re
 from collections.abc import Sequence
@@ -11,10 +11,10 @@ TERMINATED, KILLED = 143, 137  # the exit codes after SIGTERM and SIGKILL
 _TRAP = re.compile(r"""\btrap\s+(['"])(.*?)\1[\w ]* (SIG)?TERM\b""")
 
 
-def code_on_sigterm(argv: Sequence[str], *, is_first_process: bool) -> int | None:
-    """None if it goes on. A container's first process ignores a signal that it has no handler for.
+def code_on_sigterm(argv: Sequence[str], *, is_pid_1: bool) -> int | None:
+    """Return the exit code after SIGTERM, or None if the program keeps running.
 
-    A program that is not interpreted is taken to have one.
+    PID 1 ignores signals that it has no handler for. An unknown program is assumed to have one.
     """
     program = PurePosixPath(argv[0]).name if argv else ""
     script = " ".join(argv[1:]) if program in SHELLS else ""
@@ -22,4 +22,4 @@ def code_on_sigterm(argv: Sequence[str], *, is_first_process: bool) -> int | Non
         exit_ = re.search(r"\bexit (\d{1,3})", trap[2])
         return int(exit_[1]) % 256 if exit_ else None
     has_no_handler = program == "sleep" or (script and not re.search(r"\bexec (?!sleep)", script))
-    return None if is_first_process and has_no_handler else TERMINATED
+    return None if is_pid_1 and has_no_handler else TERMINATED

@@ -1,4 +1,4 @@
-"""A provisioner of volumes that hold nothing. The real controller manager binds them."""
+"""Provisions PersistentVolumes with no storage behind them. The controller manager binds them."""
 
 from controlplane.sandbox.hardware import PROVISIONER
 from controlplane.sandbox.kube import Object
@@ -10,8 +10,8 @@ VOLUMES = "/api/v1/persistentvolumes"
 async def provision(api: Api, claim: Object) -> None:
     metadata, spec = claim["metadata"], claim["spec"]
     # The controller manager sets this when the class wants a volume made now.
-    asked = metadata.get("annotations", {}).get("volume.kubernetes.io/storage-provisioner")
-    if asked != PROVISIONER or spec.get("volumeName"):
+    provisioner = metadata.get("annotations", {}).get("volume.kubernetes.io/storage-provisioner")
+    if provisioner != PROVISIONER or spec.get("volumeName"):
         return
     name = f"pvc-{metadata['uid']}"
     volume = {
@@ -29,6 +29,6 @@ async def provision(api: Api, claim: Object) -> None:
 
 async def reclaim(api: Api, volume: Object) -> None:
     ours = volume["spec"].get("csi", {}).get("driver") == PROVISIONER
-    wanted = volume["spec"]["persistentVolumeReclaimPolicy"] != "Delete"
-    if ours and not wanted and volume["status"].get("phase") == "Released":
+    retained = volume["spec"]["persistentVolumeReclaimPolicy"] != "Delete"
+    if ours and not retained and volume["status"].get("phase") == "Released":
         await api.call("DELETE", f"{VOLUMES}/{volume['metadata']['name']}")

@@ -9,19 +9,19 @@ from controlplane.sandbox.logs.gang import (
     count,
     flag,
     hang_while_idle,
-    meet,
+    jitter,
     programs,
     rank,
+    rendezvous,
     seconds,
-    wobble,
 )
 from controlplane.sandbox.steps import Exit, Node, Print, Run, Script, Sleep
 
 # Bus bandwidth of all-reduce in GB/s, at large sizes.
 PEAKS = {"a100": 232, "h100": 488, "h200": 488, "l4": 18, "mi300x": 320, "mi325x": 330}
-_THROUGH_CARDS = 0.1  # of that, when a node's GPUs may use neither NVLink nor shared memory
+_OVER_NIC = 0.1  # the fraction of the peak left without NVLink and shared memory
 _LATENCY_SECONDS = 30e-6
-_MOST_CYCLES = 10
+_MAX_CYCLES = 10
 _PROGRAM = re.compile(r"(all_reduce|all_gather|alltoall|reduce_scatter)(_perf(_mpi)?|\.py)")
 _HEADER = """\
 #
@@ -38,22 +38,22 @@ def imitate(run: Run) -> Script | None:
 
 
 def _run(run: Run, collective: str, argv: Sequence[str]) -> Script:
-    nodes = yield from meet(run)
-    leads = rank(run) == 0
+    nodes = yield from rendezvous(run)
+    is_leader = rank(run) == 0
     ranks = len(nodes) * max(len(run.gpus), 1)
-    if leads:
+    if is_leader:
         yield Print("\n".join(_preamble(collective, nodes, len(run.gpus))))
     yield Sleep(seconds(run))
     yield from hang_while_idle(run, [node.name for node in nodes])
     nodes = [run.nodes().get(node.name, node) for node in nodes]
-    if not leads:
+    if not is_leader:
         return
     if broken := next((node for node in nodes if node.faults.xid), None):
         yield Print(f"{broken.name}: Test CUDA failure common.cu:401 'unspecified launch failure'")
         yield Exit(1)
     peak = _peak(run, nodes) * (1 if collective == "all_reduce" else 0.75)
     share = (2 if collective == "all_reduce" else 1) * max(ranks - 1, 1) / ranks
-    sizes = _sizes(argv) * min(count(argv, ["-N", "--cycles"], 1), _MOST_CYCLES)
+    sizes = _sizes(argv) * min(count(argv, ["-N", "--cycles"], 1), _MAX_CYCLES)
     speeds = [size / (_LATENCY_SECONDS + size / peak / 1e9) / 1e9 for size in sizes]
     yield Print("\n".join(_row(size, bus, share) for size, bus in zip(sizes, speeds, strict=True)))
     yield Print("# Out of bounds values : 0 OK")
@@ -74,8 +74,8 @@ def _peak(run: Run, nodes: Sequence[Node]) -> float:
     names = [node.name for node in nodes]
     speed = min(run.link_speed(names), *(node.faults.gpu_speed for node in nodes))
     if len(nodes) == 1 and run.env.get("NCCL_P2P_DISABLE") == "1":
-        speed *= _THROUGH_CARDS * nodes[0].faults.link_speed
-    return PEAKS.get(nodes[0].model or "", 1) * speed * wobble(names)
+        speed *= _OVER_NIC * nodes[0].faults.link_speed
+    return PEAKS.get(nodes[0].model or "", 1) * speed * jitter(names)
 
 
 def _sizes(argv: Sequence[str]) -> list[int]:

@@ -1,9 +1,9 @@
-"""The tests of one node: `dcgmi diag --json`, and Cellwright's matrix-product probe."""
+"""Imitates the single-node tests: `dcgmi diag --json` and Cellwright's GEMM probe."""
 
 import json
 
 from controlplane.sandbox.kube import Object
-from controlplane.sandbox.logs.gang import SIMULATED, programs, seconds, wobble
+from controlplane.sandbox.logs.gang import SIMULATED, jitter, programs, seconds
 from controlplane.sandbox.steps import Exit, Node, Print, Run, Script, Sleep
 
 FP32_TFLOPS = {"a100": 19, "h100": 51, "h200": 51, "l4": 13, "mi300x": 95, "mi325x": 98}
@@ -38,7 +38,7 @@ def _diagnose(run: Run) -> Script:
 
 
 def _faults(node: Node) -> dict[tuple[str, int], str]:
-    """By test and GPU."""
+    """The node's failure messages, by test name and GPU."""
     faults, found = node.faults, {}
     if faults.xid:
         found["memory", faults.xid_gpu] = f"Detected XID {faults.xid} on GPU {faults.xid_gpu}"
@@ -66,7 +66,7 @@ def _multiply(run: Run) -> Script:
     yield Sleep(seconds(run))
     node = run.node
     for gpu in range(len(run.gpus)):
-        speed = wobble(node.name, gpu) * (node.faults.gpu_speed if gpu == 0 else 1)
+        speed = jitter(node.name, gpu) * (node.faults.gpu_speed if gpu == 0 else 1)
         wrong = 17 if node.faults.xid and gpu == node.faults.xid_gpu else 0
         tflops = FP32_TFLOPS.get(node.model or "", 1) * speed
         yield Print(f"GPU {gpu} TFLOPS {tflops:.4f} wrong {wrong}")

@@ -1,4 +1,4 @@
-"""What the imitated programs share: their flags, their gang and their pace."""
+"""Helpers for the imitated programs: reading flags, waiting for the gang, and timing."""
 
 import zlib
 from collections.abc import Generator, Sequence
@@ -40,8 +40,8 @@ def rank(run: Run) -> int:
     return int(run.pod["metadata"].get("annotations", {}).get(_INDEX, 0))
 
 
-def meet(run: Run) -> Generator[Step, None, list[Node]]:
-    """Wait for the whole gang, and give its nodes."""
+def rendezvous(run: Run) -> Generator[Step, None, list[Node]]:
+    """Wait until every pod of the gang is bound, and return their nodes."""
     ranks = count(run.argv, ["-np"], 0) // max(len(run.gpus), 1)
     size = ranks or int(run.env.get("PET_NNODES", 1))
     while len(peers := run.peers()) < size:
@@ -51,11 +51,11 @@ def meet(run: Run) -> Generator[Step, None, list[Node]]:
 
 
 def hang_while_idle(run: Run, names: Sequence[str]) -> Script:
-    """One idle node holds up its whole gang."""
+    """Block the whole gang while any of its nodes is annotated as idle."""
     while any(node.faults.idle for name in names if (node := run.nodes().get(name))):
         yield Sleep(0.2)
 
 
-def wobble(*keys: object) -> float:
+def jitter(*keys: object) -> float:
     """A repeatable factor within 1% of 1, so that no two nodes give quite the same figure."""
     return 0.99 + 0.02 * zlib.crc32(repr(keys).encode()) / 2**32

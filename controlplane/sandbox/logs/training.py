@@ -1,4 +1,4 @@
-"""Megatron-LM's pretrain_gpt.py. Its first rank tells of checkpoints, and its last of steps."""
+"""Imitates Megatron-LM's pretrain_gpt.py. The first rank logs checkpoints, the last logs steps."""
 
 from datetime import UTC, datetime
 
@@ -7,17 +7,17 @@ from controlplane.sandbox.logs.gang import (
     count,
     flag,
     hang_while_idle,
-    meet,
+    jitter,
     programs,
     rank,
+    rendezvous,
     seconds,
-    wobble,
 )
 from controlplane.sandbox.steps import Exit, Print, Run, Script, Sleep
 
 BF16_TFLOPS = {"a100": 185, "h100": 470, "h200": 490, "l4": 45, "mi300x": 520, "mi325x": 540}
 
-# What a checkpoint volume would hold: the last step saved, by claim.
+# Stands in for checkpoint volumes: the last saved step, by PersistentVolumeClaim name.
 _saved: dict[str, int] = {}
 
 
@@ -26,7 +26,7 @@ def imitate(run: Run) -> Script | None:
 
 
 def _train(run: Run) -> Script:
-    names = [node.name for node in (yield from meet(run))]
+    names = [node.name for node in (yield from rendezvous(run))]
     first, last = rank(run) == 0, rank(run) == len(names) - 1
     steps = count(run.argv, ["--train-iters"], 50)
     every = count(run.argv, ["--log-interval"], 10)
@@ -47,7 +47,7 @@ def _train(run: Run) -> Script:
             yield Print("RuntimeError: CUDA error: unspecified launch failure")
             yield Exit(1)
         if last:
-            tflops = BF16_TFLOPS.get(run.node.model or "", 1) * speed * wobble(names, step)
+            tflops = BF16_TFLOPS.get(run.node.model or "", 1) * speed * jitter(names, step)
             yield Print(_step_line(step, steps, step_seconds, tflops))
         if first and folder and step // save_every > (step - every) // save_every:
             yield Print(f"saving checkpoint at iteration {step:7} to {folder}")
