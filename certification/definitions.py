@@ -1,4 +1,4 @@
-"""Categories, log profiles and policies: what admins add to those that are built in."""
+"""The categories, log profiles and policies that admins add to the built-in ones."""
 
 from collections.abc import Iterator
 
@@ -25,7 +25,7 @@ Kind = Definition.Kind
 
 
 def current_catalog() -> Catalog:
-    """An admin's entry replaces a built-in one of the same name."""
+    """Merge built-in and stored definitions. A stored one wins on a name clash."""
     categories, profiles = dict(built_in_categories()), dict(BUILT_IN_PROFILES)
     for row in Definition.objects.exclude(kind=Kind.POLICY):
         if row.kind == Kind.CATEGORY:
@@ -51,11 +51,11 @@ def apply_category(document: Json, *, actor: User | None, dry_run: bool = False)
     envelope = read_envelope(CategorySpec, document)
     spec = envelope.spec
     check_category(spec)
-    twins = Definition.objects.filter(
+    duplicates = Definition.objects.filter(
         kind=Kind.CATEGORY, spec__domain=spec.domain, spec__variant=spec.variant
     )
-    if twin := twins.exclude(name=envelope.name).first():
-        raise Invalid.at("spec.variant", f"{spec.key} is already defined, by {twin.name}.")
+    if duplicate := duplicates.exclude(name=envelope.name).first():
+        raise Invalid.at("spec.variant", f"{spec.key} is already defined, by {duplicate.name}.")
     notes = [f"It replaces the built-in {spec.key}."] if spec.key in built_in_categories() else []
     return _save(Kind.CATEGORY, envelope, actor, notes)
 
@@ -72,7 +72,7 @@ def apply_policy(document: Json, *, actor: User | None, dry_run: bool = False) -
 
 @transaction.atomic
 def delete_definition(definition: Definition, *, actor: User | None) -> None:
-    """Runs under way keep their own copy."""
+    """Delete a definition that no policy needs. Runs in progress keep their own copy."""
     require_admin(actor, f"delete a {definition.kind}")
     audit.record(actor, f"{definition.kind.lower()}.delete", definition)
     definition.delete()
@@ -97,12 +97,12 @@ def definition_object(definition: Definition) -> Json:
 
 
 def built_in_objects(kind: str) -> list[Json]:
-    """Those that no admin's entry replaces."""
+    """The built-in definitions of this kind that no stored one replaces."""
     catalog = current_catalog()
     specs: dict[str, CategorySpec | LogProfileSpec] = {}
     if kind == Kind.CATEGORY:
-        standing = (s for key, s in built_in_categories().items() if catalog.categories[key] is s)
-        specs = {spec.key.replace("/", "-"): spec for spec in standing}
+        in_use = (s for key, s in built_in_categories().items() if catalog.categories[key] is s)
+        specs = {spec.key.replace("/", "-"): spec for spec in in_use}
     elif kind == Kind.LOG_PROFILE:
         specs = {name: s for name, s in BUILT_IN_PROFILES.items() if catalog.profiles[name] is s}
     return [
@@ -115,7 +115,7 @@ def built_in_objects(kind: str) -> list[Json]:
 def _save(kind: str, envelope: Envelope, actor: User | None, warnings: list[str]) -> Applied:
     spec = envelope.spec.dump()
     for built_in in built_in_objects(kind):
-        # As `get -o yaml` printed it. A copy would hide what later releases change in it.
+        # Do not store an unchanged copy of a built-in: it would hide later releases' changes.
         if (built_in["metadata"]["name"], built_in["spec"]) == (envelope.name, spec):
             return Applied(Result.UNCHANGED, built_in, envelope.unkept_metadata())
     row, created = Definition.objects.get_or_create(

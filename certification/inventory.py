@@ -1,4 +1,4 @@
-"""The stored nodes, as planning wants them."""
+"""Converts Node rows to the GpuNode values that planning works on."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -10,7 +10,7 @@ from controlplane.cluster.models import Node
 
 
 def gpu_node(node: Node) -> GpuNode | None:
-    """None for a node without GPUs. One whose device plugin is down still has them."""
+    """Convert a row, or return None if it has no GPUs. A device plugin outage still counts."""
     present = node.labels.get("nvidia.com/gpu.present") == "true"
     if not (node.gpus or node.gpu_pools or node.gpu_model or present):
         return None
@@ -37,9 +37,9 @@ def gpu_nodes() -> list[GpuNode]:
 
 
 def with_dra_architectures(nodes: list[GpuNode]) -> list[GpuNode]:
-    """Ask the cluster about nodes whose labels name no model."""
+    """Fill in from ResourceSlices the architecture of nodes with no model label."""
     found: dict[str, str] = {}
     if not all(node.architecture for node in nodes):
-        with suppress(Rejected):  # DRA is off, or not ours to read
+        with suppress(Rejected):  # DRA is disabled, or we may not read it
             found = architectures_in(connect().list("resource.k8s.io/v1", "ResourceSlice"))
     return [replace(n, architecture=n.architecture or found.get(n.name, "")) for n in nodes]

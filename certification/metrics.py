@@ -14,8 +14,8 @@ from certification.reports.building import jobs_by_workflow
 from certification.states import Phase, Standing
 from certification.web.objects import verdict_of
 
-# A finished run's series end after this long, or when a run of the same name follows.
-KEPT = timedelta(days=1)
+# A finished run is exported for this long, or until a newer run has the same name.
+RETENTION = timedelta(days=1)
 
 _GOODPUT = {
     "goodput_ratio": "goodput_ratio",
@@ -65,7 +65,7 @@ class CertificationCollector(Collector):
 
 def _samples() -> Iterator[Sample]:
     recent = Certification.objects.filter(
-        Q(finished_at=None) | Q(finished_at__gt=timezone.now() - KEPT)
+        Q(finished_at=None) | Q(finished_at__gt=timezone.now() - RETENTION)
     )
     newest = recent.values("namespace", "name").annotate(last=Max("pk")).values("last")
     runs = list(Certification.objects.filter(pk__in=newest).prefetch_related("workflows"))
@@ -76,11 +76,11 @@ def _samples() -> Iterator[Sample]:
         yield from _status("certification_status", run, labels)
         yield from _reconciles(run, {**labels, "workflow": "", "job": ""})
         for workflow in run.workflows.all():
-            within = {**labels, "workflow": workflow.name}
-            yield from _status("workflow_status", workflow, within)
-            yield from _nodes(workflow, within)
+            workflow_labels = {**labels, "workflow": workflow.name}
+            yield from _status("workflow_status", workflow, workflow_labels)
+            yield from _nodes(workflow, workflow_labels)
             for job in jobs[workflow.pk]:
-                yield from _job(job, {**within, "job": job.name})
+                yield from _job(job, {**workflow_labels, "job": job.name})
 
 
 def _status(family: str, row: Tier, labels: Labels) -> Iterator[Sample]:
@@ -100,8 +100,12 @@ def _nodes(workflow: Workflow, labels: Labels) -> Iterator[Sample]:
     failed = sorted({node.name for node in verdict.failed_nodes})
     for family, nodes in (("validated", verdict.having(Standing.PASSED)), ("failed", failed)):
         for node in nodes:
-            place = {"topology_key": key, "domain": workflow.domains.get(node, ""), "node": node}
-            yield f"topology_{family}_nodes", "", {**labels, **place}, 1
+            node_labels = {
+                "topology_key": key,
+                "domain": workflow.domains.get(node, ""),
+                "node": node,
+            }
+            yield f"topology_{family}_nodes", "", {**labels, **node_labels}, 1
 
 
 def _job(job: Job, labels: Labels) -> Iterator[Sample]:

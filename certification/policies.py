@@ -24,18 +24,18 @@ from controlplane.foundation.errors import CellwrightError
 from scheduling.models import Allocation
 
 UNCERTIFIED = NodeProblem.Reason.UNCERTIFIED
-# How long a node that a policy could not pass is left alone.
+# How long a policy waits before retesting a node that did not pass.
 RETRY_AFTER = timedelta(hours=1)
 
 
 def hold_new_nodes(names: Collection[str]) -> None:
-    """Call in the transaction that stores the nodes, so that the scheduler never sees them free."""
+    """Mark new nodes uncertified. Call it as they are stored, so they are never seen as free."""
     unseen = Node.objects.filter(name__in=names).exclude(uid__in=KnownNode.objects.values("uid"))
     new = [(row, node) for row in unseen if (node := gpu_node(row))]
     if not new:
         return
     KnownNode.objects.bulk_create((KnownNode(row.uid) for row, _ in new), ignore_conflicts=True)
-    # The first list brings the nodes that were there before Cellwright.
+    # Nodes in the watcher's first list predate Cellwright, so they are not new.
     if not inventory_ready():
         return
     for definition, policy in policies():
@@ -48,8 +48,8 @@ def hold_new_nodes(names: Collection[str]) -> None:
 
 def apply_policies() -> None:
     active = list(policies())
-    holding = [definition.name for definition, policy in active if policy.new_nodes]
-    orphaned = NodeProblem.objects.filter(reason=UNCERTIFIED).exclude(subject__in=holding)
+    gating = [definition.name for definition, policy in active if policy.new_nodes]
+    orphaned = NodeProblem.objects.filter(reason=UNCERTIFIED).exclude(subject__in=gating)
     if orphaned.exists():
         with transaction.atomic():
             health.clear_problems(orphaned)
@@ -71,26 +71,30 @@ def _apply(definition: Definition, policy: PolicySpec, nodes: list[GpuNode]) -> 
     if not row.select_for_update().values_list("pk"):
         return
     passed_at = _last_passes(policy)
-    holds = list(NodeProblem.objects.filter(reason=UNCERTIFIED, subject=definition.name))
-    earned = [hold for hold in holds if passed_at.get(hold.node_id, hold.since) > hold.since]
-    health.clear_problems(earned)
-    held = {hold.node_id for hold in holds if hold not in earned}
+    problems = list(NodeProblem.objects.filter(reason=UNCERTIFIED, subject=definition.name))
+    resolved = [
+        problem
+        for problem in problems
+        if passed_at.get(problem.node_id, problem.since) > problem.since
+    ]
+    health.clear_problems(resolved)
+    uncertified = {problem.node_id for problem in problems if problem not in resolved}
 
     recent = Q(finished_at=None) | Q(finished_at__gt=timezone.now() - RETRY_AFTER)
     runs = list(Certification.objects.filter(recent, policy=definition.name))
     bad = set(NodeProblem.objects.exclude(reason=UNCERTIFIED).values_list("node", flat=True))
-    skipped = bad.union(*(_left_waiting(run, passed_at) for run in runs))
+    skipped = bad.union(*(_not_passed(run, passed_at) for run in runs))
     free = [node for node in nodes if node.gpus and node.name not in skipped]
-    chosen = [node for node in free if node.name in held]
+    chosen = [node for node in free if node.name in uncertified]
     if policy.max_age and all(run.finished_at for run in runs):
-        others = [node for node in free if node.name not in held]
+        others = [node for node in free if node.name not in uncertified]
         chosen += _stale_and_idle(others, passed_at, policy.max_age)[: policy.max_idle_nodes]
     if chosen:
         row.update(problem=" ".join(filter(None, _start(definition, chosen))))
 
 
-def _left_waiting(run: Certification, passed_at: dict[str, datetime]) -> list[str]:
-    """The nodes that a recent run is testing, or did not pass."""
+def _not_passed(run: Certification, passed_at: dict[str, datetime]) -> list[str]:
+    """The nodes that a recent run is still testing, or that did not pass it."""
     nodes: list[str] = run.spec["target"]["nodeNames"]
     if run.finished_at is None:
         return nodes
@@ -98,7 +102,7 @@ def _left_waiting(run: Certification, passed_at: dict[str, datetime]) -> list[st
 
 
 def _last_passes(policy: PolicySpec) -> dict[str, datetime]:
-    """By node, the time since which it has passed every category of the policy."""
+    """For each node that has passed every category of the policy, its oldest such pass."""
     keys = {category.key for category in policy.certification.categories}
     passes = NodeResult.objects.filter(category__in=keys, standing=Standing.PASSED, latest=True)
     times = defaultdict(list)
@@ -110,7 +114,7 @@ def _last_passes(policy: PolicySpec) -> dict[str, datetime]:
 def _stale_and_idle(
     nodes: list[GpuNode], passed_at: dict[str, datetime], max_age: timedelta
 ) -> list[GpuNode]:
-    """Longest untested first."""
+    """The idle nodes whose last pass is older than `max_age`, oldest first."""
     pods = Pod.objects.filter(gpus__gt=0).exclude(phase__in=["Succeeded", "Failed"])
     busy = {*pods.values_list("node_name", flat=True)}
     busy.update(Allocation.objects.values_list("node", flat=True))
@@ -120,11 +124,11 @@ def _stale_and_idle(
 
 
 def _start(definition: Definition, nodes: list[GpuNode]) -> list[str]:
-    """One run for each kind of node, since a run excludes all but one. Returns the refusals."""
+    """Start one run per kind of node, since a run tests only one kind. Return any errors."""
     kinds = defaultdict(list)
     for node in nodes:
         kinds[node.architecture, node.gpus].append(node.name)
-    spec, refusals = definition.spec["certification"], []
+    spec, errors = definition.spec["certification"], []
     for names in kinds.values():
         target = {**spec["target"], "nodeNames": names}
         metadata = {"generateName": f"{definition.name[:50].rstrip('-')}-"}
@@ -132,5 +136,5 @@ def _start(definition: Definition, nodes: list[GpuNode]) -> list[str]:
             document = {"metadata": metadata, "spec": {**spec, "target": target}}
             services.submit(document, actor=None, policy=definition.name)
         except CellwrightError as error:
-            refusals.append(str(error))
-    return refusals
+            errors.append(str(error))
+    return errors

@@ -1,4 +1,4 @@
-"""Plain values that are stored in JSON columns and shown by the API as they are."""
+"""The base of values that are stored in JSON columns and served unchanged by the API."""
 
 from typing import Self
 

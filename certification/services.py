@@ -44,7 +44,7 @@ def submit(
     kind: str = Kind.CERTIFICATION,
     policy: str = "",
 ) -> Applied:
-    """A dry run stores its rows too, so the caller must roll it back."""
+    """Validate and start a run. A dry run stores its rows too, so the caller must roll back."""
     # Its Jobs run outside every quota, and hold whole nodes.
     require_admin(actor, f"start a {kind}")
     if str(document.get("kind") or kind).lower() != kind.lower():
@@ -71,9 +71,9 @@ def submit(
     )
     nodes = gpu_nodes()
     checked.warnings += platform_warnings(checked.recipes, nodes)
-    if existing := _same_run(run):
+    if existing := _find_duplicate(run):
         return Applied(Result.UNCHANGED, certification_object(existing), checked.warnings)
-    rendered = _try_out(run, checked.recipes, nodes, settings.certification)
+    rendered = _preflight(run, checked.recipes, nodes, settings.certification)
     _store(run, checked.recipes, actor)
     obj = certification_object(run)
     return Applied(Result.CREATED, obj, checked.warnings, rendered if dry_run else None)
@@ -81,7 +81,7 @@ def submit(
 
 @transaction.atomic
 def cancel(run: Certification, *, actor: User | None) -> None:
-    """Its Jobs stop, and the category under way judges no further node."""
+    """Stop a run's Jobs. The category in progress gives no further verdicts."""
     require_admin(actor, f"cancel a {run.kind}")
     rows = Certification.objects.filter(pk=run.pk)
     if (
@@ -99,7 +99,7 @@ def cancel(run: Certification, *, actor: User | None) -> None:
 
 @transaction.atomic
 def delete(run: Certification, *, actor: User | None) -> None:
-    """What it found out about nodes stays."""
+    """Delete a finished run. Its node results are kept."""
     require_admin(actor, f"delete a {run.kind}")
     if run.finished_at is None:
         raise Conflict(f"{run.name} is still running; cancel it first.")
@@ -111,7 +111,7 @@ def _generate_name(metadata: Metadata) -> str:
     return (metadata.generate_name or "")[:58] + get_random_string(5, "bcdfghjklmnpqrstvwxz2456789")
 
 
-def _same_run(run: Certification) -> Certification | None:
+def _find_duplicate(run: Certification) -> Certification | None:
     same_name = {"kind": run.kind, "namespace": run.namespace, "name": run.name}
     existing = Certification.objects.unfinished().filter(**same_name).first()
     if existing and existing.spec != run.spec:
@@ -122,10 +122,10 @@ def _same_run(run: Certification) -> Certification | None:
     return existing
 
 
-def _try_out(
+def _preflight(
     run: Certification, recipes: list[Recipe], nodes: list[GpuNode], rules: CertificationSettings
 ) -> list[Json]:
-    """Build each Workflow on today's nodes, so that what cannot run is refused now."""
+    """Build each Workflow on the current nodes, so that what cannot run is rejected at submit."""
     if not (nodes or inventory_ready()):
         return []
     _check_names(recipes[0].target, nodes)
@@ -137,8 +137,8 @@ def _try_out(
             run.simulated |= any(node.simulated for node in built.discovery.nodes)
         except Unbuildable as error:
             path = f"spec.categories[{index}]" if run.kind == Kind.CERTIFICATION else "spec"
-            of_target = error.reason in ("NodeDiscoveryError", "HeterogeneousPlatform")
-            errors.append(FieldError("spec.target" if of_target else path, str(error)))
+            is_target_error = error.reason in ("NodeDiscoveryError", "HeterogeneousPlatform")
+            errors.append(FieldError("spec.target" if is_target_error else path, str(error)))
     if errors:
         raise Invalid(dict.fromkeys(errors))
     return rendered
@@ -167,7 +167,7 @@ def _workflows(run: Certification, recipes: list[Recipe]) -> list[Workflow]:
     workflows = []
     for position, (key, recipe) in enumerate(zip(keys, recipes, strict=True)):
         name = f"{run.name}-{key.replace('/', '-')}" if run.kind == Kind.CERTIFICATION else run.name
-        again = f"-{position}" if key in keys[:position] else ""
+        suffix = f"-{position}" if key in keys[:position] else ""
         fields = {"position": position, "category": key, "recipe": recipe.dump()}
-        workflows.append(Workflow(certification=run, name=name + again, **fields))
+        workflows.append(Workflow(certification=run, name=name + suffix, **fields))
     return workflows

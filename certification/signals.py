@@ -1,4 +1,4 @@
-"""Sent inside the transaction that made the change."""
+"""Signals, sent inside the transaction that made the change."""
 
 from django.dispatch import Signal
 

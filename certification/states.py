@@ -1,4 +1,4 @@
-"""The words for how far a run has come, and how it ended."""
+"""The phases and results of runs, Jobs and nodes."""
 
 from datetime import datetime
 from enum import StrEnum
@@ -10,7 +10,7 @@ CANCELLED = "Cancelled"
 
 
 class Phase(Choice):
-    PENDING = "Pending"  # a Workflow whose turn has not come
+    PENDING = "Pending"  # a Workflow that has not started
     IN_PROGRESS = "InProgress"
     SUCCEEDED = "Succeeded"
     FAILED = "Failed"
@@ -28,22 +28,22 @@ class Outcome(StrEnum):
 
     PASSED = "Passed"
     FAILED = "Failed"
-    UNMEASURED = "Unmeasured"  # no pass, but no evidence against the hardware either
-    NOT_RUN = "NotRun"  # nothing at all
+    UNMEASURED = "Unmeasured"  # not a pass, but no evidence against the hardware either
+    NOT_RUN = "NotRun"  # it never ran
 
 
 class Standing(Choice):
     """What a finished Workflow says about one node."""
 
     PASSED = "Passed"
-    SUSPECT = "Suspect"  # it failed, but only in company or for lack of data
+    SUSPECT = "Suspect"  # it failed, but only in a group or for lack of data
     FAILED = "Failed"
 
 
 def phase_conditions(
     conditions: list[Json], phase: Phase, reason: str, message: str, now: datetime
 ) -> list[Json]:
-    """InProgress, Succeeded and Failed, of which at most one is true."""
+    """Set the InProgress, Succeeded and Failed conditions. At most one is true."""
     for each in (Phase.IN_PROGRESS, Phase.SUCCEEDED, Phase.FAILED):
         why = (reason, message) if each is phase else ("NotApplicable", "")
         conditions = with_condition(conditions, each.value, each is phase, *why, now)

@@ -1,4 +1,4 @@
-"""The categories and fabric overrides that ship with Cellwright. Admins add theirs as objects."""
+"""The built-in categories and fabric overrides. Admins add their own as Definition rows."""
 
 from functools import cache
 from importlib.resources import files

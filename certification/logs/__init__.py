@@ -1,1 +1,1 @@
-"""Readers of the programs' logs. Each takes a line at a time and keeps a bounded summary."""
+"""Parsers for test programs' logs. Each reads line by line and keeps a bounded summary."""

@@ -1,4 +1,4 @@
-"""Reads nccl-tests, rccl-tests and our own probe. Columns are found by the table's header."""
+"""Parses the bandwidth tables of nccl-tests, rccl-tests and our probe, by their column headers."""
 
 import re
 from dataclasses import dataclass, field
@@ -7,9 +7,9 @@ from certification.logs.lines import Line, to_number
 from certification.logs.profile import Captures, LogProfileSpec
 from certification.records import Record
 
-_MOST_RUNS = 200
-_MOST_SIZES = 2000
-_MOST_TRANSPORTS = 16
+_MAX_RUNS = 200
+_MAX_SIZES = 2000
+_MAX_TRANSPORTS = 16
 
 # A launcher's prefix may come first: `[1,0]<stdout>:`, ` 0: `, `node-1: `, `[pod/a/b] `.
 _ROW = re.compile(r"(?:^|[\s:\]])(\d{1,20})\s+(\d{1,20})\s+([a-z]\w*)\b(.*)")
@@ -23,7 +23,7 @@ _AVERAGE = re.compile(r"Avg bus bandwidth *: *(\S+)")
 _CRASH = re.compile(
     r"Test (?:\w+ )?failure|Test timeout|Segmentation fault|exited on signal|non-zero exit code"
 )
-_OWN_CRASH = re.compile(r"Test (?:NCCL|CUDA|HIP) failure")  # no other program prints this
+_NCCL_TESTS_CRASH = re.compile(r"Test (?:NCCL|CUDA|HIP) failure")  # no other program prints this
 _MEASURED = ("algbw", "busbw", "#wrong")
 
 
@@ -35,7 +35,7 @@ class Size(Record):
 
 
 class Run(Record):
-    """One table. Bandwidths are out of place, in GB/s; a run's are the best of its sizes."""
+    """One results table. Bandwidths are the out-of-place figures, in GB/s."""
 
     collective: str | None
     ranks: int | None
@@ -44,7 +44,7 @@ class Run(Record):
     sizes: list[Size]
     average: float | None  # as the program printed it
     problem: str | None
-    faulted: bool  # it crashed or got wrong values, rather than lack data
+    faulted: bool  # the problem is a crash or wrong values, not missing data
 
     @property
     def peak(self) -> Size | None:
@@ -83,8 +83,8 @@ class _Table:
     def add(self, size: int, alg: float | None, bus: float | None) -> None:
         if alg is None or bus is None:
             self.fail(f"The row for {size} bytes has no readable bandwidth.")
-        elif size not in self.sums and len(self.sums) >= _MOST_SIZES:
-            self.fail(f"The table has more than {_MOST_SIZES} message sizes.")
+        elif size not in self.sums and len(self.sums) >= _MAX_SIZES:
+            self.fail(f"The table has more than {_MAX_SIZES} message sizes.")
         else:
             alg_sum, bus_sum, samples = self.sums.get(size, (0.0, 0.0, 0))
             self.sums[size] = (alg_sum + alg, bus_sum + bus, samples + 1)
@@ -118,22 +118,22 @@ class BandwidthReader:
         self._patterns = (profile or LogProfileSpec()).patterns
         self._tables: list[_Table] = []
         self._transports: set[str] = set()
-        self._broken_row: list[str] = []  # the cells of a row that a debug message cut in two
+        self._partial_row: list[str] = []  # the cells of a row that a debug message cut in two
 
     def feed(self, line: Line) -> None:
         text = line.text
         self._read_transport(text)
         # Early versions print the summary without a #.
         if "Out of bounds values" in text or "Avg bus bandwidth" in text:
-            self._read_summary(self._tables[-1] if self._tables else self._begin(), text)
+            self._read_summary(self._tables[-1] if self._tables else self._new_table(), text)
         elif "#" in text and "NCCL INFO" not in text:
             self._read_comment(text)
         if self._patterns.bandwidth_result:
             self._read_custom_row(self._patterns.bandwidth_result.search(text))
         elif self._tables and self._tables[-1].columns and not self._tables[-1].ended:
             self._read_row(self._tables[-1], text)
-        if not self._tables and _OWN_CRASH.search(text):
-            self._begin()
+        if not self._tables and _NCCL_TESTS_CRASH.search(text):
+            self._new_table()
         if self._tables and "NCCL INFO" not in text and (crash := _CRASH.search(text)):
             start = max(0, crash.start() - 100)
             self._tables[-1].fault(f"The test crashed: {text[start : start + 300].strip()}")
@@ -141,32 +141,32 @@ class BandwidthReader:
     def result(self) -> Bandwidth:
         return Bandwidth([table.to_run() for table in self._tables], sorted(self._transports))
 
-    def _begin(self) -> _Table:
-        self._broken_row = []
-        if len(self._tables) < _MOST_RUNS:
+    def _new_table(self) -> _Table:
+        self._partial_row = []
+        if len(self._tables) < _MAX_RUNS:
             self._tables.append(_Table())
         else:
-            self._tables[-1].fail(f"The log holds more than {_MOST_RUNS} runs.")
+            self._tables[-1].fail(f"The log holds more than {_MAX_RUNS} runs.")
         return self._tables[-1]
 
-    def _unstarted(self) -> _Table:
-        """The table that a line from above a header belongs to."""
+    def _upcoming_table(self) -> _Table:
+        """Return the table whose header is still to come, starting one if there is none."""
         last = self._tables[-1] if self._tables else None
-        return last if last and not (last.columns or last.ended) else self._begin()
+        return last if last and not (last.columns or last.ended) else self._new_table()
 
     def _read_comment(self, text: str) -> None:
         if match := _STARTING.search(text):
-            self._begin().collective = match[1]
+            self._new_table().collective = match[1]
         elif "nThread" in text:
-            table = self._unstarted()
-            (self._begin() if table.configured else table).configured = True
+            table = self._upcoming_table()
+            (self._new_table() if table.configured else table).configured = True
         elif match := _RANK.search(text):
-            table = self._unstarted()
+            table = self._upcoming_table()
             table.ranks = max(table.ranks, int(match[1]) + 1)
             if len(table.hosts) < 100_000:
                 table.hosts.add(match[2][:253])
         elif "algbw" in text.lower() and "busbw" in text.lower():
-            self._unstarted().columns = text.partition("#")[2].lower().split()
+            self._upcoming_table().columns = text.partition("#")[2].lower().split()
 
     def _read_summary(self, table: _Table, text: str) -> None:
         if match := _OUT_OF_BOUNDS.search(text):
@@ -183,13 +183,13 @@ class BandwidthReader:
             text = _DEBUG_TEXT.sub("", text)
         if match := _ROW.search(text):
             cells = [match[1], *_cells(match[4], table.columns)]
-        elif self._broken_row:
-            cells = self._broken_row + _cells(text.rpartition(">:")[2], [])
+        elif self._partial_row:
+            cells = self._partial_row + _cells(text.rpartition(">:")[2], [])
         else:
             return
-        columns = ["size", *_measured(table.columns)]
-        self._broken_row = cells if len(cells) < len(columns) else []
-        if self._broken_row:
+        columns = ["size", *_measured_columns(table.columns)]
+        self._partial_row = cells if len(cells) < len(columns) else []
+        if self._partial_row:
             return
         alg, bus = (_cell(name, columns, cells) for name in ("algbw", "busbw"))
         table.add(int(cells[0]), alg, bus)
@@ -200,7 +200,7 @@ class BandwidthReader:
     def _read_custom_row(self, captures: Captures | None) -> None:
         if captures is None or (size := to_number(captures["size"])) is None:
             return
-        table = self._tables[-1] if self._tables else self._begin()
+        table = self._tables[-1] if self._tables else self._new_table()
         table.add(int(size), to_number(captures["algBW"]), to_number(captures["busBW"]))
         # Only nccl-tests' own table is known to end in a summary.
         table.ended = table.ended or not table.columns
@@ -211,19 +211,19 @@ class BandwidthReader:
             name = (pattern.search(text) or {}).get("transport")
         elif "Using network" in text and (match := _TRANSPORT.search(text)):
             name = match[1]
-        if name and len(self._transports) < _MOST_TRANSPORTS:
+        if name and len(self._transports) < _MAX_TRANSPORTS:
             self._transports.add(name.strip()[:80])
 
 
-def _measured(columns: list[str]) -> list[str]:
-    """From the first time to the last figure that is read. A date or an algorithm may follow."""
+def _measured_columns(columns: list[str]) -> list[str]:
+    """The columns from the first timing to the last one we read. Others may follow them."""
     first = next((i for i, name in enumerate(columns) if name.endswith(("time", "algbw"))), 0)
     last = max((i for i, name in enumerate(columns) if name in _MEASURED), default=0)
     return columns[first : last + 1]
 
 
 def _cells(text: str, columns: list[str]) -> list[str]:
-    """The measured cells in what follows a row's type. The operation's cell may be blank."""
+    """Extract the numeric cells that follow a row's data type. The redop cell may be blank."""
     words = text.split()
     if {"redop", "op"} & set(columns) and words and words[0][0].isalpha():
         words = words[1:]

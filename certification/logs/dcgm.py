@@ -1,4 +1,4 @@
-"""Reads `dcgmi diag`, as a table or as JSON, from DCGM 3 and 4."""
+"""Parses `dcgmi diag` output, as a table or as JSON, from DCGM 3 and 4."""
 
 import json
 import re
@@ -8,9 +8,9 @@ from typing import Any
 from certification.logs.lines import Line
 from certification.records import Record
 
-_LARGEST_JSON = 8 * 2**20
-_MOST_TESTS = 500
-_LONGEST_MESSAGE = 1000
+_MAX_JSON_BYTES = 8 * 2**20
+_MAX_TESTS = 500
+_MAX_MESSAGE_LENGTH = 1000
 _WORST_FIRST = ("Fail", "Warn", "Pass", "Skip")
 # These check the installation, and pass on broken hardware.
 _SOFTWARE_CATEGORY = "deployment"
@@ -18,7 +18,7 @@ _NOTES = ("Warning", "Error", "Info")  # rows about the test above them
 
 _SECTION = re.compile(r"[+|]-+ +(\w[\w ]*?) +-+\+")
 _ROW = re.compile(r"\|([^|]*)\|(.*)\|")
-# Lenient about what stands around a status, since a row that is not read could hide a failure.
+# Lenient about the text around a status, since a skipped row could hide a failure.
 _STATUS = r"(?i:(Pass|Fail|Warn|Skip|Not Run))"
 _RESULT = re.compile(rf"{_STATUS}(?: +- +(?:GPUs?:? *([\d, ]+))?.*)?$")
 _ENTITY_RESULT = re.compile(rf"([A-Za-z_]+) ?(\d{{1,6}}): +{_STATUS}$")
@@ -32,15 +32,15 @@ class DiagnosticTest(Record):
     failed_gpus: list[int] = []
     message: str = ""
 
-    def note(self, status: str, gpus: str = "") -> None:
+    def add_result(self, status: str, gpus: str = "") -> None:
         status = status.capitalize()
         if status in _WORST_FIRST:
             self.status = min(self.status, status, key=_WORST_FIRST.index)
         if status == "Fail":
             self.failed_gpus = sorted({*self.failed_gpus, *map(int, _GPU_ID.findall(gpus))})[:64]
 
-    def explain(self, text: str) -> None:
-        self.message = (self.message + text)[:_LONGEST_MESSAGE]
+    def add_message(self, text: str) -> None:
+        self.message = (self.message + text)[:_MAX_MESSAGE_LENGTH]
 
 
 class Diagnostic(Record):
@@ -74,7 +74,7 @@ def _describe_failure(test: DiagnosticTest) -> str:
 
 
 class DcgmReader:
-    """A test that several reports of one log share keeps its worst result."""
+    """If a log has several reports of the same test, the worst result is kept."""
 
     def __init__(self) -> None:
         self._tests: dict[str, DiagnosticTest] = {}
@@ -104,9 +104,9 @@ class DcgmReader:
         unreadable = self._unreadable or ("DCGM's report is cut off." if cut_off else None)
         return Diagnostic(self._version, list(self._tests.values()), unreadable)
 
-    def _find(self, name: str) -> DiagnosticTest:
-        if name not in self._tests and len(self._tests) >= _MOST_TESTS:
-            self._unreadable = f"The log holds more than {_MOST_TESTS} tests."
+    def _get_or_add(self, name: str) -> DiagnosticTest:
+        if name not in self._tests and len(self._tests) >= _MAX_TESTS:
+            self._unreadable = f"The log holds more than {_MAX_TESTS} tests."
             return DiagnosticTest(name, self._category)
         return self._tests.setdefault(name, DiagnosticTest(name, self._category))
 
@@ -129,22 +129,22 @@ class DcgmReader:
         if name == "DCGM Version":
             self._version = value
         elif name and result:
-            self._test = self._find(name)
+            self._test = self._get_or_add(name)
         elif name and self._category not in ("", "Metadata") and not name.startswith(_NOTES):
             self._unreadable = f"DCGM's {name[:80]} test has an unknown result: {value[:80]!r}."
         if self._test is None:
             return
         if result:
-            self._test.note(result[1], result[2] or "")
+            self._test.add_result(result[1], result[2] or "")
         elif entity:
-            self._test.note(entity[3], entity[2] if entity[1] == "GPU" else "")
+            self._test.add_result(entity[3], entity[2] if entity[1] == "GPU" else "")
         elif name:
             self._in_warning = name.startswith(("Warning", "Error"))
         if result or entity:
             self._in_warning = False
         elif self._in_warning:
             # A message wraps in mid-word, one column before the cell's padding.
-            self._test.explain(cell[1:-2])
+            self._test.add_message(cell[1:-2])
 
     def _read_json_line(self, text: str) -> None:
         if not self._json_is_dcgm and text.startswith("{"):
@@ -154,7 +154,7 @@ class DcgmReader:
         if '"DCGM' in text and "Diagnostic" in text:
             self._json_is_dcgm = True
         # Other programs' JSON is dropped once it is clearly not a report.
-        if self._json_size > (_LARGEST_JSON if self._json_is_dcgm else 2**16):
+        if self._json_size > (_MAX_JSON_BYTES if self._json_is_dcgm else 2**16):
             self._json = []
         elif self._json_is_dcgm and self._closes(text):
             self._read_json()
@@ -180,18 +180,18 @@ class DcgmReader:
         version = report.get("metadata", {}).get("version") or report.get("version")
         self._version = str(version) if version else self._version
         if error := body.get("runtime_error"):
-            self._unreadable = f"DCGM could not run: {str(error)[:_LONGEST_MESSAGE]}"
+            self._unreadable = f"DCGM could not run: {str(error)[:_MAX_MESSAGE_LENGTH]}"
         for category in body.get("test_categories", []):
             self._category = str(category["category"])
             for entry in category["tests"]:
-                test = self._find(str(entry["name"]))
+                test = self._get_or_add(str(entry["name"]))
                 for result in [*entry.get("results", []), entry.get("test_summary", {})]:
                     status = result.get("status", "Skip")
                     if not _RESULT.match(status):
                         raise KeyError(status)
-                    test.note(status, _gpus_of(result))
+                    test.add_result(status, _gpus_of(result))
                     for warning in _warnings_of(result):
-                        test.explain("" if warning in test.message else f"{warning} ")
+                        test.add_message("" if warning in test.message else f"{warning} ")
 
 
 def _gpus_of(result: dict[str, Any]) -> str:

@@ -1,4 +1,4 @@
-"""Reads the log of our matrix-product probe."""
+"""Parses the log of our GEMM (matrix multiplication) probe."""
 
 import re
 

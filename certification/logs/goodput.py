@@ -1,4 +1,4 @@
-"""Goodput: the share of a training run's time that moved it forward."""
+"""Goodput: the fraction of a training run's time that was spent making progress."""
 
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
@@ -33,7 +33,7 @@ class Goodput(Record):
 
 
 def summarize(segments: Sequence[Segment]) -> Goodput:
-    """Over the whole run. The end is the log's last line, so a later reading gives the same."""
+    """Compute a whole run's goodput. It uses only the log's times, never the clock."""
     goodput = Goodput(
         last_step=_last(segment.last_step for segment in segments),
         highest_step=max((s.highest_step for s in segments if s.highest_step), default=None),

@@ -8,10 +8,10 @@ from datetime import datetime
 from itertools import chain
 from typing import NamedTuple
 
-LONGEST_LINE = 16 * 1024
+MAX_LINE_LENGTH = 16 * 1024
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
-# What `kubectl logs --timestamps` puts first, with the stream name of a runtime's own log file.
+# The prefix of `kubectl logs --timestamps`, or of a container runtime's own log file.
 _POD_TIME = re.compile(
     r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)) (?:std(?:out|err) F )?"
 )
@@ -31,18 +31,18 @@ class Line(NamedTuple):
 
 
 def read_lines(chunks: Iterable[bytes]) -> Iterator[Line]:
-    """Lines longer than LONGEST_LINE lose their end."""
+    """Decode and split a log. Lines are truncated to MAX_LINE_LENGTH."""
     unfinished = ""
     for text in _decode(chunks):
         *whole, unfinished = (unfinished + text).replace("\r", "\n").split("\n")
-        unfinished = unfinished[:LONGEST_LINE]
+        unfinished = unfinished[:MAX_LINE_LENGTH]
         yield from (_clean(line) for line in whole if line)
     if unfinished:
         yield _clean(unfinished)
 
 
 def to_number(text: str | None) -> float | None:
-    """A number small enough to add up without overflowing, or None."""
+    """Parse a number. None if it is invalid, or so large that sums could overflow."""
     try:
         number = float(text or "")
     except ValueError:
@@ -57,13 +57,13 @@ def _decode(chunks: Iterable[bytes]) -> Iterator[str]:
         head += chunk
         if len(head) >= 4:
             break
-    # A log that was emptied under its writer starts with NULs, which say nothing of its encoding.
+    # A log truncated while it was being written starts with NULs, which would look like UTF-32.
     encoding = json.detect_encoding(head) if head[:2].strip(b"\0") else "utf-8"
     return codecs.iterdecode(chain([head], stream), encoding, "replace")
 
 
 def _clean(text: str) -> Line:
-    text = text[:LONGEST_LINE]
+    text = text[:MAX_LINE_LENGTH]
     if "\x1b" in text:
         text = _COLOUR.sub("", text)
     if text[10:11] == "T" and (match := _POD_TIME.match(text)):

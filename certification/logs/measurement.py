@@ -1,4 +1,4 @@
-"""What a log says, whichever program wrote it."""
+"""The measurement parsed from a log, whichever program wrote it."""
 
 from collections.abc import Iterable
 
@@ -20,7 +20,7 @@ class LogKind(Choice):
     GEMM = "gemm"
 
 
-# What thresholds can name.
+# The metrics that thresholds can refer to, and the kind of log that has each.
 METRICS = {
     "busBandwidthGBps": LogKind.NCCL,
     "algBandwidthGBps": LogKind.NCCL,
@@ -63,7 +63,7 @@ class Measurement(Record):
 
     @property
     def shows_fault(self) -> bool:
-        """Whether the problem is something the program found, rather than missing data."""
+        """Whether the program itself reported a fault, as opposed to data being missing."""
         runs = self.nccl.runs if self.nccl else []
         return bool(
             any(run.faulted for run in runs)
@@ -75,9 +75,9 @@ class Measurement(Record):
     def warnings(self) -> list[str]:
         found = []
         if self.nccl:
-            found += [_collapse(run) for run in self.nccl.runs if _collapsed(run)]
-            alone = all(run.hosts == 1 for run in self.nccl.runs)
-            if "Socket" in self.nccl.transports and not alone:
+            found += [_collapse_warning(run) for run in self.nccl.runs if _collapsed(run)]
+            single_host = all(run.hosts == 1 for run in self.nccl.runs)
+            if "Socket" in self.nccl.transports and not single_host:
                 found.append("NCCL used the Socket transport: TCP, not the fast fabric.")
         if self.dcgm and (skipped := self.dcgm.named("Skip")):
             found.append(f"DCGM skipped: {', '.join(skipped)}.")
@@ -90,7 +90,7 @@ def _collapsed(run: Run) -> bool:
     return run.peak is not None and run.sizes[-1].bus_bandwidth < run.peak.bus_bandwidth / 2
 
 
-def _collapse(run: Run) -> str:
+def _collapse_warning(run: Run) -> str:
     largest = run.sizes[-1]
     return (
         f"{run.collective or 'The run'} falls to {largest.bus_bandwidth:g} GB/s at its largest "
@@ -101,7 +101,7 @@ def _collapse(run: Run) -> str:
 def detect(
     lines: Iterable[Line], profile: LogProfileSpec | None = None
 ) -> tuple[LogKind, Measurement] | None:
-    """Read a log of any known kind, or return None if it is of none."""
+    """Detect a log's kind and parse it. Return None if it is of no known kind."""
     profile = profile or LogProfileSpec(warmup_steps=1)
     bandwidth, training = BandwidthReader(profile), TrainingReader(profile)
     dcgm, gemm = DcgmReader(), GemmReader()
@@ -122,7 +122,7 @@ def detect(
 
 
 def describe(measurement: Measurement) -> Json:
-    """The public form: the fields of each part that is present, side by side."""
+    """Build the API's form of a measurement: the fields of all its parts in one dict."""
     public: Json = {}
     if nccl := measurement.nccl:
         public |= {"runs": [_describe_run(run) for run in nccl.runs], "transports": nccl.transports}

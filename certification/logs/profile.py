@@ -37,7 +37,7 @@ _LAYOUT_PARTS = {
 _LAYOUT_PART = re.compile("|".join(_LAYOUT_PARTS))
 _FRACTION = re.compile(r"(?<=:\d\d)[.,](\d+)")
 # Each pattern needs one capture from each of these sets.
-_NEEDED_CAPTURES: dict[str, list[tuple[str, ...]]] = {
+_REQUIRED_CAPTURES: dict[str, list[tuple[str, ...]]] = {
     "training_step": [("globalStep", "iteration")],
     "checkpoint_done": [("step",)],
     "bandwidth_result": [("size",), ("algBW",), ("busBW",)],
@@ -96,7 +96,7 @@ class Patterns(Schema):
 
     @model_validator(mode="after")
     def _capture_what_is_read(self) -> Self:
-        for field, needs in _NEEDED_CAPTURES.items():
+        for field, needs in _REQUIRED_CAPTURES.items():
             if (pattern := getattr(self, field)) is None:
                 continue
             for names in needs:
@@ -110,7 +110,7 @@ class Timestamp(Schema):
     layout: str = Field(min_length=1, max_length=100)
 
     def parse(self, text: str) -> float | None:
-        """Read a time by its Go layout. A time without a zone is in UTC."""
+        """Parse a time with a Go time layout. A time without a zone is UTC."""
         layout = _FRACTION.sub("", self.layout.replace("%", "%%"))
         directives = _LAYOUT_PART.sub(lambda part: _LAYOUT_PARTS[part[0]], layout)
         try:
@@ -136,7 +136,7 @@ class WorkerStrategy(Schema):
     type: Workers = Workers.SINGLE
     lifecycle_pod: End = End.FIRST
     training_step_pod: End = End.LAST
-    # NVIDIA's choice of pods. Each means the first pod here, which is also MPI's launcher.
+    # Accepted for NVIDIA's manifests. Every value means the first pod, which is MPI's launcher.
     replicated_job_name: Literal["launcher", "trainer", "node"] | None = None
 
 
@@ -149,12 +149,12 @@ class LogProfileSpec(Schema):
     log_interval: int = Field(1, ge=1)
 
 
-_EVERY_END = WorkerStrategy(type=Workers.MULTI)
+_FIRST_AND_LAST_POD = WorkerStrategy(type=Workers.MULTI)
 BUILT_IN_PROFILES = {
     "megatron-training": LogProfileSpec(
-        warmup_steps=10, log_interval=10, worker_strategy=_EVERY_END
+        warmup_steps=10, log_interval=10, worker_strategy=_FIRST_AND_LAST_POD
     ),
-    "megatron-bridge": LogProfileSpec(warmup_steps=5, worker_strategy=_EVERY_END),
+    "megatron-bridge": LogProfileSpec(warmup_steps=5, worker_strategy=_FIRST_AND_LAST_POD),
     "nccl-bandwidth": LogProfileSpec(),
     "nccl-loopback": LogProfileSpec(),
 }

@@ -1,4 +1,4 @@
-"""Reads training logs: Megatron-LM, Megatron-DeepSpeed, Megatron-Bridge, NeMo, or a profile's."""
+"""Parses training logs: Megatron-LM, -DeepSpeed and -Bridge, NeMo, or a log profile's patterns."""
 
 import re
 from collections.abc import Iterable
@@ -8,11 +8,11 @@ from certification.logs.lines import Line, to_number
 from certification.logs.profile import Captures, LogProfileSpec, Pattern
 from certification.records import Record
 
-_MOST_SEGMENTS = 1000
-_MOST_SAVES = 100
+_MAX_SEGMENTS = 1000
+_MAX_SAVES = 100
 
 _NUMBER = r"([\d.]+(?:[eE][+-]?\d+)?|(?i:nan|inf))"
-_WORTH_READING = re.compile(r"iteration|_step|heckpoint|world size|NeMo I|TFLOP/s")
+_RELEVANT_LINE = re.compile(r"iteration|_step|heckpoint|world size|NeMo I|TFLOP/s")
 _MEGATRON_STEP = re.compile(r"iteration +(\d+) */ *\d+ *\|")
 _NEMO_STEP = re.compile(r"\bglobal_step: *(\d+)")
 _MILLISECONDS = re.compile(rf"elapsed time per iteration \((m?s)\): *{_NUMBER}")
@@ -45,12 +45,12 @@ class Mean(Record):
 class Save(Record):
     step: int | None = None
     started_at: float | None = None
-    seconds: float | None = None  # how long training stood still for it
+    seconds: float | None = None  # how long it blocked training
     done: bool = False
 
 
 class Segment(Record):
-    """The application from one start to its stop. Times are seconds since the epoch."""
+    """One run of the application, from a start to a stop. Times are Unix timestamps."""
 
     started_at: float | None = None
     stopped_at: float | None = None
@@ -78,7 +78,7 @@ class Segment(Record):
 
 
 class TrainingReader:
-    """Given the segments of an earlier reading, it carries on where that stopped."""
+    """Pass the `segments` of an earlier read to continue where it stopped."""
 
     def __init__(self, profile: LogProfileSpec, segments: Iterable[Segment] = ()) -> None:
         self._profile = profile
@@ -88,7 +88,7 @@ class TrainingReader:
         self._last_line = Line("")
 
     def feed(self, line: Line, *, steps: bool = True, lifecycle: bool = True) -> None:
-        if self._custom or _WORTH_READING.search(line.text):
+        if self._custom or _RELEVANT_LINE.search(line.text):
             step = self._find_step(line.text)
             if step is not None and steps:
                 self._on_step(line, step)
@@ -98,14 +98,14 @@ class TrainingReader:
             self._last_line = line
 
     def result(self) -> list[Segment]:
-        self._note_time(self._last_line.time)
+        self._extend_to(self._last_line.time)
         return self._segments
 
     @property
     def _segment(self) -> Segment:
         return self._segments[-1]
 
-    def _note_time(self, time: float | None) -> None:
+    def _extend_to(self, time: float | None) -> None:
         if time is not None:
             self._segment.stopped_at = max(self._segment.stopped_at or time, time)
 
@@ -130,7 +130,7 @@ class TrainingReader:
         return captures
 
     def _on_step(self, line: Line, captures: Captures) -> None:
-        step = _whole(captures.get("globalStep") or captures.get("iteration"))
+        step = _to_step(captures.get("globalStep") or captures.get("iteration"))
         segment = self._segment
         # Several ranks may each print the same step.
         if step is None or step % self._profile.log_interval or step == segment.last_step:
@@ -153,7 +153,7 @@ class TrainingReader:
         segment.last_step, segment.last_step_at = step, time
         segment.highest_step = max(segment.highest_step or 0, step)
         segment.step_lines += 1
-        self._note_time(time)
+        self._extend_to(time)
 
     def _add_tflops(self, text: str | None) -> None:
         segment = self._segment
@@ -168,9 +168,9 @@ class TrainingReader:
             self._on_done(found, self._time(line, found))
         elif (found := _search(patterns.checkpoint_save, _SAVE, text)) is not None:
             seconds = to_number(found.get("saveDuration"))
-            self._add_save(Save(_whole(found.get("step")), self._time(line, found), seconds))
+            self._add_save(Save(_to_step(found.get("step")), self._time(line, found), seconds))
         elif not patterns.training_step and (speed := _BRIDGE_TFLOPS.search(text)):
-            self._add_tflops(speed[1])  # Megatron-Bridge's first rank gives it a line of its own
+            self._add_tflops(speed[1])  # Megatron-Bridge logs this on a separate line
         elif _SCHEDULED.search(text):
             self._on_scheduled(self._time(line, {}))
         elif (timer := _SAVE_TIMER.search(text)) and self._segment.saves:
@@ -178,25 +178,25 @@ class TrainingReader:
         elif found := _search(
             patterns.checkpoint_loaded or patterns.checkpoint_restore, _LOADED, text
         ):
-            self._segment.restored_step = _whole(found.get("step"))
+            self._segment.restored_step = _to_step(found.get("step"))
 
     def _on_start(self, time: float | None) -> None:
-        if self._segment.step_lines and len(self._segments) < _MOST_SEGMENTS:
-            self._note_time(self._last_line.time)
+        if self._segment.step_lines and len(self._segments) < _MAX_SEGMENTS:
+            self._extend_to(self._last_line.time)
             self._segments.append(Segment())
         if self._segment.started_at is None and not self._segment.step_lines:
             self._segment.started_at = time
-            self._note_time(time)
+            self._extend_to(time)
 
     def _add_save(self, save: Save) -> Save:
         segment = self._segment
         segment.saves.append(save)
-        if len(segment.saves) > _MOST_SAVES:
+        if len(segment.saves) > _MAX_SAVES:
             segment.earlier_save_seconds += segment.saves.pop(0).seconds or 0.0
         return save
 
     def _on_scheduled(self, time: float | None) -> None:
-        """Training goes on from here, while the save ends in the background."""
+        """Handle an asynchronous save: training resumes now, and the save ends later."""
         saves = self._segment.saves
         if saves and not saves[-1].done and saves[-1].seconds is None:
             saves[-1].seconds = _gap(saves[-1].started_at, time)
@@ -204,7 +204,7 @@ class TrainingReader:
             self._add_save(Save(seconds=0.0))
 
     def _on_done(self, captures: Captures, time: float | None) -> None:
-        segment, step = self._segment, _whole(captures.get("step"))
+        segment, step = self._segment, _to_step(captures.get("step"))
         unfinished = (s for s in reversed(segment.saves) if not s.done and s.step in (step, None))
         save = next(unfinished, None) or self._add_save(Save())
         save.step, save.done = step, True
@@ -213,7 +213,7 @@ class TrainingReader:
         elif save.seconds is None:
             save.seconds = _gap(save.started_at, time)
         segment.saved_step, segment.saved_at = step, time
-        self._note_time(time)
+        self._extend_to(time)
 
 
 def _search(custom: Pattern | None, built_in: re.Pattern[str], text: str) -> Captures | None:
@@ -237,7 +237,7 @@ def _gap(start: float | None, end: float | None) -> float | None:
     return None if start is None or end is None else max(end - start, 0.0)
 
 
-def _whole(text: str | None) -> int | None:
+def _to_step(text: str | None) -> int | None:
     number = to_number(text)
     return int(number) if number is not None and 0 <= number < 2**53 else None
 

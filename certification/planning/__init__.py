@@ -1,1 +1,1 @@
-"""Decides what runs where: discovery, groups, diagnosis, overrides and rendering. All pure."""
+"""Pure planning of what runs where: discovery, grouping, diagnosis, overrides and rendering."""

@@ -1,6 +1,6 @@
-"""Holds what a manifest adds to a test to the baseline Pod Security level.
+"""Enforces the baseline Pod Security level on what a user's manifest adds to a test.
 
-What the catalogue and the platform give a Job is trusted, as a queue's own profile is.
+What the catalogue and the platform's overrides add is trusted, like a queue's own profile.
 """
 
 from collections import Counter
@@ -16,9 +16,9 @@ from controlplane.foundation.schema import Json
 from workloads.render.security import Need, needs_of, reserved_names
 from workloads.spec import Manifest
 
-_ANY_JOB = Identity("test", "default", "00000000", "00000000")
-# By API group and kind, the dependencies that run no pod of the manifest's and grant no right.
-_INERT = {
+_PLACEHOLDER_JOB = Identity("test", "default", "00000000", "00000000")
+# Dependencies that run no pod and grant no permission, by API group and kind.
+_HARMLESS_KINDS = {
     *(("", kind) for kind in ("ConfigMap", "Secret", "Service", "PersistentVolumeClaim")),
     ("resource.k8s.io", "ResourceClaimTemplate"),
     ("resource.nvidia.com", "ComputeDomain"),
@@ -26,31 +26,32 @@ _INERT = {
 
 
 def build_allowed(recipe: Recipe, nodes: Sequence[GpuNode], rules: CertificationSettings) -> Built:
-    """Raises Unbuildable, also for what the settings do not allow."""
+    """Build a recipe like `build`, but also raise Unbuildable if the settings forbid it."""
     images = rules.images.dump()
     built = build(recipe, nodes, images)
     if recipe.verbatim or recipe.options.overrides or recipe.options.dependencies:
         trusted = build(_without_additions(recipe, built.blueprint), nodes, images).blueprint
-        if refusals := list(_refusals(built.blueprint, trusted, rules.allow.dump())):
-            raise Unbuildable("JobCreationError", " ".join(refusals))
+        if violations := list(_violations(built.blueprint, trusted, rules.allow.dump())):
+            raise Unbuildable("JobCreationError", " ".join(violations))
     return built
 
 
 def _without_additions(recipe: Recipe, blueprint: Blueprint) -> Recipe:
-    """A blueprint's options are those in force, less the overrides and dependencies."""
+    """The recipe without the user's additions, as a baseline to compare against."""
     category = recipe.category
     if recipe.verbatim:
         program = {key: category.job_template[key] for key in ("framework", "image", "command")}
         category = category.model_copy(update={"job_template": program, "dependencies": []})
+    # A blueprint's options already lack the user's overrides and dependencies.
     options = blueprint.options.model_copy(update={"resources": None})
     return recipe.model_copy(update={"category": category, "options": options})
 
 
-def _refusals(blueprint: Blueprint, trusted: Blueprint, allow: Json) -> Iterator[str]:
+def _violations(blueprint: Blueprint, trusted: Blueprint, allow: Json) -> Iterator[str]:
     job = _job(blueprint)
     added = [obj for obj in blueprint.dependencies if obj not in trusted.dependencies]
     yield from map(str, reserved_names(job))
-    yield from (refusal for obj in added for refusal in _reserved_labels(obj))
+    yield from (violation for obj in added for violation in _reserved_labels(obj))
     needs = _count_needs(job) - _count_needs(_job(trusted))
     needs.update(need for obj in added for need in _dependency_needs(obj))
     for need in needs:
@@ -60,17 +61,19 @@ def _refusals(blueprint: Blueprint, trusted: Blueprint, allow: Json) -> Iterator
 
 
 def _job(blueprint: Blueprint) -> Manifest:
-    return read_job(render_workload(blueprint, _ANY_JOB, size=blueprint.nodes_per_job, mnnvl=False))
+    return read_job(
+        render_workload(blueprint, _PLACEHOLDER_JOB, size=blueprint.nodes_per_job, mnnvl=False)
+    )
 
 
 def _count_needs(job: Manifest) -> Counter[Need]:
-    """Without their paths, which an addition shifts."""
+    """Count the privileges that a Job needs, ignoring field paths, which additions shift."""
     return Counter(replace(need, path="") for need in needs_of(job))
 
 
 def _dependency_needs(obj: Json) -> Iterator[Need]:
     group, kind = obj["apiVersion"].rpartition("/")[0], obj["kind"]
-    if (group, kind) not in _INERT:
+    if (group, kind) not in _HARMLESS_KINDS:
         yield Need("", f"a dependency of the kind {kind}", "dependencyKinds", kind)
 
 

@@ -30,20 +30,20 @@ from controlplane.foundation.quantities import parse_amount
 from controlplane.foundation.schema import Json, Schema, validate
 
 CHECKPOINT_CLAIM = "checkpoints"
-OWN_FABRIC = {"aws": "AWS", "gcp": "GCP"}  # platforms that have no Mellanox cards to count
+OWN_FABRIC = {"aws": "AWS", "gcp": "GCP"}  # platforms without Mellanox NICs
 _DEFAULT_NIC = "nvidia.com/mlnxnics"
 _NVLINK_ARCHITECTURES = ("gb200", "gb300")
 
 
 class Recipe(Schema):
-    """One test as it was submitted. Later edits of the catalogue do not reach it."""
+    """One test as it was submitted. It is a copy, so later edits of the catalogue do not apply."""
 
     category: CategorySpec
     options: Options
     target: Target
     profiles: dict[LogKind, LogProfileSpec] = {}
     collective: str | None = None
-    verbatim: bool = False  # a user's own program, whose text holds no placeholders
+    verbatim: bool = False  # the user's own program: do not expand placeholders in it
 
 
 class Blueprint(Schema):
@@ -69,7 +69,7 @@ class Blueprint(Schema):
         return self.options.test_scale is Scale.DIAGNOSE
 
     def thresholds(self, mnnvl: bool | None = None) -> dict[str, str]:
-        """Those on what this test measures; global ones may be meant for other categories."""
+        """The thresholds on this test's metrics. Others may be meant for other categories."""
         options = self.options
         given = options.thresholds or {}
         if options.enable_mnnvl and mnnvl is False and options.thresholds_without_mnnvl is not None:
@@ -84,20 +84,21 @@ class Built:
     blueprint: Blueprint
     discovery: Discovery
     domain_of: dict[str, str]  # every node to test; "" where no topology label is in use
-    groups: list[Group]  # none for a diagnose, which finds its own
+    groups: list[Group]  # empty in diagnose mode, which chooses groups as it goes
 
 
 def build(recipe: Recipe, nodes: Sequence[GpuNode], images: Mapping[str, str]) -> Built:
-    """Raises Unbuildable."""
+    """Resolve a recipe against the nodes. Raises Unbuildable."""
     category = recipe.category
     wanted_gpus = recipe.options.over(category.defaults).gpus_per_node
-    found = discover(nodes, recipe.target, wanted_gpus)
-    _check_vendor(recipe, found)
-    options = _resolve_options(recipe, found)
-    size = _job_size(recipe, options, found)
-    draft = _draft(recipe, options, found, _placeholder_values(options, images, size, found))
+    discovery = discover(nodes, recipe.target, wanted_gpus)
+    _check_vendor(recipe, discovery)
+    options = _resolve_options(recipe, discovery)
+    size = _job_size(recipe, options, discovery)
+    values = _placeholder_values(options, images, size, discovery)
+    draft = _draft(recipe, options, discovery, values)
     template = _finish_template(draft, recipe, size)
-    domain_of = _domains(draft.options, found)
+    domain_of = _domains(draft.options, discovery)
     monitor = draft.options.node_health_monitor
     default_check = None if recipe.target.selects_cordoned else CORDON_CHECK
     blueprint = Blueprint(
@@ -107,52 +108,52 @@ def build(recipe: Recipe, nodes: Sequence[GpuNode], images: Mapping[str, str]) -
         measures=category.measures,
         profiles=recipe.profiles,
         collective=recipe.collective,
-        platform=found.platform,
-        architecture=found.architecture,
-        vendor=found.nodes[0].vendor,
-        gpus_per_node=found.gpus_per_node,
+        platform=discovery.platform,
+        architecture=discovery.architecture,
+        vendor=discovery.nodes[0].vendor,
+        gpus_per_node=discovery.gpus_per_node,
         nodes_per_job=size,
         health_check=monitor.cel.expression if monitor else default_check,
         sets_mnnvl=category.uses_fabric,
         applied_overrides=[each.dump() for each in draft.applied],
     )
-    return Built(blueprint, found, domain_of, _groups(draft.options, domain_of, size))
+    return Built(blueprint, discovery, domain_of, _groups(draft.options, domain_of, size))
 
 
-def _check_vendor(recipe: Recipe, found: Discovery) -> None:
-    needed, vendor = recipe.category.vendor, found.nodes[0].vendor
+def _check_vendor(recipe: Recipe, discovery: Discovery) -> None:
+    needed, vendor = recipe.category.vendor, discovery.nodes[0].vendor
     if needed and vendor and vendor != needed and not recipe.options.image:
         raise Unbuildable(
             "NodeDiscoveryError",
-            f"{recipe.category.key} needs {needed} GPUs, and these are {found.architecture}. "
+            f"{recipe.category.key} needs {needed} GPUs, and these are {discovery.architecture}. "
             "Use communication/torch-all-reduce, or set an image that suits them.",
         )
 
 
-def _resolve_options(recipe: Recipe, found: Discovery) -> Options:
+def _resolve_options(recipe: Recipe, discovery: Discovery) -> Options:
     category = recipe.category
     detected = Options(
-        gpus_per_node=found.gpus_per_node,
-        mlnx_per_node=found.nics_per_node,
+        gpus_per_node=discovery.gpus_per_node,
+        mlnx_per_node=discovery.nics_per_node,
         nic_resource_name=_DEFAULT_NIC,
-        enable_mnnvl=found.architecture in _NVLINK_ARCHITECTURES,
+        enable_mnnvl=discovery.architecture in _NVLINK_ARCHITECTURES,
     )
     base = category.defaults.over(detected.over(DEFAULTS))
-    base = category.architectures.get(found.architecture, Options()).over(base)
+    base = category.architectures.get(discovery.architecture, Options()).over(base)
     if recipe.options.over(base).test_scale is Scale.DIAGNOSE:
         base = DIAGNOSE_DEFAULTS.over(base)
     options = recipe.options.over(base)
     if category.shape is Shape.NODE:
         options.test_scale = Scale.NODE
     if options.test_scale in (Scale.RACK, Scale.DIAGNOSE):
-        options.topology_key = options.topology_key or rack_label(found.nodes)
+        options.topology_key = options.topology_key or rack_label(discovery.nodes)
     if options.test_scale is Scale.RACK:
         options.strict_domain = True
     return options
 
 
-def _job_size(recipe: Recipe, options: Options, found: Discovery) -> int:
-    category, eligible, wanted = recipe.category, len(found.nodes), options.nodes_per_job
+def _job_size(recipe: Recipe, options: Options, discovery: Discovery) -> int:
+    category, eligible, wanted = recipe.category, len(discovery.nodes), options.nodes_per_job
     if options.test_scale is Scale.NODE:
         return 1
     if options.placement is Placement.UNPINNED and not (wanted and wanted <= eligible):
@@ -163,34 +164,34 @@ def _job_size(recipe: Recipe, options: Options, found: Discovery) -> int:
     sizes = [min(wanted, eligible)] if wanted else range(eligible, 0, -1)
     parallel = (options.tensor_parallel or 1) if category.shape is Shape.TRAINING else 1
     for size in sizes:
-        gpus = size * found.gpus_per_node
+        gpus = size * discovery.gpus_per_node
         if gpus >= category.min_gpus and gpus % parallel == 0:
             return size
     raise Unbuildable(
         "PartitionError",
         f"{category.key} needs at least {category.min_gpus} GPUs a Job, in a multiple of "
-        f"{parallel}; {sizes[0]} nodes of {found.gpus_per_node} GPUs cannot give that.",
+        f"{parallel}; {sizes[0]} nodes of {discovery.gpus_per_node} GPUs cannot give that.",
     )
 
 
 def _placeholder_values(
-    options: Options, images: Mapping[str, str], size: int, found: Discovery
+    options: Options, images: Mapping[str, str], size: int, discovery: Discovery
 ) -> Json:
     return {
         **options.dump(),
         **{f"images.{name}": image for name, image in images.items()},
         "nodesPerJob": size,
-        "totalGpus": size * found.gpus_per_node,
-        "gpuArchitecture": found.architecture,
-        "platform": found.platform,
+        "totalGpus": size * discovery.gpus_per_node,
+        "gpuArchitecture": discovery.architecture,
+        "platform": discovery.platform,
     }
 
 
-def _fill(data: Any, values: Json) -> Any:
+def _expand(data: Any, values: Json) -> Any:
     if isinstance(data, dict):
-        return {_fill(key, values): _fill(value, values) for key, value in data.items()}
+        return {_expand(key, values): _expand(value, values) for key, value in data.items()}
     if isinstance(data, list):
-        return [_fill(item, values) for item in data]
+        return [_expand(item, values) for item in data]
     if not isinstance(data, str):
         return data
     try:
@@ -200,28 +201,28 @@ def _fill(data: Any, values: Json) -> Any:
         raise Unbuildable("OverrideError", message) from None
 
 
-def _draft(recipe: Recipe, options: Options, found: Discovery, values: Json) -> Draft:
-    """Platform first and the user last, so that the user's values win."""
+def _draft(recipe: Recipe, options: Options, discovery: Discovery, values: Json) -> Draft:
+    """Apply the platform's, the category's and then the user's overrides, so the user's win."""
     category = recipe.category
     own: list[Any] = [category.job_template, category.dependencies]
-    template, dependencies = own if recipe.verbatim else _fill(own, values)
-    draft = Draft(_checked(template).dump(), dependencies, options)
+    template, dependencies = own if recipe.verbatim else _expand(own, values)
+    draft = Draft(_validate_template(template).dump(), dependencies, options)
     _mount_extras(draft, category)
     key = options.topology_key
     context = Context(
-        platform=found.platform,
-        architecture=found.architecture,
-        vendor=found.nodes[0].vendor,
+        platform=discovery.platform,
+        architecture=discovery.architecture,
+        vendor=discovery.nodes[0].vendor,
         kind=draft.template["framework"],
         topology_mode="topology" if key else "simple",
-        domain_count=len({node.labels.get(key) for node in found.nodes}) if key else 0,
+        domain_count=len({node.labels.get(key) for node in discovery.nodes}) if key else 0,
         config=options.dump(),
     )
     platform = fabric_overrides() if category.uses_fabric else []
     for source, overrides in (("platform", platform), ("category", category.overrides)):
-        filled = [Override.model_validate(_fill(each.dump(), values)) for each in overrides]
+        filled = [Override.model_validate(_expand(each.dump(), values)) for each in overrides]
         apply_overrides(draft, filled, context, source)
-    _apply_options(draft, recipe, found.platform)
+    _apply_options(draft, recipe, discovery.platform)
     apply_overrides(draft, options.overrides or [], context, "user")
     return draft
 
@@ -253,7 +254,7 @@ def _apply_options(draft: Draft, recipe: Recipe, platform: str) -> None:
     patch["env"] = draft.template["env"] + options.get("env", [])
     patch["resources"] = {key: part for key, part in options.get("resources", {}).items() if part}
     template = merge_patch(draft.template, patch)
-    # Elsewhere than on Azure and OCI, network cards are requested only when asked for.
+    # Except on Azure and OCI, NICs are requested only if the user asks for them.
     counted = given.mlnx_per_node and platform not in OWN_FABRIC
     if recipe.category.uses_fabric and (given.nic_resource_name or counted):
         template["resources"]["limits"][options["nicResourceName"]] = str(options["mlnxPerNode"])
@@ -261,7 +262,7 @@ def _apply_options(draft: Draft, recipe: Recipe, platform: str) -> None:
     draft.dependencies = merge_dependencies(draft.dependencies, options.get("dependencies", []))
 
 
-def _checked(template: Json) -> JobTemplate:
+def _validate_template(template: Json) -> JobTemplate:
     try:
         return validate(JobTemplate, template, path="jobTemplate")
     except Invalid as error:
@@ -269,12 +270,12 @@ def _checked(template: Json) -> JobTemplate:
 
 
 def _finish_template(draft: Draft, recipe: Recipe, size: int) -> JobTemplate:
-    template = _checked(draft.template)
+    template = _validate_template(draft.template)
     template.env = list({variable.name: variable for variable in template.env}.values())
     limits = template.resources.limits
     template.resources.limits = {k: v for k, v in limits.items() if parse_amount(k, v)}
     template.tolerations += [selector.toleration() for selector in recipe.target.taint_selectors]
-    # A test of the hardware goes wherever its nodes are; a training job only where it is let.
+    # Hardware tests tolerate every taint; a multi-node training job only those it is given.
     is_test = template.framework is Framework.MPI or size == 1 or recipe.category.probe
     if is_test and not recipe.target.taint_selectors:
         template.tolerations.append({"operator": "Exists"})
@@ -285,17 +286,17 @@ def _finish_template(draft: Draft, recipe: Recipe, size: int) -> JobTemplate:
     return template
 
 
-def _domains(options: Options, found: Discovery) -> dict[str, str]:
+def _domains(options: Options, discovery: Discovery) -> dict[str, str]:
     key = options.topology_key
     if not key:
         if options.strict_domain:
             message = "Testing rack by rack needs a rack label on the nodes, or a topologyKey."
             raise Unbuildable("PartitionError", message)
-        return {node.name: "" for node in found.nodes}
-    unlabelled = [node.name for node in found.nodes if not node.labels.get(key)]
+        return {node.name: "" for node in discovery.nodes}
+    unlabelled = [node.name for node in discovery.nodes if not node.labels.get(key)]
     if unlabelled and options.test_scale is not Scale.DIAGNOSE:
         raise Unbuildable("PartitionError", f"{unlabelled[0]} has no label {key}.")
-    return {node.name: node.labels.get(key) or UNKNOWN for node in found.nodes}
+    return {node.name: node.labels.get(key) or UNKNOWN for node in discovery.nodes}
 
 
 def _groups(options: Options, domain_of: dict[str, str], size: int) -> list[Group]:

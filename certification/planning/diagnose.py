@@ -1,4 +1,4 @@
-"""Finds faulty nodes and links by testing groups, and then ever smaller parts of those that fail.
+"""Finds faulty nodes and links by testing groups, then bisecting those that fail.
 
 The procedure is a generator of rounds. It keeps no state between calls: `diagnose` replays it
 over the results so far, so a restart at any point loses nothing.
@@ -18,11 +18,12 @@ from certification.records import Record
 T = TypeVar("T")
 Rounds = Generator[list[Group], list[bool], T]
 
-_MOST_NARROWINGS = 5
+_MAX_NARROWINGS = 5
 # Every pair of 32 nodes. Without a limit, one wrong threshold would try every pair of a cluster.
-_MOST_PAIRS = 496
-_FEWEST_PAIR_ROUNDS = 3
-# One bad link must not condemn a node, so a node with no healthy neighbour gets a second partner.
+_MAX_PAIRS = 496
+_MIN_PAIR_ROUNDS = 3
+# One bad link must not get a node blamed, so a node with no healthy peer in its domain is tried
+# with a second partner.
 _OUTSIDE_PARTNERS = 2
 
 
@@ -47,16 +48,16 @@ class Fault(Record):
 
 class Conclusion(Record):
     healthy: list[str]
-    faulty: dict[str, str]  # node: the test that condemned it
-    suspects: list[str]  # neither cleared nor condemned
+    faulty: dict[str, str]  # node -> the test that showed it faulty
+    suspects: list[str]  # shown neither healthy nor faulty
     faults: list[Fault]
-    transient: list[str]  # tests whose failure did not come back
+    transient: list[str]  # tests whose failure did not recur
     inconclusive: bool
 
 
 @dataclass(frozen=True, slots=True)
 class Progress:
-    tests: list[Group]  # all so far; those without a result are the present round
+    tests: list[Group]  # all tests so far; those without a result form the current round
     conclusion: Conclusion | None
 
 
@@ -67,7 +68,7 @@ def diagnose(
     mnnvl: bool = False,
     min_group_size: int = 2,
 ) -> Progress:
-    """`domain_of` maps every node to its rack, or every node to "" where there are no racks."""
+    """Replay the diagnosis over `results`. `domain_of` gives each node's rack, or "" if none."""
     procedure = _Diagnosis(domain_of, mnnvl, min_group_size).run()
     tests: list[Group] = []
     try:
@@ -82,7 +83,7 @@ def diagnose(
 
 @dataclass(frozen=True, slots=True)
 class _Boundary:
-    """A failed test that no failed part of it accounts for."""
+    """A failed test whose halves did not fail, which points at a link between them."""
 
     test: Group
     side_a: list[str]
@@ -90,7 +91,7 @@ class _Boundary:
 
 
 class _NoHealthyPair(Exception):
-    """Without a healthy partner, no failure can be pinned on one node."""
+    """No two nodes passed together, so no failure can be attributed to one node."""
 
 
 def _halves(nodes: list[str]) -> tuple[list[str], list[str]]:
@@ -99,16 +100,16 @@ def _halves(nodes: list[str]) -> tuple[list[str], list[str]]:
 
 
 class _Diagnosis:
-    """A node is healthy once it has passed with another: alone, it would not use its links."""
+    """A node counts as healthy only once it passes with another, which exercises its links."""
 
     def __init__(self, domain_of: Mapping[str, str], mnnvl: bool, min_group_size: int) -> None:
         self.domain_of = domain_of
         self.mnnvl = mnnvl
         self.min_group_size = min_group_size
         self.healthy: dict[bool, set[str]] = {False: set(), True: set()}  # by MNNVL setting
-        self.condemned: dict[str, str] = {}
+        self.faulty: dict[str, str] = {}
         # Nodes that failed, but only with partners from other domains.
-        self.doubted: dict[str, list[Group]] = {}
+        self.doubtful: dict[str, list[Group]] = {}
         self.connected: set[str] = set()  # domains that passed with another domain
         self.cut_off: set[str] = set()
         self.boundaries: list[_Boundary] = []
@@ -146,7 +147,7 @@ class _Diagnosis:
         return Group(name, members, domains, stage, mnnvl)
 
     def _run(self, tests: list[Group], *, again: bool = False) -> Rounds[list[Group]]:
-        """Run one round and return its failures. The same nodes are tested only once."""
+        """Run one round and return its failures. A set of nodes is retested only if `again`."""
         keys = [(frozenset(test.nodes), test.mnnvl) for test in tests]
         new = {k: test for k, test in zip(keys, tests, strict=True) if again or k not in self.known}
         if new:
@@ -173,25 +174,25 @@ class _Diagnosis:
         return (yield from self._run([self._test(prefix, stage, each, mnnvl) for each in groups]))
 
     def _screen_across(self, groups: list[list[str]]) -> Rounds[None]:
-        """After the groups are sorted out, so that one with a bad node still has its say."""
+        """Test one healthy node from each group together, to check the links between groups."""
         healthy = self._partners(self.mnnvl)
         firsts = (next((node for node in group if node in healthy), None) for group in groups)
-        envoys = [node for node in firsts if node]
-        if len(envoys) < 2:
+        samples = [node for node in firsts if node]
+        if len(samples) < 2:
             return
-        test = self._test("inter", Stage.INTER_SCREENING, envoys, self.mnnvl)
+        test = self._test("inter", Stage.INTER_SCREENING, samples, self.mnnvl)
         if failed := (yield from self._run([test])):
-            self.healthy[self.mnnvl].difference_update(envoys)
-            yield from self._isolate(failed, envoys, self.mnnvl)
+            self.healthy[self.mnnvl].difference_update(samples)
+            yield from self._isolate(failed, samples, self.mnnvl)
 
     def _partners(self, mnnvl: bool) -> set[str]:
-        return self.healthy[mnnvl] - self.condemned.keys() - self.doubted.keys()
+        return self.healthy[mnnvl] - self.faulty.keys() - self.doubtful.keys()
 
     def _isolate(self, failed: list[Group], nodes: Iterable[str], mnnvl: bool) -> Rounds[None]:
-        """Clear, condemn or doubt each of these nodes."""
+        """Classify each of these nodes as healthy, faulty or doubtful."""
         while failed:
             failed = yield from self._bisect(failed, mnnvl)
-        settled = self.healthy[mnnvl] | self.condemned.keys() | self.doubted.keys()
+        settled = self.healthy[mnnvl] | self.faulty.keys() | self.doubtful.keys()
         yield from self._confirm(sorted(set(nodes) - settled), mnnvl)
 
     def _bisect(self, failed: list[Group], mnnvl: bool) -> Rounds[list[Group]]:
@@ -208,10 +209,10 @@ class _Diagnosis:
         failing = {frozenset(test.nodes) for test in failures}
         for test in failed:
             if not any(frozenset(part.nodes) in failing for part in parts[test.name]):
-                self._note_boundary(test)
+                self._add_boundary(test)
         return failures
 
-    def _note_boundary(self, test: Group) -> None:
+    def _add_boundary(self, test: Group) -> None:
         if len(test.nodes) > 1:
             self.boundaries.append(_Boundary(test, *_halves(test.nodes)))
 
@@ -220,45 +221,45 @@ class _Diagnosis:
             yield from self._find_pairs([suspects], mnnvl)
             if not self._partners(mnnvl):
                 raise _NoHealthyPair
-        failures = yield from self._try_outside(self._orphans(suspects, mnnvl), mnnvl)
-        lonely = {node: self.domain_of[node] for node in self._orphans(suspects, mnnvl)}
-        yield from self._find_pairs(list(by_domain(lonely).values()), mnnvl)
-        orphans = self._orphans(suspects, mnnvl)
-        self.doubted |= {node: failures.get(node, []) for node in orphans}
+        failures = yield from self._try_outside(self._without_peers(suspects, mnnvl), mnnvl)
+        unpaired = {node: self.domain_of[node] for node in self._without_peers(suspects, mnnvl)}
+        yield from self._find_pairs(list(by_domain(unpaired).values()), mnnvl)
+        peerless = self._without_peers(suspects, mnnvl)
+        self.doubtful |= {node: failures.get(node, []) for node in peerless}
 
-        # A partner from the same domain keeps the links between domains out of the question.
+        # A partner from the same domain rules out the links between domains.
         healthy = self._partners(mnnvl)
-        mates = self._healthy_by_domain(mnnvl)
+        peers = self._healthy_by_domain(mnnvl)
         tests = []
-        for index, node in enumerate(n for n in suspects if n not in healthy and n not in orphans):
-            partners = mates[self.domain_of[node]]
+        for index, node in enumerate(n for n in suspects if n not in healthy and n not in peerless):
+            partners = peers[self.domain_of[node]]
             pair = [node, partners[index % len(partners)]]
             tests.append(self._test("confirm", Stage.CONFIRMATION, pair, mnnvl))
         for test in (yield from self._run(tests)):
-            self.condemned |= {node: test.name for node in test.nodes if node not in healthy}
+            self.faulty |= {node: test.name for node in test.nodes if node not in healthy}
 
     def _healthy_by_domain(self, mnnvl: bool) -> dict[str, list[str]]:
         return by_domain({node: self.domain_of[node] for node in self._partners(mnnvl)})
 
-    def _orphans(self, suspects: list[str], mnnvl: bool) -> list[str]:
+    def _without_peers(self, suspects: list[str], mnnvl: bool) -> list[str]:
         """The suspects whose domain has no healthy node."""
         domains = self._healthy_by_domain(mnnvl)
         return [node for node in suspects if self.domain_of[node] not in domains]
 
-    def _try_outside(self, orphans: list[str], mnnvl: bool) -> Rounds[dict[str, list[Group]]]:
+    def _try_outside(self, peerless: list[str], mnnvl: bool) -> Rounds[dict[str, list[Group]]]:
         """Pair these nodes with healthy ones of other domains, and return each one's failures."""
         healthy = self._healthy_by_domain(mnnvl)
         outside = sorted(healthy, key=lambda domain: domain not in self.connected)
         failures: dict[str, list[Group]] = {}
         for domain in outside[:_OUTSIDE_PARTNERS]:
             partners = healthy[domain]
-            pairs = [[node, partners[i % len(partners)]] for i, node in enumerate(orphans)]
+            pairs = [[node, partners[i % len(partners)]] for i, node in enumerate(peerless)]
             tests = [self._test("confirm", Stage.CONFIRMATION, pair, mnnvl) for pair in pairs]
             for test in (yield from self._run(tests)):
                 suspect = next(node for node in test.nodes if self.domain_of[node] != domain)
                 failures.setdefault(suspect, []).append(test)
-                self._note_boundary(test)
-            orphans = self._orphans(orphans, mnnvl)
+                self._add_boundary(test)
+            peerless = self._without_peers(peerless, mnnvl)
         return failures
 
     def _find_pairs(self, pools: list[list[str]], mnnvl: bool) -> Rounds[None]:
@@ -266,7 +267,7 @@ class _Diagnosis:
         tried = 0
         longest = max(map(len, pools), default=0)
         for distance in range(1, 1 << max(longest - 1, 0).bit_length()):
-            if tried >= _MOST_PAIRS and distance > _FEWEST_PAIR_ROUNDS:
+            if tried >= _MAX_PAIRS and distance > _MIN_PAIR_ROUNDS:
                 return
             rounds = [(pool, _pairs_at(pool, distance)) for pool in pools]
             pairs = [pair for _, each in rounds for pair in each]
@@ -276,32 +277,38 @@ class _Diagnosis:
             tried += len(tests)
 
     def _check_uplinks(self) -> Rounds[None]:
-        """Name the domains that are healthy inside but have passed with no other."""
-        envoys = {name: nodes[0] for name, nodes in self._healthy_by_domain(self.mnnvl).items()}
-        if len(envoys) < 2:
+        """Find the domains that work internally but have passed with no other domain."""
+        samples = {name: nodes[0] for name, nodes in self._healthy_by_domain(self.mnnvl).items()}
+        if len(samples) < 2:
             return
-        if not self.connected & envoys.keys():
-            yield from self._find_pairs([list(envoys.values())], self.mnnvl)
-        anchors = [envoys[name] for name in envoys if name in self.connected][:_OUTSIDE_PARTNERS]
-        for anchor in anchors:
-            pairs = [[node, anchor] for name, node in envoys.items() if name not in self.connected]
+        if not self.connected & samples.keys():
+            yield from self._find_pairs([list(samples.values())], self.mnnvl)
+        references = [samples[name] for name in samples if name in self.connected][
+            :_OUTSIDE_PARTNERS
+        ]
+        for reference in references:
+            pairs = [
+                [node, reference] for name, node in samples.items() if name not in self.connected
+            ]
             tests = [self._test("uplink", Stage.CROSS_BOUNDARY, pair, self.mnnvl) for pair in pairs]
             for test in (yield from self._run(tests)):
-                self._note_boundary(test)
-        self.cut_off = envoys.keys() - self.connected
-        if not anchors:
-            first, *others = envoys.values()
-            message = f"Each of {', '.join(envoys)} works alone, but no two work together."
+                self._add_boundary(test)
+        self.cut_off = samples.keys() - self.connected
+        if not references:
+            first, *others = samples.values()
+            message = f"Each of {', '.join(samples)} works alone, but no two work together."
             self.faults.append(Fault(None, [first], others, Stage.INTER_SCREENING, message))
             return
         for name in sorted(self.cut_off):
             message = f"{name} works alone, but not with other domains: check its uplink."
-            self.faults.append(Fault(name, [envoys[name]], anchors, Stage.INTER_SCREENING, message))
+            self.faults.append(
+                Fault(name, [samples[name]], references, Stage.INTER_SCREENING, message)
+            )
 
     def _is_explained(self, test: Group) -> bool:
         nodes = set(test.nodes)
         return bool(
-            any(node in self.condemned or node in self.doubted for node in nodes)
+            any(node in self.faulty or node in self.doubtful for node in nodes)
             or (len(test.domains) > 1 and self.cut_off.intersection(test.domains))
             or any(nodes.issuperset(fault.group_a + fault.group_b) for fault in self.faults)
         )
@@ -310,7 +317,7 @@ class _Diagnosis:
         """Narrow a failure between healthy nodes down to the smallest sides that repeat it."""
         mnnvl = bool(boundary.test.mnnvl)
         sides, repeated = (boundary.side_a, boundary.side_b), False
-        for _ in range(_MOST_NARROWINGS):
+        for _ in range(_MAX_NARROWINGS):
             parts = [(a, b) for a, b in product(*map(_halves, sides)) if a and b]
             if len(parts) < 2:
                 break
@@ -332,32 +339,34 @@ class _Diagnosis:
     def _fault_between(self, side_a: list[str], side_b: list[str], stage: str) -> Fault:
         domains = {self.domain_of[node] for node in side_a + side_b}
         domain = domains.pop() if len(domains) == 1 else None
-        message = f"The link between {self._place(side_a)} and {self._place(side_b)} is at fault."
+        message = (
+            f"The link between {self._describe(side_a)} and {self._describe(side_b)} is at fault."
+        )
         return Fault(domain or None, side_a, side_b, stage, message)
 
-    def _place(self, nodes: Sequence[str]) -> str:
+    def _describe(self, nodes: Sequence[str]) -> str:
         return ", ".join(f"{n} ({self.domain_of[n]})" if self.domain_of[n] else n for n in nodes)
 
     def _conclude(self) -> Conclusion:
         healthy = self._partners(self.mnnvl) & self._partners(False)
-        for node, tests in self.doubted.items():
+        for node, tests in self.doubtful.items():
             others = {domain for test in tests for domain in test.domains} - {self.domain_of[node]}
-            # If its partners' own links are in question, the node may be sound.
+            # If its partners' domains are cut off themselves, the node may be healthy.
             if tests and not others <= self.cut_off:
-                self.condemned[node] = tests[0].name
+                self.faulty[node] = tests[0].name
         healthy -= {node for fault in self.faults for node in _implicated(fault)}
-        suspects = sorted(self.domain_of.keys() - healthy - self.condemned.keys())
-        faulty = dict(sorted(self.condemned.items()))
+        suspects = sorted(self.domain_of.keys() - healthy - self.faulty.keys())
+        faulty = dict(sorted(self.faulty.items()))
         return Conclusion(sorted(healthy), faulty, suspects, self.faults, self.transient, False)
 
 
 def _pairs_at(pool: list[str], distance: int) -> list[list[str]]:
-    """Disjoint pairs. The distances below a power of two give every pair within such blocks."""
+    """Pair each index with index XOR distance. Distances 1 to 2^k - 1 give every pair of 2^k."""
     partners = ((index, index ^ distance) for index in range(len(pool)))
     return [[pool[a], pool[b]] for a, b in partners if a < b < len(pool)]
 
 
 def _implicated(fault: Fault) -> list[str]:
-    """The far side of a domain's bad uplink is only the partner that showed it."""
+    """The nodes that a fault casts doubt on. For an uplink, only the domain's own side."""
     is_uplink = fault.domain and fault.stage == Stage.INTER_SCREENING
     return fault.group_a if is_uplink else fault.group_a + fault.group_b

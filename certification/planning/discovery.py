@@ -13,7 +13,7 @@ from controlplane.foundation.schema import Json
 UNKNOWN = "unknown"
 CLIQUE_LABEL = "nvidia.com/gpu.clique"
 
-_PLATFORMS = {
+PLATFORM_BY_PROVIDER_ID = {
     "aws://": "aws",
     "gce://": "gcp",
     "azure://": "azure",
@@ -23,8 +23,8 @@ _PLATFORMS = {
     "linode://": "akamai",
     "metal3://": "mistral",
 }
-PLATFORMS = (*dict.fromkeys(_PLATFORMS.values()), "togetherai", "forge", "onprem")
-# GPUs and network cards of a node.
+PLATFORMS = (*dict.fromkeys(PLATFORM_BY_PROVIDER_ID.values()), "togetherai", "forge", "onprem")
+# GPUs and NICs per node, by architecture.
 _SHAPES = {
     **dict.fromkeys(["a100", "h100", "h200", "b200", "l40s"], (8, 8)),
     **dict.fromkeys(["gb200", "gb300"], (4, 8)),
@@ -35,7 +35,7 @@ _OCI_SHAPES = {"l40s": (4, 2), "gb200": (4, 0), "gb300": (4, 4)}
 
 
 class Unbuildable(CellwrightError):
-    """A Workflow cannot be made as asked. `reason` is its failed condition's."""
+    """A Workflow cannot be built as requested. `reason` goes in its Failed condition."""
 
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(message)
@@ -47,14 +47,14 @@ class GpuNode:
     name: str
     architecture: str = ""
     vendor: str = "nvidia"
-    gpus: int = 0  # allocatable; none while its device plugin is down
+    gpus: int = 0  # allocatable; 0 while its device plugin is down
     labels: Mapping[str, str] = field(default_factory=dict)
     taints: Sequence[Json] = ()
     provider_id: str = ""
     rack_label: str = ""  # its narrowest topology label
     ready: bool = True
     cordoned: bool = False
-    sliced: bool = False  # it offers only parts of GPUs
+    sliced: bool = False  # it offers only GPU slices
     simulated: bool = False
 
 
@@ -75,7 +75,7 @@ class Discovery:
 
 
 def platform_of(node: GpuNode) -> str:
-    for prefix, platform in _PLATFORMS.items():
+    for prefix, platform in PLATFORM_BY_PROVIDER_ID.items():
         if node.provider_id.startswith(prefix):
             return platform
     if node.provider_id.startswith("kubevirt://") and "node-role.together.ai/worker" in node.labels:
@@ -86,7 +86,7 @@ def platform_of(node: GpuNode) -> str:
 
 
 def architectures_in(resource_slices: Iterable[Json]) -> dict[str, str]:
-    """By node, what its DRA driver says of its GPUs."""
+    """Map node names to the GPU architecture that their DRA driver reports."""
     found = {}
     for spec in (each.get("spec", {}) for each in resource_slices):
         for device in spec.get("devices") or []:
@@ -98,7 +98,7 @@ def architectures_in(resource_slices: Iterable[Json]) -> dict[str, str]:
 
 
 def usual_shape(platform: str, architecture: str, counts: Sequence[int] = ()) -> tuple[int, int]:
-    """GPUs and network cards a node. `counts` are the allocatable GPUs of real nodes."""
+    """The usual (GPUs, NICs) per node. `counts` are real nodes' allocatable GPUs."""
     shapes = {**_SHAPES, **_OCI_SHAPES} if platform == "oci" else _SHAPES
     gpus, nics = shapes.get(architecture, (0, 0))
     present = Counter(sorted(filter(None, counts), reverse=True))
@@ -117,32 +117,32 @@ def discover(nodes: Iterable[GpuNode], target: Target, gpus_per_node: int | None
         excluded.extend(Exclusion(node.name, reason, str(why)) for node, why in verdicts if why)
         eligible[:] = [node for node, why in verdicts if not why]
         if not eligible:
-            raise Unbuildable("NodeDiscoveryError", _nothing_left(excluded))
+            raise Unbuildable("NodeDiscoveryError", _no_nodes_message(excluded))
 
     exclude("Cordoned", lambda n: n.cordoned and not target.selects_cordoned and "It is cordoned.")
     exclude("NotReady", lambda node: not node.ready and "It is not ready.")
     exclude("SlicedGPUs", lambda node: node.sliced and "It offers only slices of its GPUs.")
     platform = _one_platform(eligible)
     votes = Counter(node.architecture for node in eligible if node.architecture)
-    winner = votes.most_common(1)[0][0] if votes else ""
+    majority = votes.most_common(1)[0][0] if votes else ""
     exclude(
         "MinorityArchitecture",
         lambda node: (
-            node.architecture != winner
-            and f"Its GPUs are {node.architecture or UNKNOWN}; this run tests {winner}."
+            node.architecture != majority
+            and f"Its GPUs are {node.architecture or UNKNOWN}; this run tests {majority}."
         ),
     )
-    usual, nics = usual_shape(platform, winner, [node.gpus for node in eligible])
+    usual, nics = usual_shape(platform, majority, [node.gpus for node in eligible])
     gpus = gpus_per_node or usual
     exclude(
         "InsufficientGPUs",
         lambda node: 0 < node.gpus < gpus and f"It has {node.gpus} GPUs; the test needs {gpus}.",
     )
-    return Discovery(eligible, excluded, platform, winner or UNKNOWN, gpus, nics)
+    return Discovery(eligible, excluded, platform, majority or UNKNOWN, gpus, nics)
 
 
 def rack_label(nodes: Sequence[GpuNode]) -> str | None:
-    """The NVLink clique where nodes have one, or else the racks that the scheduler uses."""
+    """The label that defines racks: the NVLink clique if set, else the scheduler's rack."""
     if any(CLIQUE_LABEL in node.labels for node in nodes):
         return CLIQUE_LABEL
     return next((node.rack_label for node in nodes if node.rack_label), None)
@@ -156,7 +156,7 @@ def _one_platform(nodes: Sequence[GpuNode]) -> str:
     return next(iter(examples))
 
 
-def _nothing_left(excluded: Sequence[Exclusion]) -> str:
+def _no_nodes_message(excluded: Sequence[Exclusion]) -> str:
     if not excluded:
         return "The target matches no node that has GPUs."
     examples = " ".join(f"{each.name}: {each.message}" for each in excluded[:3])

@@ -17,7 +17,7 @@ from controlplane.foundation.errors import Invalid
 from controlplane.foundation.merge_patch import merge_patch
 from controlplane.foundation.schema import Json, validate
 
-_LARGEST_TEMPLATE = 512 * 1024
+_MAX_TEMPLATE_BYTES = 512 * 1024
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,17 +93,17 @@ def merge_dependencies(present: Iterable[Json], added: Iterable[Json]) -> list[J
 
 def _apply(draft: Draft, override: Override) -> None:
     template = merge_patch(draft.template, override.job_template or {})
-    template = jsonpatch.apply_patch(_whole(template), override.job_template_patch)
-    draft.template = _whole(template)
-    if len(json.dumps(draft.template)) > _LARGEST_TEMPLATE:
+    template = jsonpatch.apply_patch(_normalized(template), override.job_template_patch)
+    draft.template = _normalized(template)
+    if len(json.dumps(draft.template)) > _MAX_TEMPLATE_BYTES:
         raise ValueError("it makes the template larger than 512 KiB.")
     draft.dependencies = merge_dependencies(draft.dependencies, override.dependencies)
     if override.orchestration:
         draft.options = validate(Options, override.orchestration.as_options()).over(draft.options)
 
 
-def _whole(template: Json) -> Json:
-    """Checked, and with every list present, so that a patch can append to any."""
+def _normalized(template: Json) -> Json:
+    """Validate a template and fill in every list, so that a JSON patch can append to any."""
     return validate(JobTemplate, template, path="jobTemplate").dump()
 
 

@@ -12,12 +12,12 @@ class Group(Record):
     name: str
     nodes: list[str]  # empty when the scheduler chooses
     domains: list[str] = []
-    stage: str = ""  # of a diagnose
+    stage: str = ""  # in diagnose mode, a diagnose.Stage
     mnnvl: bool | None = None  # None: as the options say
 
 
 def by_domain(domain_of: Mapping[str, str]) -> dict[str, list[str]]:
-    """Domains by name, each with its nodes by name."""
+    """Group node names by domain. Both are sorted."""
     members = defaultdict(list)
     for node in sorted(domain_of):
         members[domain_of[node]].append(node)
@@ -25,7 +25,7 @@ def by_domain(domain_of: Mapping[str, str]) -> dict[str, list[str]]:
 
 
 def simple_groups(nodes: Sequence[str], size: int) -> list[Group]:
-    """A remainder is filled up from the end of the last full group."""
+    """Split nodes into groups of `size`. A last, partial group overlaps the one before."""
     ordered = sorted(nodes)
     full, remainder = divmod(len(ordered), size)
     groups = [Group(f"group-{i}", ordered[i * size : (i + 1) * size]) for i in range(full)]
@@ -35,7 +35,7 @@ def simple_groups(nodes: Sequence[str], size: int) -> list[Group]:
 
 
 def strict_groups(domain_of: Mapping[str, str]) -> list[Group]:
-    domains = _fullest_first(by_domain(domain_of))
+    domains = _largest_first(by_domain(domain_of))
     return [Group(f"group-{i}", nodes, [name]) for i, (name, nodes) in enumerate(domains)]
 
 
@@ -51,7 +51,7 @@ def topology_groups(domain_of: Mapping[str, str], size: int) -> list[Group]:
         groups.append(Group(f"group-{len(groups)}{suffix}", sorted(nodes), domains))
 
     while True:
-        top = _fullest_first(free)[:span]
+        top = _largest_first(free)[:span]
         taken = list(islice(chain.from_iterable(nodes for _, nodes in top), size))
         if len(taken) < size:
             break
@@ -71,16 +71,16 @@ def topology_groups(domain_of: Mapping[str, str], size: int) -> list[Group]:
     return groups
 
 
-def _fullest_first(members: Mapping[str, list[str]]) -> list[tuple[str, list[str]]]:
+def _largest_first(members: Mapping[str, list[str]]) -> list[tuple[str, list[str]]]:
     return sorted(members.items(), key=lambda domain: (-len(domain[1]), domain[0]))
 
 
 def _take_overflow(queues: dict[str, deque[str]], untested: set[str], size: int) -> list[str]:
-    def urgency(name: str) -> tuple[int, int, str]:
+    def priority(name: str) -> tuple[int, int, str]:
         return -len(untested.intersection(queues[name])), -len(queues[name]), name
 
     taken: list[str] = []
-    for name in sorted(queues, key=urgency):
+    for name in sorted(queues, key=priority):
         count = min(size - len(taken), len(queues[name]))
         taken += islice(queues[name], count)
         queues[name].rotate(-count)

@@ -1,11 +1,17 @@
-"""Shows what a test would run, on real nodes or on imagined ones."""
+"""Previews what a test would run, on real nodes or on synthetic ones."""
 
 from collections.abc import Mapping
 
 from cellwright.common.text import did_you_mean
 from certification.planning.build import Built, Recipe, build
 from certification.planning.diagnose import diagnose
-from certification.planning.discovery import CLIQUE_LABEL, GpuNode, Unbuildable, usual_shape
+from certification.planning.discovery import (
+    CLIQUE_LABEL,
+    PLATFORM_BY_PROVIDER_ID,
+    GpuNode,
+    Unbuildable,
+    usual_shape,
+)
 from certification.planning.render import Identity, render_dependencies, render_workload
 from certification.spec.category import CategorySpec
 from certification.spec.options import Options, public_name
@@ -16,15 +22,9 @@ from controlplane.foundation.schema import Json
 from workloads.spec import Manifest, read_workload
 
 _NO_UID = "00000000"
-_FACTS = {"nodesPerJob", "totalGpus", "gpuArchitecture", "platform"}
+_DISCOVERED_PLACEHOLDERS = {"nodesPerJob", "totalGpus", "gpuArchitecture", "platform"}
 _PROVIDER_IDS = {
-    "aws": "aws://",
-    "gcp": "gce://",
-    "azure": "azure://",
-    "oci": "ocid1.",
-    "nscale": "nscale://",
-    "akamai": "linode://",
-    "mistral": "metal3://",
+    **{platform: prefix for prefix, platform in PLATFORM_BY_PROVIDER_ID.items()},
     "togetherai": "kubevirt://",
 }
 _PLATFORM_LABELS = {
@@ -34,7 +34,7 @@ _PLATFORM_LABELS = {
 
 
 def first_job(built: Built, name: str, namespace: str) -> list[Json]:
-    """The first Job's dependencies and Workload. Raises Unbuildable if that is not valid."""
+    """Render the first Job's dependencies and Workload. Raises Unbuildable if it is invalid."""
     blueprint = built.blueprint
     nodes = (built.groups or diagnose(built.domain_of, {}).tests)[0].nodes
     identity = Identity(name, namespace, _NO_UID, _NO_UID)
@@ -55,7 +55,7 @@ def read_job(workload: Json) -> Manifest:
 def build_offline(
     recipe: Recipe, platform: str, architecture: str, count: int, images: Mapping[str, str]
 ) -> Built:
-    """On `count` nodes of the usual shape, in one rack, whatever the target selects."""
+    """Build for `count` synthetic nodes in one rack, ignoring the target's node selection."""
     key = recipe.options.topology_key or CLIQUE_LABEL
     nodes = [
         GpuNode(
@@ -76,7 +76,11 @@ def build_offline(
 def check_category(category: CategorySpec) -> None:
     """Raises Invalid for a category that could never run."""
     images = CertificationImages().dump()
-    known = {*map(public_name, Options.model_fields), *(f"images.{n}" for n in images), *_FACTS}
+    known = {
+        *map(public_name, Options.model_fields),
+        *(f"images.{n}" for n in images),
+        *_DISCOVERED_PLACEHOLDERS,
+    }
     for name in sorted(category.placeholders() - known):
         raise Invalid.at("spec", f"{{{{{name}}}}} is not a placeholder.{did_you_mean(name, known)}")
     recipe = Recipe(category=category, options=Options(), target=Target())

@@ -1,4 +1,4 @@
-"""Checks a spec against the catalogue, and gives the tests that it asks for."""
+"""Validates a spec against the catalogue, and turns it into one recipe for each test."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -42,7 +42,7 @@ class Checked:
 def check_spec(
     spec: CertificationSpec | WorkloadRunSpec, catalog: Catalog, path: str = "spec"
 ) -> Checked:
-    """Every option is honoured, or refused or warned of by name. Raises Invalid."""
+    """Return a spec's recipes and warnings, or raise Invalid. No option is silently ignored."""
     checked = Checked()
     if isinstance(spec, WorkloadRunSpec):
         errors = list(_check_run(spec, catalog, checked))
@@ -54,10 +54,10 @@ def check_spec(
 
 
 def platform_warnings(recipes: Iterable[Recipe], nodes: Sequence[GpuNode]) -> list[str]:
-    """Of options that do nothing on the platform of the nodes that they would test."""
+    """Warn about options that have no effect on the target nodes' platform."""
     platforms = {
         platform_of(node)
-        for recipe in filter(_only_counts_cards, recipes)
+        for recipe in filter(_sets_only_nic_count, recipes)
         for node in nodes
         if recipe.target.matches(node.name, node.labels, node.taints)
     }
@@ -69,7 +69,7 @@ def platform_warnings(recipes: Iterable[Recipe], nodes: Sequence[GpuNode]) -> li
     ]
 
 
-def _only_counts_cards(recipe: Recipe) -> bool:
+def _sets_only_nic_count(recipe: Recipe) -> bool:
     options, category = recipe.options, recipe.category
     if not options.mlnx_per_node or options.nic_resource_name:
         return False
@@ -80,31 +80,33 @@ def _check_certification(
     spec: CertificationSpec, catalog: Catalog, checked: Checked, path: str
 ) -> Iterator[FieldError]:
     for index, entry in enumerate(spec.categories):
-        here = f"{path}.categories[{index}]"
+        entry_path = f"{path}.categories[{index}]"
         if entry.key not in catalog.categories:
             hint = did_you_mean(entry.key, catalog.categories)
-            yield FieldError(here, f"There is no category {entry.key!r} (CategoryNotFound).{hint}")
+            yield FieldError(
+                entry_path, f"There is no category {entry.key!r} (CategoryNotFound).{hint}"
+            )
             continue
         category, own = catalog.categories[entry.key], entry.options or Options()
-        yield from _unused(own, [category], f"{here}.options")
+        yield from _unused(own, [category], f"{entry_path}.options")
         if category.shape is Shape.NODE and (own.nodes_per_job or 1) > 1:
             yield FieldError(
-                f"{here}.options.nodesPerJob", f"{category.key} tests each node alone."
+                f"{entry_path}.options.nodesPerJob", f"{category.key} tests each node alone."
             )
-        checked.warnings += _beside_the_point(own, [category])
+        checked.warnings += _ignored_node_options(own, [category])
         options = own.over(spec).only(category.honoured_options())
-        yield from (FieldError(here, conflict) for conflict in _conflicts(options))
+        yield from (FieldError(entry_path, conflict) for conflict in _conflicts(options))
         profile = options.over(category.defaults).log_profile
-        yield from _unknown_profile(profile, catalog, here)
+        yield from _unknown_profile(profile, catalog, entry_path)
         found = catalog.profiles.get(profile or "", LogProfileSpec())
         profiles = dict.fromkeys(category.measures, found)
         recipe = Recipe(category=category, options=options, target=spec.target, profiles=profiles)
         checked.recipes.append(recipe)
-        checked.warnings += _idle_options(recipe)
+        checked.warnings += _disabled_options(recipe)
     if len(checked.recipes) == len(spec.categories):
         categories = [recipe.category for recipe in checked.recipes]
         yield from _unused(spec, categories, path)
-        checked.warnings += _beside_the_point(spec, categories)
+        checked.warnings += _ignored_node_options(spec, categories)
 
 
 def _check_run(spec: WorkloadRunSpec, catalog: Catalog, checked: Checked) -> Iterator[FieldError]:
@@ -144,8 +146,8 @@ def _unused(options: Options, categories: list[CategorySpec], path: str) -> Iter
     yield from _unmeasured(options, categories, path)
 
 
-def _beside_the_point(options: Options, categories: list[CategorySpec]) -> Iterator[str]:
-    """Not refused, since they describe the nodes, and one manifest may serve many tests."""
+def _ignored_node_options(options: Options, categories: list[CategorySpec]) -> Iterator[str]:
+    """Warn of node options that these categories ignore; one manifest may serve many tests."""
     if (options.nodes_per_job or 1) > 1 and all(each.shape is Shape.NODE for each in categories):
         yield f"nodesPerJob does nothing in {_names(categories)}: each node is tested alone."
     if not any(each.uses_fabric for each in categories):
@@ -186,8 +188,8 @@ def _conflicts(options: Options) -> Iterator[str]:
         yield "A diagnose chooses its own repeats, so it takes no repeatCount."
 
 
-def _idle_options(recipe: Recipe) -> Iterator[str]:
-    """Options that this category knows, but that its other options switch off."""
+def _disabled_options(recipe: Recipe) -> Iterator[str]:
+    """Warn about options that the category supports but that other options disable."""
     options, key = recipe.options.over(recipe.category.defaults), recipe.category.key
     given = recipe.options.given().keys()
     if not options.enable_checkpoint:

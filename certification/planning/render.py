@@ -1,4 +1,4 @@
-"""A Job as an ordinary Workload document, and the objects that it depends on."""
+"""Renders a certification Job as an ordinary Workload manifest, with the objects it depends on."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -38,59 +38,59 @@ def render_workload(
     restart: int = 0,
     among: Sequence[str] = (),
 ) -> Json:
-    """`among` limits an unpinned Job to the target's nodes."""
+    """Render a Job's Workload. `among` restricts an unpinned Job to these nodes."""
     template = blueprint.template
     env = list(template.env)
     if blueprint.sets_mnnvl and not any(each.name == "NCCL_MNNVL_ENABLE" for each in env):
         env.append(EnvVar(name="NCCL_MNNVL_ENABLE", value=str(int(mnnvl))))
     if template.framework is Framework.MPI:
         env.append(EnvVar(name="CELLWRIGHT_INSTALL_SSHD", value="1"))
-    fields = _renamed(template.dump(), _own_names(blueprint, job))
+    fields = _renamed(template.dump(), _per_job_names(blueprint, job))
     # RDMA pins memory, which needs this capability where the runtime's limit is low.
     rdma = {"capabilities": {"add": ["IPC_LOCK"]}} if blueprint.sets_mnnvl else {}
     container = {
         "name": MAIN_CONTAINER,
         "image": template.image,
         "volumeMounts": fields["volumeMounts"],
-        "resources": _present({"claims": fields["resources"].pop("claims")}),
+        "resources": _non_empty({"claims": fields["resources"].pop("claims")}),
         "securityContext": template.security_context or rdma,
     }
     pod = {key: fields[key] for key in ("volumes", "initContainers", "resourceClaims")}
-    pod["containers"] = [_present(container)]
+    pod["containers"] = [_non_empty(container)]
     if template.host_network:
         pod |= {"hostNetwork": True, "dnsPolicy": "ClusterFirstWithHostNet"}
-    marks = {"labels": template.labels, "annotations": {**job.annotations, **template.annotations}}
+    tags = {"labels": template.labels, "annotations": {**job.annotations, **template.annotations}}
     spec = {
         "framework": template.framework.value,
         "image": template.image,
         "imagePullSecrets": fields["imagePullSecrets"],
         "command": _command(blueprint, size),
-        "env": _renamed([each.dump() for each in env], _own_names(blueprint, job)),
+        "env": _renamed([each.dump() for each in env], _per_job_names(blueprint, job)),
         "replicas": size,
         "gpusPerReplica": blueprint.gpus_per_node,
         "gpuVendor": blueprint.vendor,
-        "resources": _present(fields["resources"]),
+        "resources": _non_empty(fields["resources"]),
         "tolerations": fields["tolerations"],
         "affinity": _affinity(among) if among else None,
         "dangerous": True,
         "multiZone": True,
-        "job": {"spec": {"template": {"spec": _present(pod)}}},
+        "job": {"spec": {"template": {"spec": _non_empty(pod)}}},
     }
     name = _short_name(job.name, job.uid) + (f"-r{restart}" if restart else "")
-    metadata = _present({"name": name, "namespace": job.namespace, **marks})
-    spec = {**_present(spec), "retries": 0}
+    metadata = _non_empty({"name": name, "namespace": job.namespace, **tags})
+    spec = {**_non_empty(spec), "retries": 0}
     return {"apiVersion": API_VERSION, "kind": "Workload", "metadata": metadata, "spec": spec}
 
 
 def render_dependencies(blueprint: Blueprint, job: Identity) -> tuple[list[Json], list[Json]]:
-    """Those that the Workflow's Jobs share, and this Job's copies of those its template names."""
-    names = _own_names(blueprint, job)
+    """Return the shared dependencies, and this Job's copies of those its template refers to."""
+    names = _per_job_names(blueprint, job)
     shared, own = [], []
     for obj in blueprint.dependencies:
         if name := names.get(obj["metadata"]["name"]):
-            own.append(_stamped(_renamed(obj, names), job, name, job.uid))
+            own.append(_with_metadata(_renamed(obj, names), job, name, job.uid))
         else:
-            shared.append(_stamped(obj, job, obj["metadata"]["name"], job.workflow_uid))
+            shared.append(_with_metadata(obj, job, obj["metadata"]["name"], job.workflow_uid))
     return shared, own
 
 
@@ -105,21 +105,21 @@ def _command(blueprint: Blueprint, size: int) -> list[str]:
     return program
 
 
-def _stamped(obj: Json, job: Identity, name: str, owner: str) -> Json:
+def _with_metadata(obj: Json, job: Identity, name: str, owner: str) -> Json:
     labels = {CERTIFICATION: owner, INSTALLATION: job.installation}
-    stamp = {"metadata": {"name": name, "namespace": job.namespace, "labels": labels}}
-    stamped: Json = merge_patch(obj, stamp)
-    return stamped
+    patch = {"metadata": {"name": name, "namespace": job.namespace, "labels": labels}}
+    merged: Json = merge_patch(obj, patch)
+    return merged
 
 
 def _short_name(name: str, uid: str) -> str:
-    """The start says whose it is and the end says which; the uid keeps it unique."""
+    """Shorten a name by cutting out its middle, and make it unique with the uid."""
     if len(name) > 40:
         name = f"{name[:18].rstrip('-')}-{name[-21:].lstrip('-')}"
     return f"{name}-{uid[:6]}"
 
 
-def _own_names(blueprint: Blueprint, job: Identity) -> dict[str, str]:
+def _per_job_names(blueprint: Blueprint, job: Identity) -> dict[str, str]:
     named = set(_references(blueprint.template.dump()))
     names = (obj["metadata"]["name"] for obj in blueprint.dependencies)
     return {name: f"{name[:50].rstrip('.-')}-{job.uid[:8]}" for name in names if name in named}
@@ -152,7 +152,7 @@ def _renamed(data: Any, names: Mapping[str, str], parent: str = "") -> Any:
     }
 
 
-def _present(fields: Json) -> Json:
+def _non_empty(fields: Json) -> Json:
     return {key: value for key, value in fields.items() if value}
 
 

@@ -1,4 +1,4 @@
-"""Which groups of a Workflow to start next, given the Jobs that it has had."""
+"""Decides which of a Workflow's groups to start next, given its Jobs so far."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,8 +10,8 @@ from certification.planning.partition import Group
 from certification.states import Outcome
 
 
-class Try(Protocol):
-    """What is read of a Job. They come oldest first."""
+class JobRecord(Protocol):
+    """The fields of a Job row that planning reads. Sequences of them are oldest first."""
 
     name: str
     group: str
@@ -33,19 +33,19 @@ class Step:
     groups: list[Group]
     starts: list[tuple[Group, int]]  # each with its retry number
     done: bool = False
-    conclusion: Conclusion | None = None  # of a diagnose that reached one
+    conclusion: Conclusion | None = None  # set when a diagnosis has concluded
 
 
-def last_tries(jobs: Sequence[Try]) -> list[Try]:
-    """For each group of each iteration, the Job that counts."""
+def last_tries(jobs: Sequence[JobRecord]) -> list[JobRecord]:
+    """The latest Job of each group in each iteration."""
     return list({(job.iteration, job.group): job for job in jobs}.values())
 
 
-def singling_out(blueprint: Blueprint, jobs: Sequence[Try]) -> list[Try]:
-    """The Jobs that fail a node whatever the Workflow's other Jobs find."""
+def conclusive_failures(blueprint: Blueprint, jobs: Sequence[JobRecord]) -> list[JobRecord]:
+    """The Jobs that prove a node faulty, whatever the Workflow's other Jobs find."""
     retries = blueprint.options.retry_failed_groups or 0
 
-    def failed_alone(job: Try) -> bool:
+    def failed_alone(job: JobRecord) -> bool:
         return job.outcome == Outcome.FAILED and len(job.nodes) == 1 and not blueprint.diagnoses
 
     final = (job for job in last_tries(jobs) if _is_final(job, retries))
@@ -57,7 +57,7 @@ def next_step(
     domain_of: Mapping[str, str],
     groups: list[Group],
     iteration: int,
-    jobs: Sequence[Try],
+    jobs: Sequence[JobRecord],
 ) -> Step:
     retries = blueprint.options.retry_failed_groups or 0
     latest = {job.group: job for job in jobs if job.iteration == iteration}
@@ -67,13 +67,13 @@ def next_step(
     if blueprint.diagnoses:
         # A node that broke can no longer be a partner, so the search starts again without it.
         broken = {n for job in jobs if job.iteration < iteration for n in job.unhealthy_nodes}
-        sound = {node: domain for node, domain in domain_of.items() if node not in broken}
+        healthy = {node: domain for node, domain in domain_of.items() if node not in broken}
         if any(job.unhealthy_nodes for job in final.values()) and not running:
             return next_step(blueprint, domain_of, [], iteration + 1, jobs)
-        if not sound or any(_blinds(job) for job in final.values()):
+        if not healthy or any(_is_unreliable(job) for job in final.values()):
             return Step(iteration, groups, [], done=not running)
         progress = diagnose(
-            sound,
+            healthy,
             {name: job.outcome == Outcome.PASSED for name, job in final.items()},
             mnnvl=bool(blueprint.options.enable_mnnvl),
             min_group_size=blueprint.options.min_group_size or 2,
@@ -88,18 +88,21 @@ def next_step(
     return Step(iteration, groups, [], done=True, conclusion=conclusion)
 
 
-def _is_final(job: Try, retries: int) -> bool:
+def _is_final(job: JobRecord, retries: int) -> bool:
     is_last = job.outcome == Outcome.PASSED or job.retry >= retries or bool(job.unhealthy_nodes)
     return bool(job.outcome) and is_last
 
 
-def _blinds(job: Try) -> bool:
-    """Whether its result says nothing reliable of the group, so that a search cannot go on."""
+def _is_unreliable(job: JobRecord) -> bool:
+    """Whether the Job's result says nothing reliable about its group, which ends a diagnosis."""
     return job.outcome in (Outcome.NOT_RUN, Outcome.UNMEASURED) or bool(job.unhealthy_nodes)
 
 
 def _startable(
-    groups: Sequence[Group], latest: Mapping[str, Try], running: Sequence[Try], limit: int
+    groups: Sequence[Group],
+    latest: Mapping[str, JobRecord],
+    running: Sequence[JobRecord],
+    limit: int,
 ) -> Iterator[tuple[Group, int]]:
     busy = {node for job in running for node in job.nodes}
     slots = limit - len(running)

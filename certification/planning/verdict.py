@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from certification.planning.build import Blueprint
 from certification.planning.diagnose import Conclusion, Fault
-from certification.planning.rounds import Try, last_tries
+from certification.planning.rounds import JobRecord, last_tries
 from certification.records import Record
 from certification.states import Outcome, Standing
 from certification.verdicts.comparison import Sample, below_peers, headline
@@ -31,16 +31,16 @@ class NodeVerdict(Record):
 class Verdict(Record):
     reason: str
     message: str
-    nodes: dict[str, NodeVerdict] = {}  # without those that no test reached
+    nodes: dict[str, NodeVerdict] = {}  # only nodes that were tested
     failed_nodes: list[FailedNode] = []
     infrastructure_faults: list[Fault] = []
     transient_failures: list[str] = []
     inconclusive: bool = False
     judged: bool = False
     flags: list[str] = []
-    # What became of the nodes.
+    # What was done to the nodes.
     taken_out: list[str] = []
-    withheld: list[str] = []  # singled out, but over the cap
+    withheld: list[str] = []  # failed, but left in service because of maxBadShare
     cleared: list[str] = []
 
     @property
@@ -51,7 +51,7 @@ class Verdict(Record):
         return sorted(name for name, node in self.nodes.items() if node.standing == standing)
 
 
-def sample_of(blueprint: Blueprint, domain_of: Mapping[str, str], job: Try) -> Sample | None:
+def sample_of(blueprint: Blueprint, domain_of: Mapping[str, str], job: JobRecord) -> Sample | None:
     if (found := headline(job.values)) is None:
         return None
     spans = len({domain_of.get(node) for node in job.nodes}) > 1
@@ -64,7 +64,7 @@ def sample_of(blueprint: Blueprint, domain_of: Mapping[str, str], job: Try) -> S
 def judge_workflow(
     blueprint: Blueprint,
     domain_of: Mapping[str, str],
-    jobs: Sequence[Try],
+    jobs: Sequence[JobRecord],
     conclusion: Conclusion | None,
 ) -> Verdict:
     tries = last_tries(jobs)
@@ -93,21 +93,21 @@ def judge_workflow(
     return verdict
 
 
-def _was_judged(job: Try) -> bool:
+def _was_judged(job: JobRecord) -> bool:
     return job.finding not in ("", Finding.NOT_JUDGED)
 
 
-def _reason_of(job: Try) -> str:
+def _reason_of(job: JobRecord) -> str:
     return WORKLOAD if job.finding in ("", Finding.FAULT) else THRESHOLD
 
 
-def _node_verdict(standing: Standing, job: Try, message: str = "") -> NodeVerdict:
+def _node_verdict(standing: Standing, job: JobRecord, message: str = "") -> NodeVerdict:
     by_threshold = job.finding in (Finding.MET, Finding.VIOLATED)
     return NodeVerdict(standing, message or job.message, len(job.nodes) > 1, by_threshold)
 
 
-def _judge_groups(verdict: Verdict, tries: Sequence[Try]) -> None:
-    """A node has the worst standing of any group that it was in."""
+def _judge_groups(verdict: Verdict, tries: Sequence[JobRecord]) -> None:
+    """Give each node the worst standing of any group that it was in."""
     severity = list(Standing).index
     for job in tries:
         if job.outcome == Outcome.NOT_RUN or job.unhealthy_nodes:
@@ -126,7 +126,9 @@ def _judge_groups(verdict: Verdict, tries: Sequence[Try]) -> None:
         del verdict.nodes[node]
 
 
-def _judge_diagnosis(verdict: Verdict, conclusion: Conclusion, jobs: Mapping[str, Try]) -> None:
+def _judge_diagnosis(
+    verdict: Verdict, conclusion: Conclusion, jobs: Mapping[str, JobRecord]
+) -> None:
     verdict.infrastructure_faults = conclusion.faults
     verdict.transient_failures = conclusion.transient
     verdict.inconclusive = conclusion.inconclusive
@@ -166,7 +168,7 @@ def _diagnosis_summary(verdict: Verdict, jobs: int) -> tuple[str, str]:
 
 
 def _failure_summary(
-    verdict: Verdict, blueprint: Blueprint, failures: Sequence[Try], total: int
+    verdict: Verdict, blueprint: Blueprint, failures: Sequence[JobRecord], total: int
 ) -> tuple[str, str]:
     repeated = (blueprint.options.repeat_count or 1) > 1
     reason = _failed_reason(verdict, "IterationsFailed" if repeated else "JobFailed")
@@ -177,6 +179,6 @@ def _failure_summary(
     return reason, f"{len(failures)} of {total} groups did not pass. {first.group}: {first.message}"
 
 
-def names(nodes: Sequence[str], most: int = 8) -> str:
-    more = f" and {len(nodes) - most} more" if len(nodes) > most else ""
-    return ", ".join(nodes[:most]) + more
+def names(nodes: Sequence[str], limit: int = 8) -> str:
+    more = f" and {len(nodes) - limit} more" if len(nodes) > limit else ""
+    return ", ".join(nodes[:limit]) + more

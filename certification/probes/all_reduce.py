@@ -41,7 +41,7 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def join_group(backend: str) -> Any:
-    """Return this rank's device. On ROCm, PyTorch's `nccl` is RCCL and its `cuda` is HIP."""
+    """Join the group and return this rank's device. On ROCm, `nccl` is RCCL and `cuda` is HIP."""
     if backend == "auto":
         backend = "nccl" if torch.cuda.is_available() else "gloo"
     device = torch.device("cpu")
@@ -54,19 +54,19 @@ def join_group(backend: str) -> Any:
     return device
 
 
-def say(text: str) -> None:
+def log(text: str) -> None:
     if dist.get_rank() == 0:
         print(text, flush=True)
 
 
-def agree(value: float, operation: Any, device: Any) -> float:
+def reduce(value: float, operation: Any, device: Any) -> float:
     tensor = torch.tensor([value], dtype=torch.float64, device=device)
     dist.all_reduce(tensor, op=operation)
     return float(tensor.item())
 
 
 def gather_lines(line: str, device: Any) -> list[str]:
-    """As bytes, because all_gather_object needs NumPy, which an image may not have."""
+    """Gather a line from every rank. all_gather_object needs NumPy, which may be missing."""
     padded = line.encode()[:LINE_BYTES].ljust(LINE_BYTES)
     mine = torch.tensor(list(padded), dtype=torch.uint8, device=device)
     lines = [torch.empty_like(mine) for _ in range(dist.get_world_size())]
@@ -74,26 +74,26 @@ def gather_lines(line: str, device: Any) -> list[str]:
     return [bytes(each.tolist()).decode(errors="replace").rstrip() for each in lines]
 
 
-def introduce(device: Any) -> None:
+def print_preamble(device: Any) -> None:
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU"
     mine = (
         f"#  Rank {dist.get_rank():2} Group  0 Pid {os.getpid():6} on {socket.gethostname()} "
         f"device {device.index or 0:2} {name}"
     )
     ranks = gather_lines(mine, device)
-    say("# Collective test starting: all_reduce_perf")
-    say(f"# PyTorch {torch.__version__} over {dist.get_backend()}\n#\n# Using devices")
-    say("\n".join(ranks))
+    log("# Collective test starting: all_reduce_perf")
+    log(f"# PyTorch {torch.__version__} over {dist.get_backend()}\n#\n# Using devices")
+    log("\n".join(ranks))
     if device.type == "cpu":
-        say("# Using network Socket")
+        log("# Using network Socket")
 
 
 def largest_size(wanted: int, device: Any) -> int:
-    """Half the free memory at most, which leaves room for checking the result."""
+    """Cap the message size at half the free memory, leaving room to check the result."""
     free = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else 2 * wanted
-    largest = int(agree(min(wanted, free // 2), dist.ReduceOp.MIN, device))
+    largest = int(reduce(min(wanted, free // 2), dist.ReduceOp.MIN, device))
     if largest < wanted:
-        say(f"# Reducing maxBytes to {largest} due to memory limitation")
+        log(f"# Reducing maxBytes to {largest} due to memory limitation")
     return largest
 
 
@@ -104,7 +104,7 @@ def count_wrong(buffer: Any) -> int:
     dist.all_reduce(buffer)
     expected = sum(rank % 251 + 1 for rank in ranks)
     wrong = sum(int((part != expected).sum()) for part in buffer.split(2**24))
-    return int(agree(wrong, dist.ReduceOp.SUM, buffer.device))
+    return int(reduce(wrong, dist.ReduceOp.SUM, buffer.device))
 
 
 def time_all_reduce(buffer: Any, iterations: int) -> float:
@@ -112,26 +112,26 @@ def time_all_reduce(buffer: Any, iterations: int) -> float:
     buffer.zero_()
     for _ in range(WARMUP_ITERATIONS):
         dist.all_reduce(buffer)
-    agree(0, dist.ReduceOp.SUM, buffer.device)  # every rank and device is now idle
+    reduce(0, dist.ReduceOp.SUM, buffer.device)  # every rank and device is now idle
     start = time.perf_counter()
     for _ in range(iterations):
         dist.all_reduce(buffer)
     if buffer.is_cuda:
         torch.cuda.synchronize()
-    return agree((time.perf_counter() - start) / iterations, dist.ReduceOp.MAX, buffer.device)
+    return reduce((time.perf_counter() - start) / iterations, dist.ReduceOp.MAX, buffer.device)
 
 
 def main() -> int:
     arguments = parse_arguments()
     device = join_group(arguments.backend)
-    introduce(device)
+    print_preamble(device)
     largest = largest_size(arguments.max_bytes, device)
     smallest = min(max(arguments.min_bytes, FLOAT_BYTES), largest)
     sizes = [smallest << power for power in range((largest // smallest).bit_length())]
     memory = torch.empty(max(sizes[-1] // FLOAT_BYTES, 1), dtype=torch.float32, device=device)
     ranks = dist.get_world_size()
     bus_bandwidths, all_wrong = [], 0
-    say(HEADER)
+    log(HEADER)
     for size in sizes * arguments.cycles:
         buffer = memory[: max(size // FLOAT_BYTES, 1)]
         wrong = count_wrong(buffer)
@@ -140,12 +140,12 @@ def main() -> int:
         algorithm = size / seconds / 1e9 if ranks > 1 else 0.0
         bus_bandwidths.append(algorithm * 2 * (ranks - 1) / ranks)
         all_wrong += wrong
-        say(
+        log(
             f"{size:12} {buffer.numel():13}     float     sum      -1 {seconds * 1e6:8.1f} "
             f"{algorithm:7.4f} {bus_bandwidths[-1]:7.4f} {wrong:7}"
         )
-    say(f"# Out of bounds values : {all_wrong} {'FAILED' if all_wrong else 'OK'}")
-    say(f"# Avg bus bandwidth    : {sum(bus_bandwidths) / len(bus_bandwidths):.4f}")
+    log(f"# Out of bounds values : {all_wrong} {'FAILED' if all_wrong else 'OK'}")
+    log(f"# Avg bus bandwidth    : {sum(bus_bandwidths) / len(bus_bandwidths):.4f}")
     dist.destroy_process_group()
     return 1 if all_wrong else 0
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import torch
 
-PRODUCTS_A_SAMPLE = 20
-SECONDS_A_LINE = 10
+PRODUCTS_PER_SAMPLE = 20
+SECONDS_PER_LINE = 10
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -26,13 +26,13 @@ def sample(left: Any, right: Any, product: Any) -> tuple[float, int]:
     """TFLOPS, and how many rows of the last product are wrong."""
     expected = (left.double() @ right.double().sum(dim=1)).cpu()  # also waits for the device
     start = time.perf_counter()
-    for _ in range(PRODUCTS_A_SAMPLE):
+    for _ in range(PRODUCTS_PER_SAMPLE):
         torch.matmul(left, right, out=product)
     if product.is_cuda:
         torch.cuda.synchronize(product.device)
     seconds = time.perf_counter() - start
     wrong = int((product.double().sum(dim=1).cpu() != expected).sum())
-    return 2 * len(left) ** 3 * PRODUCTS_A_SAMPLE / seconds / 1e12, wrong
+    return 2 * len(left) ** 3 * PRODUCTS_PER_SAMPLE / seconds / 1e12, wrong
 
 
 def burn(device: Any, size: int, seconds: float) -> int:
@@ -41,7 +41,7 @@ def burn(device: Any, size: int, seconds: float) -> int:
     product = torch.empty_like(left)
     end, all_wrong = time.monotonic() + seconds, 0
     while True:
-        line_end = min(time.monotonic() + SECONDS_A_LINE, end)
+        line_end = min(time.monotonic() + SECONDS_PER_LINE, end)
         samples = [sample(left, right, product)]
         while time.monotonic() < line_end:
             samples.append(sample(left, right, product))

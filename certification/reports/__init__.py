@@ -1,1 +1,1 @@
-"""A report is JSON. The text and JUnit forms are made from it, by the server or by the CLI."""
+"""Builds the JSON report, from which the server and the CLI render text and JUnit."""

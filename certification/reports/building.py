@@ -22,16 +22,16 @@ def jobs_by_workflow(
 
 
 def build_report(run: Certification, *, private: bool, only: Collection[int] | None = None) -> Json:
-    """`private` adds the logs of failed Jobs. `only` has the keys of the Jobs to list."""
+    """Build a run's report. `private` adds failure logs; `only` lists just these Job pks."""
     workflows = list(run.workflows.all())
     if only is None:
-        jobs = outlines = jobs_by_workflow(workflows)
+        jobs = summaries = jobs_by_workflow(workflows)
     else:
         jobs = jobs_by_workflow(workflows, Job.objects.defer("progress").filter(pk__in=only))
         unjudged = Job.objects.light().filter(workflow__finished_at=None)
-        outlines = jobs_by_workflow(workflows, unjudged)
+        summaries = jobs_by_workflow(workflows, unjudged)
     blueprint: Json = next((each.blueprint for each in workflows if each.blueprint), {})
-    standings = [_standings(workflow, outlines[workflow.pk]) for workflow in workflows]
+    standings = [_standings(workflow, summaries[workflow.pk]) for workflow in workflows]
     nodes = sorted({node for workflow in workflows for node in workflow.domains})
     return {
         "kind": run.kind,
@@ -65,8 +65,8 @@ def _standings(workflow: Workflow, jobs: Sequence[Job]) -> dict[str, Json]:
     cells = {node: {"standing": "Pending", "message": ""} for node in workflow.domains}
     for job in jobs:
         waiting = "Running" if job.reason == "WorkloadRunning" else "Pending"
-        words = {"": waiting, Outcome.PASSED: "Passed", Outcome.NOT_RUN: "NotRun"}
-        cell = {"standing": words.get(job.outcome, "Suspect"), "message": job.message}
+        names = {"": waiting, Outcome.PASSED: "Passed", Outcome.NOT_RUN: "NotRun"}
+        cell = {"standing": names.get(job.outcome, "Suspect"), "message": job.message}
         cells |= dict.fromkeys(job.nodes, cell)
     return cells
 

@@ -54,7 +54,7 @@ def _at_least_a_second(duration: timedelta) -> timedelta:
     return duration
 
 
-def _name_real_options(overrides: list[Override]) -> list[Override]:
+def _check_config_keys(overrides: list[Override]) -> list[Override]:
     names = field_types(Options)
     for index, override in enumerate(overrides):
         for key in (override.when.config or {}).keys() - names.keys():
@@ -68,7 +68,7 @@ def _name_real_options(overrides: list[Override]) -> list[Override]:
 Count = Annotated[int, Field(ge=1, le=10**9)]
 Period = Annotated[Duration, AfterValidator(_at_least_a_second)]
 Thresholds = Annotated[dict[str, str], AfterValidator(check_thresholds)]
-Overrides = Annotated[list[Override], Field(max_length=64), AfterValidator(_name_real_options)]
+Overrides = Annotated[list[Override], Field(max_length=64), AfterValidator(_check_config_keys)]
 
 
 class Options(Schema):
@@ -135,12 +135,12 @@ class Options(Schema):
         return count
 
     def given(self) -> dict[str, object]:
-        """By field name, the options that are set. Zero and false are set."""
+        """The options that are not None, by field name."""
         values = {name: getattr(self, name) for name in Options.model_fields}
         return {name: value for name, value in values.items() if value is not None}
 
     def over(self, base: "Options") -> "Options":
-        """Each option that is set here replaces the base's, whole."""
+        """Layer these options over `base`. Each one that is set replaces the base's, unmerged."""
         return Options().model_copy(update={**base.given(), **self.given()})
 
     def only(self, names: set[str]) -> Self:

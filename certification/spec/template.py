@@ -26,7 +26,7 @@ OVERRIDE_VARIABLES = (
     "domainCount",
     "config",
 )
-# NVIDIA's jobTemplate wraps a Kubeflow TrainJob. These of its fields mean the same here.
+# NVIDIA's jobTemplate wraps a Kubeflow TrainJob. These are the trainer fields that we support.
 _TRAINER_PATH = ("spec", "workload", "trainJob", "trainer")
 _TRAINER_FIELDS = {
     **{name: name for name in ("image", "command", "args", "env")},
@@ -196,9 +196,9 @@ class Override(Schema):
             return template
         inner: Any = template
         for key in _TRAINER_PATH:
-            _only(inner, [key])
+            _reject_other_keys(inner, [key])
             inner = inner.get(key, {})
-        _only(inner, list(_TRAINER_FIELDS))
+        _reject_other_keys(inner, list(_TRAINER_FIELDS))
         return {_TRAINER_FIELDS[key]: value for key, value in inner.items()}
 
     @field_validator("job_template_patch")
@@ -218,7 +218,7 @@ class Override(Schema):
         ]
 
 
-def _only(part: Any, keys: list[str]) -> None:
+def _reject_other_keys(part: Any, keys: list[str]) -> None:
     others = [key for key in part if key not in keys] if isinstance(part, dict) else [str(part)]
     if others:
         raise ValueError(

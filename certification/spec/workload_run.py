@@ -1,4 +1,4 @@
-"""WorkloadRun: a test of the user's own, which runs as a category with one use."""
+"""WorkloadRun: a user's own test, which runs as a one-off category."""
 
 from datetime import timedelta
 from typing import Literal, Self
@@ -137,7 +137,7 @@ class WorkloadRunSpec(Schema):
     gang_scheduler: RawObject | None = None
     workload_metadata: WorkloadMetadata = WorkloadMetadata()
 
-    # The options of the same names.
+    # These mean the same as the fields of Options.
     gpus_per_node: Count | None = None
     mlnx_per_node: int | None = Field(None, ge=0)
     nic_resource_name: LabelKey | None = None

@@ -1,1 +1,1 @@
-"""Judging measurements, and what follows for the nodes."""
+"""Judges measurements, and acts on the nodes that fail or pass."""

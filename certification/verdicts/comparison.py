@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from statistics import median
 
 FAR_BELOW = 0.8
-_FEWEST_PEERS = 2
-# The first that a test measures stands for its result. For each, more is better.
+_MIN_PEERS = 2
+# A test's headline figure is the first of these that it measures. Higher is better for all.
 _HEADLINES = ("busBandwidthGBps", "avgTFLOPsPerGPU", "gemmTFLOPS")
 
 
@@ -28,13 +28,13 @@ def below_peers(samples: Iterable[Sample]) -> Iterator[tuple[Sample, str]]:
     for sample in samples:
         by_setup[sample.setup, sample.metric].append(sample)
     for peers in by_setup.values():
-        if len(peers) < _FEWEST_PEERS:
+        if len(peers) < _MIN_PEERS:
             continue
-        # Without the worst, so that of two results the better one sets the standard.
-        usual = median(sorted(peer.value for peer in peers)[1:])
+        # Drop the worst, so that with two results the better one is the baseline.
+        baseline = median(sorted(peer.value for peer in peers)[1:])
         for sample in peers:
-            if sample.value < FAR_BELOW * usual:
-                yield sample, _shortfall(sample, usual, "the median of its peers")
+            if sample.value < FAR_BELOW * baseline:
+                yield sample, _shortfall(sample, baseline, "the median of its peers")
 
 
 def below_past(sample: Sample, last: float | None) -> str | None:
@@ -43,6 +43,8 @@ def below_past(sample: Sample, last: float | None) -> str | None:
     return _shortfall(sample, last, "its own last result")
 
 
-def _shortfall(sample: Sample, usual: float, what: str) -> str:
-    share = sample.value / usual
-    return f"{sample.name}: {sample.metric} is {sample.value:g}, {share:.0%} of {what}, {usual:g}."
+def _shortfall(sample: Sample, baseline: float, what: str) -> str:
+    share = sample.value / baseline
+    return (
+        f"{sample.name}: {sample.metric} is {sample.value:g}, {share:.0%} of {what}, {baseline:g}."
+    )

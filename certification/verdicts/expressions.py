@@ -1,20 +1,20 @@
-"""Users' CEL expressions. The runtime caps iterations, and this module caps length and nesting."""
+"""Evaluates users' CEL expressions. The runtime caps iterations; this caps length and loops."""
 
 import re
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
-LONGEST = 1000
-_MOST_LOOPS = 4
+MAX_LENGTH = 1000
+_MAX_LOOPS = 4
 # Each `map` can multiply the size of a value, which the iteration cap does not count.
-_MOST_MAPS = 1
+_MAX_MAPS = 1
 _LOOP = re.compile(r"\.\s*(all|exists|exists_one|map|filter)\s*\(")
 _COMMENT = re.compile(r"//[^\n]*")
 
 
 class ExpressionError(ValueError):
-    """The expression does not compile, or gave no true or false."""
+    """The expression does not compile, or its result is not a boolean."""
 
 
 def check(expression: str, variables: tuple[str, ...]) -> None:
@@ -39,11 +39,11 @@ def _compile(expression: str, variables: tuple[str, ...]) -> Any:
     # Imported late: it is large, and most processes never evaluate an expression.
     from cel_expr_python import cel
 
-    if len(expression) > LONGEST:
-        raise ExpressionError(f"An expression is at most {LONGEST} characters long.")
+    if len(expression) > MAX_LENGTH:
+        raise ExpressionError(f"An expression is at most {MAX_LENGTH} characters long.")
     loops = max(_LOOP.findall(expression), _LOOP.findall(_COMMENT.sub("", expression)), key=len)
-    if len(loops) > _MOST_LOOPS or loops.count("map") > _MOST_MAPS:
-        raise ExpressionError(f"An expression has at most {_MOST_LOOPS} loops, one of them a map.")
+    if len(loops) > _MAX_LOOPS or loops.count("map") > _MAX_MAPS:
+        raise ExpressionError(f"An expression has at most {_MAX_LOOPS} loops, one of them a map.")
     # Dynamic types, so that `value >= 900` may compare a double with an integer.
     environment = cel.NewEnv(variables=dict.fromkeys(variables, cel.Type.DYN))
     try:

@@ -8,7 +8,7 @@ from certification.spec.options import Options
 def find_stall(
     segment: Segment, options: Options, log_interval: int, running_since: float, now: float
 ) -> str | None:
-    """Times are seconds since the epoch. Each limit allows for two samples' delay."""
+    """Describe any stall, allowing two sample intervals of lag. Times are Unix timestamps."""
     if not options.stall_multiplier or options.sample_interval is None:
         return None
     slack = 2 * options.sample_interval.total_seconds()

@@ -1,4 +1,4 @@
-"""Turns a Workflow's verdict into Bad nodes, and later passes into nodes that work again."""
+"""Applies a Workflow's verdict: marks failed nodes Bad, and clears those that pass again."""
 
 import math
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from django.db.models import Max, QuerySet
 
 from certification.inventory import gpu_nodes
 from certification.models import Job, NodeResult, Workflow
-from certification.planning.rounds import singling_out
+from certification.planning.rounds import conclusive_failures
 from certification.planning.verdict import NodeVerdict, Verdict, judge_workflow, names, sample_of
 from certification.states import Standing
 from certification.verdicts.comparison import Sample, below_past
@@ -19,16 +19,16 @@ FAILED = NodeProblem.Reason.CERTIFICATION_FAILED
 
 
 def node_history(name: str, limit: int = 20) -> list[NodeResult]:
-    """Newest first."""
+    """A node's results, newest first."""
     results = NodeResult.objects.filter(node=name).select_related("workflow__certification")
     return list(results.order_by("-pk")[:limit])
 
 
 def record_early_failures(workflow: Workflow, jobs: Sequence[Job]) -> None:
-    """Call in a transaction. The other groups may wait for days, and a failed node must not."""
-    if not (certain := singling_out(workflow.plan, jobs)):
+    """Record conclusive failures now, as other groups may wait for days. Needs a transaction."""
+    if not (failures := conclusive_failures(workflow.plan, jobs)):
         return
-    verdict = judge_workflow(workflow.plan, workflow.domains, certain, None)
+    verdict = judge_workflow(workflow.plan, workflow.domains, failures, None)
     for name in workflow.results.values_list("node", flat=True):
         verdict.nodes.pop(name, None)
     if verdict.nodes:
@@ -36,14 +36,14 @@ def record_early_failures(workflow: Workflow, jobs: Sequence[Job]) -> None:
 
 
 def record_verdict(workflow: Workflow, verdict: Verdict, jobs: Sequence[Job]) -> None:
-    """Call in a transaction. It adds to `verdict` what became of the nodes."""
-    # One verdict at a time, or two could each fill the room under the cap.
+    """Store and act on a verdict, and add to it what was done. Call it in a transaction."""
+    # Serialize verdicts, or two could together exceed the cap on Bad nodes.
     Installation.objects.select_for_update().get(pk=the_installation().pk)
     samples = _first_samples(workflow, jobs)
     verdict.flags += _below_past(workflow, samples)
     _clear(workflow, verdict)
     workflow.results.filter(node__in=verdict.nodes).delete()  # early failures, recorded anew
-    _take_out(workflow, verdict, samples)
+    _mark_bad(workflow, verdict, samples)
     earlier = NodeResult.objects.filter(category=workflow.category, latest=True)
     earlier.filter(node__in=verdict.nodes).update(latest=False)
     NodeResult.objects.bulk_create(
@@ -90,7 +90,7 @@ def _below_past(workflow: Workflow, samples: dict[str, Sample]) -> list[str]:
 
 
 def _clear(workflow: Workflow, verdict: Verdict) -> None:
-    """Only a pass that could have shown the fault again clears it."""
+    """Clear the problems of nodes that passed a test able to reproduce their failure."""
     passed = verdict.having(Standing.PASSED)
     problems = list(
         NodeProblem.objects.filter(reason=FAILED, subject=workflow.category, node__in=passed)
@@ -114,22 +114,22 @@ def _clear(workflow: Workflow, verdict: Verdict) -> None:
     verdict.cleared = sorted(problem.node_id for problem in cleared)
 
 
-def _take_out(workflow: Workflow, verdict: Verdict, samples: dict[str, Sample]) -> None:
+def _mark_bad(workflow: Workflow, verdict: Verdict, samples: dict[str, Sample]) -> None:
     failed = verdict.having(Standing.FAILED)
     if not failed:
         return
     present = {node.name for node in gpu_nodes()}
     share = current_settings().certification.max_bad_share
     cap = max(math.floor(share * len(present) + 1e-9), 1) if share else 0
-    out = present & set(NodeProblem.objects.filter(reason=FAILED).values_list("node", flat=True))
-    # The slowest first, and before them those that gave no figure at all.
+    bad = present & set(NodeProblem.objects.filter(reason=FAILED).values_list("node", flat=True))
+    # Nodes with no measurement first, then the slowest.
     for name in sorted(failed, key=lambda name: samples[name].value if name in samples else 0):
-        if name in out or len(out) < cap:
+        if name in bad or len(bad) < cap:
             message = f"Failed {workflow.category}. {verdict.nodes[name].message}"
             health.raise_problem(name, FAILED, message, subject=workflow.category)
-            out.add(name)
-    verdict.taken_out = [name for name in failed if name in out]
-    verdict.withheld = [name for name in failed if name not in out]
+            bad.add(name)
+    verdict.taken_out = [name for name in failed if name in bad]
+    verdict.withheld = [name for name in failed if name not in bad]
     if verdict.withheld:
         verdict.flags.append(
             f"Still in service though they failed: {names(verdict.withheld)}. Verdicts may take "

@@ -18,10 +18,7 @@ def requests_of(spec: Object) -> Counter[str]:
 
 
 def rejection(spec: Object, node: Node, others: Iterable[Counter[str]]) -> tuple[str, str] | None:
-    """Return why the node rejects the pod, as (reason, message), or None.
-
-    `others` are the requests of the node's unfinished pods.
-    """
+    """The (reason, message) of a rejection, given the requests of the node's `others` pods."""
     used = sum(others, Counter[str]())
     for resource, wanted in requests_of(spec).items():
         capacity = node.allocatable.get(resource)
