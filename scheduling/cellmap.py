@@ -10,7 +10,7 @@ from django.db.models import QuerySet
 from controlplane.cluster.inventory.gpu_models import gpu_requests
 from controlplane.cluster.metrics.readings import current_readings
 from controlplane.cluster.models import Node, Pod
-from controlplane.foundation.schema import Json
+from scheduling.columns import PromisedCell
 from scheduling.foreign import foreign_pods
 from scheduling.hardware import current_hardware
 from scheduling.hived.configuration.current import current_config
@@ -77,16 +77,15 @@ def node_cells(nodes: Sequence[Node]) -> dict[str, list[GpuCell]]:
     return cells
 
 
-def virtual_cells(queue: Queue) -> list[Json]:
-    """[{gpuModel, level, gpus, usedGpus, zone, nodes, pinned, healthy}]; no nodes = not bound."""
-    promise = QueueCells.objects.filter(queue=queue.name).first()
-    return promise.cells if promise else []
+def virtual_cells(queue: Queue) -> list[PromisedCell]:
+    row = QueueCells.objects.filter(queue=queue.name).first()
+    return row.cells if row else []
 
 
 def pinned_nodes() -> dict[str, str]:
     """The queue that each pinned node belongs to."""
-    promises = QueueCells.objects.values_list("queue", "pinned")
-    return {node: queue for queue, nodes in promises for node in nodes}
+    rows = QueueCells.objects.values_list("queue", "pinned")
+    return {node: queue for queue, nodes in rows for node in nodes}
 
 
 def _empty_cells(node: Node, pinned_to: str) -> list[GpuCell]:

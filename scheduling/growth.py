@@ -1,14 +1,15 @@
 """The demand of a pod that joins a gang that runs."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
-from controlplane.foundation.schema import Json
 from scheduling.engine import ClaimSpec
 from scheduling.engine.hardware.matching import NODE, ZONE, level_name
 from scheduling.hardware import current_hardware
 
 
-def one_more_pod(gang: ClaimSpec, slot: Json) -> ClaimSpec:
+def one_more_pod(gang: ClaimSpec, slot: Mapping[str, Any]) -> ClaimSpec:
     """A pod like that in one of the gang's slots: on its GPU model, in its zone and its cell.
 
     The pod exists already, behind the gate.

@@ -9,8 +9,18 @@ from django.utils import timezone
 
 from controlplane.accounts.models import Team, User
 from controlplane.foundation.queries import prepared
+from controlplane.foundation.schema import Json
+from scheduling.columns import (
+    Booking,
+    Evidence,
+    PromisedCell,
+    QueueFigures,
+    StoredDemand,
+    StoredSlot,
+)
 from scheduling.engine import ClaimSpec, from_json
 from scheduling.specs import QueueSpec, default_namespace
+from scheduling.waiting import Waiting
 
 TITLE_LENGTH = 400
 LINE_ORDER = ("-priority", "queued_at", "uid")  # as the engine orders a queue
@@ -25,11 +35,11 @@ class QueueQuerySet(models.QuerySet["Queue"]):
 class Queue(models.Model):
     uid = models.UUIDField(default=uuid.uuid4, unique=True, editable=False)
     name = models.CharField(max_length=63, unique=True)
-    labels = models.JSONField(default=dict)
-    annotations = models.JSONField(default=dict)
-    spec = models.JSONField(default=dict)
+    labels: "models.JSONField[dict[str, str], dict[str, str]]" = models.JSONField(default=dict)
+    annotations: "models.JSONField[dict[str, str], dict[str, str]]" = models.JSONField(default=dict)
+    spec: "models.JSONField[Json, Json]" = models.JSONField(default=dict)  # a QueueSpec
     teams = models.ManyToManyField(Team, blank=True, related_name="queues")  # mirrors spec.teams
-    status = models.JSONField(default=dict)  # in its public form; empty until there is a cluster
+    status: "models.JSONField[QueueFigures, QueueFigures]" = models.JSONField(default=dict)
     version = models.PositiveIntegerField(default=1)  # rises with each edit
     created_at = models.DateTimeField(auto_now_add=True)
 
@@ -55,8 +65,11 @@ class QueueCells(models.Model):
     """The cells that a queue's quota has become. Apart from Queue, which every submit reads."""
 
     queue = models.CharField(max_length=63, primary_key=True)
-    cells = models.JSONField(default=list)  # in their public form
-    pinned = models.JSONField(default=list)  # the nodes of its pinned cells
+    cells: "models.JSONField[list[PromisedCell], list[PromisedCell]]" = models.JSONField(
+        default=list
+    )
+    # The nodes of its pinned cells.
+    pinned: "models.JSONField[list[str], list[str]]" = models.JSONField(default=list)
 
     def __str__(self) -> str:
         return self.queue
@@ -125,27 +138,26 @@ class Claim(models.Model):
     holder = models.UUIDField(db_index=True)  # the uid of the workload that made it
     title = models.CharField(max_length=TITLE_LENGTH)  # namespace/name, for messages and the map
     queue = models.ForeignKey(Queue, models.PROTECT, null=True, related_name="claims")
-    demand = models.JSONField()  # an engine ClaimSpec
+    demand: "models.JSONField[StoredDemand, StoredDemand]" = models.JSONField()
     gpus = models.PositiveIntegerField(default=0)
     priority = models.IntegerField(default=0)
     queued_at = models.DateTimeField(default=timezone.now)
     vacated = models.PositiveIntegerField(default=0)  # the last placement whose pods are gone
     keep_nodes = models.BooleanField(default=False)  # whether it then restarts where it was
     # Null unless Kueue admits it; then a kueue.reports.Report of where its pods are.
-    delegation = models.JSONField(null=True)
+    delegation: "models.JSONField[Json | None, Json | None]" = models.JSONField(null=True)
 
     # Written by the scheduler.
     state = models.CharField(max_length=16, choices=State, default=State.WAITING)
     placements = models.PositiveIntegerField(default=0)  # how often it has been placed
-    # [{podSet, index, node, gpus, devices, model, product, vendor, resource, requests}]; empty
-    # while it waits. `requests` is as in the engine's Slot, and slots of release 0.1.0 lack it.
-    slots = models.JSONField(default=list)
+    # Empty while it waits.
+    slots: "models.JSONField[list[StoredSlot], list[StoredSlot]]" = models.JSONField(default=list)
     guaranteed = models.BooleanField(null=True)
     placed_at = models.DateTimeField(null=True)
     overdue_at = models.DateTimeField(null=True)  # when it has run for its duration
-    waiting = models.JSONField(null=True)  # {reason, message, blockedBy: [holder]}
+    waiting: "models.JSONField[Waiting | None, Waiting | None]" = models.JSONField(null=True)
     eviction = models.ForeignKey("Preemption", models.SET_NULL, null=True, related_name="+")
-    booking = models.JSONField(default=dict)  # an engine ClaimState
+    booking: "models.JSONField[Booking, Booking]" = models.JSONField(default=dict)
 
     objects = ClaimQuerySet.as_manager()
 
@@ -183,7 +195,8 @@ class Allocation(models.Model):
     )
     node = models.CharField(max_length=253, db_index=True)
     gpus = models.PositiveIntegerField()
-    devices = models.JSONField(default=list)  # planned indices
+    # The GPUs' planned indices.
+    devices: "models.JSONField[list[int], list[int]]" = models.JSONField(default=list)
     shared = models.BooleanField(default=False)  # other claims may use the same cards
     reserved = models.BooleanField(default=False)  # held for it until its victims are gone
 
@@ -196,11 +209,12 @@ class IdleOffer(models.Model):
 
     owner = models.CharField(max_length=64, primary_key=True)  # a holder's or foreign owner's uid
     title = models.CharField(max_length=TITLE_LENGTH)
-    pods = models.JSONField(default=list)  # the uids of a foreign owner's pods; else empty
+    # The uids of a foreign owner's pods; empty for a workload.
+    pods: "models.JSONField[list[str], list[str]]" = models.JSONField(default=list)
     since = models.DateTimeField()
     expires_at = models.DateTimeField()  # when its readings become stale
     report_only = models.BooleanField(default=False)
-    evidence = models.JSONField(default=dict)
+    evidence: "models.JSONField[Evidence, Evidence]" = models.JSONField(default=dict)
 
     def __str__(self) -> str:
         return self.title
@@ -233,7 +247,8 @@ class Preemption(models.Model):
     victim = models.CharField(max_length=64, db_index=True)  # a holder's or foreign owner's uid
     victim_title = models.CharField(max_length=TITLE_LENGTH)
     victim_queue = models.CharField(max_length=63, blank=True)
-    foreign_pods = models.JSONField(default=list)  # their uids, if Cellwright did not start it
+    # The uids of the victim's pods, if it is a foreign owner.
+    foreign_pods: "models.JSONField[list[str], list[str]]" = models.JSONField(default=list)
     preemptor = models.CharField(max_length=64, blank=True, db_index=True)
     preemptor_title = models.CharField(max_length=TITLE_LENGTH, blank=True)
     preemptor_queue = models.CharField(max_length=63, blank=True)
@@ -243,8 +258,8 @@ class Preemption(models.Model):
     report_only = models.BooleanField(default=False)  # it would have been stopped, and was not
     grace_seconds = models.PositiveIntegerField(null=True)  # a cap on the victim's own grace
     gpus = models.PositiveIntegerField(default=0)
-    slots = models.JSONField(default=list)
-    evidence = models.JSONField(default=dict)
+    slots: "models.JSONField[list[StoredSlot], list[StoredSlot]]" = models.JSONField(default=list)
+    evidence: "models.JSONField[Evidence, Evidence]" = models.JSONField(default=dict)
     created_at = models.DateTimeField(default=timezone.now, db_index=True)
     finished_at = models.DateTimeField(null=True, db_index=True)
 
@@ -267,7 +282,7 @@ class Change(models.Model):
         SETTINGS = "settings"
 
     topic = models.CharField(max_length=16, choices=Topic)
-    keys = models.JSONField(default=list)
+    keys: "models.JSONField[list[str], list[str]]" = models.JSONField(default=list)
 
     def __str__(self) -> str:
         return self.topic

@@ -12,6 +12,7 @@ from django.utils import timezone
 
 from controlplane.foundation.errors import FieldError
 from controlplane.foundation.schema import Json
+from scheduling.columns import PromisedCell
 from scheduling.engine import DEFAULT_QUEUE, ClaimSpec, Phase, QuotaPreview
 from scheduling.models import Claim, Queue
 from scheduling.objects import placement
@@ -57,7 +58,7 @@ class QuotaOutlook:
     problems: list[FieldError] = field(default_factory=list)  # why it would be refused
     quota_gpus: int | None = None
     shortfall_gpus: int | None = None
-    cells: list[Json] = field(default_factory=list)
+    cells: list[PromisedCell] = field(default_factory=list)
     left: dict[str, int] = field(default_factory=dict)  # by model, GPUs promised to nobody
     borrowers: list[Claim] = field(default_factory=list)  # guaranteed now, and then borrowed
 

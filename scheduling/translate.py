@@ -1,8 +1,8 @@
 """Between the public forms and the engine's."""
 
 from controlplane.foundation.quantities import parse_amount
-from controlplane.foundation.schema import Json
 from scheduling import engine
+from scheduling.columns import PromisedCell, QueueFigures, StoredSlot
 from scheduling.specs import QueueSpec, QuotaLine, default_namespace
 
 
@@ -30,7 +30,7 @@ def _engine_line(line: QuotaLine) -> engine.QuotaLine:
     return engine.QuotaLine(model, gpus=line.gpus or 0, zone=zone)
 
 
-def public_status(status: engine.QueueStatus, *, listed: bool = True) -> Json:
+def public_status(status: engine.QueueStatus, *, listed: bool = True) -> QueueFigures:
     """What a quota comes to is unknown until the cluster has been listed."""
     return {
         "quotaGpus": status.quota_gpus if listed else None,
@@ -42,7 +42,7 @@ def public_status(status: engine.QueueStatus, *, listed: bool = True) -> Json:
     }
 
 
-def public_cell(cell: engine.VirtualCellStatus) -> Json:
+def public_cell(cell: engine.VirtualCellStatus) -> PromisedCell:
     return {
         "gpuModel": cell.model,
         "level": cell.level,
@@ -55,7 +55,7 @@ def public_cell(cell: engine.VirtualCellStatus) -> Json:
     }
 
 
-def public_slot(slot: engine.Slot, node: engine.NodeSpec | None) -> Json:
+def public_slot(slot: engine.Slot, node: engine.NodeSpec | None) -> StoredSlot:
     pools = node.gpus if node and slot.gpus else ()
     pool = next((pool for pool in pools if pool.model.lower() == slot.model.lower()), None)
     return {

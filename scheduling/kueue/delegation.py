@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Mapping
 from datetime import timedelta
 from itertools import count, islice
 
-from controlplane.foundation.schema import Json
+from scheduling.columns import BookedSlot, StoredSlot
 from scheduling.engine import Engine, ForeignPod, GpuPool, NodeSpec, Slot, from_json
 from scheduling.hardware import Hardware
 from scheduling.kueue.reports import Report
@@ -71,14 +71,14 @@ class Delegated:
         claim.overdue_at = None
         if claim.placed_at and (duration := claim.demand["duration"]) is not None:
             claim.overdue_at = claim.placed_at + timedelta(seconds=duration)
-        booked = [{"node": slot["node"], "gpus": slot["devices"]} for slot in claim.slots]
+        booked = [BookedSlot(node=slot["node"], gpus=slot["devices"]) for slot in claim.slots]
         claim.booking = {"phase": "Delegated", "slots": booked}
 
     def _forget(self, id: str) -> None:
         for seat in self.reports.pop(id, Report()).seats:
             self._on_node[seat.node].discard(id)
 
-    def _slots(self, claim: Claim, report: Report) -> list[Json]:
+    def _slots(self, claim: Claim, report: Report) -> list[StoredSlot]:
         known = {(slot["podSet"], slot["index"], slot["node"]): slot for slot in claim.slots}
         sizes = {pods.name: pods.gpus for pods in claim.spec.pod_sets}
         slots = [known[key] for s in report.seats if (key := (s.pod_set, s.index, s.node)) in known]
@@ -95,7 +95,7 @@ class Delegated:
         return slots
 
     def _free_devices(
-        self, claim: Claim, node: str, own: list[Json], first: int, pool: GpuPool | None
+        self, claim: Claim, node: str, own: list[StoredSlot], first: int, pool: GpuPool | None
     ) -> Iterator[int]:
         """Indices to draw on the map until an exporter says. The least used come first."""
         others = {*self._engine.claims_on(node), *self.on(node)} - {str(claim.uid)}

@@ -1,10 +1,12 @@
 from datetime import datetime
-from typing import Self
+from typing import Any, Self
 
 from django.db import models
 from django.utils import timezone
 
 from controlplane.accounts.models import User
+from controlplane.foundation.schema import Json
+from workloads.utilization.columns import IdlePreemption, OwnerReference, ResolvedIdlePolicy
 
 
 class GpuWorkloadQuerySet(models.QuerySet["GpuWorkload"]):
@@ -42,9 +44,12 @@ class GpuWorkload(models.Model):
     uid = models.CharField(max_length=64, primary_key=True)  # the root owner's
     name = models.CharField(max_length=330, db_index=True)  # <kind>-<name>-<uid8>
     namespace = models.CharField(max_length=63)
-    # [{apiVersion, kind, name, uid}], the root last
-    chain = models.JSONField(default=list)
-    annotations = models.JSONField(default=dict)  # the root's that concern idleness
+    # Its pods' controllers, the root last.
+    chain: "models.JSONField[list[OwnerReference], list[OwnerReference]]" = models.JSONField(
+        default=list
+    )
+    # Those of the root's annotations that concern idleness.
+    annotations: "models.JSONField[dict[str, str], dict[str, str]]" = models.JSONField(default=dict)
     checked_at = models.DateTimeField(null=True)  # when a foreign root was last read
     root_gone = models.BooleanField(default=False)
     protected = models.TextField(blank=True)  # why Cellwright will never stop it
@@ -57,22 +62,27 @@ class GpuWorkload(models.Model):
 
     phase = models.CharField(max_length=16, choices=Phase, db_index=True)
     message = models.TextField(blank=True)
-    conditions = models.JSONField(default=list)
+    conditions: "models.JSONField[list[Json], list[Json]]" = models.JSONField(default=list)
     gpus = models.BigIntegerField(default=0)
-    resources = models.JSONField(default=dict)  # GPUs by resource name
+    # GPUs by resource name.
+    resources: "models.JSONField[dict[str, int], dict[str, int]]" = models.JSONField(default=dict)
     pods_digest = models.CharField(max_length=16, blank=True)  # other pods restart the clocks
 
     utilization = models.FloatField(null=True)  # the mean of its measured GPUs
     read_until = models.DateTimeField(null=True)
     # [[seconds, mean, as aggregated]], oldest first
-    recent = models.JSONField(default=list)
+    recent: "models.JSONField[list[list[Any]], list[list[Any]]]" = models.JSONField(default=list)
 
-    policy = models.JSONField(default=dict)  # as resolved
+    policy: "models.JSONField[ResolvedIdlePolicy, ResolvedIdlePolicy]" = models.JSONField(
+        default=dict
+    )
     idle_since = models.DateTimeField(null=True)
     deadline = models.DateTimeField(null=True, db_index=True)  # from then on it may be stopped
     low_since = models.DateTimeField(null=True)  # of ResourceUnderutilization
     warned_at = models.DateTimeField(null=True)
-    preemption = models.JSONField(null=True)  # {uid, preemptedFor, reason, message, time}
+    preemption: "models.JSONField[IdlePreemption | None, IdlePreemption | None]" = models.JSONField(
+        null=True
+    )
 
     ended_at = models.DateTimeField(null=True, db_index=True)
     expires_at = models.DateTimeField(null=True, db_index=True)
@@ -86,9 +96,8 @@ class GpuWorkload(models.Model):
         return self.name
 
     @property
-    def root(self) -> dict[str, str]:
-        root: dict[str, str] = self.chain[-1]
-        return root
+    def root(self) -> OwnerReference:
+        return self.chain[-1]
 
     @property
     def title(self) -> str:
@@ -199,9 +208,12 @@ class EndedPod(models.Model):
     """A GPU pod that ended since the last cycle, whose last seconds are still to be counted."""
 
     uid = models.CharField(max_length=64, primary_key=True)
-    account = models.JSONField()  # an accounting.Account
+    # The fields of an accounting.Account.
+    account: "models.JSONField[list[str], list[str]]" = models.JSONField()
     node = models.CharField(max_length=253)
-    gpus = models.JSONField()  # by resource name
+    gpus: "models.JSONField[dict[str, int], dict[str, int]]" = (
+        models.JSONField()
+    )  # by resource name
     bound_at = models.DateTimeField()
     ended_at = models.DateTimeField()
 

@@ -2,32 +2,38 @@
 
 import re
 from dataclasses import dataclass, field
+from operator import itemgetter
 
 from controlplane.cluster import labels
 from controlplane.cluster.kube.client import Kube
 from controlplane.cluster.kube.errors import Missing, Rejected
-from controlplane.foundation.schema import Json
+from workloads.utilization.columns import OwnerReference
 from workloads.utilization.idle.policy import idle_annotations
 
 MOST_READS = 10
 # Kubernetes hardly checks what an owner reference holds, and these go into paths and columns.
 _REFERENCE = re.compile(r"(\w[-\w.]*/)?\w+ \w{1,63} [-\w.:]{1,253} [-\w]{1,64}", re.ASCII)
+_reference_fields = itemgetter("apiVersion", "kind", "name", "uid")
 NOT_OURS = "A Cellwright made it, but not this one, or this one's database has lost it."
 
 
 @dataclass(frozen=True, slots=True)
 class Root:
-    chain: list[Json]  # [{apiVersion, kind, name, uid}], the root last
+    chain: list[OwnerReference]  # the root last
     annotations: dict[str, str] = field(default_factory=dict)
     protected: str = ""  # why it must not be deleted
     gone: bool = False
     deleting: bool = False
 
 
-def find_root(kube: Kube, namespace: str, controller: Json) -> Root | None:
+def reference_to(api_version: str, kind: str, name: str, uid: str) -> OwnerReference:
+    return {"apiVersion": api_version, "kind": kind, "name": name, "uid": uid}
+
+
+def find_root(kube: Kube, namespace: str, controller: OwnerReference) -> Root | None:
     """None if the pod has no controller that exists in its namespace. Raises Unreachable."""
     found = None
-    reference: Json | None = controller
+    reference: OwnerReference | None = controller
     for _ in range(MOST_READS):
         if reference is None:
             return found
@@ -38,7 +44,7 @@ def find_root(kube: Kube, namespace: str, controller: Json) -> Root | None:
     return _below_another(found) if found and reference else found
 
 
-def read_again(kube: Kube, namespace: str, chain: list[Json]) -> Root:
+def read_again(kube: Kube, namespace: str, chain: list[OwnerReference]) -> Root:
     """The root as it is now. Raises Unreachable."""
     root, controller = _read(kube, namespace, chain)
     if controller and not _read(kube, namespace, [controller])[0].gone:
@@ -50,9 +56,11 @@ def _below_another(root: Root) -> Root:
     return Root(root.chain, root.annotations, "It has a controller that would only make it again.")
 
 
-def _read(kube: Kube, namespace: str, chain: list[Json]) -> tuple[Root, Json | None]:
+def _read(
+    kube: Kube, namespace: str, chain: list[OwnerReference]
+) -> tuple[Root, OwnerReference | None]:
     """The chain's last object, and that one's own controller."""
-    api_version, kind, name, uid = (chain[-1][key] for key in ("apiVersion", "kind", "name", "uid"))
+    api_version, kind, name, uid = _reference_fields(chain[-1])
     if not _REFERENCE.fullmatch(f"{api_version} {kind} {name} {uid}"):
         return Root(chain, gone=True), None
     try:
@@ -71,4 +79,4 @@ def _read(kube: Kube, namespace: str, chain: list[Json]) -> tuple[Root, Json | N
     annotations = idle_annotations(metadata.get("annotations", {}))
     root = Root(chain, annotations, protected, deleting="deletionTimestamp" in metadata)
     owners = [owner for owner in metadata.get("ownerReferences", []) if owner.get("controller")]
-    return root, {key: owners[0][key] for key in chain[-1]} if owners else None
+    return root, reference_to(*_reference_fields(owners[0])) if owners else None

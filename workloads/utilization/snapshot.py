@@ -22,10 +22,11 @@ from controlplane.foundation.schema import API_VERSION, Json
 from scheduling.hived.gangs.holdings import holdings, seated
 from workloads.models import Workload
 from workloads.phases import Phase
+from workloads.utilization.columns import OwnerReference
 from workloads.utilization.idle.judging import GpuPod
 from workloads.utilization.idle.policy import idle_annotations
 from workloads.utilization.models import GpuWorkload
-from workloads.utilization.owners import NOT_OURS, Root, find_root, read_again
+from workloads.utilization.owners import NOT_OURS, Root, find_root, read_again, reference_to
 
 logger = logging.getLogger(__name__)
 
@@ -106,7 +107,7 @@ class UsageSnapshot:
 
     def _adopt(self, workload: Json) -> None:
         uid = str(workload["uid"])
-        root = {"apiVersion": API_VERSION, "kind": "Workload", "name": workload["name"], "uid": uid}
+        root = reference_to(API_VERSION, "Workload", workload["name"], uid)
         holder = self._holder(workload["namespace"], [root])
         holder.workload, row = workload, holder.row
         row.workload_uid, row.root_gone = workload["uid"], workload["finished_at"] is not None
@@ -114,7 +115,7 @@ class UsageSnapshot:
         row.annotations = idle_annotations(workload["annotations"])
         row.protected = "It tests the hardware." if workload["internal"] else ""
 
-    def _holder(self, namespace: str, chain: list[Json]) -> Holder:
+    def _holder(self, namespace: str, chain: list[OwnerReference]) -> Holder:
         root = chain[-1]
         if root["uid"] not in self.holders:
             name = f"{root['kind'].lower()[:63]}-{root['name'][:253]}-{root['uid'][:8]}"
@@ -145,7 +146,7 @@ class UsageSnapshot:
             key = _controller_key(pod)
             if key and key not in roots:
                 continue
-            itself = {"apiVersion": "v1", "kind": "Pod", "name": pod["name"], "uid": pod["uid"]}
+            itself = reference_to("v1", "Pod", pod["name"], pod["uid"])
             root = roots[key] if key else None
             if root is None or self._is_anothers(root, pod["namespace"]):
                 root = Root([itself])

@@ -10,8 +10,8 @@ from django.db.models import Exists, OuterRef, QuerySet
 
 from controlplane.cluster.models import Pod
 from controlplane.foundation.errors import Conflict, Invalid
-from controlplane.foundation.schema import Json
 from scheduling.claims import release_claims, submit_claim, update_claim
+from scheduling.columns import StoredSlot
 from scheduling.engine import ClaimSpec, Phase
 from scheduling.hived.configuration.config import Configuration, queue_name
 from scheduling.hived.gangs import annotations
@@ -61,8 +61,8 @@ def is_reserving(claim: Claim) -> bool:
     return bool(claim.booking.get("phase") == Phase.RESERVING)
 
 
-def slot_of(member: Member) -> Json:
-    """In the form of Claim.slots. The member must have been seated."""
+def slot_of(member: Member) -> StoredSlot:
+    """The member must have been seated."""
     place = pod_set_name(member.gpus), member.slot
     return next(s for s in member.group.claim.slots if (s["podSet"], s["index"]) == place)
 

@@ -8,6 +8,7 @@ from django.db.models import QuerySet
 
 from controlplane.cluster.labels import HIVED
 from controlplane.foundation.schema import Json
+from scheduling.columns import StoredSlot
 from scheduling.hardware import current_hardware
 from scheduling.hived.configuration.current import current_config
 from scheduling.hived.gangs.demand import pod_set_name
@@ -60,5 +61,5 @@ def groups_within(owners: dict[str, Collection[str]]) -> dict[str, str]:
     return {id: owner for id, (owner, *others) in found.items() if owner and not others}
 
 
-def _resource(slot: Json) -> str:
+def _resource(slot: StoredSlot) -> str:
     return str(slot["resource"] or HIVED + slot["model"])

@@ -8,6 +8,7 @@ from django.db.models import Q
 from cellwright.common.durations import format_time
 from controlplane.foundation.errors import NotFound
 from controlplane.foundation.schema import Json
+from scheduling.columns import PromisedCell
 from scheduling.engine import SPARE_ONLY, ClaimState, Phase, from_json
 from scheduling.hardware import current_hardware
 from scheduling.hived.configuration.cells import PhysicalCluster
@@ -127,7 +128,9 @@ def _granted(config: Configuration) -> dict[str, list[Granted]]:
     return granted
 
 
-def _cells_of(queue: Queue, promised: list[Json], physical: PhysicalCluster) -> Iterator[Granted]:
+def _cells_of(
+    queue: Queue, promised: list[PromisedCell], physical: PhysicalCluster
+) -> Iterator[Granted]:
     """In the order written, pinned ones last. Any other kind of quota is shown as it came out."""
     lines = queue.settings.quota or []
     asked = [(line.zone, line.cells) for line in lines if not line.pinned]

@@ -140,7 +140,7 @@ def _note_eviction(row: GpuWorkload, eviction: Preemption) -> None:
         "preemptedFor": eviction.preemptor_title or None,
         "reason": eviction.reason,
         "message": eviction.message,
-        "time": format_time(eviction.created_at),
+        "time": str(format_time(eviction.created_at)),
     }
     if eviction.finished_at is None or row.root_gone:
         row.phase, row.message, row.deadline = Phase.PREEMPTING, eviction.message, None

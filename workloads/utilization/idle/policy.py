@@ -21,7 +21,8 @@ from controlplane.cluster.settings_spec import (
     QueueIdleSpec,
 )
 from controlplane.foundation.errors import Invalid
-from controlplane.foundation.schema import Json, validate
+from controlplane.foundation.schema import validate
+from workloads.utilization.columns import ResolvedIdlePolicy
 
 ANNOTATION_PREFIX = "kaiwo.silogen.ai/gpu-preemption."
 _KEYS = {
@@ -47,7 +48,7 @@ class Policy:
     report_only: bool = False
 
     @cached_property
-    def public(self) -> Json:
+    def public(self) -> ResolvedIdlePolicy:
         return {
             "enabled": self.enabled,
             "source": self.source or None,
@@ -59,9 +60,10 @@ class Policy:
             "reportOnly": self.report_only,
         }
 
-    def has_terms_of(self, public: Json) -> bool:
+    def has_terms_of(self, public: Mapping[str, object]) -> bool:
         """Whether it would stop the same owners at the same time as that earlier policy."""
-        return self.public == public or all(self.public[key] == public.get(key) for key in _TERMS)
+        own = self.public
+        return own == public or all(own.get(key) == public.get(key) for key in _TERMS)
 
 
 @dataclass(frozen=True, slots=True)

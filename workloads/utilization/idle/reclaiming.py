@@ -1,6 +1,6 @@
 """What follows from idleness: a warning, an offer to the scheduler, or a stop."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
@@ -12,7 +12,7 @@ from cellwright.common.durations import format_duration, format_time
 from controlplane.cluster.installation import current_settings
 from controlplane.cluster.models import Event
 from controlplane.cluster.settings_spec import IdlePolicy
-from controlplane.foundation.schema import Json
+from scheduling.columns import Evidence
 from scheduling.idle import hold_idle_cap, offer_idle, record_eviction
 from scheduling.models import IdleOffer, Preemption
 from workloads.models import Workload
@@ -69,7 +69,7 @@ class _Sentence:
     since: datetime
     reason: str
     message: str
-    terms: Json
+    terms: Mapping[str, object]
 
 
 def reclaim(assessments: Sequence[Assessment], spared: set[str], rules: Rules) -> None:
@@ -185,7 +185,7 @@ def _foreign_pods(assessment: Assessment) -> list[str]:
     return [] if holder.row.workload_uid else [pod.uid for pod in holder.pods]
 
 
-def _evidence(assessment: Assessment, since: datetime, terms: Json) -> Json:
+def _evidence(assessment: Assessment, since: datetime, terms: Mapping[str, object]) -> Evidence:
     holder = assessment.holder
     gpus = [
         {"pod": pod.name, "node": pod.node, "gpu": device.key, "utilization": device.utilization}
