@@ -3,6 +3,7 @@
 from scheduling.engine.checks import check_quotas, why_never
 from scheduling.engine.codec import from_json, to_json
 from scheduling.engine.engine import Engine
+from scheduling.engine.placement.reprieve import minimal_victims
 from scheduling.engine.results import (
     ClaimPreview,
     ClaimState,
@@ -85,6 +86,7 @@ __all__ = [
     "WaitReason",
     "check_quotas",
     "from_json",
+    "minimal_victims",
     "pod_usage",
     "to_json",
     "why_never",

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from scheduling.engine.hardware.nodes import Booking, Node, Stage
 from scheduling.engine.hardware.room import Room
+from scheduling.engine.placement.reprieve import minimal_victims
 from scheduling.engine.results import EvictionReason, Phase
 from scheduling.engine.specs import ClaimKind
 from scheduling.engine.state.claims import WHOLE, Claim, Holder
@@ -272,21 +273,27 @@ class VictimRules:
         if not candidates:
             return None
         room = node.future.copy()
-        chosen: dict[Holder, tuple[Victim, list[Booking]]] = {}
-        for victim, bookings in candidates:
-            if victim.reason in _RATIONED and not self.affordable(
-                [*already, victim, *(other for other, _ in chosen.values())]
-            ):
-                continue
-            chosen[victim.holder] = victim, bookings
-            for booking in bookings:
+        chosen: dict[Holder, Victim] = {}
+
+        def remove(entry: tuple[Victim, list[Booking]]) -> None:
+            chosen[entry[0].holder] = entry[0]
+            for booking in entry[1]:
                 room.remove(booking)
-            if fits(room, chosen):
-                break
-        else:
+
+        def restore(entry: tuple[Victim, list[Booking]]) -> None:
+            del chosen[entry[0].holder]
+            for booking in entry[1]:
+                room.add(booking)
+
+        allowed = (
+            entry
+            for entry in candidates
+            if entry[0].reason not in _RATIONED
+            or self.affordable([*already, entry[0], *chosen.values()])
+        )
+        if minimal_victims(allowed, remove, restore, lambda: fits(room, chosen)) is None:
             return None
-        _spare_the_needless(room, chosen, fits)
-        best = [victim for victim, _ in chosen.values()]
+        best = list(chosen.values())
         if len(best) > 1:
             limit = total_cost(best)
             for victim, bookings in candidates:
@@ -307,21 +314,6 @@ def total_cost(victims: Iterable[Victim]) -> Cost:
         if victim.gang:
             gangs.add(victim.gang)
     return cost
-
-
-def _spare_the_needless(
-    room: Room,
-    chosen: dict[Holder, tuple[Victim, list[Booking]]],
-    fits: Callable[[Room, Collection[Holder]], object],
-) -> None:
-    for holder in list(chosen)[-2::-1]:  # the last one was needed; then the dearest first
-        entry = chosen.pop(holder)
-        for booking in entry[1]:
-            room.add(booking)
-        if not fits(room, chosen):
-            chosen[holder] = entry
-            for booking in entry[1]:
-                room.remove(booking)
 
 
 def _fits_without(

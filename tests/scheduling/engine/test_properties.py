@@ -340,16 +340,16 @@ def check_rebuild_agrees(history):
 
     for id, state in history.states.items():
         assert outline(rebuilt.state(id)) == outline(state)
-    makeshift = live._cluster.makeshift
+    provisional = live._cluster.provisional
     statuses = rebuilt.queue_statuses()
     for name, status in live.queue_statuses().items():
         other = statuses[name]
         assert rebuilt.line(name) == live.line(name)
         assert (other.used_gpus, other.borrowed_gpus) == (status.used_gpus, status.borrowed_gpus)
-        if not makeshift:
+        if not provisional:
             assert other.quota_by_model == status.quota_by_model
             assert Counter(other.cells) == Counter(status.cells) or history.foreign
-    if history.plain and not makeshift:
+    if history.plain and not provisional:
         decisions = rebuilt.schedule(history.now)
         assert (decisions.states, decisions.evictions) == ({}, [])
 
