@@ -106,3 +106,29 @@ def test_a_merge_patch_merges_maps_replaces_lists_and_removes_nulls():
 def test_a_time_is_written_in_utc_with_four_digits_for_its_year():
     moment = datetime.fromisoformat("0286-06-25T05:34:05.1+02:00")
     assert format_time(moment) == "0286-06-25T03:34:05Z"
+
+
+MERGES = {
+    "a value replaces": ({"gpus": 1}, {"gpus": 2}, {"gpus": 2}),
+    "a key is added": ({"gpus": 1}, {"cpu": 2}, {"gpus": 1, "cpu": 2}),
+    "null removes": ({"gpus": 1, "cpu": 2}, {"gpus": None, "absent": None}, {"cpu": 2}),
+    "a stored null stays": ({"zone": None}, {"gpus": 1}, {"zone": None, "gpus": 1}),
+    "maps in lists do not merge": ({"env": [{"a": 1}]}, {"env": [{"b": 2}]}, {"env": [{"b": 2}]}),
+    "a list replaces the whole": ({"gpus": 1}, ["x"], ["x"]),
+    "null replaces the whole": ({"gpus": 1}, None, None),
+    "a map replaces a list": (["x"], {"gpus": 1, "cpu": None}, {"gpus": 1}),
+    "a new map loses its nulls": ({}, {"spec": {"idle": {"ttl": None}}}, {"spec": {"idle": {}}}),
+}
+
+
+@pytest.mark.parametrize(("target", "patch", "merged"), MERGES.values(), ids=MERGES)
+def test_a_merge_patch_follows_rfc_7386_and_leaves_its_inputs_alone(target, patch, merged):
+    before = repr((target, patch))
+    assert merge_patch(target, patch) == merged
+    assert repr((target, patch)) == before
+
+
+def test_a_map_that_appears_twice_is_patched_in_one_place():
+    amounts = {"cpu": 1}
+    merged = merge_patch({"requests": amounts, "limits": amounts}, {"limits": {"cpu": 2}})
+    assert merged == {"requests": {"cpu": 1}, "limits": {"cpu": 2}}
