@@ -2,10 +2,14 @@
 
 import logging
 import time
-from typing import TYPE_CHECKING, cast
+from functools import cache
+from typing import TYPE_CHECKING
 
 import redis
 from django.conf import settings
+from limits import RateLimitItemPerMinute
+from limits.storage import RedisStorage
+from limits.strategies import FixedWindowRateLimiter
 from rest_framework.exceptions import Throttled
 from rest_framework.request import Request
 from rest_framework.throttling import BaseThrottle
@@ -17,12 +21,13 @@ if TYPE_CHECKING:  # that module imports this one, through the settings
 
 logger = logging.getLogger(__name__)
 
-_WINDOW_SECONDS = 60
 _PAUSE_SECONDS = 5
-_COUNT = f"""
-redis.call('SET', KEYS[1], 0, 'NX', 'EX', {_WINDOW_SECONDS})
-return {{redis.call('INCR', KEYS[1]), redis.call('TTL', KEYS[1])}}
-"""
+
+
+@cache
+def _limiter() -> FixedWindowRateLimiter:
+    pool = redis_client().connection_pool
+    return FixedWindowRateLimiter(RedisStorage("redis://", pool, key_prefix="cellwright:requests"))
 
 
 class RequestLimit(BaseThrottle):
@@ -32,14 +37,15 @@ class RequestLimit(BaseThrottle):
     def allow_request(self, request: Request, view: "APIView") -> bool:
         if time.monotonic() < RequestLimit.paused_until:
             return True
-        key = f"cellwright:requests:{getattr(request.auth or request.user, 'uid', '')}"
+        rate = RateLimitItemPerMinute(settings.REQUESTS_A_MINUTE)
+        caller = str(getattr(request.auth or request.user, "uid", ""))
         try:
-            count, seconds_left = cast(list[int], redis_client().eval(_COUNT, 1, key))
+            if _limiter().hit(rate, caller):
+                return True
+            wait = _limiter().get_window_stats(rate, caller).reset_time - time.time()
         except redis.RedisError as error:
             logger.warning("Redis is unreachable, so requests are not limited: %s", error)
             RequestLimit.paused_until = time.monotonic() + _PAUSE_SECONDS
             return True
-        if count > settings.REQUESTS_A_MINUTE:
-            limit = f"{settings.REQUESTS_A_MINUTE:,} requests a minute"
-            raise Throttled(max(seconds_left, 1), f"Over the rate limit of {limit} a token.")
-        return True
+        limit = f"{rate.amount:,} requests a minute"
+        raise Throttled(max(wait, 1), f"Over the rate limit of {limit} a token.")
