@@ -1,25 +1,23 @@
 """The sandbox's own certificate authority."""
 
-import ipaddress
 import ssl
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+import trustme
 
 from controlplane.sandbox.processes import LOOPBACK, write_private
-
-VALIDITY = timedelta(days=3650)
 
 
 @dataclass(frozen=True, slots=True)
 class Identity:
     certificate: Path
     key: Path
+
+    def save(self, certificate: trustme.Blob, key: trustme.Blob) -> None:
+        write_private(self.key, key.bytes().decode())
+        # Last, so that a certificate never exists without its key.
+        write_private(self.certificate, certificate.bytes().decode())
 
 
 class Authority:
@@ -30,25 +28,17 @@ class Authority:
         self.directory = directory
         self.root = self._identity("ca")
         if not self.root.certificate.exists():
-            self._create_root()
+            ca = trustme.CA(path_length=0, organization_name="cellwright-sandbox-ca")
+            self.root.save(ca.cert_pem, ca.private_key_pem)
 
     def issue(self, user: str, group: str | None = None) -> Identity:
         """A certificate that names `user` to Kubernetes, and can also serve on loopback."""
         identity = self._identity(user)
-        if identity.certificate.exists():
-            return identity
-        root = x509.load_pem_x509_certificate(self.root.certificate.read_bytes())
-        root_key = serialization.load_pem_private_key(self.root.key.read_bytes(), None)
-        assert isinstance(root_key, ec.EllipticCurvePrivateKey)
-        key = ec.generate_private_key(ec.SECP256R1())
-        hosts = [x509.DNSName("localhost"), x509.IPAddress(ipaddress.ip_address(LOOPBACK))]
-        uses = [ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]
-        draft = (
-            _draft(_name(user, group), root.subject, key, root_key)
-            .add_extension(x509.SubjectAlternativeName(hosts), critical=False)
-            .add_extension(x509.ExtendedKeyUsage(uses), critical=False)
-        )
-        _save(identity, key, draft.sign(root_key, hashes.SHA256()))
+        if not identity.certificate.exists():
+            ca = trustme.CA.from_pem(self.root.certificate.read_bytes(), self.root.key.read_bytes())
+            # Kubernetes reads the common name as the user, and the organization as the group.
+            leaf = ca.issue_cert("localhost", LOOPBACK, common_name=user, organization_name=group)
+            identity.save(leaf.cert_chain_pems[0], leaf.private_key_pem)
         return identity
 
     def server_context(self, identity: Identity) -> ssl.SSLContext:
@@ -65,61 +55,3 @@ class Authority:
 
     def _identity(self, name: str) -> Identity:
         return Identity(self.directory / f"{name}.crt", self.directory / f"{name}.key")
-
-    def _create_root(self) -> None:
-        key = ec.generate_private_key(ec.SECP256R1())
-        name = _name("cellwright-sandbox-ca")
-        signs_certificates = x509.KeyUsage(
-            digital_signature=True,
-            key_cert_sign=True,
-            crl_sign=True,
-            content_commitment=False,
-            key_encipherment=False,
-            data_encipherment=False,
-            key_agreement=False,
-            encipher_only=False,
-            decipher_only=False,
-        )
-        draft = (
-            _draft(name, name, key, key)
-            .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
-            .add_extension(signs_certificates, critical=True)
-        )
-        _save(self.root, key, draft.sign(key, hashes.SHA256()))
-
-
-def _name(common_name: str, organization: str | None = None) -> x509.Name:
-    parts = {NameOID.ORGANIZATION_NAME: organization, NameOID.COMMON_NAME: common_name}
-    return x509.Name([x509.NameAttribute(oid, value) for oid, value in parts.items() if value])
-
-
-def _draft(
-    subject: x509.Name,
-    issuer: x509.Name,
-    key: ec.EllipticCurvePrivateKey,
-    issuer_key: ec.EllipticCurvePrivateKey,
-) -> x509.CertificateBuilder:
-    now = datetime.now(UTC)
-    # Python 3.13 refuses certificates that lack the key identifiers.
-    subject_id = x509.SubjectKeyIdentifier.from_public_key(key.public_key())
-    issuer_id = x509.AuthorityKeyIdentifier.from_issuer_public_key(issuer_key.public_key())
-    return (
-        x509.CertificateBuilder()
-        .subject_name(subject)
-        .issuer_name(issuer)
-        .public_key(key.public_key())
-        .serial_number(x509.random_serial_number())
-        .not_valid_before(now - timedelta(days=1))
-        .not_valid_after(now + VALIDITY)
-        .add_extension(subject_id, critical=False)
-        .add_extension(issuer_id, critical=False)
-    )
-
-
-def _save(identity: Identity, key: ec.EllipticCurvePrivateKey, signed: x509.Certificate) -> None:
-    pem = serialization.Encoding.PEM
-    key_format = serialization.PrivateFormat.TraditionalOpenSSL
-    key_text = key.private_bytes(pem, key_format, serialization.NoEncryption()).decode()
-    write_private(identity.key, key_text)
-    # Last, because its presence says that the pair is whole.
-    write_private(identity.certificate, signed.public_bytes(pem).decode())
