@@ -200,3 +200,9 @@ def test_a_provider_that_is_down_or_absent_leaves_passwords_working(db, settings
 
     assert client.get("/sign-in/oidc/").status_code == 503
     assert 'type="password"' in client.get("/sign-in/").text
+
+
+def test_a_token_reply_that_is_not_json_is_reported_as_an_outage(provider, monkeypatch):
+    monkeypatch.setitem(provider.server.app.view_functions, "_token", lambda: "<html>Wait</html>")
+    _, reply = provider.sign_in("s1", **ADA)
+    assert reply.status_code == 503
