@@ -12,6 +12,7 @@ from cellwright.cli.apply import read_sources, report, send
 from cellwright.cli.client import Client, Json, connect
 from cellwright.cli.errors import BadInput, Failed, TimedOut
 from cellwright.cli.output import output_option, print_json, say
+from cellwright.cli.registry import load_command
 from cellwright.cli.waiting import ROUTES, Watch, path_of, timeout_option
 from cellwright.reports.junit import as_junit
 from cellwright.reports.text import as_text
@@ -125,14 +126,15 @@ def certify(
 ) -> None:
     """Test GPU nodes, and keep work off those that fail."""
     request = Request(**what)
-    if listing or render:
-        # Late, because planning is slow to import.
-        from controlplane.cli import certify_offline
-
-        if listing:
-            certify_offline.list_categories(output)
-        else:
-            certify_offline.render(request.sources(), platform, gpu_arch, num_nodes, output)
+    invoke = click.get_current_context().invoke
+    if listing:
+        invoke(load_command("certify --list"), output=output)
+        return
+    if render:
+        cluster = {"platform": platform, "architecture": gpu_arch, "nodes": num_nodes}
+        invoke(
+            load_command("certify --render"), sources=request.sources(), output=output, **cluster
+        )
         return
     if reported and (request.files or request.category):
         raise click.UsageError("--report starts nothing, so it takes no -f or --category.")

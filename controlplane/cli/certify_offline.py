@@ -1,4 +1,7 @@
-"""The parts of `cellwright certify` that need no server."""
+"""`cellwright certify --list` and `--render`, which need the catalogue but no running server.
+
+`certify` parses the flags, and invokes these commands with their values.
+"""
 
 from collections.abc import Sequence
 
@@ -24,6 +27,7 @@ from controlplane.foundation.errors import Invalid
 from controlplane.foundation.schema import Json, read_envelope
 
 
+@click.command()
 def list_categories(output: str) -> None:
     try:
         items = connect().items("certification-categories/")
@@ -50,6 +54,7 @@ def list_categories(output: str) -> None:
         print_table(["category", "shape", "GPUs", "description"], rows)
 
 
+@click.command()
 def render(
     sources: Sequence[tuple[str, bytes]], platform: str, architecture: str, nodes: int, output: str
 ) -> None:
@@ -75,7 +80,7 @@ def _of_kind(documents: Sequence[Json], kind: str) -> list[Json]:
 
 
 def _catalog(documents: Sequence[Json]) -> Catalog:
-    """The built-in one, with what the files themselves define."""
+    """The built-in catalogue, plus the categories and log profiles that the files define."""
     own = (
         read_envelope(CategorySpec, d).spec for d in _of_kind(documents, "CertificationCategory")
     )

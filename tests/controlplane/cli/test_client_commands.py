@@ -267,10 +267,41 @@ def test_loading_every_command_imports_nothing_heavy():
     assert not {"django", "celery", "kubernetes"} & set(loaded.split())
 
 
-def test_client_commands_work_beside_packages_named_as_the_servers(tmp_path):
+def shadow_server_packages(folder, source=""):
     for name in ("controlplane", "workloads", "scheduling", "certification", "foundation"):
-        (tmp_path / name).mkdir()
-        (tmp_path / name / "__init__.py").touch()
+        (folder / name).mkdir()
+        (folder / name / "__init__.py").write_text(source)
+
+
+SCRIPT, MODULE = (
+    [Path(sys.executable).with_name("cellwright")],
+    [sys.executable, "-m", "cellwright"],
+)
+
+
+@pytest.mark.parametrize("program", [SCRIPT, MODULE], ids=["script", "python -m"])
+def test_client_commands_work_beside_packages_named_as_the_servers(cli, tmp_path, program):
+    shadow_server_packages(tmp_path, "raise SystemExit('The wrong package was imported.')")
+
+    def run(*arguments, input=None):
+        return subprocess.check_output([*program, *arguments], input=input, text=True)
+
+    assert "workload/train created" in run("apply", "-f", "-", input=JOB)
+    assert "PENDING" in run("get", "workloads")
+    assert "kind: Job" in run("run", "--image=busybox", "--dry-run", "true")
+    assert "workload/train" in run("cancel", "train")
+
+
+def test_the_catalogue_is_listed_beside_packages_named_as_the_servers(tmp_path, monkeypatch):
+    shadow_server_packages(tmp_path)
+    monkeypatch.setenv("CELLWRIGHT_DATA_DIR", str(tmp_path))
+    monkeypatch.delenv("CELLWRIGHT_URL", raising=False)
+    listing = subprocess.check_output([*SCRIPT, "certify", "--list"], cwd=tmp_path, text=True)
+    assert "communication/torch-all-reduce" in listing
+
+
+def test_server_commands_say_when_their_package_is_hidden(tmp_path):
+    shadow_server_packages(tmp_path)
 
     def run(*arguments):
         command = [sys.executable, "-m", "cellwright", *arguments]
@@ -286,3 +317,5 @@ def test_client_commands_work_beside_packages_named_as_the_servers(tmp_path):
     }
     refused = run("up", "--port=0")
     assert refused.returncode == 1 and "PYTHONPATH" in refused.stderr
+    refused = run("certify", "--list")
+    assert refused.returncode == 1 and "`certify --list` cannot be loaded" in refused.stderr
