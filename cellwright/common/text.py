@@ -1,4 +1,4 @@
-"""Users' text: decoding it however it was saved, and guessing what a typo meant."""
+"""Users' text: decoding it, checking that it can be stored, and suggesting fixes for typos."""
 
 import difflib
 import json
@@ -10,7 +10,7 @@ _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 def decode(data: bytes) -> str:
-    """UTF-8 or UTF-16, marked or not, with "\\n" for every line end. Raises ValueError."""
+    """Decode UTF-8 or UTF-16, and normalize line ends. Raises ValueError, and never guesses."""
     try:
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
@@ -21,7 +21,7 @@ def decode(data: bytes) -> str:
 
 
 def tidy_lines(text: str) -> str:
-    """With "\\n" for every line end, and without the marks that files joined with `cat` keep."""
+    """Normalize line ends, and drop the byte-order marks inside files joined with `cat`."""
     return text.replace("\r\n", "\n").replace("\r", "\n").replace("\n\ufeff", "\n")
 
 

@@ -11,7 +11,6 @@ import click
 
 from cellwright.cli.errors import BadInput, Failed
 from cellwright.cli.output import output_option, plain, print_json, print_table
-from cellwright.common.text import decode
 from certification.logs.lines import read_lines
 from certification.logs.measurement import LogKind, Measurement, describe, detect
 from certification.logs.profile import BUILT_IN_PROFILES, LogProfileSpec
@@ -88,9 +87,7 @@ def _read_profile(name: str) -> LogProfileSpec:
     if name in BUILT_IN_PROFILES:
         return BUILT_IN_PROFILES[name]
     try:
-        return read_envelope(
-            LogProfileSpec, read_document(decode(Path(name).read_bytes())).data
-        ).spec
+        return read_envelope(LogProfileSpec, read_document(Path(name).read_bytes()).data).spec
     except OSError as error:
         names = ", ".join(BUILT_IN_PROFILES)
         raise BadInput(f"Cannot read {name}: {error.strerror}. Built in: {names}.") from None

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import json
 import re
 import unicodedata
 import zlib
@@ -10,14 +11,14 @@ from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
-from charset_normalizer import from_bytes
+from bs4 import UnicodeDammit
 
 from cellwright.common.text import nearest, tidy_lines
 from controlplane.foundation.errors import FieldError, Invalid
 
 Parsers = Mapping[str, Callable[[str], Any]]
 
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]  # the last: Excel's
+_EXCEL_ENCODING = "windows-1252"
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN_ROWS = 30
 _MAX_ERRORS = 50
@@ -66,9 +67,15 @@ def _text(content: bytes) -> str:
         content = gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content
     except (OSError, EOFError, zlib.error) as error:
         raise Invalid.at("", f"The gzip file is damaged: {error}.") from None
-    if (text := from_bytes(content, cp_isolation=_ENCODINGS).best()) is None:
+    if not content:  # which UnicodeDammit would warn of
+        return ""
+    decoded = UnicodeDammit(
+        content, user_encodings=[json.detect_encoding(content), _EXCEL_ENCODING]
+    )
+    # When those fail it guesses, and a guess could misread a name.
+    if not str(decoded.original_encoding).startswith(("utf-", _EXCEL_ENCODING)):
         raise Invalid.at("", "This is not text in a known encoding; save it as CSV in UTF-8.")
-    return tidy_lines(str(text))
+    return tidy_lines(decoded.unicode_markup or "")
 
 
 def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
