@@ -17,9 +17,9 @@ import django
 
 from benchmarks.harness.cluster import BenchmarkFailed
 from benchmarks.harness.report import Target, conclude, scratch_folder
+from controlplane.foundation.documents.limits import MAX_PARSE_SECONDS
 
 MEMORY_CAP_MIB = 512
-MOST_SECONDS = 1.0
 _VARIABLES = 160  # in each of 1,000 workloads
 _DEEP = "[" * 65 + "]" * 65
 _LAUGHS = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
@@ -51,6 +51,8 @@ def _requests() -> Iterator[tuple[str, str, str]]:
     yield "aliases, last of many documents", f"{many}---\n{_LAUGHS}", "aliases"
     yield "aliases, end of one document", one + _LAUGHS, "aliases"
     yield "aliases, one of a vast value", one.replace("env:", "env: &e") + "b: *e\n", "aliases"
+    directives = "".join(f"%TAG !t{n}! x\n" for n in range(400_000))
+    yield "time, YAML directives", f"{directives}---\na: 1\n", "Too slow"
     yield from _in_brackets()
 
 
@@ -98,7 +100,9 @@ def main(as_json: bool) -> None:
         for name, body, words in _requests():
             began = time.process_time()
             reply = post(body)
-            targets.append(Target(name, round(time.process_time() - began, 3), MOST_SECONDS))
+            targets.append(
+                Target(name, round(time.process_time() - began, 3), MAX_PARSE_SECONDS + 1)
+            )
             sizes[name] = round(len(body) / 2**20, 1)
             if words not in (detail := reply.json()["detail"]):
                 raise BenchmarkFailed(f"{name} was not refused by name: {detail[:200]}")

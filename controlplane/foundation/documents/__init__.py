@@ -1,4 +1,4 @@
-"""YAML and JSON as people save them, read within limits and with the line of every value."""
+"""Reads users' YAML and JSON within the request limits, keeping the line of every value."""
 
 from controlplane.foundation.documents.document import Document
 from controlplane.foundation.documents.limits import MAX_BYTES, check_size

@@ -20,7 +20,7 @@ from controlplane.foundation.errors import FieldError, Invalid
 Path = tuple[str | int, ...]
 
 # An alias of long text counts as several values, or 10,000 of them could make gigabytes.
-_CHARACTERS_A_VALUE = 1_000
+_CHARACTERS_PER_VALUE = 1_000
 _MAX_FAULTS = 1_000
 
 
@@ -122,6 +122,8 @@ class Builder:
         value = self._value(next(self._tokens), (*path, "<<"))
         sources = value if isinstance(value, list) else [value]
         if all(isinstance(source, dict) for source in sources):
+            # Counted again, or nested merges would copy a large map once for each level.
+            self._budget.spend_values(sum(map(len, sources)), line)
             return sources
         self._note(Fault((*path, "<<"), "Only maps can be merged with '<<'.", line))
         return []
@@ -136,12 +138,12 @@ class Builder:
         """A copy, so that a change to one use of an anchor leaves the others alone."""
         if not isinstance(value, dict | list):
             length = len(value) if isinstance(value, str) else 0
-            self._budget.spend_alias(1 + length // _CHARACTERS_A_VALUE, line)
+            self._budget.spend_alias(1 + length // _CHARACTERS_PER_VALUE, line)
             return value
         check_depth(depth + 1, line)
         copy: Any
         if isinstance(value, dict):
-            self._budget.spend_alias(1 + sum(map(len, value)) // _CHARACTERS_A_VALUE, line)
+            self._budget.spend_alias(1 + sum(map(len, value)) // _CHARACTERS_PER_VALUE, line)
             copy = {key: self._copy(each, depth + 1, line) for key, each in value.items()}
         else:
             self._budget.spend_alias(1, line)

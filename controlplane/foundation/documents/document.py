@@ -8,7 +8,7 @@ from typing import Any
 from controlplane.foundation.documents.limits import MAX_KEY_LENGTH
 from controlplane.foundation.errors import FieldError, Invalid
 
-# By the id of a map or list: the line of each key or item. Beside the data, so that it stays plain.
+# The line of each key or item, by the id() of its map or list, so that the data stays plain.
 Lines = dict[int, dict[str, int] | list[int]]
 
 
@@ -22,7 +22,7 @@ class Document:
     lines: Lines = field(default_factory=dict, repr=False)
 
     def line_of(self, path: str) -> int:
-        """The line of `path`, or of as much of it as was written."""
+        """The line of `path`, or of its nearest parent that is in the file."""
         value, line = self.data, self.line
         while path and (step := _first_step(value, path)):
             key, path = step
@@ -35,7 +35,7 @@ class Document:
         return line
 
     def locate(self, errors: Iterable[FieldError] = ()) -> list[FieldError]:
-        """These errors and the document's own faults, each with its place, in the file's order."""
+        """These errors and the document's own faults, with file and line, sorted by line."""
         located = [
             replace(
                 error,
@@ -49,7 +49,7 @@ class Document:
 
     @contextmanager
     def located(self) -> Iterator[Any]:
-        """Give the data to a block, and lines to the Invalid that it raises.
+        """Yield the data, and add file and line to the errors of an Invalid that is raised.
 
         The block runs even when reading found faults, so that all errors are reported at once;
         they are raised after it, so run it in a transaction.

@@ -1,6 +1,7 @@
-"""What one request may hold."""
+"""Limits on the documents of one request, which bound the time and memory of reading it."""
 
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, field
 
 from cellwright.common.limits import MAX_BYTES, TOO_LARGE
 from controlplane.foundation.errors import FieldError, Invalid, TooLarge
@@ -8,9 +9,11 @@ from controlplane.foundation.errors import FieldError, Invalid, TooLarge
 MAX_DOCUMENTS = 1_000
 MAX_DEPTH = 64
 MAX_ALIAS_VALUES = 10_000
-# Bounds memory: 8 MiB of manifests hold under half as many, and 8 MiB of `[1],` four times more.
+# 8 MiB of real manifests hold under half as many, but 8 MiB of `[1],` four times more.
 MAX_VALUES = 1_000_000
 MAX_KEY_LENGTH = 1_024  # as in YAML
+# Processor time, so that load on the machine does not count. 8 MiB of manifests take 4 to 8.
+MAX_PARSE_SECONDS = 20
 
 
 class OverLimit(Invalid):
@@ -35,17 +38,23 @@ def check_documents(count: int, line: int | None) -> None:
 
 @dataclass(slots=True)
 class Budget:
-    """Counts across all the files of a request."""
+    """What a request has used of its limits, across all its files."""
 
     documents: int = 0
     values: int = 0
     alias_values: int = 0
+    deadline: float = field(default_factory=lambda: time.thread_time() + MAX_PARSE_SECONDS)
 
-    def spend_documents(self, count: int, line: int | None) -> None:
-        self.documents += count
+    def check_time(self) -> None:
+        if time.thread_time() > self.deadline:
+            limit = f"{MAX_PARSE_SECONDS} seconds of processor time a request"
+            raise OverLimit(f"Too slow to parse: the limit is {limit}.")
+
+    def spend_document(self, line: int) -> None:
+        self.documents += 1
         check_documents(self.documents, line)
 
-    def spend_values(self, count: int, line: int | None) -> None:
+    def spend_values(self, count: int, line: int) -> None:
         self.values += count
         if self.values > MAX_VALUES:
             raise OverLimit(f"Too many values: the limit is {MAX_VALUES:,} a request.", line)

@@ -1,38 +1,30 @@
-"""From the bytes of files to documents."""
+"""Reads YAML and JSON files into documents."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 from cellwright.common.text import decode
-from controlplane.foundation.documents.brackets import without_bulk
 from controlplane.foundation.documents.builder import Builder, Fault, Path
 from controlplane.foundation.documents.document import Document
 from controlplane.foundation.documents.limits import Budget, OverLimit, check_size
-from controlplane.foundation.documents.skimming import skim_json, yaml_outline
-from controlplane.foundation.documents.tokens import Token, is_json, tokenize, yaml_tokens
+from controlplane.foundation.documents.tokens import Token, tokenize
 from controlplane.foundation.errors import FieldError, Invalid, join_path
-
-_SKIMMED_ABOVE = 100_000  # bytes; less is read in well under a second
-_MOST_SKIMMED_TOKENS = 100_000
 
 
 def read_files(files: Sequence[tuple[str | None, bytes]]) -> list[Document]:
     """The documents of (name, content) pairs, without empty ones and with Lists unpacked.
 
-    Raises Invalid when a file cannot be parsed or a limit is passed. Lesser faults stay on their
-    document, to be reported with the errors of validation.
+    Raises Invalid when a file cannot be parsed or a limit is exceeded. Lesser faults, such as a
+    repeated key, stay on their document, to be reported with the validation errors.
     """
-    size = sum(len(content) for _, content in files)
-    check_size(size)
-    if size > _SKIMMED_ABOVE:
-        _skim(files)
+    check_size(sum(len(content) for _, content in files))
     budget = Budget()
     documents: list[Document] = []
     errors: list[FieldError] = []
     for name, content in files:
         try:
-            documents += _read(tokenize(_text(content)), name, budget)
+            documents += _read(tokenize(_text(content), budget), name, budget)
         except Invalid as error:
             errors += [replace(each, file=name) for each in error.errors]
             if isinstance(error, OverLimit):
@@ -52,7 +44,7 @@ def read_document(content: bytes | str) -> Document:
 
 
 def single_document(documents: list[Document]) -> Document:
-    """The one map that there must be."""
+    """The only document, which must be a map. Raises Invalid otherwise."""
     if len(documents) != 1:
         hint = " Send several to apply/." if documents else ""
         raise Invalid.at("", f"Expected one document, and found {len(documents)}.{hint}")
@@ -68,41 +60,13 @@ def _text(content: bytes) -> str:
         raise Invalid.at("", str(error)) from None
 
 
-def _skim(files: Sequence[tuple[str | None, bytes]]) -> None:
-    """Refuse at once what breaks a limit, wherever it does. Other faults are left to reading."""
-    budget, tokens_left = Budget(), iter(range(_MOST_SKIMMED_TOKENS))
-
-    def rationed(tokens: Iterator[Token]) -> Iterator[Token]:
-        for token in tokens:
-            if next(tokens_left, None) is None:
-                raise Invalid([])
-            yield token
-
-    for name, content in files:
-        try:
-            if is_json(text := _text(content)):
-                skim_json(text, budget)
-            else:
-                list(_read(rationed(yaml_tokens(_abridged(text))), name, budget))
-        except OverLimit as error:
-            raise Invalid(replace(each, file=name) for each in error.errors) from None
-        except Invalid:
-            continue
-
-
-def _abridged(text: str) -> str:
-    rest = without_bulk(text)
-    was_all_in_brackets = rest != text and len(rest) - rest.count("\n") < _SKIMMED_ABOVE
-    return rest if was_all_in_brackets else yaml_outline(rest)
-
-
 def _read(tokens: Iterator[Token], name: str | None, budget: Budget) -> Iterator[Document]:
     builder = Builder(tokens, budget)
     for root, root_line, faults in builder.roots():
         parts = _parts(root, root_line, builder)
-        own_faults = _share_out(faults, [prefix for prefix, _, _ in parts])
+        own_faults = _faults_by_document(faults, [prefix for prefix, _, _ in parts])
         for prefix, data, line in parts:
-            budget.spend_documents(1, line)
+            budget.spend_document(line)
             yield Document(data, line, budget.documents, name, own_faults[prefix], builder.lines)
 
 
@@ -128,12 +92,12 @@ def _is_list_object(root: Any) -> bool:
     )
 
 
-def _share_out(faults: list[Fault], prefixes: list[Path]) -> dict[Path, list[FieldError]]:
-    shares: dict[Path, list[FieldError]] = {prefix: [] for prefix in prefixes}
+def _faults_by_document(faults: list[Fault], prefixes: list[Path]) -> dict[Path, list[FieldError]]:
+    grouped: dict[Path, list[FieldError]] = {prefix: [] for prefix in prefixes}
     depth = len(prefixes[0]) if prefixes else 0
     for fault in faults:
-        if fault.path[:depth] not in shares:  # in the List itself
+        if fault.path[:depth] not in grouped:  # in the List itself
             raise Invalid([FieldError(join_path(*fault.path), fault.message, fault.line)])
         path = join_path(*fault.path[depth:])
-        shares[fault.path[:depth]].append(FieldError(path, fault.message, fault.line))
-    return shares
+        grouped[fault.path[:depth]].append(FieldError(path, fault.message, fault.line))
+    return grouped

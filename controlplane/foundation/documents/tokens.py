@@ -1,18 +1,19 @@
 """YAML and JSON as one stream of tokens, so that one builder checks both."""
 
+import io
 import json
 import re
 from collections.abc import Iterator
 from enum import Enum, auto
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import yaml
 
-from controlplane.foundation.documents.limits import MAX_DEPTH, check_depth, check_documents
+from controlplane.foundation.documents.limits import MAX_DEPTH, Budget, check_depth, check_documents
 from controlplane.foundation.errors import FieldError, Invalid
 
-LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _STANDARD_TAGS = {
     f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "map", "seq")
 }
@@ -40,32 +41,27 @@ class Token(NamedTuple):
 _BRACKETS = {"{": Type.MAP, "[": Type.LIST, "}": Type.END, "]": Type.END}
 
 
-def tokenize(text: str) -> Iterator[Token]:
-    # JSON apart, because YAML parsers refuse some of it: surrogate pairs, tabs, streams of objects.
-    return _json_tokens(text) if is_json(text) else yaml_tokens(text)
+def tokenize(text: str, budget: Budget) -> Iterator[Token]:
+    # YAML parsers refuse some JSON: surrogate pairs, tabs, and several objects in a row.
+    return _json_tokens(text) if _is_json(text) else _yaml_tokens(text, budget)
 
 
-def is_json(text: str) -> bool:
+def _is_json(text: str) -> bool:
     if not _JSON_START.match(text):
         return False
     # Only the syntax is checked here, so keep nothing.
     decoder = json.JSONDecoder(object_pairs_hook=len, parse_int=len, parse_float=len)
+    position = documents = 0
     try:
-        for number, _ in enumerate(json_roots(text, decoder), 1):
-            check_documents(number, None)
+        while start := _NOT_SPACE.search(text, position):
+            _, position = decoder.raw_decode(text, start.start())
+            documents += 1
+            check_documents(documents, None)
     except RecursionError:
         check_depth(MAX_DEPTH + 1, None)
     except ValueError:
         return False
     return True
-
-
-def json_roots(text: str, decoder: json.JSONDecoder) -> Iterator[Any]:
-    """Each value of a stream of them. Raises ValueError."""
-    position = 0
-    while start := _NOT_SPACE.search(text, position):
-        root, position = decoder.raw_decode(text, start.start())
-        yield root
 
 
 def _json_tokens(text: str) -> Iterator[Token]:
@@ -82,9 +78,21 @@ def _json_tokens(text: str) -> Iterator[Token]:
             yield Token(Type.PLAIN, line, word)
 
 
-def yaml_tokens(text: str) -> Iterator[Token]:
+class _TimedStream(io.BytesIO):
+    """Checks the time at each read, since libyaml can work for minutes between two events."""
+
+    def __init__(self, text: str, budget: Budget) -> None:
+        super().__init__(text.encode())
+        self._budget = budget
+
+    def read(self, size: int | None = -1) -> bytes:
+        self._budget.check_time()
+        return super().read(size)
+
+
+def _yaml_tokens(text: str, budget: Budget) -> Iterator[Token]:
     try:
-        for event in yaml.parse(text, LOADER):
+        for event in yaml.parse(_TimedStream(text, budget), _LOADER):
             if isinstance(event, yaml.NodeEvent):
                 yield _node_token(event)
             elif isinstance(event, yaml.CollectionEndEvent):
@@ -137,6 +145,6 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> FieldError:
 
 
 def _line_with_no_break_space(lines: list[str], line: int) -> int | None:
-    """One after a key's colon shows only at the next key, past any comments and empty lines."""
+    """The parser notices a no-break space only at the next key, so look one key back too."""
     written = (n for n in range(line, 0, -1) if lines[n - 1].lstrip(" ")[:1] not in ("", "#"))
     return next((n for n in islice(written, 2) if "\xa0" in lines[n - 1]), None)
