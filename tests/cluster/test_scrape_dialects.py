@@ -1,0 +1,95 @@
+"""Small scrapes of our own, with the quirks of real exporters and of Prometheus."""
+
+import json
+
+from controlplane.cluster.metrics import prometheus
+from controlplane.cluster.metrics.devices import read_devices
+from controlplane.cluster.metrics.exposition import parse
+from tests.cluster.test_readings import NOW, devices, owners, read
+from tests.support.inventory import dcgm
+
+RESTING = {
+    "DEV_SM_CLOCK": 300,
+    "DEV_MEMORY_TEMP": 0,
+    "DEV_GPU_TEMP": 28,
+    "DEV_POWER_USAGE": "41.250000",
+    "DEV_GPU_UTIL": 0,
+    "DEV_FB_USED": 0,
+    "DEV_FB_FREE": 23000,
+    "DEV_FB_RESERVED": 500,
+    "DEV_ROW_REMAP_FAILURE": 0,
+    "PROF_PCIE_RX_BYTES": 12345,
+}
+
+
+def test_an_exporter_with_no_pod_labels_and_no_xid_series():
+    text = "# TYPE DCGM_FI_DEV_SM_CLOCK gauge\n" + dcgm(RESTING | {"modelName": "NVIDIA L4"})
+    scrape = read(text)
+    ((gpu,),) = [host.devices for host in scrape.hosts]
+    assert (scrape.hosts[0].names, scrape.complaint) == (("n1",), "")
+    assert (gpu.utilization, gpu.memory_used_mib, gpu.memory_total_mib) == (0, 0, 23500)
+    assert (gpu.temperature_celsius, gpu.power_watts) == (28, 41.25)
+    assert (gpu.row_remap_failure, gpu.xid, gpu.users) == (False, None, [])
+    assert sum(len(values) for _, values in parse(text, bool)) == len(RESTING)
+
+
+def test_only_the_gpus_that_a_pod_holds_have_pod_labels():
+    held = RESTING | {"pod": "serve-0", "pod_uid": "", "container": "main"}
+    by_metric = sorted(dcgm(held, RESTING).splitlines(keepends=True))
+    gpus = devices("".join(by_metric))
+    assert [(gpu.utilization, owners(gpu)) for gpu in gpus] == [(0, ["default/serve-0"]), (0, [])]
+
+
+def test_mig_instances_have_only_a_profiling_ratio_and_may_have_empty_pod_labels():
+    def instance(number, profile, ratio, used):
+        labels = {"gpu": 0, "UUID": "GPU-1", "GPU_I_ID": number, "GPU_I_PROFILE": profile}
+        figures = {"PROF_GR_ENGINE_ACTIVE": ratio, "DEV_FB_USED": used, "DEV_POWER_USAGE": 90}
+        return labels | figures | {"namespace": "", "pod": ""}
+
+    gpus = devices(dcgm(instance(9, "1g.10gb", 0.625, 700), instance(2, "3g.40gb", 0, 0)))
+    assert [(gpu.key, gpu.profile, gpu.utilization, gpu.memory_used_mib) for gpu in gpus] == [
+        ("0/2", "3g.40gb", 0, 0),
+        ("0/9", "1g.10gb", 62.5, 700),
+    ]
+    assert not any(gpu.users for gpu in gpus)
+
+
+def test_prometheus_names_the_owner_beside_the_exporters_own_pod():
+    exporter = {
+        "__name__": "DCGM_FI_DEV_GPU_UTIL",
+        "Hostname": "n1",
+        "instance": "192.0.2.1:9400",
+        "job": "dcgm",
+        "namespace": "monitoring",
+        "pod": "dcgm-exporter-abcde",
+    }
+    held = {"gpu": "1", "exported_namespace": "ml", "exported_pod": "serve-0"}
+    result = [{"metric": exporter | each, "value": [NOW, "0"]} for each in ({"gpu": "0"}, held)]
+    reply = json.dumps({"status": "success", "data": {"result": result}}).encode()
+    (host,) = read_devices(prometheus.read_series(reply, reply, NOW), NOW, 90).hosts
+    assert host.names == ("n1", "192.0.2.1")
+    assert [(gpu.utilization, owners(gpu)) for gpu in host.devices] == [
+        (0, []),
+        (0, ["ml/serve-0"]),
+    ]
+
+
+def amd(index, activity, mode="spx", **more):
+    labels = {"gpu_id": index, "gpu_partition_id": 0, "gpu_compute_partition_type": mode}
+    labels |= {"hostname": "m1", "gpu_uuid": f"card-{index}", "namespace": "", "pod": "", **more}
+    pairs = ",".join(f'{name}="{value}"' for name, value in labels.items())
+    return f"gpu_gfx_activity{{{pairs}}} {activity}\n"
+
+
+def test_amds_exporter_read_directly_and_through_prometheus():
+    relayed = {"job": "amd", "instance": "192.0.2.2:5000", "node": "m2"}
+    text = (
+        amd(3, 0)
+        + amd(0, 97, **relayed, namespace="ml", pod="train-0")
+        + amd(40, 0, "cpx", **relayed, pod="metrics-exporter-abcde")
+    )
+    assert [
+        (host.names[0], gpu.index, gpu.profile, gpu.utilization, owners(gpu))
+        for host in read(text).hosts
+        for gpu in host.devices
+    ] == [("m1", 3, "", 0, []), ("m2", 0, "", 97, ["ml/train-0"]), ("m2", 40, "cpx", 0, [])]
