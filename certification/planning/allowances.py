@@ -16,7 +16,7 @@ from controlplane.foundation.schema import Json
 from workloads.render.security import Need, needs_of, reserved_names
 from workloads.spec import Manifest
 
-_PLACEHOLDER_JOB = Identity("test", "default", "00000000", "00000000")
+_ANY_JOB = Identity("test", "default", "00000000", "00000000")
 # Dependencies that run no pod and grant no permission, by API group and kind.
 _HARMLESS_KINDS = {
     *(("", kind) for kind in ("ConfigMap", "Secret", "Service", "PersistentVolumeClaim")),
@@ -61,9 +61,7 @@ def _violations(blueprint: Blueprint, trusted: Blueprint, allow: Json) -> Iterat
 
 
 def _job(blueprint: Blueprint) -> Manifest:
-    return read_job(
-        render_workload(blueprint, _PLACEHOLDER_JOB, size=blueprint.nodes_per_job, mnnvl=False)
-    )
+    return read_job(render_workload(blueprint, _ANY_JOB, size=blueprint.nodes_per_job, mnnvl=False))
 
 
 def _count_needs(job: Manifest) -> Counter[Need]:

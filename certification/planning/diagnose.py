@@ -22,8 +22,7 @@ _MAX_NARROWINGS = 5
 # Every pair of 32 nodes. Without a limit, one wrong threshold would try every pair of a cluster.
 _MAX_PAIRS = 496
 _MIN_PAIR_ROUNDS = 3
-# One bad link must not get a node blamed, so a node with no healthy peer in its domain is tried
-# with a second partner.
+# A node with no healthy peer in its domain gets two partners, so one bad link cannot fail it.
 _OUTSIDE_PARTNERS = 2
 
 
@@ -283,18 +282,14 @@ class _Diagnosis:
             return
         if not self.connected & samples.keys():
             yield from self._find_pairs([list(samples.values())], self.mnnvl)
-        references = [samples[name] for name in samples if name in self.connected][
-            :_OUTSIDE_PARTNERS
-        ]
-        for reference in references:
-            pairs = [
-                [node, reference] for name, node in samples.items() if name not in self.connected
-            ]
+        anchors = [samples[name] for name in samples if name in self.connected][:_OUTSIDE_PARTNERS]
+        for anchor in anchors:
+            pairs = [[node, anchor] for name, node in samples.items() if name not in self.connected]
             tests = [self._test("uplink", Stage.CROSS_BOUNDARY, pair, self.mnnvl) for pair in pairs]
             for test in (yield from self._run(tests)):
                 self._add_boundary(test)
         self.cut_off = samples.keys() - self.connected
-        if not references:
+        if not anchors:
             first, *others = samples.values()
             message = f"Each of {', '.join(samples)} works alone, but no two work together."
             self.faults.append(Fault(None, [first], others, Stage.INTER_SCREENING, message))
@@ -302,7 +297,7 @@ class _Diagnosis:
         for name in sorted(self.cut_off):
             message = f"{name} works alone, but not with other domains: check its uplink."
             self.faults.append(
-                Fault(name, [samples[name]], references, Stage.INTER_SCREENING, message)
+                Fault(name, [samples[name]], anchors, Stage.INTER_SCREENING, message)
             )
 
     def _is_explained(self, test: Group) -> bool:
@@ -339,12 +334,10 @@ class _Diagnosis:
     def _fault_between(self, side_a: list[str], side_b: list[str], stage: str) -> Fault:
         domains = {self.domain_of[node] for node in side_a + side_b}
         domain = domains.pop() if len(domains) == 1 else None
-        message = (
-            f"The link between {self._describe(side_a)} and {self._describe(side_b)} is at fault."
-        )
+        message = f"The link between {self._names(side_a)} and {self._names(side_b)} is at fault."
         return Fault(domain or None, side_a, side_b, stage, message)
 
-    def _describe(self, nodes: Sequence[str]) -> str:
+    def _names(self, nodes: Sequence[str]) -> str:
         return ", ".join(f"{n} ({self.domain_of[n]})" if self.domain_of[n] else n for n in nodes)
 
     def _conclude(self) -> Conclusion:

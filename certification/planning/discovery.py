@@ -13,7 +13,7 @@ from controlplane.foundation.schema import Json
 UNKNOWN = "unknown"
 CLIQUE_LABEL = "nvidia.com/gpu.clique"
 
-PLATFORM_BY_PROVIDER_ID = {
+PROVIDERS = {
     "aws://": "aws",
     "gce://": "gcp",
     "azure://": "azure",
@@ -23,7 +23,7 @@ PLATFORM_BY_PROVIDER_ID = {
     "linode://": "akamai",
     "metal3://": "mistral",
 }
-PLATFORMS = (*dict.fromkeys(PLATFORM_BY_PROVIDER_ID.values()), "togetherai", "forge", "onprem")
+PLATFORMS = (*dict.fromkeys(PROVIDERS.values()), "togetherai", "forge", "onprem")
 # GPUs and NICs per node, by architecture.
 _SHAPES = {
     **dict.fromkeys(["a100", "h100", "h200", "b200", "l40s"], (8, 8)),
@@ -75,7 +75,7 @@ class Discovery:
 
 
 def platform_of(node: GpuNode) -> str:
-    for prefix, platform in PLATFORM_BY_PROVIDER_ID.items():
+    for prefix, platform in PROVIDERS.items():
         if node.provider_id.startswith(prefix):
             return platform
     if node.provider_id.startswith("kubevirt://") and "node-role.together.ai/worker" in node.labels:

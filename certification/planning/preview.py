@@ -7,7 +7,7 @@ from certification.planning.build import Built, Recipe, build
 from certification.planning.diagnose import diagnose
 from certification.planning.discovery import (
     CLIQUE_LABEL,
-    PLATFORM_BY_PROVIDER_ID,
+    PROVIDERS,
     GpuNode,
     Unbuildable,
     usual_shape,
@@ -22,9 +22,9 @@ from controlplane.foundation.schema import Json
 from workloads.spec import Manifest, read_workload
 
 _NO_UID = "00000000"
-_DISCOVERED_PLACEHOLDERS = {"nodesPerJob", "totalGpus", "gpuArchitecture", "platform"}
+_FACTS = {"nodesPerJob", "totalGpus", "gpuArchitecture", "platform"}
 _PROVIDER_IDS = {
-    **{platform: prefix for prefix, platform in PLATFORM_BY_PROVIDER_ID.items()},
+    **{platform: prefix for prefix, platform in PROVIDERS.items()},
     "togetherai": "kubevirt://",
 }
 _PLATFORM_LABELS = {
@@ -76,11 +76,7 @@ def build_offline(
 def check_category(category: CategorySpec) -> None:
     """Raises Invalid for a category that could never run."""
     images = CertificationImages().dump()
-    known = {
-        *map(public_name, Options.model_fields),
-        *(f"images.{n}" for n in images),
-        *_DISCOVERED_PLACEHOLDERS,
-    }
+    known = {*map(public_name, Options.model_fields), *(f"images.{n}" for n in images), *_FACTS}
     for name in sorted(category.placeholders() - known):
         raise Invalid.at("spec", f"{{{{{name}}}}} is not a placeholder.{did_you_mean(name, known)}")
     recipe = Recipe(category=category, options=Options(), target=Target())

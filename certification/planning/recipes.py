@@ -80,24 +80,22 @@ def _check_certification(
     spec: CertificationSpec, catalog: Catalog, checked: Checked, path: str
 ) -> Iterator[FieldError]:
     for index, entry in enumerate(spec.categories):
-        entry_path = f"{path}.categories[{index}]"
+        here = f"{path}.categories[{index}]"
         if entry.key not in catalog.categories:
             hint = did_you_mean(entry.key, catalog.categories)
-            yield FieldError(
-                entry_path, f"There is no category {entry.key!r} (CategoryNotFound).{hint}"
-            )
+            yield FieldError(here, f"There is no category {entry.key!r} (CategoryNotFound).{hint}")
             continue
         category, own = catalog.categories[entry.key], entry.options or Options()
-        yield from _unused(own, [category], f"{entry_path}.options")
+        yield from _unused(own, [category], f"{here}.options")
         if category.shape is Shape.NODE and (own.nodes_per_job or 1) > 1:
             yield FieldError(
-                f"{entry_path}.options.nodesPerJob", f"{category.key} tests each node alone."
+                f"{here}.options.nodesPerJob", f"{category.key} tests each node alone."
             )
         checked.warnings += _ignored_node_options(own, [category])
         options = own.over(spec).only(category.honoured_options())
-        yield from (FieldError(entry_path, conflict) for conflict in _conflicts(options))
+        yield from (FieldError(here, conflict) for conflict in _conflicts(options))
         profile = options.over(category.defaults).log_profile
-        yield from _unknown_profile(profile, catalog, entry_path)
+        yield from _unknown_profile(profile, catalog, here)
         found = catalog.profiles.get(profile or "", LogProfileSpec())
         profiles = dict.fromkeys(category.measures, found)
         recipe = Recipe(category=category, options=options, target=spec.target, profiles=profiles)

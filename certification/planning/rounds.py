@@ -10,7 +10,7 @@ from certification.planning.partition import Group
 from certification.states import Outcome
 
 
-class JobRecord(Protocol):
+class JobRow(Protocol):
     """The fields of a Job row that planning reads. Sequences of them are oldest first."""
 
     name: str
@@ -36,16 +36,16 @@ class Step:
     conclusion: Conclusion | None = None  # set when a diagnosis has concluded
 
 
-def last_tries(jobs: Sequence[JobRecord]) -> list[JobRecord]:
+def last_tries(jobs: Sequence[JobRow]) -> list[JobRow]:
     """The latest Job of each group in each iteration."""
     return list({(job.iteration, job.group): job for job in jobs}.values())
 
 
-def conclusive_failures(blueprint: Blueprint, jobs: Sequence[JobRecord]) -> list[JobRecord]:
+def conclusive_failures(blueprint: Blueprint, jobs: Sequence[JobRow]) -> list[JobRow]:
     """The Jobs that prove a node faulty, whatever the Workflow's other Jobs find."""
     retries = blueprint.options.retry_failed_groups or 0
 
-    def failed_alone(job: JobRecord) -> bool:
+    def failed_alone(job: JobRow) -> bool:
         return job.outcome == Outcome.FAILED and len(job.nodes) == 1 and not blueprint.diagnoses
 
     final = (job for job in last_tries(jobs) if _is_final(job, retries))
@@ -57,7 +57,7 @@ def next_step(
     domain_of: Mapping[str, str],
     groups: list[Group],
     iteration: int,
-    jobs: Sequence[JobRecord],
+    jobs: Sequence[JobRow],
 ) -> Step:
     retries = blueprint.options.retry_failed_groups or 0
     latest = {job.group: job for job in jobs if job.iteration == iteration}
@@ -88,21 +88,18 @@ def next_step(
     return Step(iteration, groups, [], done=True, conclusion=conclusion)
 
 
-def _is_final(job: JobRecord, retries: int) -> bool:
+def _is_final(job: JobRow, retries: int) -> bool:
     is_last = job.outcome == Outcome.PASSED or job.retry >= retries or bool(job.unhealthy_nodes)
     return bool(job.outcome) and is_last
 
 
-def _is_unreliable(job: JobRecord) -> bool:
+def _is_unreliable(job: JobRow) -> bool:
     """Whether the Job's result says nothing reliable about its group, which ends a diagnosis."""
     return job.outcome in (Outcome.NOT_RUN, Outcome.UNMEASURED) or bool(job.unhealthy_nodes)
 
 
 def _startable(
-    groups: Sequence[Group],
-    latest: Mapping[str, JobRecord],
-    running: Sequence[JobRecord],
-    limit: int,
+    groups: Sequence[Group], latest: Mapping[str, JobRow], running: Sequence[JobRow], limit: int
 ) -> Iterator[tuple[Group, int]]:
     busy = {node for job in running for node in job.nodes}
     slots = limit - len(running)

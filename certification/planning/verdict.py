@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from certification.planning.build import Blueprint
 from certification.planning.diagnose import Conclusion, Fault
-from certification.planning.rounds import JobRecord, last_tries
+from certification.planning.rounds import JobRow, last_tries
 from certification.records import Record
 from certification.states import Outcome, Standing
 from certification.verdicts.comparison import Sample, below_peers, headline
@@ -51,7 +51,7 @@ class Verdict(Record):
         return sorted(name for name, node in self.nodes.items() if node.standing == standing)
 
 
-def sample_of(blueprint: Blueprint, domain_of: Mapping[str, str], job: JobRecord) -> Sample | None:
+def sample_of(blueprint: Blueprint, domain_of: Mapping[str, str], job: JobRow) -> Sample | None:
     if (found := headline(job.values)) is None:
         return None
     spans = len({domain_of.get(node) for node in job.nodes}) > 1
@@ -64,7 +64,7 @@ def sample_of(blueprint: Blueprint, domain_of: Mapping[str, str], job: JobRecord
 def judge_workflow(
     blueprint: Blueprint,
     domain_of: Mapping[str, str],
-    jobs: Sequence[JobRecord],
+    jobs: Sequence[JobRow],
     conclusion: Conclusion | None,
 ) -> Verdict:
     tries = last_tries(jobs)
@@ -93,20 +93,20 @@ def judge_workflow(
     return verdict
 
 
-def _was_judged(job: JobRecord) -> bool:
+def _was_judged(job: JobRow) -> bool:
     return job.finding not in ("", Finding.NOT_JUDGED)
 
 
-def _reason_of(job: JobRecord) -> str:
+def _reason_of(job: JobRow) -> str:
     return WORKLOAD if job.finding in ("", Finding.FAULT) else THRESHOLD
 
 
-def _node_verdict(standing: Standing, job: JobRecord, message: str = "") -> NodeVerdict:
+def _node_verdict(standing: Standing, job: JobRow, message: str = "") -> NodeVerdict:
     by_threshold = job.finding in (Finding.MET, Finding.VIOLATED)
     return NodeVerdict(standing, message or job.message, len(job.nodes) > 1, by_threshold)
 
 
-def _judge_groups(verdict: Verdict, tries: Sequence[JobRecord]) -> None:
+def _judge_groups(verdict: Verdict, tries: Sequence[JobRow]) -> None:
     """Give each node the worst standing of any group that it was in."""
     severity = list(Standing).index
     for job in tries:
@@ -126,9 +126,7 @@ def _judge_groups(verdict: Verdict, tries: Sequence[JobRecord]) -> None:
         del verdict.nodes[node]
 
 
-def _judge_diagnosis(
-    verdict: Verdict, conclusion: Conclusion, jobs: Mapping[str, JobRecord]
-) -> None:
+def _judge_diagnosis(verdict: Verdict, conclusion: Conclusion, jobs: Mapping[str, JobRow]) -> None:
     verdict.infrastructure_faults = conclusion.faults
     verdict.transient_failures = conclusion.transient
     verdict.inconclusive = conclusion.inconclusive
@@ -168,7 +166,7 @@ def _diagnosis_summary(verdict: Verdict, jobs: int) -> tuple[str, str]:
 
 
 def _failure_summary(
-    verdict: Verdict, blueprint: Blueprint, failures: Sequence[JobRecord], total: int
+    verdict: Verdict, blueprint: Blueprint, failures: Sequence[JobRow], total: int
 ) -> tuple[str, str]:
     repeated = (blueprint.options.repeat_count or 1) > 1
     reason = _failed_reason(verdict, "IterationsFailed" if repeated else "JobFailed")

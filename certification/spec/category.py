@@ -13,19 +13,14 @@ from controlplane.foundation.schema import Choice, Json, Name, Schema
 
 PLACEHOLDER = re.compile(r"\{\{ *([\w.]+) *\}\}")
 
-_COMMON_OPTIONS = {
+_COMMON = {
     *("nodes_per_job", "gpus_per_node", "mlnx_per_node", "nic_resource_name", "enable_mnnvl"),
     *("image", "image_pull_secrets", "env", "resources", "dependencies", "overrides"),
     *("thresholds", "sample_interval", "measurement_timeout", "node_health_monitor", "evict"),
     *("repeat_count", "max_concurrent", "retry_failed_groups", "timeout_per_job"),
 }
-_GROUPING_OPTIONS = {"placement", "topology_key", "strict_domain"}
-_DIAGNOSE_OPTIONS = {
-    "test_scale",
-    "min_group_size",
-    "diagnose_on_failure",
-    "thresholds_without_mnnvl",
-}
+_GROUPING = {"placement", "topology_key", "strict_domain"}
+_DIAGNOSING = {"test_scale", "min_group_size", "diagnose_on_failure", "thresholds_without_mnnvl"}
 CHECKPOINT_OPTIONS = {"storage_size", "storage_class_name", "save_top_k", "max_restarts"}
 _BY_MEASUREMENT = {
     LogKind.NCCL: {"log_profile"},
@@ -75,11 +70,9 @@ class CategorySpec(Schema):
 
     def honoured_options(self) -> set[str]:
         """The options, by field name, that change what this category does."""
-        options = _COMMON_OPTIONS | self.named_options()
+        options = _COMMON | self.named_options()
         if self.shape is Shape.COLLECTIVE:
-            options |= _GROUPING_OPTIONS | _DIAGNOSE_OPTIONS
+            options |= _GROUPING | _DIAGNOSING
         if self.shape is Shape.TRAINING:
-            options |= (
-                _GROUPING_OPTIONS | CHECKPOINT_OPTIONS | {"enable_checkpoint", "tensor_parallel"}
-            )
+            options |= _GROUPING | CHECKPOINT_OPTIONS | {"enable_checkpoint", "tensor_parallel"}
         return options.union(*(_BY_MEASUREMENT.get(kind, ()) for kind in self.measures))

@@ -31,10 +31,10 @@ def below_peers(samples: Iterable[Sample]) -> Iterator[tuple[Sample, str]]:
         if len(peers) < _MIN_PEERS:
             continue
         # Drop the worst, so that with two results the better one is the baseline.
-        baseline = median(sorted(peer.value for peer in peers)[1:])
+        usual = median(sorted(peer.value for peer in peers)[1:])
         for sample in peers:
-            if sample.value < FAR_BELOW * baseline:
-                yield sample, _shortfall(sample, baseline, "the median of its peers")
+            if sample.value < FAR_BELOW * usual:
+                yield sample, _shortfall(sample, usual, "the median of its peers")
 
 
 def below_past(sample: Sample, last: float | None) -> str | None:
@@ -43,8 +43,6 @@ def below_past(sample: Sample, last: float | None) -> str | None:
     return _shortfall(sample, last, "its own last result")
 
 
-def _shortfall(sample: Sample, baseline: float, what: str) -> str:
-    share = sample.value / baseline
-    return (
-        f"{sample.name}: {sample.metric} is {sample.value:g}, {share:.0%} of {what}, {baseline:g}."
-    )
+def _shortfall(sample: Sample, usual: float, what: str) -> str:
+    share = sample.value / usual
+    return f"{sample.name}: {sample.metric} is {sample.value:g}, {share:.0%} of {what}, {usual:g}."

@@ -1,4 +1,4 @@
-"""A workload's logs: from its pods while they exist, then the last lines that were kept."""
+"""A workload's logs: read from its pods while they exist, and afterwards from the stored tail."""
 
 from workloads.logs.reading import LogQuery, read_logs
 

@@ -1,4 +1,4 @@
-"""Several pods' logs as one stream of lines."""
+"""Merges several pods' logs into one stream of lines."""
 
 import queue
 import threading
@@ -11,13 +11,13 @@ from controlplane.cluster.kube.errors import ClusterError
 from controlplane.cluster.kube.transport import Stream
 from controlplane.foundation.errors import Unavailable
 
-# A followed log holds one of the web server's threads, so both are capped. Clients reconnect.
-MOST_FOLLOWERS = 12
+# A followed log occupies a web thread, so cap their number and duration. Clients reconnect.
+MAX_FOLLOWERS = 12
 FOLLOW_SECONDS = 300
 _RECHECK_SECONDS = 2
-_LONGEST_LINE = 2**20  # a progress bar may never end its line
+_MAX_LINE_BYTES = 2**20  # a progress bar may never end its line
 
-_followers = threading.BoundedSemaphore(MOST_FOLLOWERS)
+_followers = threading.BoundedSemaphore(MAX_FOLLOWERS)
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +27,7 @@ class Source:
 
 
 class Merged:
-    """One pod after another or, when following, lines as they come.
+    """Yields the logs one pod after another or, when following, interleaved as they arrive.
 
     An iterator and not a generator, so that `close` works even if it was never read.
     """
@@ -48,7 +48,7 @@ class Merged:
             self.close()
             raise Unavailable("Too many logs are being followed; try again, or do not follow.")
         logs = [_labelled(source, timestamps) for source in sources]
-        self._chunks = self._as_they_come(logs) if follow else (c for log in logs for c in log)
+        self._chunks = self._interleave(logs) if follow else (c for log in logs for c in log)
 
     def __iter__(self) -> Iterator[bytes]:
         return self
@@ -64,7 +64,7 @@ class Merged:
             self._following = False
             _followers.release()
 
-    def _as_they_come(self, logs: Sequence[Iterator[bytes]]) -> Iterator[bytes]:
+    def _interleave(self, logs: Sequence[Iterator[bytes]]) -> Iterator[bytes]:
         arrivals: queue.Queue[bytes | None] = queue.Queue(maxsize=64)
         for log in logs:
             threading.Thread(target=self._relay, args=(log, arrivals), daemon=True).start()
@@ -99,7 +99,7 @@ class Merged:
 
 
 def _labelled(source: Source, timestamps: bool) -> Iterator[bytes]:
-    """Chunks that are never empty. A break ends them quietly, because the reply has begun."""
+    """Yield non-empty, labelled chunks. An error just ends them: the response has started."""
     with suppress(ClusterError):
         if not source.label:
             yield from filter(None, source.chunks)
@@ -107,7 +107,7 @@ def _labelled(source: Source, timestamps: bool) -> Iterator[bytes]:
         label, rest = f"[{source.label}] ".encode(), b""
         for chunk in source.chunks:
             *lines, rest = (rest + chunk).split(b"\n")
-            if len(rest) > _LONGEST_LINE:
+            if len(rest) > _MAX_LINE_BYTES:
                 lines, rest = [*lines, rest], b""
             if lines:
                 yield b"".join(_with_label(line, label, timestamps) for line in lines)

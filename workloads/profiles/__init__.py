@@ -1,1 +1,1 @@
-"""Resource profiles: from what a user asks for to what a pod requests and where it may go."""
+"""Resource profiles: admin rules that set a pod's requests, limits and placement."""

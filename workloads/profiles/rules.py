@@ -1,4 +1,4 @@
-"""What a profile makes of one replica's ask."""
+"""Applies a profile's rules to the resources that one replica asks for."""
 
 import math
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ from controlplane.foundation.quantities import GIB, parse_amount
 from workloads.profiles.spec import Amounts, Match, PodClass, ProfileSpec, Rule, Strategy
 
 # By resource name, in the units of controlplane.foundation.quantities.
-Ask = Mapping[str, int]
+Quantities = Mapping[str, int]
 
 _CPU = 1000
 
@@ -19,7 +19,7 @@ class PodFacts:
     """What rules match on."""
 
     gpus: int = 0
-    series: tuple[str, ...] = ()  # the names of its one series
+    series: tuple[str, ...] = ()  # all the names of its GPU series
     shared: bool = False
 
     @property
@@ -29,8 +29,8 @@ class PodFacts:
         return PodClass.VGPU if self.shared else PodClass.GPU
 
 
-def as_ask(amounts: Amounts) -> dict[str, int]:
-    """Without the GPUs, whose resource name depends on the node."""
+def to_resources(amounts: Amounts) -> dict[str, int]:
+    """Parse the amounts, except GPUs, whose resource name depends on the node."""
     quantities = {
         "cpu": amounts.cpu,
         "memory": amounts.memory,
@@ -39,27 +39,27 @@ def as_ask(amounts: Amounts) -> dict[str, int]:
     return {name: parse_amount(name, text) for name, text in quantities.items() if text}
 
 
-def merge_asks(*asks: Ask) -> dict[str, int]:
-    """The larger of each resource: for an ask and a floor, or for steps that share a pod."""
+def max_of(*lists: Quantities) -> dict[str, int]:
+    """The largest amount of each resource in any of the lists."""
     merged: dict[str, int] = {}
-    for ask in asks:
-        for name, amount in ask.items():
+    for resources in lists:
+        for name, amount in resources.items():
             merged[name] = max(amount, merged.get(name, 0))
     return merged
 
 
-def requests_for(ask: Ask, strategy: Strategy, pod_class: PodClass) -> dict[str, int]:
-    """What a pod requests when its limits are the ask. Devices are never halved."""
-    requests = dict(ask)
+def requests_for(limits: Quantities, strategy: Strategy, pod_class: PodClass) -> dict[str, int]:
+    """Derive a pod's requests from its limits by the strategy. Devices are never halved."""
+    requests = dict(limits)
     if strategy is Strategy.FULL or (
         strategy is Strategy.HETEROGENEOUS and pod_class is PodClass.CPU
     ):
         return requests
     for name, unit in (("cpu", _CPU), ("memory", GIB), ("ephemeral-storage", GIB)):
-        if name in ask:
+        if name in limits:
             one_cpu = name == "cpu" and strategy is Strategy.HALF_MEMORY
-            half = unit if one_cpu else math.ceil(ask[name] / (2 * unit)) * unit
-            requests[name] = min(half, ask[name])
+            half = unit if one_cpu else math.ceil(limits[name] / (2 * unit)) * unit
+            requests[name] = min(half, limits[name])
     return requests
 
 
@@ -68,7 +68,7 @@ def spreads(profile: ProfileSpec, pod: PodFacts) -> bool:
 
 
 def combined_rule(profile: ProfileSpec, pod: PodFacts) -> Rule:
-    """All the rules that match, as one. Lists add up; otherwise the later rule wins."""
+    """Merge all matching rules. Lists are concatenated; otherwise the later rule wins."""
     combined = Rule(scheduler_name=getattr(profile.schedulers, pod.pod_class))
     for rule in profile.rules:
         if _matches(rule.match, pod, profile.region):

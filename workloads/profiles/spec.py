@@ -8,7 +8,7 @@ from pydantic import Field
 from controlplane.cluster.inventory.gpu_models import gpu_vendor
 from controlplane.foundation.schema import Choice, Json, LabelKey, LabelValue, Quantity
 from scheduling.specs import Word
-from workloads.spec.fields import Count, Fault, ObjectName, Part
+from workloads.spec.fields import Count, Issue, ObjectName, Part
 from workloads.spec.kubernetes.containers import ResourceName, Resources
 from workloads.spec.kubernetes.selectors import PreferredTerm, Requirement, Toleration
 
@@ -66,7 +66,7 @@ class Match(Part):
     regions: list[Word] = []
     except_regions: list[Word] = []
 
-    def faults(self) -> Iterator[Fault]:
+    def issues(self) -> Iterator[Issue]:
         if self.max_gpus is not None and self.max_gpus < self.min_gpus:
             yield "maxGpus", "Is below minGpus, so the rule would match no pod."
 
@@ -82,8 +82,8 @@ class Rule(Part):
     preferred: list[PreferredTerm] = []
     resources: dict[ResourceName, Quantity] = {}
 
-    def faults(self) -> Iterator[Fault]:
-        for path, message in Resources.model_construct(limits=self.resources).faults():
+    def issues(self) -> Iterator[Issue]:
+        for path, message in Resources.model_construct(limits=self.resources).issues():
             yield path.replace("limits", "resources", 1), message
         for name in self.resources:
             if gpu_vendor(name) or "/" not in name:

@@ -1,4 +1,4 @@
-"""From a manifest to a plan, and from a plan to Kubernetes objects. No Django, network or clock."""
+"""Turns a manifest into a plan, and a plan into Kubernetes objects. No Django, network or clock."""
 
 from workloads.render.companions import render_companions
 from workloads.render.naming import attempt_name, download_name

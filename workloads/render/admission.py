@@ -1,4 +1,4 @@
-"""Keeping the CPU and memory that Cellwright chose within what the namespace and the node allow."""
+"""Fits default CPU and memory to the namespace's LimitRanges and quotas, and to the node."""
 
 import hashlib
 import math
@@ -13,26 +13,26 @@ from scheduling.engine import PodSet
 from workloads.render.plan import Elastic
 from workloads.render.resources import Amounts, beside_main
 
-# What a default can shrink to.
-LEAST = {"cpu": 10, "memory": GIB // 32}
-# For each GPU, where the limit has to shrink too. To wait is better than to run with less.
-_LEAST_LIMIT = {"cpu": 1000, "memory": 4 * GIB}
+# The smallest request that a default can shrink to.
+MIN_DEFAULT = {"cpu": 10, "memory": GIB // 32}
+# Per GPU, for limits that have to shrink too. Below this it is better to wait than to run.
+_MIN_LIMIT = {"cpu": 1000, "memory": 4 * GIB}
 
 
 def digest_of(rules: AdmissionRules) -> str:
-    """Changes when a plan might come out otherwise; not with the use of a quota."""
+    """Hash the rules that affect a plan. Quota usage is left out."""
     quotas = [replace(quota, used={}) for quota in rules.quotas]
     text = repr((rules.limit_ranges, quotas, rules.runtime_classes or {}))
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def fit_container(rules: AdmissionRules, pod: Json, container: Json, written: Amounts) -> None:
-    """Bring whatever of its CPU and memory is not `written` within the namespace's bounds."""
+    """Clamp the container's CPU and memory to the namespace's bounds, except what is `written`."""
     if not (rules.limit_ranges or rules.quotas):
         return
     amounts, bounds = Amounts.read(container["resources"]), rules.container_bounds
-    others = _without(rules, pod, container)
-    for name in LEAST:
+    others = _others_of(rules, pod, container)
+    for name in MIN_DEFAULT:
         request, limit = amounts.requests[name], amounts.limits[name]
         lowest = _lowest(rules, name, others)
         ratio = min(_ratios(rules, name), default=math.inf)
@@ -52,18 +52,19 @@ def fit_container(rules: AdmissionRules, pod: Json, container: Json, written: Am
 def make_elastic(
     rules: AdmissionRules, pods: PodSet, pod: Json, floors: Mapping[str, int], replicas: int
 ) -> tuple[PodSet, dict[str, Elastic]]:
-    """Let the engine grant less of the first container's defaults, down to these floors."""
+    """Let the engine grant the first container less than its defaults, down to `floors`."""
     admitted = rules.complete(pod)
     main = admitted["containers"][0]
-    others, asked = _without(rules, pod, pod["containers"][0]), Amounts.read(main["resources"])
+    others, asked = _others_of(rules, pod, pod["containers"][0]), Amounts.read(main["resources"])
     beside = pod_requests(read_spec(beside_main(admitted)))
     elastic, smallest = {}, {}
     for name, floor in floors.items():
-        least, limit = max(LEAST[name], floor, _lowest(rules, name, others)), asked.limits[name]
+        least = max(MIN_DEFAULT[name], floor, _lowest(rules, name, others))
+        limit = asked.limits[name]
         if _caps_limits(rules, name):
             shares = (hard // replicas for hard in _quotas_on(rules, f"limits.{name}"))
             rests = (share - others.limits.get(name, 0) for share in shares)
-            limit = max(min(limit, _LEAST_LIMIT[name] * max(pods.gpus, 1), *rests), least)
+            limit = max(min(limit, _MIN_LIMIT[name] * max(pods.gpus, 1), *rests), least)
             least = max(least, math.ceil(limit / min(_ratios(rules, name), default=math.inf)))
         if least < asked.requests[name]:
             elastic[name] = Elastic(least, limit, beside.get(name, 0))
@@ -80,7 +81,7 @@ def make_elastic(
 
 
 def shrink(container: Json, elastic: Mapping[str, Elastic], granted: Mapping[str, int]) -> None:
-    """`granted` is for the whole pod. A limit stays if it may, so that nothing dies of it."""
+    """Lower the container's requests to the pod's grant. Limits drop only if they must."""
     amounts = Amounts.read(container["resources"])
     for name in elastic.keys() & granted.keys():
         wanted, low = amounts.requests[name], elastic[name]
@@ -90,8 +91,8 @@ def shrink(container: Json, elastic: Mapping[str, Elastic], granted: Mapping[str
     container["resources"] |= amounts.write()
 
 
-def _without(rules: AdmissionRules, pod: Json, container: Json) -> Amounts:
-    """What runs beside a container of the pod. Nothing does beside a step of a download."""
+def _others_of(rules: AdmissionRules, pod: Json, container: Json) -> Amounts:
+    """The resources of the pod's other containers. Download steps run alone, so have none."""
     if container is not pod["containers"][0] or not rules.limit_ranges:
         return Amounts()
     spec = read_spec(rules.complete(beside_main(pod)))

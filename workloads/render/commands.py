@@ -1,4 +1,4 @@
-"""Commands and variables, written so that a container receives exactly the text that was meant."""
+"""Builds container commands and variables, escaped so that they arrive exactly as written."""
 
 import posixpath
 import re
@@ -16,7 +16,7 @@ SHELL = "/bin/sh"
 _SHELLS = {"sh", "ash", "bash", "dash", "ksh", "zsh"}
 _SCRIPT_FLAGS = {"node": "-e", "perl": "-e", "ruby": "-e", "Rscript": "-e", "julia": "-e"}
 _PLAIN_WORD = r"[-\w@%+=:,./]+"
-# A program and its arguments, which no shell would change. A first word with = sets a variable.
+# A command with no shell syntax. The first word cannot contain =, which would set a variable.
 _PLAIN_COMMAND = re.compile(rf"[-\w./]+( +{_PLAIN_WORD})*")
 _RUN_DECODED = (
     "import os, sys, urllib.parse as p; a = [p.unquote(w) for w in sys.argv[1:]];"
@@ -25,14 +25,14 @@ _RUN_DECODED = (
 
 
 def literal(text: str, container: Json) -> str:
-    """Kubernetes turns $$ into $, and $(NAME) into a variable's value, in command, args and env.
+    """Escape $$ and $(NAME), which Kubernetes expands in command, args and env.
 
     Text that it would leave alone, such as $(date), is not escaped and so stays easy to read.
     """
     if "$" not in text:
         return text
     names = {variable["name"] for variable in container.get("env", [])}
-    # Variables that are not in `env` come from envFrom, or are added later in capitals.
+    # A variable may also come from envFrom, or be one of our upper-case ones, added later.
     changes = "$$" in text or any(
         reference in names or reference == reference.upper() or "envFrom" in container
         for reference in re.findall(r"\$\(([^()]{1,253})\)", text)
@@ -46,7 +46,7 @@ def _escaped(text: str) -> str:
 
 @cache
 def own_script(file: str, *arguments: str) -> tuple[str, ...]:
-    """The command that runs one of this package's scripts. Every pod carries it, so it is short."""
+    """The command that runs one of this package's scripts, minified since every pod has it."""
     lines = (line.strip() for line in files(__package__).joinpath(file).read_text().splitlines())
     code = (line.partition(" # ")[0] for line in lines if line and not line.startswith("#"))
     return (SHELL, "-c", _escaped("\n".join(code)), *arguments)
@@ -57,13 +57,13 @@ def is_shell(command: Sequence[str]) -> bool:
 
 
 def set_command(container: Json, words: Iterable[str]) -> None:
-    """Call it after the variables are set."""
+    """Set the escaped command. Call it after the variables are set, which affect escaping."""
     container["command"] = [literal(word, container) for word in words]
     container.pop("args", None)
 
 
 def set_variables(container: Json, variables: Iterable[EnvVar | Json]) -> None:
-    """Replace those of the same name. Values stay text."""
+    """Set variables, replacing any of the same name. Values are escaped."""
     new = [each.dump() if isinstance(each, EnvVar) else dict(each) for each in variables]
     by_name = {variable["name"]: variable for variable in new}
     if not by_name:
@@ -76,15 +76,15 @@ def set_variables(container: Json, variables: Iterable[EnvVar | Json]) -> None:
 
 
 def offer_variables(container: Json, values: Mapping[str, str | Json]) -> None:
-    """Add ours where the user has set none. They come first, so that theirs can refer to them."""
+    """Add variables that the user has not set. They go first, so the user's can refer to them."""
     own = container.get("env", [])
     taken = {variable["name"] for variable in own}
-    offered = variables(values)
-    container["env"] = [*(each for each in offered if each["name"] not in taken), *own]
+    defaults = variables(values)
+    container["env"] = [*(each for each in defaults if each["name"] not in taken), *own]
 
 
 def variables(values: Mapping[str, str | Json]) -> list[Json]:
-    """Kubernetes' form of variables that are given as text, or as a source."""
+    """Convert a name -> value (or valueFrom) mapping to Kubernetes' `env` list."""
     return [
         {"name": name, "value" if isinstance(value, str) else "valueFrom": value}
         for name, value in values.items()
@@ -92,7 +92,7 @@ def variables(values: Mapping[str, str | Json]) -> list[Json]:
 
 
 def script_text(entrypoint: str) -> str:
-    """Trimmed, and with a shell's continued lines joined."""
+    """Trim an entrypoint and, if it is a shell script, join its continued lines."""
     script = entrypoint.replace("\r\n", "\n").strip()
     return script.replace("\\\n", " ") if is_shell(_interpreter(script)) else script
 
@@ -104,7 +104,7 @@ def script_command(entrypoint: str) -> list[str]:
 
 
 def ray_entrypoint(command: Sequence[str], entrypoint: str) -> str:
-    """One command line that has all of the program run by Ray.
+    """Build a RayJob entrypoint that reaches the Ray cluster intact.
 
     KubeRay pastes it into a shell script in the submitter pod. There `ray job submit` joins the
     words again, with double quotes round those that hold a space, for a shell in the cluster.
@@ -126,7 +126,7 @@ def _survives_ray(word: str) -> bool:
 
 def _interpreter(script: str) -> list[str]:
     words = script.partition("\n")[0][2:].split() if script.startswith("#!") else []
-    # Both mean something only to a kernel that reads the line; before -c they would break it.
+    # These flags only make sense in a shebang line; before -c they would break the command.
     return [word for word in words if word not in ("-S", "-", "--")] or [SHELL]
 
 

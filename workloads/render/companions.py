@@ -1,4 +1,4 @@
-"""The Services and ConfigMaps that came with a workload, as they are made."""
+"""Plans and renders the Services and ConfigMaps that were applied with a workload."""
 
 import hashlib
 import json
@@ -21,16 +21,16 @@ def plan_companions(context: Context) -> Iterator[Json]:
             context.refuse(f"spec.companions[{index}].metadata.namespace", message)
         if isinstance(companion, Service) and not companion.spec.is_headless:
             body["spec"].pop("clusterIP", None)
-        marks = {"labels": inherited(written.labels), "annotations": inherited(written.annotations)}
-        yield {**body, "metadata": {"name": written.name, **marks}}
+        meta = {"labels": inherited(written.labels), "annotations": inherited(written.annotations)}
+        yield {**body, "metadata": {"name": written.name, **meta}}
 
 
 def render_companions(plan: Plan, identity: Identity) -> list[Json]:
-    """Workloads that bring the same object share it. Each puts a label of its own on it."""
+    """Render the companions. Workloads share identical ones, and each adds a used-by label."""
     objects = []
     for planned in plan.companions:
         body = dict(planned)
-        if planned["kind"] == "Service":  # so that it cannot draw traffic to or from others' pods
+        if planned["kind"] == "Service":  # restrict it to the owner's own pods
             selector = {**planned["spec"]["selector"], **owner_label(identity)}
             body["spec"] = {**planned["spec"], "selector": selector}
         written = planned["metadata"]

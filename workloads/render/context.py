@@ -1,4 +1,4 @@
-"""What the steps of one planning share."""
+"""The state that the steps of planning share."""
 
 from dataclasses import dataclass, field
 
@@ -16,7 +16,7 @@ _NO_STORAGE = Storage()
 
 @dataclass(slots=True)
 class Context:
-    """A step that finds a fault notes it and carries on, so that all are reported at once."""
+    """Steps record errors and continue, so that all errors are reported at once."""
 
     manifest: Manifest
     facts: Facts

@@ -1,4 +1,4 @@
-"""The pod that fills a workload's volumes before it queues.
+"""Plans the pod that downloads data into a workload's volumes before the workload queues.
 
 Each step is a container of a public image, and they run one after another. None runs a shell:
 users' values are whole arguments or variables, and credentials come straight from their Secrets.
@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from controlplane.foundation.schema import Json
+from scheduling.engine.hardware.matching import HOSTNAME, ZONE_LABEL
 from workloads.profiles.rules import PodFacts, combined_rule
 from workloads.render import commands, placement, pods, users, volumes
 from workloads.render.admission import fit_container
@@ -22,14 +23,12 @@ from workloads.spec.storage import S3, Bucket, Credential, Git, HuggingFaceRepo
 
 SCRATCH = f"{volumes.OWN_PATH}/scratch"
 
-_MOST_STEPS = 100
-_MOST_PREFERRED = 50
-_HAND_OVER = "prepare-volumes"
-# A mesh's proxy starts after the init containers, which it would leave without a network.
+_MAX_STEPS = 100
+_MAX_PREFERRED = 50
+_PREPARE = "prepare-volumes"
+# A service mesh's proxy starts after the init containers, which would have no network.
 _NO_ISTIO = {"sidecar.istio.io/inject": "false"}
 _NO_LINKERD = {"linkerd.io/inject": "disabled"}
-_HOSTNAME = "kubernetes.io/hostname"
-_ZONE = "topology.kubernetes.io/zone"
 _RCLONE = (
     "rclone",
     "--config=",
@@ -58,24 +57,24 @@ class _Step:
 
 
 def plan_download(context: Context, shapes: list[Shape]) -> Json | None:
-    """The pod's template, or None if the volumes need nothing done to them."""
-    steps = list(_Steps(context).all()) or _hand_over(context, shapes)
+    """Return the download pod's template, or None if the volumes need no preparation."""
+    steps = list(_Steps(context).all()) or _ownership_steps(context, shapes)
     if not steps:
         return None
-    if len(steps) > _MOST_STEPS:
-        message = f"Takes {len(steps)} steps, and {_MOST_STEPS} is the most; fetch folders instead."
+    if len(steps) > _MAX_STEPS:
+        message = f"Takes {len(steps)} steps, and {_MAX_STEPS} is the most; fetch folders instead."
         context.refuse("spec.storage", message)
         return None
     *first, last = (_container(context, at, step) for at, step in enumerate(steps, start=1))
     pod: Json = {"containers": [last], "restartPolicy": "Never"}
     extend(pod, "initContainers", first)
-    # Not the workload's labels, by which a Service of the user's might send it traffic.
-    metadata = {"labels": dict(_NO_ISTIO), "annotations": {**pods.STAY_PUT, **_NO_LINKERD}}
+    # Omit the workload's labels, or the user's Service might send traffic to this pod.
+    metadata = {"labels": dict(_NO_ISTIO), "annotations": {**pods.DO_NOT_EVICT, **_NO_LINKERD}}
     draft = Draft(DOWNLOAD, DOWNLOAD, {"metadata": metadata, "spec": pod})
     pods.add_pod_settings(context, draft)
     # The workload's user, even if that is root, can then read and change the files.
     users.restrict(context, draft)
-    users.give_volumes(context, draft)
+    users.set_fs_group(context, draft)
     volumes.add_download_mounts(context, draft)
     scratch = f"{volumes.OWN_NAME}scratch"
     extend(pod, "volumes", [{"name": scratch, "emptyDir": {}}])
@@ -87,18 +86,18 @@ def plan_download(context: Context, shapes: list[Shape]) -> Json | None:
 
 
 def only_mounts(template: Json) -> bool:
-    """Whether it downloads nothing, and has done its job once its volumes are mounted."""
-    return str(template["spec"]["containers"][0]["name"]).endswith(_HAND_OVER)
+    """Whether the pod downloads nothing, and exists only to mount the volumes once."""
+    return str(template["spec"]["containers"][0]["name"]).endswith(_PREPARE)
 
 
-def _hand_over(context: Context, shapes: list[Shape]) -> list[_Step]:
-    """Pods with no fsGroup cannot write to a new volume, until one with it has mounted that."""
+def _ownership_steps(context: Context, shapes: list[Shape]) -> list[_Step]:
+    """Pods without fsGroup cannot write to a new volume until a pod with one has mounted it."""
     groups = (shape.draft.pod.get("securityContext", {}).get("fsGroup") for shape in shapes)
     if not context.makes_volumes or users.volume_group(context) is None or None not in groups:
         return []
     # The workload's own image is the one that the cluster is known to be able to pull.
     main = shapes[-1].draft.main
-    return [_Step(_HAND_OVER, main["image"], ["true"], pull_policy=main.get("imagePullPolicy"))]
+    return [_Step(_PREPARE, main["image"], ["true"], pull_policy=main.get("imagePullPolicy"))]
 
 
 def _container(context: Context, number: int, step: _Step) -> Json:
@@ -106,7 +105,7 @@ def _container(context: Context, number: int, step: _Step) -> Json:
         "name": f"{number}-{step.name}",
         "image": step.image,
         "resources": {
-            "requests": {"cpu": "50m", "memory": "256Mi"},  # so that it never has to wait for them
+            "requests": {"cpu": "50m", "memory": "256Mi"},  # small, so that it need not wait
             "limits": {"cpu": "2", "memory": "4Gi"},
         },
         "terminationMessagePolicy": "FallbackToLogsOnError",
@@ -120,22 +119,22 @@ def _container(context: Context, number: int, step: _Step) -> Json:
 
 
 def _place(context: Context, draft: Draft, workers: Shape) -> None:
-    """The first pod to use a volume settles its zone or node, which must suit the workers."""
+    """Keep the pod near the workers, since a volume's first user fixes its zone or node."""
     extend(draft.pod, "tolerations", (each.dump() for each in context.spec.tolerations))
     placement.apply_rule(draft, combined_rule(context.profile, PodFacts()))
     nodes = context.facts.nodes or ()
     zones = {host.node.zone for host in workers.hosts}
     if zones and "" not in zones and zones != {node.zone for node in nodes}:
-        in_zones = {"key": _ZONE, "operator": "In", "values": sorted(zones)}
+        in_zones = {"key": ZONE_LABEL, "operator": "In", "values": sorted(zones)}
         placement.require(draft.pod, [{"matchExpressions": [in_zones]}])
         nodes = [node for node in nodes if node.zone in zones]
     suitable = [node for host in workers.hosts for node in host.nodes]
     # Such a volume may be a node's own disk, and the workload's image is best pulled only once.
     joins_workers = only_mounts(draft.template) or workers.pods.count == 1
     if joins_workers and len(suitable) < len(nodes):
-        hosts = sorted(filter(None, (node.labels.get(_HOSTNAME) for node in suitable)))
-        if values := hosts[:_MOST_PREFERRED]:
-            placement.prefer(draft.pod, {"key": _HOSTNAME, "operator": "In", "values": values})
+        hosts = sorted(filter(None, (node.labels.get(HOSTNAME) for node in suitable)))
+        if values := hosts[:_MAX_PREFERRED]:
+            placement.prefer(draft.pod, {"key": HOSTNAME, "operator": "In", "values": values})
     if joins_workers or all(node.gpus or node.taints for node in nodes):
         keys = {pool.resource for node in nodes for pool in node.gpus if pool.resource}
         keys.add(context.facts.settings.nodes.default_gpu_taint_key)
@@ -216,7 +215,7 @@ class _Steps:
         return _Step("hugging-face", self.images.hugging_face_image, command)
 
     def _git(self, index: int, git: Git) -> Iterator[_Step]:
-        """Cloned beside the volume, so that only the part that was asked for takes room on it."""
+        """Clone into scratch space, so that only the requested path takes space on the volume."""
         clone, image = f"{SCRATCH}/git-{index}", self.images.git_image
         env = self._git_variables(f"spec.storage.data.download.git[{index}]", git)
         # A commit may be anywhere in the history, but only its own files are needed.
@@ -231,15 +230,8 @@ class _Steps:
             yield _Step("git-checkout", image, checkout, env)
         source = posixpath.normpath(posixpath.join(clone, git.path))
         options = ["--links", "--metadata", "--create-empty-src-dirs", "--no-update-dir-modtime"]
-        copy = [
-            "rclone",
-            "--config=",
-            "copy",
-            *options,
-            "--",
-            source,
-            self._target(git.target_path),
-        ]
+        target = self._target(git.target_path)
+        copy = ["rclone", "--config=", "copy", *options, "--", source, target]
         yield _Step("git-copy", self.images.rclone_image, copy)
 
     def _git_variables(self, path: str, git: Git) -> dict[str, str | Json]:
@@ -274,7 +266,7 @@ class _Steps:
 
 
 def _filter(glob: str) -> list[str]:
-    """In rclone, **/ needs at least one folder, and a pattern matches at any depth."""
+    """Convert a glob for rclone, where **/ needs a folder and patterns match at any depth."""
     if glob in ("**/*", "**"):
         return []
     return [f"--include=/{glob.lstrip('/').replace('**/', '{**/,}')}"]

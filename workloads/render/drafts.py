@@ -1,4 +1,4 @@
-"""The groups of pods that a spec describes, before anything is added to them."""
+"""Drafts: the pod groups that a spec describes, before planning fills in their templates."""
 
 from dataclasses import dataclass, field
 
@@ -18,8 +18,8 @@ class Draft:
     name: str
     role: str  # WORKERS, HEAD or SUBMITTER
     template: Json
-    path: str = ""  # of the template, if the user wrote one
-    replicas: int | None = None  # as written beside that template
+    path: str = ""  # the template's path in the manifest, if the user wrote one
+    replicas: int | None = None  # as the user wrote it next to that template
     ray_start_params: dict[str, str] = field(default_factory=dict)
 
     @property
@@ -46,14 +46,14 @@ def draft_groups(context: Context) -> list[Draft]:
         return [blank(HEAD, HEAD, "ray-head"), blank(DEFAULT_RAY_GROUP, WORKERS, "ray-worker")]
     if inline := spec.job or spec.deployment:
         path, template = next(spec.templates())
-        return [_written(WORKERS, WORKERS, path, template, inline.spec.replicas)]
+        return [_inline(WORKERS, WORKERS, path, template, inline.spec.replicas)]
     return [blank(WORKERS, WORKERS, "workload")]
 
 
 def draft_submitter(context: Context) -> Draft:
     job = context.spec.ray_job
     if job and (template := job.spec.submitter_pod_template):
-        return _written(SUBMITTER, SUBMITTER, "spec.rayJob.spec.submitterPodTemplate", template)
+        return _inline(SUBMITTER, SUBMITTER, "spec.rayJob.spec.submitterPodTemplate", template)
     return blank(SUBMITTER, SUBMITTER, "ray-job-submitter")
 
 
@@ -62,23 +62,23 @@ def blank(name: str, role: str, container: str) -> Draft:
     return Draft(name, role, template)
 
 
-def _written(
+def _inline(
     name: str, role: str, path: str, template: PodTemplate, replicas: int | None = None
 ) -> Draft:
     metadata = template.metadata
-    marks = {"labels": dict(metadata.labels), "annotations": dict(metadata.annotations)}
-    return Draft(name, role, {"metadata": marks, "spec": template.spec.dump()}, path, replicas)
+    meta = {"labels": dict(metadata.labels), "annotations": dict(metadata.annotations)}
+    return Draft(name, role, {"metadata": meta, "spec": template.spec.dump()}, path, replicas)
 
 
 def _ray_groups(context: Context, path: str, cluster: RayCluster) -> list[Draft]:
-    head = _written(HEAD, HEAD, f"{path}.headGroupSpec.template", cluster.head_group_spec.template)
+    head = _inline(HEAD, HEAD, f"{path}.headGroupSpec.template", cluster.head_group_spec.template)
     head.ray_start_params = dict(cluster.head_group_spec.ray_start_params)
     drafts = [head]
     for index, group in enumerate(cluster.worker_group_specs):
         where = f"{path}.workerGroupSpecs[{index}]"
         if group.group_name in (HEAD, SUBMITTER, "download"):
             context.refuse(f"{where}.groupName", f"{group.group_name} is taken; use another name.")
-        draft = _written(group.group_name, WORKERS, f"{where}.template", group.template, group.size)
+        draft = _inline(group.group_name, WORKERS, f"{where}.template", group.template, group.size)
         draft.ray_start_params = dict(group.ray_start_params)
         drafts.append(draft)
     spec = context.spec

@@ -6,14 +6,14 @@ from controlplane.foundation.schema import Json
 
 
 def extend(parent: Json, key: str, items: Iterable[Json | int]) -> None:
-    """Add to a list what it does not hold yet, and leave no empty list behind."""
+    """Append the items that the list lacks. Creates the list only if there is an item."""
     for item in items:
         if item not in parent.setdefault(key, []):
             parent[key].append(item)
 
 
 def add_claim(pod: Json, name: str, source: Json) -> None:
-    """Give the mounts of this name their claim. A pod that lists one claim twice never starts."""
+    """Add a PVC volume, or reuse one: a pod that lists the same claim twice never starts."""
     volumes = pod.setdefault("volumes", [])
     listed = next((each for each in volumes if each.get("persistentVolumeClaim") == source), None)
     if not listed:

@@ -1,4 +1,4 @@
-"""What the pods of a Job need to find each other, with no other operator."""
+"""Sets up torch and MPI rendezvous between a Job's pods, without a training operator."""
 
 import zlib
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ SSH_PORT_VARIABLE = "CELLWRIGHT_SSH_PORT"
 _INDEX = {
     "fieldRef": {"fieldPath": "metadata.annotations['batch.kubernetes.io/job-completion-index']"}
 }
-_WITHHELD = "(made anew for each attempt)"
+_REDACTED = "(made anew for each attempt)"
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +33,7 @@ class Run:
     plan: Plan
     identity: Identity
     name: str
-    marks: dict[str, str]
+    label_set: dict[str, str]
     template: Json
     dry: bool
 
@@ -44,7 +44,7 @@ class Run:
 
     @property
     def processes(self) -> int:
-        """In each pod: one a GPU."""
+        """The number of processes in each pod: one per GPU."""
         return max(self.plan.gpus_per_replica, 1)
 
     def host(self, index: int) -> str:
@@ -53,11 +53,11 @@ class Run:
         return f"{self.name}-{index}.{self.name}.{self.identity.namespace}.svc"
 
     def new(self, kind: str, **body: object) -> Json:
-        return naming.new_object("v1", kind, self.name, self.identity, self.marks, **body)
+        return naming.new_object("v1", kind, self.name, self.identity, self.label_set, **body)
 
 
 def prepare(run: Run) -> list[Json]:
-    """Complete the pod template, and give the objects that must exist before the Job."""
+    """Complete the pod template, and return the objects that must exist before the Job."""
     if run.plan.framework == Framework.TORCH:
         _set_up_torch(run)
         return _headless_service(run)
@@ -74,14 +74,14 @@ def _headless_service(run: Run) -> list[Json]:
     pod.pop("hostname", None)  # the Job names each pod by its index
     if pod.get("hostNetwork"):
         pod.setdefault("dnsPolicy", "ClusterFirstWithHostNet")
-    selector = {key: run.marks[key] for key in (labels.WORKLOAD, labels.ATTEMPT)}
-    # The pods meet before any of them is ready.
+    selector = {key: run.label_set[key] for key in (labels.WORKLOAD, labels.ATTEMPT)}
+    # The pods must resolve each other before any of them is ready.
     spec = {"clusterIP": "None", "publishNotReadyAddresses": True, "selector": selector}
     return [run.new("Service", spec=spec)]
 
 
 def _set_up_torch(run: Run) -> None:
-    """torchrun reads PET_*. The rest serve a program that is itself the pod's only process."""
+    """Set PET_* for torchrun, and RANK and the like for a program that is run directly."""
     replicas, port = str(run.plan.replicas), _TORCH_PORT
     if run.template["spec"].get("hostNetwork"):  # where another job may be listening
         port = str(_HOST_PORTS[zlib.crc32(run.name.encode()) % len(_HOST_PORTS)])
@@ -147,7 +147,7 @@ def _set_up_mpi(run: Run) -> list[Json]:
 def _ssh_keys(*, dry: bool) -> dict[str, str]:
     keys = {}
     for name in ("client_key", "host_key"):
-        keys[name], keys[f"{name}.pub"] = (_WITHHELD, _WITHHELD) if dry else _key_pair()
+        keys[name], keys[f"{name}.pub"] = (_REDACTED, _REDACTED) if dry else _key_pair()
     return keys
 
 

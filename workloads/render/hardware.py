@@ -1,4 +1,4 @@
-"""What the nodes that a pod may use can give it."""
+"""Finds the nodes that a pod may use, and how much they can give it."""
 
 import re
 from collections import Counter
@@ -17,7 +17,7 @@ from scheduling.engine.hardware.matching import (
 )
 from workloads.render.plan import Facts
 
-# Defaults leave this much of a node to the pods that every node runs, present and future.
+# The fraction of a node that defaults leave free for DaemonSet pods, present and future.
 _HEADROOM = 0.1
 _MEMO_SIZE = 256
 _ROUNDING = {"cpu": 100, "memory": GIB // 16}
@@ -26,7 +26,7 @@ _PART_OF_A_CARD = re.compile(r"-(mig-|shared$|[a-z]px(-|$))")
 
 @dataclass(slots=True)
 class Host:
-    """Nodes of one kind that a pod may use, and for a GPU pod one model on them."""
+    """A set of identical nodes that a pod may use and, for a GPU pod, one GPU pool on them."""
 
     node: NodeSpec
     pool: GpuPool | None
@@ -39,8 +39,8 @@ class Host:
             return None
         return total - max(total * _HEADROOM, self.daemons.get(resource, 0))
 
-    def holds(self, pods: PodSet) -> int:
-        """How many such GPU pods fit on one of them while it is empty."""
+    def capacity(self, pods: PodSet) -> int:
+        """How many of these GPU pods fit on one such node when it is empty."""
         counts = [(self.pool.count if self.pool else 0) // pods.gpus]
         for resource, amount in pods.needs.items():
             if amount and (resource in self.node.allocatable or "/" in resource):
@@ -50,7 +50,7 @@ class Host:
 
 
 def hosts_for(pods: PodSet, facts: Facts) -> list[Host]:
-    """Whatever the pod's size. Nodes that are alike come as one host."""
+    """The hosts that match the pod's selectors, tolerations and GPU model, ignoring its size."""
     key = repr(replace(pods, name="", gpus=min(pods.gpus, 1)))
     if (hosts := facts.memo.get(key)) is None:
         if len(facts.memo) >= _MEMO_SIZE:
@@ -78,29 +78,29 @@ def _find_hosts(pods: PodSet, facts: Facts) -> list[Host]:
 
 
 def in_quota(hosts: list[Host], facts: Facts) -> list[Host]:
-    """Those of a model that the queue's quota names; all, if it names none."""
-    lines = (facts.queue.quota if facts.queue else None) or []
-    models = {line.gpu_model or "" for line in lines}
+    """The hosts with a GPU model that the queue's quota names, or all if it names none."""
+    entries = (facts.queue.quota if facts.queue else None) or []
+    models = {entry.gpu_model or "" for entry in entries}
     if not models or "" in models:
         return hosts
     return [host for host in hosts if host.pool and any(is_model(host.pool, m) for m in models)]
 
 
 def within_quota(hosts: list[Host], facts: Facts, gpus: int) -> list[Host]:
-    """Those of a model of which the quota has this many. Cells are taken to be enough."""
-    lines = (facts.queue.quota if facts.queue else None) or []
+    """The hosts whose model has at least `gpus` of quota. A quota in cells always counts."""
+    entries = (facts.queue.quota if facts.queue else None) or []
 
     def quota(pool: GpuPool) -> int:
-        own = (line for line in lines if not line.gpu_model or is_model(pool, line.gpu_model))
-        return sum(gpus if line.gpus is None else line.gpus for line in own)
+        own = (entry for entry in entries if not entry.gpu_model or is_model(pool, entry.gpu_model))
+        return sum(gpus if entry.gpus is None else entry.gpus for entry in own)
 
     return [host for host in hosts if host.pool and quota(host.pool) >= gpus]
 
 
 def whole_card_models(hosts: list[Host], facts: Facts) -> tuple[str, ...]:
-    """The models that keep a pod off slices and partitions.
+    """The models to restrict a pod to, so that it avoids GPU slices and partitions.
 
-    Empty where there are none to keep off, or the cluster or the quota has nothing else.
+    Empty if there are no slices, or if the cluster or the quota has only slices.
     """
     whole = [host for host in hosts if host.pool and not _PART_OF_A_CARD.search(host.pool.model)]
     if len(whole) == len(hosts) or (in_quota(hosts, facts) and not in_quota(whole, facts)):
@@ -109,7 +109,7 @@ def whole_card_models(hosts: list[Host], facts: Facts) -> tuple[str, ...]:
 
 
 def names_of_series(name: str, facts: Facts) -> tuple[str, ...]:
-    """All that a rule may call it. With no name, it is the cluster's model if there is only one."""
+    """Every name by which a rule may match the series. "" means the cluster's only model."""
     if (pools := facts.memo.get("pools")) is None:
         pools = facts.memo["pools"] = {pool for node in facts.nodes or () for pool in node.gpus}
     meant = [pool for pool in pools if not name or is_model(pool, name)]
@@ -133,11 +133,11 @@ def series_values(series: Collection[str], label: str, facts: Facts) -> list[str
 def room_by_model(
     hosts: list[Host], pods: PodSet, *, together: bool, one_zone: bool, level: str
 ) -> Counter[str]:
-    """How many such pods fit in cells of the level: if `together`, in one cell, and one zone."""
+    """Count the pods that fit, by model. If `together`, count only the best single domain."""
     by_place: Counter[tuple[str, object]] = Counter()
     for host in hosts:
         if host.pool:
-            zone, each = host.node.zone if one_zone else "", host.holds(pods)
+            zone, each = host.node.zone if one_zone else "", host.capacity(pods)
             for cell, nodes in _nodes_by_cell(host, level).items():
                 by_place[host.pool.model, (zone, cell) if together else None] += nodes * each
     room: Counter[str] = Counter()
@@ -154,7 +154,7 @@ def _nodes_by_cell(host: Host, level: str) -> Mapping[object, int]:
 
 
 def ceiling(resource: str, hosts: list[Host], gpus: float) -> int | None:
-    """The most that a default may come to; None if the nodes do not say.
+    """The upper bound for a default request, or None if the nodes do not report the resource.
 
     A GPU pod gets no more than its GPUs' share on any node that it may land on, since more would
     take further cells. Any other pod has to fit one node, and if it can, one without GPUs.

@@ -1,11 +1,12 @@
-"""Where a pod may run: its constraints, the engine's form of them, and the pin to its node."""
+"""A pod's node constraints: building them, converting them for the engine, and pinning the pod."""
 
 from collections.abc import Iterable, Sequence
 from copy import deepcopy
 
 from controlplane.cluster import labels
 from controlplane.foundation.schema import Json
-from scheduling.engine import NodeTerm, Requirement, Toleration
+from scheduling.engine import NodeTerm, Toleration
+from scheduling.pod_templates import requirements
 from workloads.profiles.spec import Rule
 from workloads.render.context import Context
 from workloads.render.drafts import Draft
@@ -14,17 +15,18 @@ from workloads.render.plan import WORKERS
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+_TERM_KEYS = ("matchExpressions", "matchFields")
 
 
 def required_terms(pod: Json) -> list[Json]:
-    """Any one of them must hold."""
+    """The pod's required node affinity terms. A node must match any one of them."""
     selector = ((pod.get("affinity") or {}).get("nodeAffinity") or {}).get(_REQUIRED) or {}
     terms: list[Json] = selector.get("nodeSelectorTerms") or []
     return terms
 
 
 def require(pod: Json, terms: Sequence[Json]) -> None:
-    """The pod must meet one of these terms, as well as one of those that it has."""
+    """AND these alternative terms into the pod's required node affinity."""
     if not terms:
         return
     combined = [_both(old, new) for old in required_terms(pod) or [{}] for new in terms]
@@ -42,11 +44,8 @@ def _node_affinity(pod: Json) -> Json:
 
 
 def _both(first: Json, second: Json) -> Json:
-    parts = {
-        key: deepcopy([*(first.get(key) or []), *(second.get(key) or [])])
-        for key in ("matchExpressions", "matchFields")
-    }
-    return {key: requirements for key, requirements in parts.items() if requirements}
+    parts = {key: [*(first.get(key) or []), *(second.get(key) or [])] for key in _TERM_KEYS}
+    return deepcopy({key: part for key, part in parts.items() if part})
 
 
 def on_node(node: str) -> Json:
@@ -56,8 +55,8 @@ def on_node(node: str) -> Json:
 def pin_patch(constraints: Json, node: str, gates: Iterable[str] = ()) -> Json:
     """The merge patch that pins a gated pod to its node and releases it.
 
-    `constraints` holds the pod's affinity, and `gates` are the names of its gates. A pod can slip
-    away through any term that lacks the pin, so every term gets it.
+    `constraints` holds the pod's affinity, and `gates` are the names of its gates. Terms are
+    ORed, so the pin is added to every one.
     """
     terms = [_both(term, on_node(node)) for term in required_terms(constraints) or [{}]]
     others = [{"name": gate} for gate in gates if gate != labels.GATE]
@@ -71,7 +70,7 @@ def add_constraints(context: Context, draft: Draft) -> None:
     extend(pod, "tolerations", (toleration.dump() for toleration in spec.tolerations))
     terms = required_terms(pod)
     # The rest are preferences, which a pinned pod has no use for.
-    _keep_apart(pod, pod.pop("affinity", {}))
+    _add_anti_affinity(pod, pod.pop("affinity", {}))
     require(pod, terms)
     if node := pod.pop("nodeName", None):
         require(pod, [on_node(node)])  # a pod with a nodeName can have no gate
@@ -79,19 +78,19 @@ def add_constraints(context: Context, draft: Draft) -> None:
         return
     if spec.affinity:
         require(pod, required_terms({"affinity": spec.affinity.dump()}))
-        _keep_apart(pod, spec.affinity.dump())
+        _add_anti_affinity(pod, spec.affinity.dump())
     for key, value in spec.node_selector.items():
         if pod.setdefault("nodeSelector", {}).setdefault(key, value) != value:
             context.refuse(f"spec.nodeSelector.{key}", "Contradicts the pod's own nodeSelector.")
 
 
-def _keep_apart(pod: Json, affinity: Json) -> None:
+def _add_anti_affinity(pod: Json, affinity: Json) -> None:
     if terms := affinity.get("podAntiAffinity", {}).get(_REQUIRED):
         extend(pod.setdefault("affinity", {}).setdefault("podAntiAffinity", {}), _REQUIRED, terms)
 
 
 def apply_rule(draft: Draft, rule: Rule) -> None:
-    """All of a profile's rule but its resources."""
+    """Apply a profile rule to the pod, except for its resources."""
     pod, metadata = draft.pod, draft.template["metadata"]
     if rule.scheduler_name:
         pod["schedulerName"] = rule.scheduler_name
@@ -123,15 +122,7 @@ def engine_terms(pod: Json) -> tuple[NodeTerm, ...]:
 
 def node_terms(terms: Iterable[Json]) -> tuple[NodeTerm, ...]:
     return tuple(
-        NodeTerm(_requirements(term, "matchExpressions"), _requirements(term, "matchFields"))
-        for term in terms
-    )
-
-
-def _requirements(term: Json, key: str) -> tuple[Requirement, ...]:
-    return tuple(
-        Requirement(each["key"], each["operator"], tuple(each.get("values", ())))
-        for each in term.get(key, ())
+        NodeTerm(*(requirements(term.get(key, ())) for key in _TERM_KEYS)) for term in terms
     )
 
 

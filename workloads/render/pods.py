@@ -1,4 +1,4 @@
-"""What a workload's fields add to each of its pod templates, apart from resources."""
+"""Fills a pod template from the workload's fields, apart from resources."""
 
 import math
 import re
@@ -18,20 +18,20 @@ from workloads.render.volumes import add_mounts
 from workloads.spec import Framework
 from workloads.spec.convert import KUEUE_TOPOLOGY
 
-_DRAIN_SECONDS = 3  # for kube-proxy on every node to hear that a pod is leaving
+_DRAIN_SECONDS = 3  # for every kube-proxy to stop sending traffic to the pod
 
-# Moving one pod would restart its whole gang.
-STAY_PUT = {
+# Tells autoscalers not to evict the pod, which would restart its whole gang.
+DO_NOT_EVICT = {
     "karpenter.sh/do-not-disrupt": "true",
     "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
 }
 
 # Controllers write these. They are in objects saved from a cluster, and would mislead in a new one.
-_CONTROLLERS_OWN = (
+_CONTROLLER_PREFIXES = (
     *("batch.kubernetes.io/", "deployment.kubernetes.io/", "kueue.x-k8s.io/"),
     *("ray.io/cluster", "ray.io/group", "ray.io/identifier", "ray.io/node-type", "ray.io/serve"),
 )
-_CONTROLLERS_KEYS = {
+_CONTROLLER_KEYS = {
     *("controller-uid", "job-name", "pod-template-hash"),
     "kubectl.kubernetes.io/last-applied-configuration",
 }
@@ -43,7 +43,7 @@ def inherited(*sources: Mapping[str, str]) -> dict[str, str]:
         key: value
         for source in sources
         for key, value in source.items()
-        if key not in _CONTROLLERS_KEYS and not key.startswith(_CONTROLLERS_OWN)
+        if key not in _CONTROLLER_KEYS and not key.startswith(_CONTROLLER_PREFIXES)
     }
 
 
@@ -56,7 +56,7 @@ def fill_template(context: Context, draft: Draft) -> None:
     add_constraints(context, draft)
     if draft.role == WORKERS and context.spec.framework is not Framework.RAY:
         _add_program(context, draft.main)
-        _smooth_rolling(context, draft)
+        _add_graceful_rollout(context, draft)
     if context.spec.framework is Framework.MPI and draft.pod.get("hostNetwork"):
         _declare_ssh_port(draft.main)
     if context.spec.framework is not Framework.RAY or draft.role == SUBMITTER:
@@ -67,7 +67,7 @@ def fill_template(context: Context, draft: Draft) -> None:
 def _add_metadata(context: Context, draft: Draft) -> None:
     spec, ours, own = context.spec, context.manifest.metadata, draft.template["metadata"]
     own["labels"] = inherited(ours.labels, spec.pod_template_spec_labels, own.get("labels", {}))
-    own["annotations"] = inherited(ours.annotations, own.get("annotations", {}), STAY_PUT)
+    own["annotations"] = inherited(ours.annotations, own.get("annotations", {}), DO_NOT_EVICT)
     if level := spec.required_topology_label or spec.preferred_topology_label:
         key = "requiredTopologyLabel" if spec.required_topology_label else "preferredTopologyLabel"
         own["annotations"][KUEUE_TOPOLOGY[key]] = level
@@ -128,8 +128,8 @@ def _add_program(context: Context, container: Json) -> None:
             )
 
 
-def _smooth_rolling(context: Context, draft: Draft) -> None:
-    """A replica gets requests only once it listens, and listens until they have stopped coming."""
+def _add_graceful_rollout(context: Context, draft: Draft) -> None:
+    """Add a readiness probe and a preStop delay, so that a rolling update drops no requests."""
     spec, main = context.spec, draft.main
     port = next((each for each in spec.ports if each.protocol == "TCP"), None)
     if not (spec.is_service and port):
@@ -142,7 +142,7 @@ def _smooth_rolling(context: Context, draft: Draft) -> None:
 
 
 def _declare_ssh_port(container: Json) -> None:
-    """So that no two such pods are placed on one node."""
+    """Declare the SSH port as a hostPort, so that no two such pods share a node."""
     variables = {each["name"]: each.get("value", "") for each in container.get("env", [])}
     chosen = variables.get(SSH_PORT_VARIABLE, "")
     port = int(chosen if re.fullmatch("[1-9][0-9]{0,4}", chosen) else SSH_PORT)

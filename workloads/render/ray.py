@@ -37,7 +37,7 @@ def ray_spec(plan: Plan, templates: list[Json]) -> Json:
 
 
 def _add_probes(plan: Plan, group: PodGroup, container: Json) -> None:
-    """KubeRay's own probes run wget, which an image may lack. These keep its timings."""
+    """Replace KubeRay's probes, which need wget in the image, keeping their timings."""
     port = group.ray_start_params.get("dashboard-agent-listen-port", _AGENT_PORT)
     if not (port.isascii() and port.isdecimal() and int(port)):
         return

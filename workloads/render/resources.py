@@ -1,4 +1,4 @@
-"""A container's requests and limits, and what its pod comes to."""
+"""Arithmetic on containers' requests and limits, and on pods' totals."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from controlplane.cluster.pod_rules import pod_specs
 from controlplane.foundation.quantities import format_amount, parse_resources
 from controlplane.foundation.schema import Json
-from workloads.profiles.rules import Ask, merge_asks, requests_for
+from workloads.profiles.rules import Quantities, max_of, requests_for
 from workloads.profiles.spec import PodClass, Strategy
 from workloads.spec.kubernetes.containers import ELASTIC
 
@@ -22,7 +22,7 @@ class Amounts:
 
     @property
     def needed(self) -> dict[str, int]:
-        """Kubernetes takes the limit where there is no request."""
+        """The effective requests: Kubernetes uses the limit where there is no request."""
         return {**self.limits, **self.requests}
 
     def without(self, names: Mapping[str, int]) -> "Amounts":
@@ -30,7 +30,7 @@ class Amounts:
         return Amounts(*({k: v for k, v in side.items() if k not in names} for side in sides))
 
     def over(self, other: "Amounts") -> "Amounts":
-        """Key by key, these win. What they would contradict in `other` is left out."""
+        """Layer these amounts over `other`, dropping those of `other` that would conflict."""
         requests = {k: v for k, v in other.requests.items() if self._allows(k, request=v)}
         limits = {k: v for k, v in other.limits.items() if self._allows(k, limit=v)}
         return Amounts({**requests, **self.requests}, {**limits, **self.limits})
@@ -52,18 +52,22 @@ class Amounts:
 
 
 def complete(
-    written: Amounts, defaults: Ask, floor: Ask, strategy: Strategy, pod_class: PodClass
+    written: Amounts,
+    defaults: Quantities,
+    floor: Quantities,
+    strategy: Strategy,
+    pod_class: PodClass,
 ) -> Amounts:
-    """Limits are the ask. Requests are as the user wrote them, or else follow the strategy."""
-    ask = {**merge_asks(defaults, written.requests), **written.limits}
-    ask = merge_asks(ask, floor)
-    requests = {**requests_for(ask, strategy, pod_class), **written.requests}
-    requests = merge_asks(requests, requests_for(floor, strategy, pod_class))
-    return Amounts(requests, ask)
+    """Fill in limits from the defaults and floor, and unwritten requests by the strategy."""
+    limits = {**max_of(defaults, written.requests), **written.limits}
+    limits = max_of(limits, floor)
+    requests = {**requests_for(limits, strategy, pod_class), **written.requests}
+    requests = max_of(requests, requests_for(floor, strategy, pod_class))
+    return Amounts(requests, limits)
 
 
 def limit_devices(container: Json) -> None:
-    """Kubernetes refuses a request for a device or for huge pages that has no limit."""
+    """Copy device and huge page requests to limits, which Kubernetes requires for them."""
     resources = container.get("resources", {})
     for name, quantity in resources.get("requests", {}).items():
         if name not in ELASTIC:
@@ -71,7 +75,7 @@ def limit_devices(container: Json) -> None:
 
 
 def pod_requests(pod: Json) -> dict[str, int]:
-    """What kube-scheduler sets aside."""
+    """The pod's total requests, as kube-scheduler counts them."""
     return pod_specs.pod_requests(pod_specs.read_spec(pod))
 
 

@@ -1,4 +1,4 @@
-"""Cellwright creates pods with its own credentials, so it stops what Kubernetes would have.
+"""Enforces Pod Security on users' pods, which Cellwright creates with its own credentials.
 
 The rules are those of the baseline Pod Security level, and the queue's allowances lift them.
 """
@@ -20,12 +20,12 @@ from workloads.spec.kubernetes.security import SecurityContext
 
 NVIDIA_DEVICES = "NVIDIA_VISIBLE_DEVICES"
 
-# By these a container runtime hands out GPUs, whatever the device plugin has given.
+# With these variables a container runtime exposes GPUs, whatever the device plugin assigned.
 _DEVICE_VARIABLES = (NVIDIA_DEVICES, "AMD_VISIBLE_DEVICES")
 _NO_DEVICES = ("void", "none")
-_OURS = ("cellwright/", labels.USED_BY)
+_RESERVED = ("cellwright/", labels.USED_BY)
 _SIMULATION = "cellwright/simulate-"
-# By this a pod would claim the quota of any queue through HiveD's protocol.
+# With this annotation a pod could use any queue's quota through HiveD's protocol.
 _HIVED = "hivedscheduler.microsoft.com/pod-"
 # Container runtimes attach the devices that these name.
 _DEVICE_ANNOTATIONS = (
@@ -72,7 +72,7 @@ class Need:
 
 
 def check_security(context: Context) -> None:
-    """A certification's Job has no queue; `certification.planning.allowances` has checked it."""
+    """Check the manifest against its queue. Certification Jobs are checked by their planner."""
     if context.facts.queue is not None:
         context.errors += reserved_names(context.manifest)
         _require(context, needs_of(context.manifest))
@@ -80,14 +80,14 @@ def check_security(context: Context) -> None:
 
 def reserved_names(manifest: Manifest) -> Iterator[FieldError]:
     """The labels and annotations that no allowance lets a manifest set."""
-    for path in _our_names(manifest):
+    for path in _reserved_paths(manifest):
         yield FieldError(path, "Only Cellwright sets names that start with cellwright/.")
     placed = "Cellwright places this workload; give its queue and priority in spec."
     yield from (FieldError(path, placed) for path in _hived_annotations(manifest))
 
 
 def check_named_profile(context: Context, plan: Plan) -> None:
-    """The profile that an admin gave the queue is trusted. One that the user chose is not."""
+    """Check what a user-chosen profile adds. The queue's or the default profile is trusted."""
     given = context.queue.profile or context.facts.settings.default_profile
     if context.facts.queue is None or context.spec.profile in (None, given):
         return
@@ -120,7 +120,7 @@ def _allowances(context: Context) -> Json:
     return {**queue.allow.dump(), "serviceAccounts": accounts}
 
 
-def _our_names(manifest: Manifest) -> Iterator[str]:
+def _reserved_paths(manifest: Manifest) -> Iterator[str]:
     spec = manifest.spec
     metadata = {"metadata": manifest.metadata.dump()}
     if spec.inline:
@@ -133,13 +133,13 @@ def _our_names(manifest: Manifest) -> Iterator[str]:
                 metadata[where] = volume.ephemeral.volume_claim_template.metadata.dump()
     for index, companion in enumerate(spec.companions):
         metadata[f"spec.companions[{index}].metadata"] = companion.metadata.dump()
-    marks = {f"{path}.labels": each.get("labels", {}) for path, each in metadata.items()}
-    marks["spec.podTemplateSpecLabels"] = spec.pod_template_spec_labels
-    for path, keys in marks.items():
-        yield from (f"{path}.{key}" for key in keys if key.startswith(_OURS))
+    label_sets = {f"{path}.labels": each.get("labels", {}) for path, each in metadata.items()}
+    label_sets["spec.podTemplateSpecLabels"] = spec.pod_template_spec_labels
+    for path, keys in label_sets.items():
+        yield from (f"{path}.{key}" for key in keys if key.startswith(_RESERVED))
     for path, each in metadata.items():
         for key in each.get("annotations", {}):
-            if key.startswith(_OURS) and not key.startswith(_SIMULATION):
+            if key.startswith(_RESERVED) and not key.startswith(_SIMULATION):
                 yield f"{path}.annotations.{key}"
 
 
@@ -162,7 +162,7 @@ def needs_of(manifest: Manifest) -> Iterator[Need]:
     for index, companion in enumerate(spec.companions):
         data = companion.data if isinstance(companion, ConfigMap) else {}
         for name in (name for name, value in data.items() if _names_devices(name, value)):
-            yield _devices_by(f"spec.companions[{index}].data.{name}", name)
+            yield _device_need(f"spec.companions[{index}].data.{name}", name)
     for path, template in spec.templates():
         yield from _template_needs(path, template)
 
@@ -170,19 +170,19 @@ def needs_of(manifest: Manifest) -> Iterator[Need]:
 def _variable_needs(path: str, env: list[EnvVar], sources: list[EnvFrom]) -> Iterator[Need]:
     for index, variable in enumerate(env):
         if _names_devices(variable.name, variable.value):
-            yield _devices_by(f"{path}.env[{index}].name", variable.name)
+            yield _device_need(f"{path}.env[{index}].name", variable.name)
     for index, source in enumerate(sources):
         for name in _DEVICE_VARIABLES:
-            # A prefix of its own, such as NVIDIA_, and a key could spell the name together.
+            # A prefix such as NVIDIA_ plus a key could spell the variable's name.
             if source.prefix and name.startswith(source.prefix):
-                yield _devices_by(f"{path}.envFrom[{index}].prefix", name)
+                yield _device_need(f"{path}.envFrom[{index}].prefix", name)
 
 
 def _names_devices(name: str, value: str) -> bool:
     return name in _DEVICE_VARIABLES and value not in _NO_DEVICES
 
 
-def _devices_by(path: str, variable: str) -> Need:
+def _device_need(path: str, variable: str) -> Need:
     return Need(path, f"{variable}, which can show it others' GPUs", "resourceClaims")
 
 
@@ -260,7 +260,7 @@ def _container_needs(path: str, container: Container) -> Iterator[Need]:
 
 
 def _host_needs(path: str, handler: Mapping[str, Mapping[str, object]]) -> Iterator[Need]:
-    """The kubelet makes these calls from the host's network."""
+    """A probe or hook with a `host` is a call that the kubelet makes from the host's network."""
     for key in ("httpGet", "tcpSocket"):
         if handler.get(key, {}).get("host"):
             yield Need(f"{path}.{key}.host", "probing another host", "hostNamespaces")

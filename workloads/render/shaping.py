@@ -1,4 +1,4 @@
-"""One pod of a group at a given size: its resources, its profile's rules and its demand."""
+"""Shapes one pod of a group at a given size: its resources, profile rules and scheduler demand."""
 
 import math
 from copy import deepcopy
@@ -13,10 +13,10 @@ from controlplane.cluster.inventory.gpu_models import (
 from controlplane.foundation.quantities import GIB, parse_amount, parse_resources
 from scheduling.engine import GpuShare, PodSet, Toleration
 from scheduling.pod_templates import template_fields
-from workloads.profiles.rules import PodFacts, as_ask, combined_rule, merge_asks, spreads
+from workloads.profiles.rules import PodFacts, combined_rule, max_of, spreads, to_resources
 from workloads.profiles.spec import Rule
 from workloads.render import placement
-from workloads.render.admission import LEAST, fit_container, make_elastic
+from workloads.render.admission import MIN_DEFAULT, fit_container, make_elastic
 from workloads.render.context import Context
 from workloads.render.drafts import Draft
 from workloads.render.edits import extend
@@ -51,7 +51,7 @@ class GpuChoice:
 
 @dataclass(frozen=True, slots=True)
 class Shape:
-    draft: Draft  # a finished copy
+    draft: Draft  # a copy, with resources and constraints filled in
     gpus: int  # of the first container
     pods: PodSet
     hosts: list[Host]
@@ -59,7 +59,7 @@ class Shape:
 
 
 def written_amounts(context: Context, draft: Draft) -> Amounts:
-    """For the first container: key by key, its own resources beat the workload's."""
+    """The first container's explicit resources. Its own override the workload's, key by key."""
     own = Amounts.read(draft.main.get("resources", {}))
     if draft.role != WORKERS:
         return own
@@ -69,7 +69,7 @@ def written_amounts(context: Context, draft: Draft) -> Amounts:
 def choose_gpus(context: Context, drafts: list[Draft]) -> GpuChoice:
     spec, profile = context.spec, context.profile
     written = Amounts.read(spec.resources.dump()).needed
-    needed = merge_asks(written, *(pod_requests(draft.pod) for draft in drafts))
+    needed = max_of(written, *(pod_requests(draft.pod) for draft in drafts))
     names = set(gpu_requests(needed))
     path = f"{drafts[-1].path}.spec.containers" if drafts[-1].path else "spec.resources"
     if len(names) > 1:
@@ -106,7 +106,7 @@ def _share(context: Context) -> GpuShare | None:
 
 
 def shape_pod(context: Context, choice: GpuChoice, original: Draft, gpus: int) -> Shape:
-    """`gpus` are for the first container; those of its sidecars come on top."""
+    """Shape the pod with `gpus` in its first container. Sidecars' GPUs are in addition."""
     draft = deepcopy(original)
     written = written_amounts(context, draft)
     written = written.without({name: 0 for name in written.needed if gpu_vendor(name)})
@@ -120,13 +120,13 @@ def shape_pod(context: Context, choice: GpuChoice, original: Draft, gpus: int) -
 
     pods = _pod_set(context, choice, draft, total)
     hosts = hosts_for(pods, context.facts)
-    # A certification is held to its nodes, whatever they have.
-    is_open = not pods.models and context.facts.queue is not None
-    if is_open and (models := whole_card_models(hosts, context.facts)):
+    # A certification must run on its target nodes, even if they have only slices.
+    any_model = not pods.models and context.facts.queue is not None
+    if any_model and (models := whole_card_models(hosts, context.facts)):
         pods = replace(pods, models=models)
         hosts = hosts_for(pods, context.facts)
     defaults = _defaults(context, draft, pods, hosts)
-    floor = as_ask(context.profile.minimum)
+    floor = to_resources(context.profile.minimum)
     devices = {**parse_resources(rule.resources), **_sharing_devices(context, choice, gpus)}
     amounts = written.over(Amounts(limits=devices))
     amounts = complete(amounts, defaults, floor, context.profile.strategy, facts.pod_class)
@@ -135,22 +135,22 @@ def shape_pod(context: Context, choice: GpuChoice, original: Draft, gpus: int) -
 
     fit_container(context.facts.admission, draft.pod, draft.main, written)
     pods = replace(_with_needs(context, draft, pods), spread=spreads(context.profile, facts))
-    floors = {name: floor.get(name, 0) for name in LEAST if name not in written.needed}
+    floors = {name: floor.get(name, 0) for name in MIN_DEFAULT if name not in written.needed}
     spec = context.spec
     replicas = max(spec.replicas or draft.replicas or 1, (spec.gpus or 0) // max(gpus, 1))
     pods, elastic = make_elastic(context.facts.admission, pods, draft.pod, floors, replicas)
     if context.spec.framework is Framework.RAY and draft.role == WORKERS:
         least = {name: max(amount, _RAY_WAIT[name]) for name, amount in pods.least.items()}
-        pods = replace(pods, requests=merge_asks(pods.requests, _RAY_WAIT), least=least)
+        pods = replace(pods, requests=max_of(pods.requests, _RAY_WAIT), least=least)
     return Shape(draft, gpus, pods, hosts, elastic)
 
 
 def _with_needs(context: Context, draft: Draft, pods: PodSet) -> PodSet:
-    """All that kube-scheduler will count, once admission has completed the pod."""
+    """Add everything that kube-scheduler will count once admission has applied its defaults."""
     admitted = context.facts.admission.complete(draft.pod)
     fields = template_fields({**draft.template, "spec": admitted})
     if not fields["anti_affinity"]:
-        fields["labels"] = {}  # its claim has them; here they would make like plans differ
+        fields["labels"] = {}  # the claim has them; here they would make equal plans differ
     requests = {k: v for k, v in pod_requests(admitted).items() if v and not gpu_vendor(k)}
     return replace(pods, requests=requests, **fields)
 
@@ -187,7 +187,7 @@ def _pod_set(context: Context, choice: GpuChoice, draft: Draft, gpus: int) -> Po
     )
     if not gpus:
         return pods
-    # The pod gets the one for its vendor when it is rendered. Nodes of MIG slices have them too.
+    # Rendering adds the toleration for the chosen vendor. MIG nodes have these taints too.
     vendors = tuple(Toleration(key, "Exists") for key in WHOLE_GPU_RESOURCES.values())
     return replace(
         pods,
@@ -214,10 +214,10 @@ def _sharing_devices(context: Context, choice: GpuChoice, gpus: int) -> dict[str
 
 
 def _defaults(context: Context, draft: Draft, pods: PodSet, hosts: list[Host]) -> dict[str, int]:
-    """What the first container gets of the resources that nobody wrote."""
+    """The first container's default resources, capped to its share of a node."""
     gpus = pods.gpus * (pods.share.percent / 100 if pods.share else 1)
     defaults = {k: int(v * gpus) for k, v in _PER_GPU.items()} if gpus else dict(_WITHOUT_GPUS)
-    defaults |= as_ask(context.profile.defaults)
+    defaults |= to_resources(context.profile.defaults)
     if draft.role == HEAD:
         asked = Amounts.read(context.spec.resources.dump()).needed
         defaults["cpu"] = min(defaults["cpu"], asked.get("cpu") or defaults["cpu"])
@@ -227,7 +227,7 @@ def _defaults(context: Context, draft: Draft, pods: PodSet, hosts: list[Host]) -
         if not borrows(context):
             hosts = in_quota(hosts, context.facts) or hosts
     sidecars = pod_requests(context.facts.admission.complete(beside_main(draft.pod)))
-    for resource, least in LEAST.items():
+    for resource, least in MIN_DEFAULT.items():
         if (most := ceiling(resource, hosts, gpus)) is not None:
             left = max(most - sidecars.get(resource, 0), least)
             defaults[resource] = min(defaults[resource], left)

@@ -1,4 +1,4 @@
-"""How many pods a group has, and how many GPUs each. The total is delivered or refused."""
+"""Chooses a group's replicas and GPUs per replica. A total is met exactly or rejected."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -11,10 +11,10 @@ from workloads.render.hardware import Host, in_quota, room_by_model, within_quot
 from workloads.render.plan import WORKERS
 from workloads.render.shaping import GpuChoice, Shape, shape_pod, written_amounts
 from workloads.spec import Framework
-from workloads.spec.kubernetes.controllers import MOST_REPLICAS
+from workloads.spec.kubernetes.controllers import MAX_REPLICAS
 
 _ASSUMED_NODE = 8  # GPUs, while no node that could take the pod is known
-_SEARCH = 64  # how far from a total its nearest neighbours are looked for
+_SEARCH = 64  # how far around a total to search for sizes to suggest
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,8 +29,8 @@ class Size:
 def size_group(context: Context, choice: GpuChoice, draft: Draft) -> Shape:
     shape_for = cache(partial(shape_pod, context, choice, draft))
     size = _Sizer(context, draft, shape_for).size(shared=context.spec.shared_gpu is not None)
-    if size.replicas > MOST_REPLICAS:
-        context.refuse("spec.gpus", f"Would take more than {MOST_REPLICAS:,} replicas.")
+    if size.replicas > MAX_REPLICAS:
+        context.refuse("spec.gpus", f"Would take more than {MAX_REPLICAS:,} replicas.")
     shape = shape_for(size.gpus)
     return replace(shape, pods=replace(shape.pods, count=size.replicas))
 
@@ -50,7 +50,7 @@ class _Sizer:
         if written and each != written:
             self.context.refuse("spec.gpusPerReplica", f"Contradicts the {written} in resources.")
         replicas = spec.replicas
-        # One replica beside a template is how most are written, so it yields to a total.
+        # `replicas: 1` next to a template is usually boilerplate, so a GPU total overrides it.
         if replicas is None and not (total and self.draft.replicas == 1):
             replicas = self.draft.replicas
         if total and replicas != 0:
@@ -92,7 +92,7 @@ class _Sizer:
         return Size(total, 1)
 
     def _split(self, total: int) -> Size | None:
-        """As few pods as can be, on a model of the queue's own if one will do."""
+        """Split into as few pods as possible, preferring the models in the queue's quota."""
         largest = self._largest_node()
         sizes = [
             Size(total // each, each)
@@ -138,20 +138,20 @@ class _Sizer:
         # A profile may send pods of different sizes to different nodes.
         bounds = {max(rule.match.min_gpus, 1) for rule in self.context.profile.rules}
         shapes = [self.shape_for(gpus) for gpus in {1, *bounds}]
-        most = max(_most_gpus(shape.hosts) for shape in shapes) or _ASSUMED_NODE
-        return max(most - (shapes[0].pods.gpus - shapes[0].gpus), 1)
+        largest = max(_most_gpus(shape.hosts) for shape in shapes) or _ASSUMED_NODE
+        return max(largest - (shapes[0].pods.gpus - shapes[0].gpus), 1)
 
     def _check_fits_a_node(self, size: Size) -> None:
         shape = self.shape_for(size.gpus)
-        most = _most_gpus(shape.hosts)
-        if not 0 < most < shape.pods.gpus:
+        largest = _most_gpus(shape.hosts)
+        if not 0 < largest < shape.pods.gpus:
             return
         spec, total = self.context.spec, size.replicas * size.gpus
         path = "spec.gpusPerReplica" if spec.gpus_per_replica else "spec.gpus"
         if not spec.gpus_per_replica and not spec.gpus:
             path = f"{self.draft.path}.spec.containers" if self.draft.path else "spec.resources"
         sizes = [split] if total and (split := self._split(total)) else self._neighbours(total)
-        message = f"A pod of {shape.pods.gpus} GPUs fits no node; the largest has {most}."
+        message = f"A pod of {shape.pods.gpus} GPUs fits no node; the largest has {largest}."
         self.context.refuse(path, f"{message} {_nearest(sizes)}".strip())
 
 
@@ -161,7 +161,7 @@ def _most_gpus(hosts: list[Host], model: str | None = None) -> int:
 
 
 def _is_compact(size: Size, node_gpus: int) -> bool:
-    """Nobody who asks for 11 GPUs means 11 pods: each takes over a third of its node."""
+    """Whether each pod takes over a third of a node. Nobody asking for 11 GPUs means 11 pods."""
     return size.replicas == 1 or 3 * size.gpus > node_gpus
 
 

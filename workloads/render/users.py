@@ -1,4 +1,4 @@
-"""Who a pod runs as, and which of its volumes that user is given."""
+"""Chooses the user that a pod runs as, and the group that owns its volumes."""
 
 from copy import deepcopy
 
@@ -16,19 +16,19 @@ ADD_USER = f"{OWN_NAME}user"  # the init container that runs add_user.sh, and it
 USER_PATH = f"{OWN_PATH}/user"
 
 _HOME = f"{USER_PATH}/home"
-# These begin and end with their pod, so a change of their files' group harms nobody.
+# These live only as long as their pod, so changing their files' group is harmless.
 _POD_VOLUMES = {"emptyDir", "ephemeral", "secret", "configMap", "downwardAPI", "projected"}
 _SHARED_BY_HOST = {"hostPath", "nfs"}  # the kubelet never changes these
 
 
-def is_default(context: Context, draft: Draft) -> bool:
+def uses_default_user(context: Context, draft: Draft) -> bool:
     """Whether Cellwright chooses the pod's user."""
     return not draft.path and not context.spec.dangerous
 
 
 def set_security_context(context: Context, draft: Draft) -> None:
-    """Call it once the pod has its volumes."""
-    if is_default(context, draft):
+    """Set the pod's user and groups. Call it once the pod has its volumes."""
+    if uses_default_user(context, draft):
         restrict(context, draft)
     security = draft.pod.setdefault("securityContext", {})
     groups = list(context.spec.supplemental_groups)
@@ -37,8 +37,8 @@ def set_security_context(context: Context, draft: Draft) -> None:
     if context.spec.fs_group is None and mounts_existing_data(draft):
         # The kubelet would give every file of every volume to that group.
         groups += [group] if has_own_volumes and group is not None else []
-    elif has_own_volumes or is_default(context, draft) or context.spec.fs_group is not None:
-        give_volumes(context, draft)
+    elif has_own_volumes or uses_default_user(context, draft) or context.spec.fs_group is not None:
+        set_fs_group(context, draft)
     extend(security, "supplementalGroups", groups)
     if not security:
         del draft.pod["securityContext"]
@@ -64,7 +64,7 @@ def volume_group(context: Context) -> int | None:
     return DEFAULT_ID if context.facts.settings.pods.set_ids else None
 
 
-def give_volumes(context: Context, draft: Draft) -> None:
+def set_fs_group(context: Context, draft: Draft) -> None:
     security = draft.pod["securityContext"]
     if "fsGroup" not in security and (group := volume_group(context)) is not None:
         security["fsGroup"] = group
@@ -72,15 +72,15 @@ def give_volumes(context: Context, draft: Draft) -> None:
 
 
 def mounts_existing_data(draft: Draft) -> bool:
-    """The workload's own claims are added later, when its name is settled."""
+    """Whether fsGroup would alter existing data. The workload's own PVCs are added later."""
     harmless = {"name", *_POD_VOLUMES, *_SHARED_BY_HOST}
     return any(volume.keys() - harmless for volume in draft.pod.get("volumes", []))
 
 
 def needs_account(context: Context, draft: Draft) -> bool:
-    """An inline pod is left as it is, unless it runs SSH, which refuses a user with no name."""
+    """Whether to add a passwd entry. An inline pod gets one only for SSH, which requires it."""
     uses_ssh = context.spec.framework is Framework.MPI
-    return is_default(context, draft) or (uses_ssh and bool(_user_id(draft.pod)))
+    return uses_default_user(context, draft) or (uses_ssh and bool(_user_id(draft.pod)))
 
 
 def _user_id(pod: Json) -> int | None:
@@ -109,7 +109,7 @@ def add_account(pod: Json, *, has_shell: bool) -> None:
 
 
 def _set_up_container(main: Json, mount: Json) -> Json:
-    """With the first container's CPU and memory, it adds nothing to what the pod needs."""
+    """Build the init container. It copies `main`'s resources, so the pod needs no more."""
     shared = ("image", "imagePullPolicy", "securityContext", "terminationMessagePolicy")
     resources = {
         side: {name: amount for name, amount in amounts.items() if name in ("cpu", "memory")}

@@ -1,4 +1,4 @@
-"""What Kubernetes would reject in a template, but shows only once the template is complete."""
+"""Checks a completed pod template for what Kubernetes would reject."""
 
 import re
 from collections.abc import Iterator
@@ -6,23 +6,23 @@ from collections.abc import Iterator
 from controlplane.foundation.schema import Json
 from workloads.render.context import Context
 from workloads.render.drafts import Draft
-from workloads.spec.fields import Fault
+from workloads.spec.fields import Issue
 
 APP_ARMOR = "container.apparmor.security.beta.kubernetes.io/"
 DEFAULT_GRACE = 30  # seconds
 
 
 def check_template(context: Context, draft: Draft) -> None:
-    faults = list(_app_armor(context, draft))
+    issues = list(_app_armor(context, draft))
     for key in ("containers", "initContainers"):
         for index, container in enumerate(draft.pod.get(key, [])):
             path = f"{draft.path}.spec.{key}[{index}]"
-            faults += [(f"{path}.{at}", text) for at, text in _container(draft, container)]
-    for path, message in faults:
+            issues += [(f"{path}.{at}", text) for at, text in _container(draft, container)]
+    for path, message in issues:
         context.refuse(path, message)
 
 
-def _app_armor(context: Context, draft: Draft) -> Iterator[Fault]:
+def _app_armor(context: Context, draft: Draft) -> Iterator[Issue]:
     names = {container["name"] for container in draft.containers}
     for key, value in draft.template["metadata"]["annotations"].items():
         if not key.startswith(APP_ARMOR):
@@ -36,7 +36,7 @@ def _app_armor(context: Context, draft: Draft) -> Iterator[Fault]:
             yield path, "Must be runtime/default, unconfined or localhost/<profile>."
 
 
-def _container(draft: Draft, container: Json) -> Iterator[Fault]:
+def _container(draft: Draft, container: Json) -> Iterator[Issue]:
     grace = draft.pod.get("terminationGracePeriodSeconds", DEFAULT_GRACE)
     for key, hook in container.get("lifecycle", {}).items():
         if hook.get("sleep", {}).get("seconds", 0) > grace:

@@ -22,7 +22,7 @@ OWN_NAME = "cellwright-"
 
 @dataclass(frozen=True, slots=True)
 class _Attachment:
-    path: str  # in the manifest; empty for a default, which gives way to what the user wrote
+    path: str  # in the manifest; empty for a default, which the user's own mounts override
     mount: Json
     # Empty for a volume of ours, whose claim is named when it is rendered.
     source: Json = field(default_factory=dict)
@@ -82,7 +82,7 @@ def _attach(context: Context, draft: Draft, attachments: list[_Attachment]) -> N
     for each in sorted(attachments, key=lambda each: not each.path):
         name, mount_path = each.mount["name"], each.mount["mountPath"]
         free = [container for container in draft.containers if not mounts(container, mount_path)]
-        # A default gives way container by container, so a sidecar keeps none from the first.
+        # A default is skipped per container, so a sidecar's mount does not affect the others.
         is_taken = len(free) < len(draft.containers) if each.path else draft.main not in free
         if is_taken or name in names or mount_path.startswith(OWN_PATH):
             if each.path:

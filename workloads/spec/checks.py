@@ -1,4 +1,4 @@
-"""Rules that span a workload's fields and need no knowledge of the cluster."""
+"""Validation rules that span a workload's fields and need no knowledge of the cluster."""
 
 from collections.abc import Callable, Collection, Iterator
 
@@ -6,32 +6,32 @@ import yaml
 
 from controlplane.foundation.errors import FieldError
 from controlplane.foundation.schema import Metadata
-from workloads.spec.fields import Fault, repeats
+from workloads.spec.fields import Issue, repeats
 from workloads.spec.workload import Framework, WorkloadSpec, WorkloadType
 
 _INLINE = ("job", "deployment", "rayJob", "rayService")
-_MOST_ANNOTATION_BYTES = 200 * 1024  # Kubernetes takes 256 KiB, and others add theirs
-_LARGEST_SPEC = 512 * 1024
-_LONGEST_ARGUMENT = 128 * 1024 - 1  # Linux starts no program with a longer one
+_MAX_ANNOTATION_BYTES = 200 * 1024  # Kubernetes allows 256 KiB; leave room for others'
+_MAX_SPEC_BYTES = 512 * 1024
+_MAX_ARGUMENT_BYTES = 128 * 1024 - 1  # Linux's limit for one argument
 
 
-def find_faults(spec: WorkloadSpec, unread: Collection[str] = ()) -> list[FieldError]:
-    """Leaves out the rules that depend on a key which could not be read."""
+def find_errors(spec: WorkloadSpec, invalid: Collection[str] = ()) -> list[FieldError]:
+    """Run every rule, except those that depend on an `invalid` key."""
     return [
-        FieldError(*fault)
+        FieldError(*issue)
         for rule, keys in _RULES.items()
-        if not any(key in unread for key in keys)
-        for fault in rule(spec)
+        if not any(key in invalid for key in keys)
+        for issue in rule(spec)
     ]
 
 
-def metadata_faults(metadata: Metadata) -> Iterator[FieldError]:
+def metadata_errors(metadata: Metadata) -> Iterator[FieldError]:
     size = sum(len(f"{key}{value}".encode()) for key, value in metadata.annotations.items())
-    if size > _MOST_ANNOTATION_BYTES:
+    if size > _MAX_ANNOTATION_BYTES:
         yield FieldError("metadata.annotations", "Must come to at most 200 KiB.")
 
 
-def _inline_suits_type(spec: WorkloadSpec) -> Iterator[Fault]:
+def _inline_suits_type(spec: WorkloadSpec) -> Iterator[Issue]:
     ray = spec.framework is Framework.RAY
     wanted = {
         (WorkloadType.JOB, False): "job",
@@ -46,14 +46,14 @@ def _inline_suits_type(spec: WorkloadSpec) -> Iterator[Fault]:
             yield f"spec.{key}", message
 
 
-def _framework_suits_type(spec: WorkloadSpec) -> Iterator[Fault]:
+def _framework_suits_type(spec: WorkloadSpec) -> Iterator[Issue]:
     if spec.is_service and spec.framework in (Framework.TORCH, Framework.MPI):
         yield "spec.framework", "The replicas of a service start one by one; use exec or ray."
     if not spec.is_service and spec.replicas == 0:
         yield "spec.replicas", "Must be at least 1; only a service can be scaled to 0."
 
 
-def _has_images(spec: WorkloadSpec) -> Iterator[Fault]:
+def _has_images(spec: WorkloadSpec) -> Iterator[Issue]:
     if spec.image or spec.framework is Framework.RAY:
         return
     if not spec.inline:
@@ -64,7 +64,7 @@ def _has_images(spec: WorkloadSpec) -> Iterator[Fault]:
                 yield f"{path}.spec.{where}.image", "Required."
 
 
-def _has_something_to_run(spec: WorkloadSpec) -> Iterator[Fault]:
+def _has_something_to_run(spec: WorkloadSpec) -> Iterator[Issue]:
     given = bool((spec.entrypoint or "").strip() or spec.command)
     if spec.entrypoint and spec.command:
         yield "spec.command", "Give entrypoint or command, not both."
@@ -76,7 +76,7 @@ def _has_something_to_run(spec: WorkloadSpec) -> Iterator[Fault]:
         yield "spec.entrypoint", f"Required with the framework {spec.framework}."
 
 
-def _has_serve_config(spec: WorkloadSpec) -> Iterator[Fault]:
+def _has_serve_config(spec: WorkloadSpec) -> Iterator[Issue]:
     path, config = "spec.serveConfigV2", spec.serve_config_v2
     if not (spec.is_service and spec.framework is Framework.RAY):
         if config:
@@ -94,44 +94,44 @@ def _has_serve_config(spec: WorkloadSpec) -> Iterator[Fault]:
         yield path, f"Is not valid YAML: {' '.join(str(error).split())}."
 
 
-def _one_priority(spec: WorkloadSpec) -> Iterator[Fault]:
+def _one_priority(spec: WorkloadSpec) -> Iterator[Issue]:
     if spec.priority is not None and spec.priority_class:
         yield "spec.priorityClass", "Give priority or priorityClass, not both."
 
 
-def _distinct_ports(spec: WorkloadSpec) -> Iterator[Fault]:
+def _distinct_ports(spec: WorkloadSpec) -> Iterator[Issue]:
     for index in repeats((port.port, port.protocol) for port in spec.ports):
         yield f"spec.ports[{index}].port", f"{spec.ports[index].port} is used twice."
 
 
-def _distinct_companions(spec: WorkloadSpec) -> Iterator[Fault]:
+def _distinct_companions(spec: WorkloadSpec) -> Iterator[Issue]:
     titles = [f"{each.kind} {each.metadata.name}" for each in spec.companions]
     for index in repeats(titles):
         yield f"spec.companions[{index}]", f"The {titles[index]} is defined twice."
 
 
-def _short_enough(spec: WorkloadSpec) -> Iterator[Fault]:
+def _short_enough(spec: WorkloadSpec) -> Iterator[Issue]:
     texts = {"spec.entrypoint": spec.entrypoint or ""}
     texts |= {f"spec.command[{index}]": word for index, word in enumerate(spec.command)}
     texts |= {f"spec.env[{at}].value": f"{v.name}={v.value}" for at, v in enumerate(spec.env)}
     for path, text in texts.items():
-        if len(text.encode()) > _LONGEST_ARGUMENT:
+        if len(text.encode()) > _MAX_ARGUMENT_BYTES:
             yield path, "Must be under 128 KiB, the most that Linux passes to a program."
 
 
-def _small_enough(spec: WorkloadSpec) -> Iterator[Fault]:
-    if len(spec.model_dump_json(exclude_defaults=True)) > _LARGEST_SPEC:
+def _small_enough(spec: WorkloadSpec) -> Iterator[Issue]:
+    if len(spec.model_dump_json(exclude_defaults=True)) > _MAX_SPEC_BYTES:
         yield "spec", "Must come to at most 512 KiB; put files in a volume."
 
 
-def _service_has_no_deadline(spec: WorkloadSpec) -> Iterator[Fault]:
+def _service_has_no_deadline(spec: WorkloadSpec) -> Iterator[Issue]:
     if spec.deployment and spec.deployment.spec.template.spec.active_deadline_seconds:
         path = "spec.deployment.spec.template.spec.activeDeadlineSeconds"
         yield path, "The pods of a Deployment cannot have a deadline; see duration."
 
 
 _KIND = ("type", "framework", *_INLINE)
-_RULES: dict[Callable[[WorkloadSpec], Iterator[Fault]], tuple[str, ...]] = {
+_RULES: dict[Callable[[WorkloadSpec], Iterator[Issue]], tuple[str, ...]] = {
     _inline_suits_type: ("type", "framework"),
     _framework_suits_type: ("type",),
     _has_images: ("image", *_KIND),

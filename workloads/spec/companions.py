@@ -1,4 +1,4 @@
-"""Giving the Services and ConfigMaps of a file to the workloads that they came with."""
+"""Attaches a file's Services and ConfigMaps (its companions) to the workloads applied with them."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -17,15 +17,15 @@ _WORKLOADS = {kind.lower() for _, kind in WORKLOAD_KINDS}
 
 
 def read_companion(document: Json) -> Service | ConfigMap:
-    """Raises Invalid."""
+    """Validate a Service or ConfigMap. Raises Invalid."""
     kind = _COMPANIONS[_kind(document)]
     return validate(COMPANION_KINDS[kind], {**document, "apiVersion": "v1", "kind": kind})
 
 
 def attach_companions(documents: Sequence[Document]) -> dict[int, list[int]]:
-    """Add each to `spec.companions` of the workloads that mention it, or else of those in its file.
+    """Add each companion to the workloads that mention it, or else to those in its file.
 
-    Returns the numbers of those workloads' documents, by the number of the companion's.
+    Return the document numbers of those workloads, keyed by the companion's document number.
     """
     companions = [each for each in documents if _kind(each.data) in _COMPANIONS]
     if not companions:
@@ -33,9 +33,9 @@ def attach_companions(documents: Sequence[Document]) -> dict[int, list[int]]:
     workloads = {each.number: each for each in documents if _kind(each.data) in _WORKLOADS}
     mentions = defaultdict(set)
     for workload in workloads.values():
-        for text in _texts(workload.data):
+        for text in _scalars(workload.data):
             mentions[text].add(workload.number)
-    hosts = {}
+    owners = {}
     for document in companions:
         try:
             companion = read_companion(document.data)
@@ -43,15 +43,15 @@ def attach_companions(documents: Sequence[Document]) -> dict[int, list[int]]:
             continue
         selected = companion.spec.selector.values() if isinstance(companion, Service) else ()
         named = set().union(*(mentions[text] for text in (companion.metadata.name, *selected)))
-        beside = {number for number, each in workloads.items() if each.file == document.file}
-        hosts[document.number] = sorted(named & beside or named or beside)
-        for number in hosts[document.number]:
+        same_file = {number for number, each in workloads.items() if each.file == document.file}
+        owners[document.number] = sorted(named & same_file or named or same_file)
+        for number in owners[document.number]:
             _add(workloads[number].data.get("spec"), companion.dump())
-    return hosts
+    return owners
 
 
 def workload_with_companions(documents: Sequence[Document]) -> Document:
-    """For where one workload is wanted. Raises Invalid."""
+    """Return the documents' only workload, with its companions attached. Raises Invalid."""
     workload = single_document([each for each in documents if _kind(each.data) not in _COMPANIONS])
     for document in (each for each in documents if each is not workload):
         with document.located() as data:
@@ -61,7 +61,7 @@ def workload_with_companions(documents: Sequence[Document]) -> Document:
 
 
 def _add(spec: Any, companion: Json) -> None:
-    """A spec that cannot take it is refused in any case."""
+    """Append to `spec.companions`. A malformed spec is skipped: validation will reject it."""
     if isinstance(spec, dict) and isinstance(earlier := spec.get("companions") or [], list):
         spec["companions"] = [*earlier, companion]
 
@@ -70,9 +70,9 @@ def _kind(data: Any) -> str:
     return str(data.get("kind")).lower() if isinstance(data, dict) else ""
 
 
-def _texts(data: Any) -> Iterator[str]:
+def _scalars(data: Any) -> Iterator[str]:
     if isinstance(data, dict | list):
         for value in data.values() if isinstance(data, dict) else data:
-            yield from _texts(value)
+            yield from _scalars(value)
     else:
         yield str(data)

@@ -1,4 +1,4 @@
-"""KaiwoJob, KaiwoService and batch/v1 Job documents as Workload documents."""
+"""Converts KaiwoJob, KaiwoService and batch/v1 Job documents to Workload documents."""
 
 from functools import reduce
 from typing import Any
@@ -18,7 +18,7 @@ KUEUE_TOPOLOGY = {
 _KAIWO_QUEUE = "kaiwo"
 _QUEUE_LABELS = ("cellwright/queue", KUEUE_QUEUE)
 _TRUE, _FALSE = ("true", "yes", "on"), ("false", "no", "off", "none")
-# Go writes these when it has no value, and so they are in manifests saved from a cluster.
+# Go serializes these as "" when unset, so manifests saved from a cluster have them.
 _BLANK_IS_ABSENT = {
     *("accessMode", "branch", "clusterQueue", "commit", "endpointUrl", "entrypoint", "file"),
     *("glob", "gpuVendor", "key", "mountPath", "preferredTopologyLabel", "priorityClass"),
@@ -31,7 +31,7 @@ def from_workload(document: Json) -> Converted:
     spec = document.get("spec")
     if not isinstance(spec, dict):
         return Converted(document, Origin())
-    return _respell(document, _without_blanks(spec), Origin())
+    return _normalize(document, _without_blanks(spec), Origin())
 
 
 def from_kaiwo(document: Json) -> Converted:
@@ -45,7 +45,7 @@ def from_kaiwo(document: Json) -> Converted:
     for key, unset in (("gpus", "0"), ("gpusPerReplica", "0"), ("replicas", "1")):
         if str(spec.get(key)) == unset:
             del spec[key]
-    return _respell(document, spec, origin)
+    return _normalize(document, spec, origin)
 
 
 def from_job(document: Json) -> Converted:
@@ -60,14 +60,14 @@ def from_job(document: Json) -> Converted:
         if level := reduce(_step_into, steps, document):
             spec[key], paths[f"spec.{key}"] = level, ".".join(steps)
     paths["spec.gpus"] = paths["spec.resources"] = "spec.template.spec.containers[0].resources"
-    return _respell(document, spec, Origin("Job", paths))
+    return _normalize(document, spec, Origin("Job", paths))
 
 
 def _step_into(value: Any, key: str) -> Any:
     return value.get(key) if isinstance(value, dict) else None
 
 
-def _respell(document: Json, spec: Json, origin: Origin) -> Converted:
+def _normalize(document: Json, spec: Json, origin: Origin) -> Converted:
     spec, paths = dict(spec), dict(origin.paths)
     errors, warnings = [], []
     if "queue" in spec:
@@ -80,14 +80,14 @@ def _respell(document: Json, spec: Json, origin: Origin) -> Converted:
         warnings.append("spec.user is not used: the owner is the user who submits it.")
     if spec.pop("version", None):
         warnings.append("spec.version is not used.")
-    errors += _imply_kind(spec)
+    errors += _infer_kind(spec)
     document = _read_labels(document, spec, paths)
     origin = Origin(origin.kind, paths, origin.default_queue)
     return Converted({**document, "spec": spec}, origin, warnings, errors)
 
 
-def _imply_kind(spec: Json) -> list[FieldError]:
-    """`ray: true` and inline objects say what the type and the framework are."""
+def _infer_kind(spec: Json) -> list[FieldError]:
+    """Infer `type` and `framework` from `ray: true` and from inline objects."""
     ray = str(spec.pop("ray", None)).lower()
     if spec.get("type") is None and (spec.get("deployment") or spec.get("rayService")):
         spec["type"] = "service"

@@ -1,4 +1,4 @@
-"""The base of every part of a workload's spec, and field types held to Kubernetes' own rules."""
+"""The base class of a workload's spec models, and field types that follow Kubernetes' rules."""
 
 import ipaddress
 import posixpath
@@ -12,52 +12,52 @@ from pydantic_core import InitErrorDetails
 from controlplane.foundation.errors import join_path
 from controlplane.foundation.schema import Json, Schema
 
-# A path below the part that reports it, as in `requests.cpu` or `[1].name`, and a sentence.
-Fault = tuple[str, str]
+# A validation message with its path relative to the model, such as `requests.cpu` or `[1].name`.
+Issue = tuple[str, str]
 
 _INT32 = 2**31 - 1
-_LONGEST_LIST = 1000
+_MAX_LIST_ITEMS = 1000
 _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 
 
 class Part(Schema):
-    """Adds rules that span fields, each reported at the field that breaks it."""
+    """A spec model. Override `issues` for cross-field rules, reported at the offending field."""
 
-    def faults(self) -> Iterable[Fault]:
+    def issues(self) -> Iterable[Issue]:
         return ()
 
     def dump(self) -> Json:
         return self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
 
     @model_validator(mode="after")
-    def _report_faults(self) -> Self:
+    def _report_issues(self) -> Self:
         for name, value in vars(self).items():
-            if isinstance(value, list) and len(value) > _LONGEST_LIST:
+            if isinstance(value, list) and len(value) > _MAX_LIST_ITEMS:
                 key = type(self).model_fields[name].alias or name
-                _raise([(key, f"Must have at most {_LONGEST_LIST:,} items.")])
-        _raise(self.faults())
+                _raise([(key, f"Must have at most {_MAX_LIST_ITEMS:,} items.")])
+        _raise(self.issues())
         return self
 
 
-def _raise(faults: Iterable[Fault]) -> None:
+def _raise(issues: Iterable[Issue]) -> None:
     details = [
         InitErrorDetails(
-            type="value_error", loc=_steps(path), input=None, ctx={"error": ValueError(message)}
+            type="value_error", loc=_location(path), input=None, ctx={"error": ValueError(message)}
         )
-        for path, message in faults
+        for path, message in issues
     ]
     if details:
         raise ValidationError.from_exception_data("spec", details)
 
 
-def _steps(path: str) -> tuple[str | int, ...]:
+def _location(path: str) -> tuple[str | int, ...]:
     if index := re.match(r"\[(\d+)\]\.?", path):
-        return (int(index[1]), *_steps(path[index.end() :]))
+        return (int(index[1]), *_location(path[index.end() :]))
     return (path,) if path else ()
 
 
 def repeats(values: Iterable[Hashable]) -> Iterator[int]:
-    """The positions of the values that have come before. None may repeat."""
+    """Yield the indexes of values that appeared earlier. None never counts as a duplicate."""
     seen = set()
     for index, value in enumerate(values):
         if value in seen and value is not None:
@@ -66,7 +66,7 @@ def repeats(values: Iterable[Hashable]) -> Iterator[int]:
 
 
 def unique(key: str) -> AfterValidator:
-    """For a list of parts: no two have the same value under this public key."""
+    """Validate that no two items of a list have the same value under this JSON key."""
 
     def check(parts: list[Part]) -> list[Part]:
         values = [part.dump().get(key) for part in parts]
@@ -77,7 +77,7 @@ def unique(key: str) -> AfterValidator:
 
 
 def unsupported(reason: str) -> AfterValidator:
-    """For a field of another system that cannot be honoured, unless it is empty or off."""
+    """Reject another system's field that we cannot honour, unless it is empty or false."""
 
     def check(value: Any) -> None:
         if value:
@@ -86,9 +86,9 @@ def unsupported(reason: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-def matching(pattern: str, what: str, rule: str, longest: int = 253) -> AfterValidator:
+def matching(pattern: str, what: str, rule: str, max_length: int = 253) -> AfterValidator:
     def check(text: str) -> str:
-        if len(text) > longest or not re.fullmatch(pattern, text, re.ASCII):
+        if len(text) > max_length or not re.fullmatch(pattern, text, re.ASCII):
             raise ValueError(f"{text[:80]!r} is not a valid {what}: {rule}.")
         return text
 

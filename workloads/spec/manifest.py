@@ -11,11 +11,11 @@ from workloads.spec.workload import WorkloadSpec
 
 @dataclass(frozen=True, slots=True)
 class Origin:
-    """How a Workload document relates to the one that the user wrote."""
+    """Maps a converted Workload back to the document that the user wrote, for error paths."""
 
     kind: str = "Workload"
-    paths: Mapping[str, str] = field(default_factory=dict)  # ours -> theirs, by prefix
-    default_queue: str | None = None  # that system's own
+    paths: Mapping[str, str] = field(default_factory=dict)  # Workload path prefix -> original
+    default_queue: str | None = None  # the source system's default queue
 
     def locate(self, path: str) -> str:
         for ours in sorted(self.paths, key=len, reverse=True):
@@ -46,11 +46,11 @@ class Manifest:
     origin: Origin = field(default_factory=Origin)
 
     def invalid(self, path: str, message: str) -> Invalid:
-        """An error at a Workload's path, such as spec.queue, shown where the user wrote it."""
+        """Build an error for a Workload path, such as spec.queue, at the path the user wrote."""
         return self.origin.invalid([FieldError(path, message)])
 
     def queue_choices(self, configured_default: str = DEFAULT_QUEUE) -> list[str]:
-        """The workload goes to the first of these queues that exists."""
+        """The candidate queue names, in order. The workload goes to the first that exists."""
         if self.spec.queue:
             return [self.spec.queue]
         configured = configured_default if configured_default != DEFAULT_QUEUE else None

@@ -1,4 +1,4 @@
-"""From a user's document to a Manifest."""
+"""Reads a user's document into a validated Manifest."""
 
 import re
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from controlplane.foundation.errors import FieldError, Invalid
 from controlplane.foundation.schema import API_VERSION, Json, read_envelope, validate
 from controlplane.foundation.schema.base import field_types
 from workloads.spec import convert
-from workloads.spec.checks import find_faults, metadata_faults
+from workloads.spec.checks import find_errors, metadata_errors
 from workloads.spec.manifest import Converted, Manifest
 from workloads.spec.warnings import find_warnings
 from workloads.spec.workload import WorkloadSpec
@@ -23,15 +23,15 @@ WORKLOAD_KINDS: dict[tuple[str, str], Callable[[Json], Converted]] = {
 
 
 def read_workload(document: object) -> tuple[Manifest, list[str]]:
-    """The manifest and its warnings. Raises Invalid with every fault, by the user's own paths."""
+    """Return the manifest and its warnings. Raises Invalid with all errors, at the user's paths."""
     converted = _convert(document)
     origin = converted.origin
     try:
         envelope = read_envelope(WorkloadSpec, converted.document, generate_name=True)
     except Invalid as error:
-        rest = _faults_in_the_rest(converted.document.get("spec") or {}, error.errors)
+        rest = _cross_field_errors(converted.document.get("spec") or {}, error.errors)
         raise origin.invalid([*converted.errors, *error.errors, *rest]) from None
-    errors = [*converted.errors, *metadata_faults(envelope.metadata), *find_faults(envelope.spec)]
+    errors = [*converted.errors, *metadata_errors(envelope.metadata), *find_errors(envelope.spec)]
     if errors:
         raise origin.invalid(errors)
     unused = find_warnings(envelope.metadata, envelope.spec)
@@ -53,12 +53,12 @@ def _convert(document: object) -> Converted:
     raise Invalid.at("kind", f"Must be one of {kinds}, not {written[:80]!r}.")
 
 
-def _faults_in_the_rest(spec: object, errors: list[FieldError]) -> list[FieldError]:
-    """Apply the rules that span fields to the fields that could be read."""
+def _cross_field_errors(spec: object, errors: list[FieldError]) -> list[FieldError]:
+    """Run the cross-field rules on the valid fields, so that all errors are reported at once."""
     if not isinstance(spec, dict):
         return []
     known = field_types(WorkloadSpec)
-    unread = {found[1] for error in errors if (found := re.match(r"spec\.(\w+)", error.path))}
-    readable = {key: value for key, value in spec.items() if key in known and key not in unread}
-    meant = {nearest(key, known) or key for key in sorted(unread)[: len(known)]}
-    return find_faults(validate(WorkloadSpec, readable), unread | meant)
+    invalid = {found[1] for error in errors if (found := re.match(r"spec\.(\w+)", error.path))}
+    valid = {key: value for key, value in spec.items() if key in known and key not in invalid}
+    meant = {nearest(key, known) or key for key in sorted(invalid)[: len(known)]}
+    return find_errors(validate(WorkloadSpec, valid), invalid | meant)

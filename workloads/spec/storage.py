@@ -11,8 +11,8 @@ from controlplane.foundation.quantities import parse_amount
 from controlplane.foundation.schema import Name, Quantity
 from workloads.spec.fields import (
     DataKey,
-    Fault,
     InsidePath,
+    Issue,
     MountPath,
     ObjectName,
     Part,
@@ -74,7 +74,7 @@ class Credential(Part):
     secret_key: DataKey | None = None
     file: MountPath | None = None  # a file of one of the workload's secretVolumes
 
-    def faults(self) -> Iterator[Fault]:
+    def issues(self) -> Iterator[Issue]:
         given = (bool(self.secret_name), bool(self.secret_key), bool(self.file))
         if given not in ((True, True, False), (False, False, True)):
             yield "", "Needs secretName and secretKey, or else file."
@@ -96,7 +96,7 @@ class Bucket(Part):
     files: list[File] = []
     folders: list[Folder] = []
 
-    def faults(self) -> Iterator[Fault]:
+    def issues(self) -> Iterator[Issue]:
         if not self.files and not self.folders:
             yield "", "Needs files or folders."
 
@@ -108,7 +108,7 @@ class S3(Part):
     secret_key: Credential | None = None
     buckets: list[Bucket] = Field(min_length=1)
 
-    def faults(self) -> Iterator[Fault]:
+    def issues(self) -> Iterator[Issue]:
         if bool(self.access_key_id) != bool(self.secret_key):
             missing = "secretKey" if self.access_key_id else "accessKeyId"
             yield missing, "Give both accessKeyId and secretKey, or neither for a public bucket."

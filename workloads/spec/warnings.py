@@ -1,11 +1,11 @@
-"""The fields that are accepted, but do not do what they do elsewhere."""
+"""Warnings about fields that are accepted, but are ignored or behave differently here."""
 
 import re
 from collections.abc import Iterator
 
 from controlplane.foundation.schema import Metadata
 from workloads.spec.convert import KUEUE_TOPOLOGY
-from workloads.spec.fields import Fault
+from workloads.spec.fields import Issue
 from workloads.spec.kubernetes.pods import PodTemplate
 from workloads.spec.kubernetes.selectors import Affinity
 from workloads.spec.workload import Framework, WorkloadSpec
@@ -13,8 +13,8 @@ from workloads.spec.workload import Framework, WorkloadSpec
 _OUR_VARIABLES = ("HF_HOME", "NUM_GPUS", "NUM_GPUS_PER_REPLICA", "NUM_REPLICAS")
 
 
-def find_warnings(metadata: Metadata, spec: WorkloadSpec) -> Iterator[Fault]:
-    """Each is a path, and the rest of a sentence that starts with it."""
+def find_warnings(metadata: Metadata, spec: WorkloadSpec) -> Iterator[Issue]:
+    """Yield (path, text) pairs. The text continues a sentence that starts with the path."""
     yield from _unused_fields(spec)
     yield from _unused_in_controller(spec)
     yield from _unused_affinity("spec.affinity", spec.affinity)
@@ -24,7 +24,7 @@ def find_warnings(metadata: Metadata, spec: WorkloadSpec) -> Iterator[Fault]:
     yield from _for_kueue(metadata, spec)
 
 
-def _unexpanded(spec: WorkloadSpec) -> Iterator[Fault]:
+def _unexpanded(spec: WorkloadSpec) -> Iterator[Issue]:
     names = {*_OUR_VARIABLES, *(variable.name for variable in spec.env)}
     texts = {f"spec.env[{at}].value": variable.value for at, variable in enumerate(spec.env)}
     texts |= {f"spec.command[{at}]": word for at, word in enumerate(spec.command)}
@@ -35,18 +35,18 @@ def _unexpanded(spec: WorkloadSpec) -> Iterator[Fault]:
             yield path, f"stays as written: Kubernetes will not expand $({used[0]}){hint}."
 
 
-def _for_kueue(metadata: Metadata, spec: WorkloadSpec) -> Iterator[Fault]:
+def _for_kueue(metadata: Metadata, spec: WorkloadSpec) -> Iterator[Issue]:
     places = {"metadata": metadata, **{f"{at}.metadata": t.metadata for at, t in spec.templates()}}
     levels = (spec.required_topology_label, spec.preferred_topology_label)
     for path, each in places.items():
-        for part, marks in (("labels", each.labels), ("annotations", each.annotations)):
-            for key, value in marks.items():
+        for part, entries in (("labels", each.labels), ("annotations", each.annotations)):
+            for key, value in entries.items():
                 is_honoured = key in KUEUE_TOPOLOGY.values() and value in levels
                 if key.startswith("kueue.x-k8s.io/") and not is_honoured:
                     yield f"{path}.{part}.{key}", "is not used: Cellwright admits the workload."
 
 
-def _unused_fields(spec: WorkloadSpec) -> Iterator[Fault]:
+def _unused_fields(spec: WorkloadSpec) -> Iterator[Issue]:
     storage = spec.storage
     if storage and not storage.storage_enabled and (storage.data or storage.hugging_face):
         yield "spec.storage.storageEnabled", "is false, so no volume is made."
@@ -61,7 +61,7 @@ def _unused_fields(spec: WorkloadSpec) -> Iterator[Fault]:
         yield "spec.readinessProbe", "is not used: KubeRay sets the probes."
 
 
-def _unused_in_controller(spec: WorkloadSpec) -> Iterator[Fault]:
+def _unused_in_controller(spec: WorkloadSpec) -> Iterator[Issue]:
     if not spec.inline:
         return
     path, inline = spec.inline
@@ -76,10 +76,8 @@ def _unused_in_controller(spec: WorkloadSpec) -> Iterator[Fault]:
         if key in written:
             yield f"{path}.spec.{key}", f"is not used: {reason}."
     if written.get("shutdownAfterJobFinishes") is False:
-        yield (
-            f"{path}.spec.shutdownAfterJobFinishes",
-            "is not used: the GPUs are always given back.",
-        )
+        reason = "the GPUs are always given back"
+        yield f"{path}.spec.shutdownAfterJobFinishes", f"is not used: {reason}."
     if (
         not spec.is_service
         and spec.job
@@ -96,13 +94,13 @@ def _unused_in_controller(spec: WorkloadSpec) -> Iterator[Fault]:
                 )
 
 
-def _unused_in_template(path: str, template: PodTemplate) -> Iterator[Fault]:
+def _unused_in_template(path: str, template: PodTemplate) -> Iterator[Issue]:
     yield from _unused_affinity(f"{path}.spec.affinity", template.spec.affinity)
     if template.spec.scheduler_name not in (None, "default-scheduler"):
         yield f"{path}.spec.schedulerName", "is not used: the settings or the profile choose it."
 
 
-def _unused_affinity(path: str, affinity: Affinity | None) -> Iterator[Fault]:
+def _unused_affinity(path: str, affinity: Affinity | None) -> Iterator[Issue]:
     for key, terms in (affinity.dump() if affinity else {}).items():
         if terms.get(preferred := "preferredDuringSchedulingIgnoredDuringExecution"):
             yield f"{path}.{key}.{preferred}", "has no effect: Cellwright chooses the nodes."

@@ -17,7 +17,7 @@ from tests.workloads.render.support import (
     refusals,
     template,
 )
-from workloads.profiles.rules import merge_asks
+from workloads.profiles.rules import max_of
 from workloads.render.placement import required_terms
 
 JEEVES = documents_in(EXAMPLES / "profile-jeeves.yaml")[0]["spec"]
@@ -174,7 +174,7 @@ def test_a_rounded_half_is_never_above_the_limit():
 
 def test_merging_returns_the_larger_of_each_and_changes_neither():
     first, second = {"cpu": 4000, "memory": GIB}, {"cpu": 1000, "memory": 8 * GIB, NVIDIA: 1}
-    assert merge_asks(first, second) == {"cpu": 4000, "memory": 8 * GIB, NVIDIA: 1}
+    assert max_of(first, second) == {"cpu": 4000, "memory": 8 * GIB, NVIDIA: 1}
     assert first == {"cpu": 4000, "memory": GIB}
 
 

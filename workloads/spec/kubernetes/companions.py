@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field, PlainSerializer, PlainValidator
 from controlplane.foundation.schema import Json, LabelKey, LabelValue, Metadata, Name
 from workloads.spec.fields import (
     DataKey,
-    Fault,
+    Issue,
     ObjectName,
     Part,
     PortNumber,
@@ -22,9 +22,9 @@ from workloads.spec.fields import (
 )
 from workloads.spec.kubernetes.containers import Protocol
 
-_Outside = Annotated[Any, unsupported("it would open the Service beyond the cluster")]
+_External = Annotated[Any, unsupported("it would open the Service beyond the cluster")]
 # Kubernetes fills these in, so they are in objects saved from a cluster.
-_Assigned = Annotated[Any, Field(exclude=True)]
+_ServerSet = Annotated[Any, Field(exclude=True)]
 
 
 def _check_base64(text: str) -> str:
@@ -42,7 +42,7 @@ class ServicePort(Part):
     protocol: Protocol = "TCP"
     target_port: PortReference = None
     app_protocol: Text | None = None
-    node_port: _Outside = None
+    node_port: _External = None
 
 
 class ServiceSpec(Part):
@@ -54,15 +54,15 @@ class ServiceSpec(Part):
     session_affinity: Literal["None", "ClientIP"] = "None"
     internal_traffic_policy: Literal["Cluster", "Local"] = "Cluster"
     ip_family_policy: Literal["SingleStack", "PreferDualStack", "RequireDualStack"] | None = None
-    external_ips: _Outside = Field(None, alias="externalIPs")
-    cluster_ips: _Assigned = Field(None, alias="clusterIPs")
-    ip_families: _Assigned = None
+    external_ips: _External = Field(None, alias="externalIPs")
+    cluster_ips: _ServerSet = Field(None, alias="clusterIPs")
+    ip_families: _ServerSet = None
 
     @property
     def is_headless(self) -> bool:
         return self.cluster_ip == "None"
 
-    def faults(self) -> Iterator[Fault]:
+    def issues(self) -> Iterator[Issue]:
         if not (self.ports or self.is_headless):
             yield "ports", "Required, unless clusterIP is None."
         for index in repeats((port.port, port.protocol) for port in self.ports):
@@ -77,7 +77,7 @@ class Service(Part):
     kind: Literal["Service"]
     metadata: ServiceMetadata
     spec: ServiceSpec
-    status: _Assigned = None
+    status: _ServerSet = None
 
 
 class ConfigMapMetadata(Metadata):
@@ -92,7 +92,7 @@ class ConfigMap(Part):
     binary_data: dict[DataKey, Annotated[str, AfterValidator(_check_base64)]] = {}
     immutable: bool = False
 
-    def faults(self) -> Iterator[Fault]:
+    def issues(self) -> Iterator[Issue]:
         for key in sorted(self.data.keys() & self.binary_data.keys()):
             yield f"binaryData.{key}", "Is in data too."
 
@@ -101,7 +101,7 @@ COMPANION_KINDS: dict[str, type[Service | ConfigMap]] = {"Service": Service, "Co
 
 
 def _to_companion(value: Any) -> Service | ConfigMap:
-    """By its kind, so that a fault is reported once and at its own path."""
+    """Dispatch on `kind`, so that an error is reported once and not for each union member."""
     kind = COMPANION_KINDS.get(str(value.get("kind"))) if isinstance(value, dict) else None
     if kind is None:
         raise ValueError("Must be a Service or a ConfigMap.")

@@ -13,9 +13,9 @@ from workloads.spec.fields import (
     Count,
     DataKey,
     EnvName,
-    Fault,
     Image,
     InsidePath,
+    Issue,
     MountPath,
     ObjectName,
     Part,
@@ -31,7 +31,7 @@ from workloads.spec.kubernetes.security import ContainerSecurity
 ELASTIC = ("cpu", "memory", "ephemeral-storage")
 
 _HUGE = "hugepages-"
-_MOST = 2**56
+_MAX_AMOUNT = 2**56
 _DIVISORS = {*(f"1{unit}" for unit in "kMGTPE"), *(f"1{unit}i" for unit in "KMGTPE")}
 
 
@@ -71,11 +71,11 @@ ContainerResource = Annotated[
 class OneOf(Part):
     """A part whose keys are alternatives."""
 
-    def faults(self) -> Iterator[Fault]:
+    def issues(self) -> Iterator[Issue]:
         yield from exactly_one(self, *type(self).model_fields)
 
 
-def exactly_one(part: Part, *fields: str) -> Iterator[Fault]:
+def exactly_one(part: Part, *fields: str) -> Iterator[Issue]:
     if sum(getattr(part, field) is not None for field in fields) != 1:
         names = [type(part).model_fields[field].alias or field for field in fields]
         yield "", f"Needs exactly one of {', '.join(names)}."
@@ -83,7 +83,7 @@ def exactly_one(part: Part, *fields: str) -> Iterator[Fault]:
 
 def _amount_problem(name: str, quantity: str) -> str | None:
     amount = parse_amount(name, quantity)
-    if amount > _MOST:
+    if amount > _MAX_AMOUNT:
         return f"{quantity} is more than any node has."
     # Only CPU is read in thousandths, which shows a fraction of a device.
     if "/" in name and parse_amount("cpu", quantity) % 1000:
@@ -97,7 +97,7 @@ class Resources(Part):
     requests: dict[ResourceName, Quantity] = {}
     limits: dict[ResourceName, Quantity] = {}
 
-    def faults(self) -> Iterator[Fault]:
+    def issues(self) -> Iterator[Issue]:
         for side, quantities in (("requests", self.requests), ("limits", self.limits)):
             for name, quantity in quantities.items():
                 if problem := _amount_problem(name, quantity):
@@ -142,7 +142,7 @@ class ResourceReference(Part):
     container_name: Name | None = None
     divisor: Quantity | None = None
 
-    def faults(self) -> Iterator[Fault]:
+    def issues(self) -> Iterator[Issue]:
         units = {"1m"} if self.resource.endswith(".cpu") else _DIVISORS
         if self.divisor not in {None, "0", "1", *units}:
             yield "divisor", "Must be a unit: 1m or 1 for CPU, otherwise like 1, 1k or 1Mi."
@@ -154,8 +154,8 @@ class EnvSource(OneOf):
     field_ref: FieldReference | None = None
     resource_field_ref: ResourceReference | None = None
 
-    def faults(self) -> Iterator[Fault]:
-        yield from super().faults()
+    def issues(self) -> Iterator[Issue]:
+        yield from super().issues()
         if self.field_ref and self.field_ref.field_path.endswith((".labels", ".annotations")):
             yield "fieldRef.fieldPath", "Must name one key, as in metadata.labels['app']."
 
@@ -165,7 +165,7 @@ class EnvVar(Part):
     value: str = ""
     value_from: EnvSource | None = None
 
-    def faults(self) -> Iterator[Fault]:
+    def issues(self) -> Iterator[Issue]:
         if self.value and self.value_from:
             yield "valueFrom", "Give value or valueFrom, not both."
 
@@ -175,7 +175,7 @@ class EnvFrom(Part):
     secret_ref: OptionalReference | None = None
     config_map_ref: OptionalReference | None = None
 
-    def faults(self) -> Iterator[Fault]:
+    def issues(self) -> Iterator[Issue]:
         yield from exactly_one(self, "secret_ref", "config_map_ref")
 
 
@@ -219,7 +219,7 @@ class Probe(Part):
     success_threshold: Count | None = None
     failure_threshold: Count | None = None
 
-    def faults(self) -> Iterator[Fault]:
+    def issues(self) -> Iterator[Issue]:
         yield from exactly_one(self, "exec", "http_get", "tcp_socket", "grpc")
 
 
@@ -257,7 +257,7 @@ class VolumeMount(Part):
     read_only: bool = False
     mount_propagation: Literal["None", "HostToContainer", "Bidirectional"] | None = None
 
-    def faults(self) -> Iterator[Fault]:
+    def issues(self) -> Iterator[Issue]:
         if self.sub_path and self.sub_path_expr:
             yield "subPathExpr", "Give subPath or subPathExpr, not both."
 
@@ -285,7 +285,7 @@ class Container(Part):
     stdin_once: bool = False
     tty: bool = False
 
-    def faults(self) -> Iterator[Fault]:
+    def issues(self) -> Iterator[Issue]:
         if self.security_context and self.security_context.privileged:
             return
         for index, mount in enumerate(self.volume_mounts):
@@ -297,8 +297,8 @@ class Container(Part):
 class InitContainer(Container):
     restart_policy: Literal["Always"] | None = None  # a sidecar, which runs beside the others
 
-    def faults(self) -> Iterator[Fault]:
-        yield from super().faults()
+    def issues(self) -> Iterator[Issue]:
+        yield from super().issues()
         if not self.restart_policy:
             for key in ("readinessProbe", "livenessProbe", "startupProbe", "lifecycle"):
                 if key in self.dump():

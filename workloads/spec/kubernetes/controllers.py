@@ -6,15 +6,15 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from controlplane.foundation.schema import Metadata, Name, RawObject
-from workloads.spec.fields import Count, Fault, Part, Positive, unique, unsupported
+from workloads.spec.fields import Count, Issue, Part, Positive, unique, unsupported
 from workloads.spec.kubernetes.pods import PodTemplate
 from workloads.spec.kubernetes.selectors import LabelSelector
 
-MOST_REPLICAS = 10_000
-MOST_RETRIES = 1000
+MAX_REPLICAS = 10_000
+MAX_RETRIES = 1000
 
-Replicas = Annotated[int, Field(ge=0, le=MOST_REPLICAS)]
-Retries = Annotated[int, Field(ge=0, le=MOST_RETRIES)]
+Replicas = Annotated[int, Field(ge=0, le=MAX_REPLICAS)]
+Retries = Annotated[int, Field(ge=0, le=MAX_RETRIES)]
 _WholeGang = Annotated[Any, unsupported("a gang succeeds, fails and is retried as a whole")]
 _OwnController = Annotated[Any, unsupported("Cellwright manages it")]
 
@@ -42,7 +42,7 @@ class JobSpec(Part):
     backoff_limit_per_index: _WholeGang = None
     max_failed_indexes: _WholeGang = None
 
-    def faults(self) -> Iterator[Fault]:
+    def issues(self) -> Iterator[Issue]:
         if self.completions and self.completions > (self.parallelism or 1):
             yield "completions", "Must not exceed parallelism: all pods of a gang run at once."
 
@@ -67,7 +67,7 @@ class DeploymentSpec(Part):
     strategy: RawObject | None = None  # warned of, not rendered
     paused: Annotated[bool | None, unsupported("set replicas to 0 instead")] = None
 
-    def faults(self) -> Iterator[Fault]:
+    def issues(self) -> Iterator[Issue]:
         if self.min_ready_seconds >= (self.progress_deadline_seconds or 600):
             yield "progressDeadlineSeconds", "Must be more than minReadySeconds."
 

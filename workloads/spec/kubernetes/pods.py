@@ -9,7 +9,7 @@ from controlplane.foundation.schema import LabelKey, LabelValue, Metadata, Name
 from workloads.spec.fields import (
     Address,
     Count,
-    Fault,
+    Issue,
     ObjectName,
     Part,
     Positive,
@@ -49,7 +49,7 @@ class ResourceClaim(Part):
     resource_claim_name: ObjectName | None = None
     resource_claim_template_name: ObjectName | None = None
 
-    def faults(self) -> Iterator[Fault]:
+    def issues(self) -> Iterator[Issue]:
         yield from exactly_one(self, "resource_claim_name", "resource_claim_template_name")
 
 
@@ -101,7 +101,7 @@ class PodSpec(Part):
         for index, container in enumerate(self.init_containers):
             yield f"initContainers[{index}]", container
 
-    def faults(self) -> Iterator[Fault]:
+    def issues(self) -> Iterator[Issue]:
         containers = list(self.named_containers())
         for index in repeats(container.name for _, container in containers):
             path, container = containers[index]

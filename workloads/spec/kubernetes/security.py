@@ -1,9 +1,9 @@
-"""Security contexts. What a queue lets them say is in workloads.render.security."""
+"""Security contexts. workloads.render.security checks them against what the queue allows."""
 
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
-from workloads.spec.fields import Count, Fault, InsidePath, Part, matching, unique, unsupported
+from workloads.spec.fields import Count, InsidePath, Issue, Part, matching, unique, unsupported
 
 SysctlName = Annotated[
     str, matching(r"[a-z0-9]([-_a-z0-9./]*[a-z0-9])?", "sysctl", "write it like net.core.somaxconn")
@@ -17,7 +17,7 @@ class Confinement(Part):
     type: Literal["RuntimeDefault", "Localhost", "Unconfined"]
     localhost_profile: ProfileName | None = None
 
-    def faults(self) -> Iterator[Fault]:
+    def issues(self) -> Iterator[Issue]:
         if (self.type == "Localhost") != bool(self.localhost_profile):
             yield "localhostProfile", "Goes with the type Localhost, and only with it."
 
@@ -58,7 +58,7 @@ class ContainerSecurity(SecurityContext):
     capabilities: Capabilities | None = None
     proc_mount: Literal["Default"] | None = None
 
-    def faults(self) -> Iterator[Fault]:
+    def issues(self) -> Iterator[Issue]:
         added = self.capabilities.add if self.capabilities else []
         if self.allow_privilege_escalation is False and (
             self.privileged or "CAP_SYS_ADMIN" in added

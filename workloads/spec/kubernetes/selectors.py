@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from controlplane.foundation.schema import LabelKey, LabelValue
-from workloads.spec.fields import Count, Fault, ObjectName, Part, unsupported
+from workloads.spec.fields import Count, Issue, ObjectName, Part, unsupported
 
 
 class Requirement(Part):
@@ -15,7 +15,7 @@ class Requirement(Part):
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
     values: list[LabelValue] = []
 
-    def faults(self) -> Iterator[Fault]:
+    def issues(self) -> Iterator[Issue]:
         if self.operator in ("In", "NotIn") and not self.values:
             yield "values", f"{self.operator} needs at least one value."
         if self.operator in ("Exists", "DoesNotExist") and self.values:
@@ -34,7 +34,7 @@ class NodeTerm(Part):
     match_expressions: list[Requirement] = []
     match_fields: list[FieldRequirement] = []
 
-    def faults(self) -> Iterator[Fault]:
+    def issues(self) -> Iterator[Issue]:
         if not self.match_expressions and not self.match_fields:
             yield "", "An empty term matches no node."
 
@@ -76,7 +76,7 @@ class AntiAffinityTerm(Part):
     namespaces: _OtherNamespaces = None
     namespace_selector: Any = None
 
-    def faults(self) -> Iterator[Fault]:
+    def issues(self) -> Iterator[Issue]:
         if self.namespace_selector is not None:  # an empty one selects every namespace
             yield "namespaceSelector", "Not supported: it would keep other queues' pods off nodes."
         if self.label_selector is None:
@@ -107,7 +107,7 @@ class Toleration(Part):
     effect: Literal["", "NoSchedule", "PreferNoSchedule", "NoExecute"] = ""
     toleration_seconds: Count | None = None
 
-    def faults(self) -> Iterator[Fault]:
+    def issues(self) -> Iterator[Issue]:
         if self.operator == "Exists" and self.value:
             yield "value", "Exists takes no value."
         if self.operator != "Exists" and not self.key:

@@ -9,10 +9,10 @@ from controlplane.foundation.quantities import parse_amount
 from controlplane.foundation.schema import LabelKey, LabelValue, Name, Quantity
 from workloads.spec.fields import (
     DataKey,
-    Fault,
     FileMode,
     Image,
     InsidePath,
+    Issue,
     ObjectName,
     Part,
     Text,
@@ -107,7 +107,7 @@ class DownwardFile(Part):
     field_ref: FieldReference | None = None
     resource_field_ref: ResourceReference | None = None
 
-    def faults(self) -> Iterator[Fault]:
+    def issues(self) -> Iterator[Issue]:
         yield from exactly_one(self, "field_ref", "resource_field_ref")
         if self.field_ref and not self.field_ref.field_path.startswith("metadata."):
             yield "fieldRef.fieldPath", "A volume can hold only fields of metadata."
@@ -144,7 +144,7 @@ class Projected(Part):
 class StorageAmount(Part):
     storage: Quantity
 
-    def faults(self) -> Iterator[Fault]:
+    def issues(self) -> Iterator[Issue]:
         if not parse_amount("storage", self.storage):
             yield "storage", "Must be more than 0."
 
@@ -188,6 +188,6 @@ class Volume(Part):
     projected: Projected | None = None
     ephemeral: Ephemeral | None = None
 
-    def faults(self) -> Iterator[Fault]:
+    def issues(self) -> Iterator[Issue]:
         if len(sources := [key for key in self.dump() if key != "name"]) > 1:
             yield "", f"A volume has one source, not {' and '.join(sources)}."
