@@ -9,13 +9,13 @@ from django.db.models import Q
 from django.utils import timezone
 
 from certification import services
+from certification.controllers import POLICIES
 from certification.definitions import policies
 from certification.inventory import gpu_node, gpu_nodes
 from certification.models import Certification, Definition, KnownNode, NodeResult
 from certification.planning.discovery import GpuNode
 from certification.spec.certification import PolicySpec
 from certification.states import Standing
-from certification.wakeups import POLICIES
 from controlplane.cluster.heartbeats import inventory_ready
 from controlplane.cluster.installation import current_settings
 from controlplane.cluster.inventory import health
@@ -43,7 +43,7 @@ def hold_new_nodes(names: Collection[str]) -> None:
             if policy.new_nodes and row.managed and _is_target(policy, node):
                 message = f"It is new, and gets work once it passes the policy {definition.name}."
                 health.raise_problem(node.name, UNCERTIFIED, message, subject=definition.name)
-                POLICIES.send()
+                POLICIES.wake()
 
 
 def apply_policies() -> None:

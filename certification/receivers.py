@@ -7,9 +7,9 @@ from uuid import UUID
 from django.db.models import QuerySet
 from django.dispatch import receiver
 
+from certification.controllers import JOBS
 from certification.models import Job
 from certification.policies import hold_new_nodes
-from certification.wakeups import JOBS
 from controlplane.cluster.models import Pod
 from controlplane.cluster.signals import nodes_changed, pods_changed
 from controlplane.foundation.queries import prepared
@@ -20,7 +20,7 @@ from workloads.signals import workloads_changed
 
 def _enqueue(workload_uids: set[UUID]) -> None:
     if enqueue_rows(Job, _jobs_of(workload_uids)):
-        JOBS.send()
+        JOBS.wake()
 
 
 @prepared

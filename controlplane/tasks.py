@@ -1,20 +1,36 @@
-from datetime import timedelta
+"""Celery's tasks, their routes and beat's schedule, derived from the apps' controllers."""
 
-from celery import shared_task
-from django.utils import timezone
+from celery import signals
 
-from controlplane.cluster.turns import take_turn
-from controlplane.foundation.wakeups import Wakeup
+from controlplane.celery import app
+from controlplane.foundation import histograms
+from controlplane.foundation.collector import settle_heap
+from controlplane.foundation.controllers import Controller, installed_controllers
 
-FORGET = Wakeup("operations.forget_old_rows", queue="slow")
+
+def register(controller: Controller) -> None:
+    @app.task(name=controller.name, shared=False)
+    def run() -> None:
+        try:
+            controller.run()
+        finally:
+            histograms.store_if_due()
+
+    app.conf.task_routes[controller.name] = {"queue": controller.queue}
+    if controller.every:
+        seconds = controller.every.total_seconds()
+        # A tick that no worker took before the next one is of no use.
+        app.add_periodic_task(seconds, run.s(), name=controller.name, expires=seconds)
 
 
-@shared_task(name=FORGET.task)
-def forget_old_rows() -> None:
-    from controlplane.operations import retention  # most processes never need it
+app.conf.task_routes = {}
+for _controller in installed_controllers():
+    register(_controller)
 
-    FORGET.acknowledge()
-    with take_turn("retention", every=timedelta(0), longest=timedelta(minutes=5)) as mine:
-        is_done = not mine or retention.forget_old_rows(timezone.now())
-    if not is_done:
-        FORGET.send()
+
+@signals.worker_init.connect
+def _before_forking(**_: object) -> None:
+    """The worker's processes share what is imported now."""
+    for controller in installed_controllers():
+        controller.load()
+    settle_heap()

@@ -5,7 +5,7 @@ from datetime import timedelta
 from django.db.models import Exists, OuterRef
 from django.utils import timezone
 
-from controlplane.cluster.turns import take_turn
+from controlplane.foundation.leases import once_every
 from scheduling.foreign import foreign_pods
 from scheduling.models import Claim, IdleOffer, Preemption
 from scheduling.scheduler import evictions
@@ -16,14 +16,11 @@ _EVERY = timedelta(minutes=1)  # each time builds an engine
 
 def report_idle_victims() -> None:
     """Record the OnPressure owners that would be stopped for what now waits."""
-    if not (_has_unreported_offers() and _has_waiters()):
-        return
-    with take_turn("rehearse", every=_EVERY) as mine:
-        if mine:
-            now = timezone.now()
-            cache = Cache(now)
-            victims = cache.engine.schedule(now.timestamp()).reported
-            Preemption.objects.bulk_create(evictions.report(cache, victims, now))
+    if _has_unreported_offers() and _has_waiters() and once_every("rehearse", _EVERY):
+        now = timezone.now()
+        cache = Cache(now)
+        victims = cache.engine.schedule(now.timestamp()).reported
+        Preemption.objects.bulk_create(evictions.report(cache, victims, now))
 
 
 def _has_unreported_offers() -> bool:

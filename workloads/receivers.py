@@ -22,10 +22,10 @@ from controlplane.foundation.queries import in_batches
 from scheduling.models import Allocation, Claim, Queue
 from scheduling.signals import claims_changed, queue_saved
 from scheduling.specs import QueueSpec
+from workloads.controllers import RECONCILE, enqueue
 from workloads.models import ResourceProfile, Workload
 from workloads.phases import Phase
 from workloads.reconciler.kueue import workloads_owning
-from workloads.wakeups import RECONCILE, enqueue
 
 Seen = Sequence[Pod] | Sequence[OwnedObject]
 
@@ -70,8 +70,8 @@ def _on_admission_changed(namespaces: Collection[str], **signal: Any) -> None:
 @receiver(settings_changed)
 def _on_settings_changed(**signal: Any) -> None:
     """Timers were set from the old time-outs, or are being set by the worker that holds a row."""
-    Workload.objects.exclude(due_at=None, held_by=None).mark_due()
-    RECONCILE.send()
+    Workload.objects.exclude(due_at=None, lease_holder=None).mark_due()
+    RECONCILE.wake()
 
 
 @receiver(queue_saved)

@@ -16,9 +16,9 @@ from controlplane.cluster.kube.client import Kube, connect
 from controlplane.cluster.kube.errors import ClusterError
 from controlplane.foundation.errors import Conflict, Forbidden
 from scheduling.permissions import SUBMITTERS, can_manage
+from workloads.controllers import SWEEP
 from workloads.models import Volume, Workload
 from workloads.render import Plan
-from workloads.wakeups import SWEEP
 
 logger = logging.getLogger(__name__)
 
@@ -87,7 +87,7 @@ def delete_volume(volume: Volume, *, actor: User | None) -> None:
     if user := volume.workloads.filter(finished_at=None, deleted_at=None).first():
         raise Conflict(f"The volume {volume} is in use by the workload {user}.")
     audit.record(actor, "volume.delete", volume)
-    SWEEP.send()
+    SWEEP.wake()
 
 
 def sweep_volumes() -> None:

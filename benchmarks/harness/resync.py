@@ -7,18 +7,18 @@ import django
 
 def main() -> None:
     django.setup()
+    from workloads.controllers import RECONCILE
     from workloads.models import Workload
-    from workloads.wakeups import RECONCILE
 
     def wait_for_workers() -> None:
-        held = Workload.objects.filter(held_by__isnull=False)
-        while Workload.objects.due().exists() or held.exists():
+        leased = Workload.objects.filter(lease_holder__isnull=False)
+        while Workload.objects.due().exists() or leased.exists():
             time.sleep(0.1)
 
     wait_for_workers()
     began = time.perf_counter()
     Workload.objects.unfinished().mark_due()
-    RECONCILE.send()
+    RECONCILE.wake()
     wait_for_workers()
     print(time.perf_counter() - began)
 

@@ -7,6 +7,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from cellwright.common.durations import format_duration
+from certification.controllers import POLL, RUNS
 from certification.logs.goodput import summarize
 from certification.logs.measurement import LogKind, Measurement
 from certification.logs.profile import LogProfileSpec
@@ -14,7 +15,7 @@ from certification.logs.training import Segment
 from certification.models import Certification, Job
 from certification.planning.render import render_dependencies, render_workload
 from certification.reconciler import dependencies
-from certification.reconciler.holding import POLL, Hold
+from certification.reconciler.leasing import Lease, reconcile_each
 from certification.reconciler.monitor import unhealthy_nodes
 from certification.reconciler.reading import PodLogs
 from certification.records import Record
@@ -23,7 +24,6 @@ from certification.spec.template import Placement
 from certification.states import CANCELLED, Outcome, Phase
 from certification.verdicts.stalls import find_stall
 from certification.verdicts.thresholds import Finding, Judgement, judge
-from certification.wakeups import RUNS
 from controlplane.cluster.installation import current_settings
 from controlplane.cluster.kube.client import connect
 from controlplane.cluster.kube.errors import (
@@ -35,6 +35,7 @@ from controlplane.cluster.kube.errors import (
 )
 from controlplane.cluster.models import Node, Pod
 from controlplane.foundation.errors import CellwrightError, NotFound
+from controlplane.foundation.reconciling import Batch
 from workloads import phases, services
 from workloads.models import Attempt, Workload
 
@@ -55,13 +56,17 @@ class Progress(Record):
     ended_at: datetime | None = None  # when its workload was first seen to have succeeded
 
 
-def reconcile_job(job: Job, hold: Hold[Job]) -> datetime | None:
-    return None if job.cleaned_at else _JobPass(job, hold).run()
+def reconcile_jobs(batch: Batch[Job]) -> None:
+    reconcile_each(batch, _reconcile)
+
+
+def _reconcile(job: Job, lease: Lease[Job]) -> datetime | None:
+    return None if job.cleaned_at else _JobPass(job, lease).run()
 
 
 class _JobPass:
-    def __init__(self, job: Job, hold: Hold[Job]) -> None:
-        self.job, self.hold = job, hold
+    def __init__(self, job: Job, lease: Lease[Job]) -> None:
+        self.job, self.lease = job, lease
         self.plan = job.workflow.plan
         self.options = self.plan.options
         self.certification = job.workflow.certification
@@ -86,10 +91,10 @@ class _JobPass:
     def _save(self, *, notify: bool) -> None:
         self.job.progress = self.progress.dump()
         with transaction.atomic():
-            self.hold.save(self.job)
+            self.lease.save()
             if notify:
                 Certification.objects.filter(pk=self.certification.pk).mark_due()
-                RUNS.send()
+                RUNS.wake()
 
     def _wake_at(self, moment: datetime) -> None:
         self.again_at = min(self.again_at, moment)
@@ -191,7 +196,7 @@ class _JobPass:
         """Asks the cluster: after an outage, a workload that ended in time still looks running."""
         names = [pod["name"] for pod in self.attempt.pods] if self.attempt else []
         namespace = self.identity.namespace
-        pods = (connect().get("v1", "Pod", namespace, name) for name in self.hold.during(names))
+        pods = (connect().get("v1", "Pod", namespace, name) for name in self.lease.renewing(names))
         return bool(names) and all(pod and pod["status"]["phase"] == "Succeeded" for pod in pods)
 
     def _wait(self, workload: Workload) -> None:
@@ -222,7 +227,7 @@ class _JobPass:
     def _found_unhealthy(self) -> bool:
         if not (expression := self.plan.health_check):
             return False
-        nodes = self.hold.during(self.job.nodes)
+        nodes = self.lease.renewing(self.job.nodes)
         return self._condemn(unhealthy_nodes(self.job, expression, nodes))
 
     def _condemn(self, unhealthy: dict[str, str]) -> bool:
@@ -235,7 +240,7 @@ class _JobPass:
 
     def _logs(self) -> PodLogs:
         pods = self.attempt.pods if self.attempt else []
-        return PodLogs(self.plan, self.identity.namespace, pods, self.hold.during)
+        return PodLogs(self.plan, self.identity.namespace, pods, self.lease.renewing)
 
     def _sample(self, running_at: datetime) -> None:
         progress, interval = self.progress, self.options.sample_interval or POLL

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from django.db import transaction
 from django.utils import timezone
 
+from certification.controllers import POLICIES, POLL
 from certification.inventory import gpu_nodes, with_dra_architectures
 from certification.models import Certification, Workflow
 from certification.planning.allowances import build_allowed
@@ -14,39 +15,43 @@ from certification.planning.discovery import Unbuildable
 from certification.planning.render import render_dependencies
 from certification.planning.verdict import Verdict
 from certification.reconciler import dependencies, workflows
-from certification.reconciler.holding import POLL, Hold
+from certification.reconciler.leasing import Lease, reconcile_each
 from certification.signals import run_finished
 from certification.states import CANCELLED, Phase, Result
-from certification.wakeups import POLICIES
 from controlplane.cluster.heartbeats import inventory_ready
 from controlplane.cluster.installation import current_settings
 from controlplane.foundation.conditions import find_condition, is_true
+from controlplane.foundation.reconciling import Batch
 from controlplane.foundation.schema import Json
 
 _NODE_WAIT = timedelta(minutes=5)
 
 
-def reconcile_run(run: Certification, hold: Hold[Certification]) -> datetime | None:
+def reconcile_runs(batch: Batch[Certification]) -> None:
+    reconcile_each(batch, _reconcile)
+
+
+def _reconcile(run: Certification, lease: Lease[Certification]) -> datetime | None:
     if run.finished_at:
         return None
     while workflow := run.workflows.filter(finished_at=None).first():
-        _advance(run, workflow, hold)
+        _advance(run, workflow, lease)
         if workflow.finished_at is None:
             return timezone.now() + POLL
     _conclude(run, list(run.workflows.all()))
     with transaction.atomic():
-        hold.save(run)
+        lease.save()
         run_finished.send(sender=Certification, run=run)
-        POLICIES.send()
+        POLICIES.wake()
     return None
 
 
-def _advance(run: Certification, workflow: Workflow, hold: Hold[Certification]) -> None:
+def _advance(run: Certification, workflow: Workflow, lease: Lease[Certification]) -> None:
     if workflow.blueprint is None:
         _begin(run, workflow)
     if workflow.blueprint is None:
         with transaction.atomic():
-            hold.save(run)
+            lease.save()
             workflow.save()
         return
     jobs = list(workflow.jobs.light())
@@ -62,7 +67,7 @@ def _advance(run: Certification, workflow: Workflow, hold: Hold[Certification]) 
         run.excluded_nodes = _unique([*run.excluded_nodes, *workflow.excluded_nodes])
         if is_over:
             run.failed_nodes = _failed_nodes(list(run.workflows.exclude(verdict=None)))
-        hold.save(run)
+        lease.save()
 
 
 def _begin(run: Certification, workflow: Workflow) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from django.utils import timezone
 
+from certification.controllers import JOBS
 from certification.models import Certification, Job, Workflow
 from certification.planning.build import Built, Recipe
 from certification.planning.partition import Group
@@ -14,7 +15,6 @@ from certification.spec.options import Scale
 from certification.spec.template import Placement
 from certification.states import CANCELLED, Outcome, Phase, Standing
 from certification.verdicts.standings import record_early_failures, record_verdict
-from certification.wakeups import JOBS
 
 _SETUP_FAILURES = ("DependencyCreationError", "JobCreationError")
 
@@ -40,7 +40,7 @@ def take_step(workflow: Workflow, step: Step, jobs: Sequence[Job]) -> None:
     workflow.iteration, workflow.groups = step.iteration, [group.dump() for group in step.groups]
     started = Job.objects.bulk_create(_job(workflow, group, retry) for group, retry in step.starts)
     if started:
-        JOBS.send()
+        JOBS.wake()
     if _judges_nodes(workflow):
         record_early_failures(workflow, jobs)
     reason = "IterationCompleted" if new_iteration else "JobCreated" if started else "JobRunning"

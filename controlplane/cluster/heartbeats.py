@@ -35,6 +35,10 @@ def beat(part: str, problem: str = "") -> None:
     upsert_rows(Heartbeat, [{"part": part, "seen_at": now, "problem": problem, "since": since}])
 
 
+def beat_for_workers() -> None:
+    beat("workers")
+
+
 def is_due(part: str) -> bool:
     """Whether it is time for the part to say again that it is alive."""
     last = _heartbeat.first(part)

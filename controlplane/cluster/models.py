@@ -255,17 +255,6 @@ class Event(models.Model):
         return f"{self.reason}: {self.message}"
 
 
-class Turn(models.Model):
-    """When a piece of periodic work last began, and whether a worker is still at it."""
-
-    name = models.CharField(max_length=32, primary_key=True)
-    began_at = models.DateTimeField(null=True)
-    running = models.BooleanField(default=False)
-
-    def __str__(self) -> str:
-        return self.name
-
-
 class Exporter(models.Model):
     """A source of GPU readings, and how reading it last went."""
 

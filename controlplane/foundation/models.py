@@ -29,18 +29,31 @@ class ReconcileRequest(models.Model):
         return f"{self.model} {self.key}"
 
 
+class ControllerLease(models.Model):
+    """When a piece of periodic work last began, and which worker is doing it now."""
+
+    name = models.CharField(max_length=63, primary_key=True)
+    acquired_at = models.DateTimeField(null=True)
+    holder = models.UUIDField(null=True)
+    expires_at = models.DateTimeField(null=True)
+    rerun = models.BooleanField(default=False)  # it was woken during this run
+
+    def __str__(self) -> str:
+        return self.name
+
+
 class MetricTotal(models.Model):
     """A running total for the metrics. See controlplane.foundation.histograms."""
 
     metric = models.CharField(max_length=64)
-    queue = models.CharField(max_length=63, blank=True)
+    label = models.CharField(max_length=63, blank=True)  # a queue's or a controller's name
     part = models.CharField(max_length=32)  # a bucket's bound, the sum, or a reason
     value = models.FloatField()
 
     class Meta:
         constraints = [
-            models.UniqueConstraint(fields=["metric", "queue", "part"], name="one_tally")
+            models.UniqueConstraint(fields=["metric", "label", "part"], name="one_metric_total")
         ]
 
     def __str__(self) -> str:
-        return f"{self.metric} {self.queue} {self.part}"
+        return f"{self.metric} {self.label} {self.part}"

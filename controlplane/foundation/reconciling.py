@@ -1,12 +1,16 @@
-"""Rows that workers reconcile: marked due by anyone, and held by one worker at a time."""
+"""Rows that controllers reconcile: anyone marks them due, and one worker at a time leases them."""
 
-import uuid
+import logging
+import time
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Any, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar
+from uuid import UUID, uuid4
 
+from django.apps import apps
 from django.db import connection, models, transaction
 from django.db.models import Q, QuerySet, Value
 from django.db.models.functions import Coalesce, Least
@@ -23,9 +27,13 @@ from controlplane.foundation.queries import (
     prepared_change,
 )
 
-HOLD = timedelta(seconds=20)
+logger = logging.getLogger(__name__)
+
+LEASE_DURATION = timedelta(seconds=20)
+RENEW_SECONDS = LEASE_DURATION.total_seconds() / 5
 
 M = TypeVar("M", bound="Reconciled")
+T = TypeVar("T")
 
 
 class ReconciledQuerySet(models.QuerySet[M]):
@@ -34,55 +42,103 @@ class ReconciledQuerySet(models.QuerySet[M]):
         return enqueue_rows(self.model, list(self.values_list("pk", flat=True)))
 
     def due(self) -> Self:
-        """Rows that were nudged, whose time has come, or whose worker died holding them."""
+        """Unleased rows that are enqueued or whose time has come, and those whose lease expired."""
         return self.filter(_is_due(self.model, timezone.now()))
-
-    def any_due(self) -> bool:
-        return bool(_any_due(timezone.now(), model=self.model))
-
-    def hold_due(self, limit: int, *, expected: bool = False) -> uuid.UUID | None:
-        """Hold up to `limit` of the table's due rows, and return the value of their `held_by`.
-
-        Unless some are `expected` it looks first, since on SQLite holding takes the write lock.
-        """
-        model, now = self.model, timezone.now()
-        if not (expected or self.any_due()):
-            return None
-        holder = uuid.uuid4()
-        with _bookkeeping():
-            keys = _lock_due(now, model=model, limit=limit)
-            # Before the rows are read, so that a later change leaves its nudge for the next pass.
-            _drop_requests(keys, model=model)
-            _hold(keys, holder, timezone.now() + HOLD, model=model)
-        return holder if keys else None
-
-    def renew(self, holder: uuid.UUID) -> int:
-        return self.filter(held_by=holder).update(held_until=timezone.now() + HOLD)
-
-    def let_go(self, holder: uuid.UUID, again_at: Mapping[int, datetime]) -> None:
-        """Release the held rows. `again_at` gives, by primary key, those that have a timer."""
-        keys_by_time = defaultdict(list)
-        for key, moment in again_at.items():
-            keys_by_time[moment].append(key)
-        with _bookkeeping():
-            for moment, keys in keys_by_time.items():
-                _release_until(keys, holder, moment, model=self.model)
-            _release(holder, model=self.model)
-
-    def forget_orphaned_requests(self) -> None:
-        """Drop the nudges of rows that have been deleted."""
-        _requests(self.model).exclude(key__in=self.model._base_manager.values("pk")).delete()
 
 
 class Reconciled(models.Model):
-    """Needs an integer primary key."""
+    """The rows of a RowController. Needs an integer primary key."""
 
     due_at = models.DateTimeField(null=True, db_index=True, editable=False)
-    held_by = models.UUIDField(null=True, db_index=True, editable=False)
-    held_until = models.DateTimeField(null=True, db_index=True, editable=False)
+    lease_holder = models.UUIDField(null=True, db_index=True, editable=False)
+    lease_expires_at = models.DateTimeField(null=True, db_index=True, editable=False)
 
     class Meta:
         abstract = True
+
+
+class LeaseLost(Exception):
+    """This worker stalled, and another has taken the row over."""
+
+
+@dataclass
+class Batch(Generic[M]):
+    """Rows under one lease. Write a row only while its `lease_holder` is still `holder`."""
+
+    model: type[M]
+    holder: UUID
+    keys: list[int]
+    due_at: dict[int, datetime] = field(default_factory=dict)  # set it to see a row again then
+    failed: set[int] = field(default_factory=set)
+    renewed_at: float = field(default_factory=time.monotonic)
+
+    @classmethod
+    def lease(cls, model: type[M], limit: int) -> Self | None:
+        """Lease up to `limit` due rows."""
+        holder = uuid4()
+        with _unsynced_transaction():
+            keys = _lock_due(timezone.now(), model=model, limit=limit)
+            # Before the rows are read, so that a later change leaves its request for the next run.
+            _drop_requests(keys, model=model)
+            _lease(keys, holder, timezone.now() + LEASE_DURATION, model=model)
+        return cls(model, holder, keys) if keys else None
+
+    def rows(self) -> QuerySet[M]:
+        return self.model._base_manager.filter(pk__in=self.keys, lease_holder=self.holder)
+
+    def update(self, row: M, **values: Any) -> None:
+        """Raises LeaseLost, which rolls back the transaction around it."""
+        if not self.model._base_manager.filter(pk=row.pk, lease_holder=self.holder).update(
+            **values
+        ):
+            raise LeaseLost
+
+    def renew(self) -> None:
+        """Call it often during slow work: it writes only every few seconds."""
+        if time.monotonic() - self.renewed_at >= RENEW_SECONDS:
+            leased = self.model._base_manager.filter(lease_holder=self.holder)
+            leased.update(lease_expires_at=timezone.now() + LEASE_DURATION)
+            self.renewed_at = time.monotonic()
+
+    def renewing(self, items: Iterable[T]) -> Iterator[T]:
+        for item in items:
+            self.renew()
+            yield item
+
+    @contextmanager
+    def isolate(self, row: M) -> Iterator[None]:
+        """An error in this block fails only that row, and the handler goes on."""
+        try:
+            yield
+        except LeaseLost:
+            pass
+        except Exception:
+            self.fail(row)
+
+    def fail(self, row: M) -> None:
+        """Log the exception that is being handled, and have the row retried later."""
+        logger.exception("Could not reconcile %s", row)
+        self.failed.add(row.pk)
+
+    def release(self) -> None:
+        keys_by_time = defaultdict(list)
+        for key, moment in self.due_at.items():
+            keys_by_time[moment].append(key)
+        with _unsynced_transaction():
+            for moment, keys in keys_by_time.items():
+                _release_until(keys, self.holder, moment, model=self.model)
+            _release(self.holder, model=self.model)
+
+
+def any_due(model: type[Reconciled]) -> bool:
+    return bool(_any_due(timezone.now(), model=model))
+
+
+def forget_orphaned_requests() -> None:
+    """Delete the reconcile requests of rows that have been deleted."""
+    for model in apps.get_models():
+        if issubclass(model, Reconciled):
+            _requests(model).exclude(key__in=model._base_manager.values("pk")).delete()
 
 
 def enqueue_rows(model: type[Reconciled], keys: Collection[int]) -> int:
@@ -98,10 +154,10 @@ def enqueueing(rows: QuerySet[M]) -> Insert:
 
 
 @contextmanager
-def _bookkeeping() -> Iterator[None]:
+def _unsynced_transaction() -> Iterator[None]:
     """A transaction that does not wait for the disk.
 
-    If a crash undoes it, the rows are due or held as before, just as if their worker had died.
+    If a crash undoes it, the rows are due or leased as before, just as if their worker had died.
     """
     is_own = not connection.in_atomic_block
     with transaction.atomic():
@@ -118,9 +174,9 @@ def _is_due(model: type[Reconciled], now: datetime) -> Q:
     rows = model._base_manager.order_by()
     # A union, because with OR a database reads the whole table and none of its indexes.
     timed = rows.filter(due_at__lte=now).values("pk")
-    abandoned = rows.filter(held_until__lt=now).values("pk")
+    abandoned = rows.filter(lease_expires_at__lt=now).values("pk")
     keys = _requests(model).values("key").union(timed, abandoned, all=True)
-    return (Q(held_until=None) | Q(held_until__lt=now)) & Q(pk__in=keys)
+    return (Q(lease_expires_at=None) | Q(lease_expires_at__lt=now)) & Q(pk__in=keys)
 
 
 @prepared
@@ -141,22 +197,23 @@ def _drop_requests(keys: list[int], *, model: type[Reconciled]) -> Delete:
 
 
 @prepared_change
-def _hold(
-    keys: list[int], holder: uuid.UUID, until: datetime, *, model: type[Reconciled]
-) -> Update:
+def _lease(keys: list[int], holder: UUID, until: datetime, *, model: type[Reconciled]) -> Update:
     rows = model._base_manager.filter(pk__in=keys)
-    return Update(rows, {"held_by": holder, "held_until": until, "due_at": None})
+    return Update(rows, {"lease_holder": holder, "lease_expires_at": until, "due_at": None})
 
 
 @prepared_change
 def _release_until(
-    keys: list[int], holder: uuid.UUID, moment: datetime, *, model: type[Reconciled]
+    keys: list[int], holder: UUID, moment: datetime, *, model: type[Reconciled]
 ) -> Update:
-    rows = model._base_manager.filter(pk__in=keys, held_by=holder)
+    rows = model._base_manager.filter(pk__in=keys, lease_holder=holder)
     soonest = Least(Coalesce("due_at", moment), moment)
-    return Update(rows, {"due_at": soonest, "held_by": None, "held_until": None})
+    return Update(rows, {"due_at": soonest, "lease_holder": None, "lease_expires_at": None})
 
 
 @prepared_change
-def _release(holder: uuid.UUID, *, model: type[Reconciled]) -> Update:
-    return Update(model._base_manager.filter(held_by=holder), {"held_by": None, "held_until": None})
+def _release(holder: UUID, *, model: type[Reconciled]) -> Update:
+    return Update(
+        model._base_manager.filter(lease_holder=holder),
+        {"lease_holder": None, "lease_expires_at": None},
+    )

@@ -1,36 +1,37 @@
-"""Wake-ups over Redis. They carry no data, so a lost one costs only the wait for the next."""
+"""Wake-ups: Celery messages with no arguments. Losing one only delays work until the next."""
 
-import base64
-import json
 import logging
-import uuid
 from dataclasses import dataclass
 from functools import cache
 
 import redis
+from celery import current_app
 from django.conf import settings
 from django.db import transaction
+from kombu import Connection, pools
+from kombu.exceptions import KombuError
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 logger = logging.getLogger(__name__)
 
+BROKER_ERRORS = (KombuError, redis.RedisError, OSError)
+
 # How long a wake-up that nobody has picked up absorbs later ones.
 _MERGE_SECONDS = 5
-_SEND_UNLESS_SENT = f"""
-if redis.call('SET', KEYS[1], 1, 'NX', 'EX', {_MERGE_SECONDS}) then
-    redis.call('LPUSH', KEYS[2], ARGV[1])
-end
-"""
-_NO_ARGUMENTS = base64.b64encode(b"[[], {}, {}]").decode()
+# Short, so that a request never waits long for a dead Redis.
+_TIMEOUTS = {"socket_connect_timeout": 1, "socket_timeout": 2}
 
 
 @cache
 def redis_client() -> redis.Redis:
-    """A client that fails at once, so that a request never waits for a dead Redis."""
-    return redis.Redis.from_url(
-        settings.REDIS_URL, socket_connect_timeout=1, socket_timeout=2, retry=Retry(NoBackoff(), 1)
-    )
+    return redis.Redis.from_url(settings.REDIS_URL, retry=Retry(NoBackoff(), 1), **_TIMEOUTS)
+
+
+@cache
+def _broker() -> Connection:
+    """Celery's default connection would keep trying to connect."""
+    return current_app.connection_for_write(transport_options={**_TIMEOUTS, "max_retries": 0})
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,14 +39,14 @@ class Wakeup:
     """Asks for one run of a Celery task that handles everything pending."""
 
     task: str
-    queue: str = "celery"
+    queue: str
 
     def send(self) -> None:
         """Send when the transaction commits, unless an earlier wake-up is still on its way."""
         transaction.on_commit(self._send_now)
 
     def acknowledge(self) -> None:
-        """The task calls this before it reads, so that what changes later wakes it again."""
+        """The receiver calls this before it reads, so that a later change wakes it again."""
         try:
             redis_client().delete(self._key)
         except redis.RedisError as error:
@@ -53,22 +54,17 @@ class Wakeup:
 
     def _send_now(self) -> None:
         try:
-            redis_client().eval(_SEND_UNLESS_SENT, 2, self._key, self.queue, self._message())
-        except redis.RedisError as error:
+            if redis_client().set(self._key, 1, nx=True, ex=_MERGE_SECONDS):
+                with pools.producers[_broker()].acquire(block=True) as producer:
+                    current_app.send_task(
+                        self.task,
+                        queue=self.queue,
+                        producer=producer,
+                        retry=False,
+                        ignore_result=True,
+                    )
+        except BROKER_ERRORS as error:
             logger.warning("Redis is unreachable, so %s has to wait: %s", self.task, error)
-
-    def _message(self) -> str:
-        """In version 2 of Celery's protocol. `send_task` takes several times as long."""
-        id_ = str(uuid.uuid4())
-        route = {"exchange": "", "routing_key": self.queue}
-        message = {
-            "headers": {"lang": "py", "task": self.task, "id": id_, "ignore_result": True},
-            "properties": {"delivery_tag": id_, "delivery_info": route, "body_encoding": "base64"},
-            "content-type": "application/json",
-            "content-encoding": "utf-8",
-            "body": _NO_ARGUMENTS,
-        }
-        return json.dumps(message)
 
     @property
     def _key(self) -> str:

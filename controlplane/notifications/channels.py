@@ -91,7 +91,7 @@ def _redirect_backlog(channel: Channel, wanted: Json) -> None:
         unsent.delete()
     unsent.filter(recipient__in=set(channel.email_to) - set(wanted["email_to"])).delete()
     if unsent.pending().update(due_at=timezone.now()):
-        outbox.DELIVER.send()
+        outbox.DELIVER.wake()
 
 
 def _warnings(channel: Channel) -> list[str]:
@@ -134,7 +134,7 @@ def retry_now(channel: Channel, *, actor: User | None) -> int:
     unsent = channel.deliveries.exclude(state=Delivery.State.DELIVERED)
     count = unsent.update(state=Delivery.State.PENDING, queued_at=now, due_at=now)
     audit.record(actor, "channel.retry", channel, deliveries=count)
-    outbox.DELIVER.send()
+    outbox.DELIVER.wake()
     return count
 
 

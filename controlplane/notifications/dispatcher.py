@@ -31,6 +31,10 @@ _TIMEOUTS_A_HOLD = 10  # an email takes several steps, each with a time-out of i
 _database_lock = threading.Lock()
 
 
+def deliver() -> None:
+    start(list(Channel.objects.due().values_list("pk", flat=True)))
+
+
 def start(channels: list[int]) -> list[threading.Thread]:
     threads = [
         threading.Thread(target=_drain, name="courier", args=[key], daemon=True) for key in channels

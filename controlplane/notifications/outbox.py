@@ -4,14 +4,13 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 from controlplane.accounts.models import Membership
-from controlplane.foundation.wakeups import Wakeup
+from controlplane.notifications.controllers import DELIVER
 from controlplane.notifications.models import Channel, Delivery
 from controlplane.notifications.notices import Notice
 from controlplane.notifications.spec import EventType, is_address
 from scheduling.models import Queue
 from workloads.models import Workload
 
-DELIVER = Wakeup("notifications.deliver", queue="slow")
 _LONGEST_MESSAGE = 2000
 
 
@@ -59,7 +58,7 @@ def address(notice: Notice, channel: Channel, owner: str) -> list[Delivery]:
 def store(deliveries: list[Delivery]) -> None:
     if deliveries:
         Delivery.objects.bulk_create(deliveries, batch_size=500)
-        DELIVER.send()
+        DELIVER.wake()
 
 
 def _wants(channel: Channel, event: str) -> bool:

@@ -8,10 +8,12 @@ from typing import Any
 
 from django.db import transaction
 from django.db.models import Count, Max, QuerySet
+from django.utils import timezone
 
 from controlplane.accounts import audit
 from controlplane.cluster.installation import current_settings
 from controlplane.cluster.models import Event
+from controlplane.controllers import RETENTION
 from controlplane.foundation import histograms
 from controlplane.operations.tables import RULES
 from scheduling.models import Preemption
@@ -20,6 +22,11 @@ from workloads.models import Volume, Workload
 logger = logging.getLogger(__name__)
 
 BATCH = 500
+
+
+def enforce_retention() -> None:
+    if not forget_old_rows(timezone.now()):
+        RETENTION.wake()
 
 
 def forget_old_rows(now: datetime, seconds: float = 20) -> bool:
@@ -32,7 +39,7 @@ def forget_old_rows(now: datetime, seconds: float = 20) -> bool:
         period = getattr(periods, rule.setting) if rule.setting else timedelta(0)
         if isinstance(period, timedelta):
             pending.append(rule.expired(now - period))
-    # In turns, so that one large backlog keeps no other table waiting.
+    # Round robin, so that one large backlog keeps no other table waiting.
     while pending := [rows for rows in pending if _forget_some(rows)]:
         if time.monotonic() > deadline:
             return False

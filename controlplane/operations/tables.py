@@ -13,6 +13,7 @@ from certification.models import Certification, NodeResult
 from controlplane.accounts.models import Token
 from controlplane.cluster.models import Event, Node, NodeProblem, NodeReading, NodeSample
 from controlplane.foundation.api.idempotency import KEPT_FOR
+from controlplane.foundation.histograms import FORGOTTEN_PREEMPTIONS, WAIT
 from controlplane.foundation.models import MetricTotal, StoredReply
 from controlplane.notifications.models import Channel, Delivery
 from scheduling.models import Preemption, Queue
@@ -25,12 +26,13 @@ BOUNDED = {
     "what admins define": """
         accounts.User accounts.Team accounts.Membership
         auth.Group auth.Permission contenttypes.ContentType
-        certification.Definition scheduling.PriorityClass scheduling.Promise scheduling.Queue
+        certification.Definition scheduling.PriorityClass scheduling.QueueCells scheduling.Queue
         notifications.Channel workloads.ResourceProfile
     """,
     "a fixed number of rows": """
-        cluster.Heartbeat cluster.Installation cluster.Turn
-        hived.HivedConfig scheduling.HardwareVersion scheduling.Lease utilization.Ledger
+        cluster.Heartbeat cluster.Installation foundation.ControllerLease
+        hived.HivedConfig scheduling.HardwareVersion scheduling.Lease
+        utilization.UsageWatermark
     """,
     "what is in the cluster now": """
         certification.KnownNode cluster.Exporter cluster.KueueWorkload cluster.Namespace
@@ -41,7 +43,7 @@ BOUNDED = {
         hived.AffinityGroup hived.Member scheduling.Allocation scheduling.Claim scheduling.IdleOffer
     """,
     "deleted once handled": """
-        foundation.Nudge scheduling.Change utilization.EndedPod
+        foundation.ReconcileRequest scheduling.Change utilization.EndedPod
     """,
     "deleted with a row that has a retention": """
         certification.Job certification.Workflow workloads.Attempt workloads.KeptLog
@@ -101,8 +103,9 @@ def _dead_tokens(start: datetime) -> QuerySet[Any]:
     return Token.objects.filter(Q(revoked_at__lt=start) | Q(expires_at__lt=start))
 
 
-def _tallies_of_lost_queues(now: datetime) -> QuerySet[Any]:
-    return MetricTotal.objects.exclude(queue="").exclude(queue__in=Queue.objects.values("name"))
+def _totals_of_lost_queues(now: datetime) -> QuerySet[Any]:
+    by_queue = MetricTotal.objects.filter(metric__in=[WAIT.name, FORGOTTEN_PREEMPTIONS])
+    return by_queue.exclude(label="").exclude(label__in=Queue.objects.values("name"))
 
 
 RULES = [
@@ -123,5 +126,5 @@ RULES = [
     Rule("tokens", _dead_tokens),
     Rule(None, lambda now: Session.objects.filter(expire_date__lt=now)),
     Rule(None, lambda now: StoredReply.objects.filter(created_at__lt=now - KEPT_FOR)),
-    Rule(None, _tallies_of_lost_queues),
+    Rule(None, _totals_of_lost_queues),
 ]

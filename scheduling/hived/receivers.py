@@ -7,8 +7,8 @@ from django.dispatch import receiver
 from django.utils import timezone
 
 from scheduling import inbox
+from scheduling.hived.controllers import ACT
 from scheduling.hived.models import AffinityGroup
-from scheduling.hived.wakeups import ACT
 from scheduling.models import Claim
 from scheduling.signals import claims_changed
 
@@ -30,7 +30,7 @@ def _on_claims_changed(claims: Sequence[Claim], **_: Any) -> None:
     if victims := [claim.pk for claim in ours if claim.state == Claim.State.EVICTING]:
         inbox.post(inbox.Topic.CLAIM, victims)
     if any(claim.slots for claim in ours):
-        ACT.send()
+        ACT.wake()
 
 
 def _is_demoted(claim: Claim) -> bool:

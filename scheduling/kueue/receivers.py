@@ -7,7 +7,7 @@ from django.dispatch import receiver
 
 from controlplane.cluster.installation import current_settings
 from controlplane.cluster.signals import nodes_changed, settings_changed
-from scheduling.kueue.sync import SYNC
+from scheduling.controllers import SYNC
 from scheduling.kueue.wanted import brings_groups
 from scheduling.models import PriorityClass, Queue
 from scheduling.signals import queue_saved
@@ -19,7 +19,7 @@ from scheduling.specs import QueueSpec
 @receiver([post_save, post_delete], sender=PriorityClass)
 def _wake_sync(**_: Any) -> None:
     if current_settings().delegates:
-        SYNC.send()
+        SYNC.wake()
 
 
 @receiver(queue_saved)

@@ -1,7 +1,6 @@
 """Keeping Kueue in step with the queues, and saying how that goes."""
 
 from collections.abc import Sequence
-from datetime import timedelta
 
 from django.db import transaction
 from django.utils import timezone
@@ -15,9 +14,8 @@ from controlplane.cluster.kueue import names, status
 from controlplane.cluster.kueue.discovery import served_versions
 from controlplane.cluster.models import Event, Heartbeat, Installation
 from controlplane.cluster.settings_spec import SettingsSpec
-from controlplane.cluster.turns import take_turn
 from controlplane.foundation.schema import Json
-from controlplane.foundation.wakeups import Wakeup
+from scheduling.controllers import SYNC
 from scheduling.hardware import current_hardware
 from scheduling.kueue.avoiding import mark_nodes, nodes_to_avoid
 from scheduling.kueue.steps import Round
@@ -25,9 +23,6 @@ from scheduling.kueue.wanted import Setup, wanted_objects
 from scheduling.models import Claim, PriorityClass, Queue
 from scheduling.quotas import promised
 
-SYNC = Wakeup("scheduling.sync_kueue", queue="slow")
-
-_LONGEST_ROUND = timedelta(minutes=5)
 _MOST_PROBLEMS = 20
 _OBSERVING = "Cellwright only observes, so it writes nothing to Kueue."
 
@@ -35,18 +30,15 @@ _OBSERVING = "Cellwright only observes, so it writes nothing to Kueue."
 def sync_kueue() -> None:
     """One round. While admission is built in, that is one query."""
     installation = the_installation()
-    if not installation.kueue:
+    if not (installation.kueue and heartbeats.inventory_ready()):
         return
-    with take_turn("kueue", every=timedelta(0), longest=_LONGEST_ROUND) as ours:
-        settings = current_settings()
-        if not ours or not heartbeats.inventory_ready():
-            return
-        if not settings.delegates:
-            _wind_up(settings)
-        elif settings.observing:
-            _store({}, [_OBSERVING])
-        else:
-            _keep_in_step(str(installation.uid), settings)
+    settings = current_settings()
+    if not settings.delegates:
+        _wind_up(settings)
+    elif settings.observing:
+        _store({}, [_OBSERVING])
+    else:
+        _keep_in_step(str(installation.uid), settings)
 
 
 def _keep_in_step(installation: str, settings: SettingsSpec) -> None:
@@ -151,4 +143,4 @@ def _store(facts: Json, problems: Sequence[str], done: Sequence[tuple[str, str]]
     if after != before:
         Installation.objects.update(kueue=after)
     if done and problems:  # a replacement may be able to take its next step
-        SYNC.send()
+        SYNC.wake()

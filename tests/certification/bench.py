@@ -7,7 +7,7 @@ from itertools import count
 from django.db import connection, transaction
 from django.utils import timezone
 
-from certification import tasks
+from certification.controllers import RUNS
 from certification.models import Certification, Job
 from certification.states import Outcome, Phase
 from certification.verdicts.thresholds import Finding
@@ -67,7 +67,7 @@ def die_at_each_write(model, task):
         with suppress(Killed), connection.execute_wrapper(killer(fatal)):
             task()
             return
-        model.objects.exclude(held_until=None).update(held_until=timezone.now())
+        model.objects.exclude(lease_expires_at=None).update(lease_expires_at=timezone.now())
 
 
 class Bench:
@@ -91,7 +91,7 @@ class Bench:
     def step(self):
         """Reconcile, and return the Jobs that are then under way."""
         Certification.objects.mark_due()
-        tasks.reconcile()
+        RUNS.run()
         return list(Job.objects.filter(outcome=""))
 
     def finish(self, slow=()):

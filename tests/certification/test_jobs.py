@@ -5,14 +5,14 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from certification import tasks
+from certification.controllers import JOBS
 from certification.models import Job
 from controlplane.cluster.installation import update_settings
 from controlplane.cluster.models import Node
 from scheduling.models import Claim
 from tests.certification.bench import FAST, LOOPBACK, die_at_each_write
+from workloads.controllers import RECONCILE
 from workloads.models import Attempt, Workload
-from workloads.reconciler.passes import reconcile_due
 
 SHARED = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "shared-by-tests"}}
 
@@ -32,7 +32,7 @@ def bench(bench, kube):
 def advance(bench):
     bench.step()
     Job.objects.mark_due()
-    tasks.reconcile_jobs()
+    JOBS.run()
     bench.step()
     return Job.objects.get()
 
@@ -48,7 +48,7 @@ def has_run(phase, ago=timedelta(0), **attempt):
 def test_a_job_is_held_to_its_node_by_name_and_made_once(bench):
     bench.start(LOOPBACK)
     assert advance(bench).workload_uid == advance(bench).workload_uid
-    reconcile_due(1)
+    RECONCILE.run()
     demand = str(Claim.objects.get().demand)
     assert "'n0'" in demand
     assert "not-its-name" not in demand
@@ -119,11 +119,11 @@ def test_a_job_is_made_and_removed_once_though_its_worker_dies_at_every_write(be
     before = len(left())
     run = bench.start("compute/cutlass-gemm")
     bench.step()
-    die_at_each_write(Job, tasks.reconcile_jobs)
+    die_at_each_write(Job, JOBS.run)
     assert (Workload.objects.count(), len(left())) == (1, before + 1)
 
     has_run("FAILED", pods=[{"name": "gone-0-abcde", "node": "n0", "exitCode": 1}])
-    die_at_each_write(Job, tasks.reconcile_jobs)
+    die_at_each_write(Job, JOBS.run)
     bench.step()
     assert (Workload.objects.filter(deleted_at=None).count(), len(left())) == (0, before)
     assert (bench.report(run)["result"], bench.bad()) == ("FAILED", ["n0"])

@@ -2,7 +2,7 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from certification import tasks
+from certification.controllers import POLICIES
 from certification.models import Certification, NodeResult
 from controlplane.cluster.models import Pod
 from tests.certification.bench import FAST, LOOPBACK, document
@@ -15,7 +15,7 @@ def add_policy(bench, **spec):
 
 
 def under_test():
-    tasks.apply_policies()
+    POLICIES.run()
     runs = Certification.objects.unfinished().order_by("pk")
     return [run.spec["target"]["nodeNames"] for run in runs]
 

@@ -3,11 +3,12 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from certification import tasks
+from certification.controllers import RUNS
 from certification.models import Certification, Job
 from certification.states import Outcome
 from controlplane.cluster.installation import update_settings
 from controlplane.cluster.models import Node
+from controlplane.foundation.reconciling import Batch
 from tests.certification.bench import ALL_REDUCE, FAST, LOOPBACK, die_at_each_write, document, end
 from tests.certification.samples import category, checked
 
@@ -215,7 +216,7 @@ def test_a_diagnose_ends_the_same_though_its_worker_dies_at_every_write(bench):
         return tests, failed(report), bench.bad(), run.workflows.get().results.count()
 
     bench.add_nodes(4)
-    disturbed = diagnose(lambda: die_at_each_write(Certification, tasks.reconcile))
+    disturbed = diagnose(lambda: die_at_each_write(Certification, RUNS.run))
     assert disturbed[1:] == ([("n2", "ThresholdViolation")], ["n2"], 4)
     assert disturbed == diagnose(bench.step)
 
@@ -266,8 +267,8 @@ def test_it_waits_five_minutes_for_nodes_that_went_away(bench):
 def test_a_row_whose_worker_died_is_taken_over_and_starts_nothing_twice(bench):
     bench.add_nodes(2)
     bench.start(LOOPBACK)
-    assert Certification.objects.hold_due(1)
+    assert Batch.lease(Certification, 1)
     assert bench.step() == []
 
-    Certification.objects.update(held_until=timezone.now() - timedelta(seconds=1))
+    Certification.objects.update(lease_expires_at=timezone.now() - timedelta(seconds=1))
     assert len(bench.step()) == len(bench.step()) == 2

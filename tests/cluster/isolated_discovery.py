@@ -63,9 +63,10 @@ def add_exporter(kube, name, labels, port, page):
 def read():
     from controlplane.cluster.metrics.readings import current_readings
     from controlplane.cluster.metrics.scraping import metrics_settings, scrape
-    from controlplane.cluster.models import Exporter, Turn
+    from controlplane.cluster.models import Exporter
+    from controlplane.foundation.models import ControllerLease
 
-    Turn.objects.all().delete()
+    ControllerLease.objects.all().delete()
     scrape(metrics_settings())
     sources = Exporter.objects.all()
     assert not any(source.error for source in sources), [source.error for source in sources]

@@ -15,8 +15,7 @@ from controlplane.cluster.inventory import health
 from controlplane.cluster.metrics.fetch import EXPORTER_BYTES
 from controlplane.cluster.metrics.readings import current_readings, gpu_history
 from controlplane.cluster.metrics.scraping import metrics_settings, scrape, scrape_slow_targets
-from controlplane.cluster.models import Event, Exporter, Node, NodeProblem, NodeReading, Pod, Turn
-from controlplane.cluster.turns import take_turn
+from controlplane.cluster.models import Event, Exporter, Node, NodeProblem, NodeReading, Pod
 from controlplane.sandbox import programs
 from controlplane.sandbox.hardware import Layout
 from controlplane.sandbox.processes import Process, free_port
@@ -207,18 +206,6 @@ def test_queries_do_not_grow_with_the_gpus(exporters):
         return len(captured)
 
     assert queries(1) == queries(30)
-
-
-def test_one_worker_takes_each_turn():
-    def taken(every):
-        with take_turn("test", every=every) as mine:
-            return mine
-
-    with take_turn("test", every=timedelta(0)) as mine:
-        assert mine and not taken(timedelta(0))
-    assert not taken(timedelta(hours=1)) and taken(timedelta(0))
-    Turn.objects.update(running=True, began_at=timezone.now() - timedelta(minutes=5))
-    assert taken(timedelta(0)), "its holder died"
 
 
 def test_through_a_real_prometheus(simulation, kube, watcher, tmp_path):

@@ -3,13 +3,14 @@ import redis
 from celery.fixups.django import DjangoWorkerFixup
 from django.db import connection
 
+from controlplane import tasks  # noqa: F401
 from controlplane.celery import app
 from controlplane.environment import broker_url
-from workloads.tasks import reconcile
 
 
 def test_a_worker_keeps_its_database_connection_from_task_to_task(db):
     connection.ensure_connection()
+    reconcile = app.tasks["workloads.reconcile"]
     fixup = DjangoWorkerFixup(app)
     fixup.on_task_prerun(reconcile)
     fixup.on_task_postrun(reconcile)

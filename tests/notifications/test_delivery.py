@@ -10,8 +10,9 @@ import pytest
 from django.db.models import F
 from django.utils import timezone
 
-from controlplane.notifications import messages, outbox, tasks
+from controlplane.notifications import messages, outbox
 from controlplane.notifications.channels import retry_now
+from controlplane.notifications.controllers import DELIVER
 from controlplane.notifications.dispatcher import back_off
 from controlplane.notifications.models import Channel, Delivery
 from controlplane.notifications.notices import Notice
@@ -118,7 +119,7 @@ def test_a_hanging_receiver_holds_no_worker_and_no_other_channel(transactional_d
 
     for count in (1, 2):
         announce()
-        tasks.deliver()
+        DELIVER.run()
         wait_for(
             lambda count=count: len(receiver.requests) == count + 1 and arrived.count() == count
         )

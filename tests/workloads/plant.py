@@ -1,12 +1,13 @@
 """A scheduler and a reconciler that a test turns by hand."""
 
+from controlplane.foundation.reconciling import Batch
 from scheduling.models import Claim
 from scheduling.scheduler.core import Scheduler
 from tests.support import wait_for
 from tests.workloads.test_workload_api import document
+from workloads.controllers import RECONCILE
 from workloads.lifecycle.workload import decide
 from workloads.models import Workload
-from workloads.reconciler.passes import reconcile_due
 from workloads.reconciler.rows import Snapshot
 from workloads.services import submit_workload
 
@@ -22,7 +23,7 @@ class Plant:
         def turned():
             self.scheduler.step()
             Workload.objects.mark_due()
-            reconcile_due(10)
+            RECONCILE.run()
             return check()
 
         return wait_for(turned)
@@ -38,9 +39,9 @@ class Plant:
 
         wait_for(placed)
 
-    def decide_and_hold(self):
+    def lease_and_decide(self):
         """As a worker would, up to its commit."""
         Workload.objects.mark_due()
-        holder = Workload.objects.hold_due(10)
-        snapshot = Snapshot(list(Workload.objects.filter(held_by=holder)))
+        holder = Batch.lease(Workload, 10).holder
+        snapshot = Snapshot(list(Workload.objects.filter(lease_holder=holder)))
         return [(c, decide(snapshot.observed(c), c.status())) for c in snapshot.cases], holder

@@ -12,52 +12,53 @@ from controlplane.cluster.kube.client import Kube, connect
 from controlplane.cluster.kube.errors import Unreachable
 from controlplane.cluster.kube.transport import Transport
 from controlplane.cluster.models import Node, OwnedObject
+from controlplane.foundation.reconciling import Batch
 from scheduling.models import Claim
 from tests.support import wait_for
 from tests.support.inventory import watching
 from tests.support.kube import node_name_of, pod_spec
 from tests.workloads.plant import Plant
 from tests.workloads.test_workload_api import STORAGE
+from workloads.controllers import RECONCILE
+from workloads.housekeeping import sweep
 from workloads.lifecycle.actions import Inquire, KeepLogs, Remove
 from workloads.lifecycle.records import Bundle
 from workloads.models import Attempt, Volume, Workload
 from workloads.reconciler.calls import Caller
-from workloads.reconciler.passes import reconcile_due
 from workloads.reconciler.storing import store_decisions
 from workloads.reconciler.volume_checks import inspect_volumes
 from workloads.services import cancel_workload, delete_workload
-from workloads.tasks import sweep
 from workloads.unknown import unknown_objects
 
 
-def expire_holds():
-    Workload.objects.update(held_until=timezone.now() - timedelta(seconds=1))
+def expire_leases():
+    Workload.objects.update(lease_expires_at=timezone.now() - timedelta(seconds=1))
 
 
 def test_a_job_made_by_a_worker_that_then_died_is_adopted_and_not_made_twice(plant, kube):
     workload = plant.submit(gpus=8)
     plant.place()
-    decided, holder = plant.decide_and_hold()
+    decided, holder = plant.lease_and_decide()
     ((_, decision),) = store_decisions(decided, holder)
     made = kube.create(decision.calls[0].objects[-1])
-    assert Workload.objects.hold_due(10) is None, "it is still that worker's"
+    assert Batch.lease(Workload, 10) is None, "it is still that worker's"
 
-    expire_holds()
+    expire_leases()
     plant.until(lambda: workload.history.get().progress["bundle"]["created_at"])
     assert [job["metadata"]["uid"] for job in kube.list("Job")] == [made["metadata"]["uid"]]
 
 
-def test_a_decision_is_dropped_after_a_cancel_or_once_the_hold_is_lost(plant, kube):
+def test_a_decision_is_dropped_after_a_cancel_or_once_the_lease_is_lost(plant, kube):
     workload = plant.submit(gpus=8)
     plant.place()
-    stalled = plant.decide_and_hold()
-    expire_holds()
-    overtaken = plant.decide_and_hold()
+    stalled = plant.lease_and_decide()
+    expire_leases()
+    overtaken = plant.lease_and_decide()
     assert store_decisions(*stalled) == []
     cancel_workload(workload, actor=None)
     assert store_decisions(*overtaken) == []
 
-    expire_holds()
+    expire_leases()
     plant.until_phase(workload, "TERMINATED")
     assert (workload.attempts, kube.list("Job"), Claim.objects.count()) == (0, [], 0)
 
@@ -255,7 +256,7 @@ def test_a_workload_that_cannot_be_read_holds_up_no_other(plant, caplog):
     Attempt.objects.create(workload=broken, number=1, placed_at=timezone.now(), slots=[None])
     Workload.objects.update(stop={"reason": "Cancelled", "message": "Cancelled."})
     Workload.objects.mark_due()
-    reconcile_due(10)
+    RECONCILE.run()
     assert {each.name for each in Workload.objects.unfinished()} == {broken.name}
     errors = [each.message for each in caplog.records if each.exc_info]
     assert errors == [f"Could not reconcile {broken}"]

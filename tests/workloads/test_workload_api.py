@@ -9,10 +9,11 @@ from django.test.utils import CaptureQueriesContext
 
 from controlplane.cluster.installation import update_settings
 from controlplane.foundation.models import ReconcileRequest
+from controlplane.foundation.reconciling import Batch
 from scheduling.models import Claim
 from tests.scheduling.world import World
+from workloads.housekeeping import PENDING_SHARDS, RESYNC_SHARDS, resync
 from workloads.models import Attempt, Volume, Workload
-from workloads.tasks import RESYNC_SHARES, WAITING_SHARES, resync
 
 STORAGE = {"storageEnabled": True, "data": {"storageSize": "1Gi"}}
 
@@ -204,17 +205,17 @@ def test_a_queue_with_a_workload_that_has_no_claim_yet_cannot_be_deleted(world, 
     assert api.delete("queues/lab/").status_code == 409
 
 
-def test_a_new_time_out_reaches_a_workload_that_a_worker_is_holding(world, api):
+def test_a_new_time_out_reaches_a_workload_that_a_worker_has_leased(world, api):
     submit(api)
     Workload.objects.mark_due()
-    holder = Workload.objects.hold_due(1)
+    batch = Batch.lease(Workload, 1)
     update_settings({"lifecycle": {"keepFinishedPods": "0s"}}, actor=None)
-    Workload.objects.let_go(holder, {})
+    batch.release()
     assert Workload.objects.due().exists()
 
 
 @pytest.mark.parametrize(
-    ("phase", "ticks"), [("RUNNING", RESYNC_SHARES), ("PENDING", WAITING_SHARES)]
+    ("phase", "ticks"), [("RUNNING", RESYNC_SHARDS), ("PENDING", PENDING_SHARDS)]
 )
 def test_the_resync_takes_every_workload_once_a_round_and_never_all_at_once(
     world, api, phase, ticks

@@ -27,13 +27,13 @@ from workloads.adoption.events import SAY_AGAIN
 from workloads.adoption.reading import job_view
 from workloads.adoption.source import Kind
 from workloads.adoption.terms import queue_named
+from workloads.controllers import enqueue
 from workloads.lifecycle.actions import EmitEvent
 from workloads.lifecycle.records import Progress, Reason, Ref
 from workloads.lifecycle.summary import QUEUED
 from workloads.models import Workload
 from workloads.phases import Phase
 from workloads.reconciler.events import post_event
-from workloads.wakeups import enqueue
 
 logger = logging.getLogger(__name__)
 

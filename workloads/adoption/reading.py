@@ -57,7 +57,7 @@ class Adoptions:
         if plan.replicas and (stored := plan.dump()) != workload.plan:
             sized = {"replicas": plan.replicas, "gpus": plan.gpus, "priority": plan.demand.priority}
             workload.plan, workload.gpus, workload.spec = stored, plan.gpus, workload.spec | sized
-            row = Workload.objects.filter(pk=workload.pk, held_by=workload.held_by)
+            row = Workload.objects.filter(pk=workload.pk, lease_holder=workload.lease_holder)
             row.update(plan=workload.plan, gpus=workload.gpus, spec=workload.spec)
         return blocker
 

@@ -11,9 +11,9 @@ from controlplane.cluster.signals import pods_changed, queued_jobs_changed, sett
 from controlplane.foundation.queries import in_batches
 from scheduling.models import PriorityClass
 from scheduling.signals import queue_saved
+from workloads.controllers import ADOPT, enqueue
 from workloads.models import Workload
 from workloads.signals import workloads_changed
-from workloads.wakeups import ADOPT, enqueue
 
 
 @receiver(pods_changed)
@@ -35,14 +35,14 @@ def _on_rules_changed(**signal: Any) -> None:
     for uids in in_batches(list(adopted.values_list("uid", flat=True))):
         enqueue(uids)
     if Pod.objects.filter(adoption_key__gt="").exists() or QueuedJob.objects.exists():
-        ADOPT.send()
+        ADOPT.wake()
 
 
 @receiver(workloads_changed)
 def _on_workloads_changed(workloads: Sequence[Workload], **signal: Any) -> None:
     """A gang's next pods may be waiting already."""
     if any(each.finished and each.adoption_key for each in workloads):
-        ADOPT.send()
+        ADOPT.wake()
 
 
 def _wake(keys: Collection[str]) -> None:
@@ -51,4 +51,4 @@ def _wake(keys: Collection[str]) -> None:
         held = list(holders.values_list("uid", flat=True))
         enqueue(held)
         if len(held) < len(some):
-            ADOPT.send()
+            ADOPT.wake()

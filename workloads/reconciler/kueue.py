@@ -13,9 +13,9 @@ from controlplane.cluster.models import KueueWorkload, OwnedObject, Pod
 from controlplane.cluster.settings_spec import SettingsSpec
 from controlplane.foundation.queries import in_batches
 from controlplane.foundation.schema import Json
+from scheduling.controllers import SYNC
 from scheduling.hardware import Hardware, current_hardware
 from scheduling.kueue.avoiding import nodes_to_avoid
-from scheduling.kueue.sync import SYNC
 from scheduling.models import Claim, Preemption, PriorityClass
 from scheduling.signals import preemptions_started
 from workloads.lifecycle.actions import RecordEviction
@@ -92,7 +92,7 @@ def workloads_owning(uids: Collection[str]) -> list[UUID | None]:
 def want_priority_class(name: str) -> None:
     """Kueue takes up no Job until the class that it names exists."""
     if name and name not in the_installation().kueue.get("priorities", ()):
-        SYNC.send()
+        SYNC.wake()
 
 
 def record_eviction(claim: Claim, eviction: RecordEviction) -> None:

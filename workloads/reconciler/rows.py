@@ -149,11 +149,6 @@ def _gang(attempt: Attempt) -> AttemptState:
 
 
 @prepared
-def held_workloads(holder: UUID) -> QuerySet[Workload]:
-    return Workload.objects.filter(held_by=holder).select_related("queue", "owner")
-
-
-@prepared
 def _open_attempts(workloads: list[int]) -> QuerySet[Attempt]:
     return Attempt.objects.filter(workload__in=workloads, ended_at=None)
 

@@ -79,7 +79,7 @@ def _lock(decided: Sequence[Decided], holder: UUID) -> dict[int, int]:
 
 @prepared
 def _generations(keys: list[int], holder: UUID) -> QuerySet[Workload, tuple[int, int]]:
-    rows = Workload.objects.filter(pk__in=keys, held_by=holder)
+    rows = Workload.objects.filter(pk__in=keys, lease_holder=holder)
     return rows.select_for_update(no_key=True).order_by("pk").values_list("pk", "generation")
 
 

@@ -15,6 +15,7 @@ from controlplane.foundation.schema import Json
 from scheduling.claims import update_claim
 from scheduling.models import Claim, Queue
 from scheduling.permissions import require_namespace, require_submit
+from workloads.controllers import enqueue
 from workloads.models import Workload
 from workloads.objects import workload_document, workload_object
 from workloads.phases import Phase
@@ -24,7 +25,6 @@ from workloads.services.ending import require_manage
 from workloads.services.submitting import checked_plan
 from workloads.spec import read_workload
 from workloads.volumes import attach_volumes
-from workloads.wakeups import enqueue
 
 _FIXED = (
     *("metadata.name", "metadata.namespace"),

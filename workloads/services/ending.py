@@ -9,12 +9,12 @@ from controlplane.accounts.models import User
 from controlplane.cluster.models import Event
 from controlplane.foundation.errors import Conflict, Forbidden, NotFound
 from scheduling.permissions import can_manage
+from workloads.controllers import enqueue
 from workloads.models import Workload
 from workloads.phases import Phase
 from workloads.render import Plan
 from workloads.signals import workloads_changed
 from workloads.volumes import delete_volume, own_volumes
-from workloads.wakeups import enqueue
 
 
 def require_manage(actor: User | None, workload: Workload, verb: str) -> None:

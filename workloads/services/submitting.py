@@ -28,6 +28,7 @@ from scheduling.models import Queue
 from scheduling.permissions import require_namespace, require_submit
 from scheduling.previews import StartOutlook, preview_claim
 from scheduling.queues import find_queue, keep_queue
+from workloads.controllers import enqueue
 from workloads.lifecycle.blueprint import Blueprint
 from workloads.lifecycle.bookings import demand_revision
 from workloads.lifecycle.records import Booking, Bundle, Leftover, Progress, Ref
@@ -43,7 +44,6 @@ from workloads.services.companions import check_companions
 from workloads.services.further_faults import further_faults
 from workloads.spec import Manifest, read_workload
 from workloads.volumes import attach_volumes
-from workloads.wakeups import enqueue
 
 _NAME_LETTERS = "bcdfghjklmnpqrstvwxz2456789"  # no vowels, so that no word comes out
 _NAME_LENGTH = 63

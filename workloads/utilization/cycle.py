@@ -1,7 +1,7 @@
 """One measuring cycle: scrape, see who holds what, judge, store, and act on idleness."""
 
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 from operator import itemgetter
 
 from django.db import transaction
@@ -12,12 +12,10 @@ from controlplane.cluster.installation import current_settings
 from controlplane.cluster.kube.client import connect
 from controlplane.cluster.metrics.readings import current_readings
 from controlplane.cluster.metrics.scraping import metrics_settings, scrape
-from controlplane.cluster.metrics.sources import lifetime, longest_cycle
+from controlplane.cluster.metrics.sources import lifetime
 from controlplane.cluster.settings_spec import MetricsSettings
-from controlplane.cluster.turns import take_turn, turn_is_due
 from controlplane.foundation.collector import collector_paused
 from controlplane.foundation.queries import in_batches, update_rows, upsert_rows
-from controlplane.foundation.wakeups import Wakeup
 from scheduling.observing import report_idle_victims
 from workloads.models import Workload
 from workloads.utilization.idle import foreign_evictions, reclaiming
@@ -29,27 +27,13 @@ from workloads.utilization.metering.history import finished_minute
 from workloads.utilization.models import GpuWorkload, WorkloadSample
 from workloads.utilization.snapshot import COLUMNS, Holder, UsageSnapshot
 
-MEASURE = Wakeup("utilization.measure", queue="slow")
-
-_WITHOUT_SCRAPING = timedelta(minutes=1)  # allocation is still counted
 _READING_COLUMNS = ["uid", "utilization", "read_until", "recent"]  # these change every cycle
 _other_columns = itemgetter(*set(COLUMNS) - set(_READING_COLUMNS))
 
 
-def is_due() -> bool:
-    return turn_is_due("measure", **_timing(metrics_settings()))
-
-
-def _timing(metrics: MetricsSettings) -> dict[str, timedelta]:
-    every = metrics.interval if metrics.enabled else _WITHOUT_SCRAPING
-    return {"every": every, "longest": longest_cycle(metrics)}
-
-
-def run_if_due() -> None:
-    metrics = metrics_settings()
-    with take_turn("measure", **_timing(metrics)) as mine:
-        if mine and heartbeats.inventory_ready():
-            run_cycle(metrics)
+def measure() -> None:
+    if heartbeats.inventory_ready():
+        run_cycle(metrics_settings())
 
 
 @collector_paused()  # it would slow a cycle by a third

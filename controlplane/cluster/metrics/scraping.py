@@ -7,19 +7,16 @@ the others' readings nor the decisions that rest on them.
 import asyncio
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from datetime import timedelta
 from queue import SimpleQueue
 
+from controlplane.cluster.controllers import SCRAPE_SLOW_TARGETS
 from controlplane.cluster.installation import current_settings
 from controlplane.cluster.kube.client import Kube, connect
 from controlplane.cluster.metrics import sources
 from controlplane.cluster.metrics.recording import Outcome, Recorder
 from controlplane.cluster.models import Exporter
 from controlplane.cluster.settings_spec import MetricsSettings
-from controlplane.cluster.turns import take_turn
-from controlplane.foundation.wakeups import Wakeup
 
-SCRAPE_SLOW_TARGETS = Wakeup("cluster.scrape_slow_targets", queue="slow")
 _STORE_SECONDS = 0.5  # the longest that a reading waits for others, to be stored with them
 
 
@@ -32,24 +29,20 @@ def scrape(metrics: MetricsSettings) -> None:
     kube = connect()
     found = sources.refresh_sources(metrics, kube)
     if any(source.lagging for source in found):
-        SCRAPE_SLOW_TARGETS.send()
+        SCRAPE_SLOW_TARGETS.wake()
     _read_and_store([source for source in found if not source.lagging], kube, metrics)
 
 
 def scrape_slow_targets() -> None:
-    SCRAPE_SLOW_TARGETS.acknowledge()
-    metrics = metrics_settings()
-    with take_turn(
-        "slow-targets", every=timedelta(0), longest=sources.longest_cycle(metrics)
-    ) as mine:
-        if mine:
-            _read_and_store(list(Exporter.objects.filter(lagging=True)), connect(), metrics)
+    _read_and_store(list(Exporter.objects.filter(lagging=True)), connect(), metrics_settings())
 
 
 def _read_and_store(found: Sequence[Exporter], kube: Kube, metrics: MetricsSettings) -> None:
     recorder = Recorder(metrics, current_settings().idle.threshold)
-    in_turn = sorted(found, key=lambda each: each.scraped_at.timestamp() if each.scraped_at else 0)
-    for outcomes in _read_all(in_turn, kube, metrics.timeout.total_seconds()):
+    oldest_first = sorted(
+        found, key=lambda each: each.scraped_at.timestamp() if each.scraped_at else 0
+    )
+    for outcomes in _read_all(oldest_first, kube, metrics.timeout.total_seconds()):
         recorder.record(outcomes)
 
 

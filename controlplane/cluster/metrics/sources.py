@@ -14,8 +14,8 @@ from controlplane.cluster.kube.client import Kube
 from controlplane.cluster.kube.errors import ClusterError
 from controlplane.cluster.models import Exporter, Pod
 from controlplane.cluster.settings_spec import Endpoint, MetricsSettings
-from controlplane.cluster.turns import take_turn
 from controlplane.foundation.errors import Invalid
+from controlplane.foundation.leases import once_every
 from controlplane.foundation.queries import in_batches
 from controlplane.foundation.schema import Json, validate
 
@@ -91,14 +91,13 @@ def _wanted(metrics: MetricsSettings, kube: Kube, stored: dict[str, Exporter]) -
     if not (not listed if metrics.discover is None else metrics.discover):
         return listed
     found = [source for source in stored.values() if source.kind == Kind.DISCOVERED]
-    with take_turn("discovery", every=metrics.interval * _DISCOVERY_CYCLES) as mine:
-        if mine:
-            try:
-                found = list(discover(kube, metrics.namespaces))
-            except ClusterError as error:
-                since = stored[_SEARCH.url].since if _SEARCH.url in stored else timezone.now()
-                message = f"Cannot look for exporters: {error}"
-                found.append(Exporter(_SEARCH.url, Kind.DISCOVERED, error=message, since=since))
+    if once_every("discovery", metrics.interval * _DISCOVERY_CYCLES):
+        try:
+            found = list(discover(kube, metrics.namespaces))
+        except ClusterError as error:
+            since = stored[_SEARCH.url].since if _SEARCH.url in stored else timezone.now()
+            message = f"Cannot look for exporters: {error}"
+            found.append(Exporter(_SEARCH.url, Kind.DISCOVERED, error=message, since=since))
     return [*found, *listed]
 
 

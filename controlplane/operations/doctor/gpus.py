@@ -10,9 +10,11 @@ from controlplane.cluster.installation import current_settings
 from controlplane.cluster.metrics.readings import current_readings
 from controlplane.cluster.metrics.scraping import metrics_settings
 from controlplane.cluster.metrics.sources import lifetime, longest_cycle
-from controlplane.cluster.models import Exporter, Node, Turn
+from controlplane.cluster.models import Exporter, Node
+from controlplane.foundation.models import ControllerLease
 from controlplane.operations.doctor.findings import Finding, Level, some
 from scheduling.foreign import unfinished_pods
+from workloads.utilization.controllers import MEASURE
 
 _NOT_LISTED = Finding(Level.SKIPPED, "The watcher has not listed the cluster yet.")
 _INSTALL = (
@@ -30,7 +32,7 @@ def check_exporters() -> Iterator[Finding]:
         yield _NOT_LISTED
         return
     lately = timezone.now() - lifetime(metrics) - longest_cycle(metrics)
-    if not Turn.objects.filter(name="measure", began_at__gt=lately).exists():
+    if not ControllerLease.objects.filter(name=MEASURE.name, acquired_at__gt=lately).exists():
         remedy = "Start `cellwright serve slow-worker` and `cellwright serve beat`."
         yield Finding(Level.FAILED, "No worker is reading them.", remedy)
     elif not (sources := list(Exporter.objects.all())):

@@ -76,8 +76,8 @@ def check_redis() -> Iterator[Finding]:
         yield Finding(Level.FAILED, "No Redis is named.", remedy)
         return
     try:
-        # A script that writes, as a wake-up is: a replica or a full Redis still answers a ping.
-        redis_client().eval("redis.call('SET', KEYS[1], 1, 'EX', 1)", 1, "cellwright:doctor")
+        # A write, as a wake-up is: a replica or a full Redis still answers a ping.
+        redis_client().set("cellwright:doctor", 1, ex=1)
     except (redis.RedisError, ValueError) as error:
         remedy = (
             "Start it, or correct CELLWRIGHT_REDIS_URL. An empty one will do: it holds no data."

@@ -8,10 +8,11 @@ from controlplane.cluster import heartbeats
 from controlplane.cluster.installation import current_settings
 from controlplane.cluster.models import Heartbeat, Node
 from controlplane.foundation import histograms
+from controlplane.foundation.controllers import installed_controllers
 from controlplane.foundation.models import ReconcileRequest
 from controlplane.notifications.models import Channel, Delivery
 from controlplane.notifications.objects import backlog
-from controlplane.operations.metrics.families import age, gauge, gauges, histogram
+from controlplane.operations.metrics.families import age, counters, gauge, gauges, histogram, totals
 from controlplane.operations.release import release
 from controlplane.web.api.health import find_problems
 from scheduling.models import Change
@@ -37,7 +38,22 @@ def collect() -> Iterator[Metric]:
     yield gauges("backlog", "Changes that the part has yet to take in.", "part", waiting)
     text = "Objects with this installation's id that its database does not know."
     yield gauge("unknown_objects", text, unknown_objects().count())
+    yield from _controllers()
     yield from _notifications()
+
+
+def _controllers() -> Iterator[Metric]:
+    names = sorted(controller.name for controller in installed_controllers())
+    text = "A controller's run, or one batch of its rows."
+    durations = histogram(histograms.CONTROLLER_DURATION, text, "controller", names)
+    yield durations
+    counts = (each for each in durations.samples if each.name.endswith("_count"))
+    runs = {each.labels["controller"]: each.value for each in counts}
+    yield counters("controller_runs", "Runs, or batches of rows.", "controller", runs)
+    stored = totals(histograms.CONTROLLER_FAILURES)
+    failures = {name: stored[name, histograms.SUM] for name in names}
+    text = "Runs that raised an error, and rows that did."
+    yield counters("controller_failures", text, "controller", failures)
 
 
 def _watch_age() -> float | None:

@@ -1,16 +1,18 @@
 """Queues, workloads and preemptions."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import datetime
+from itertools import product
+from typing import Any
 
 from django.db.models import Count, FloatField, Min, Sum
 from django.db.models.functions import Cast
-from prometheus_client.core import CounterMetricFamily, Metric
+from prometheus_client.core import Metric
 
 from controlplane.foundation import histograms
 from controlplane.foundation.models import MetricTotal
-from controlplane.operations.metrics.families import PREFIX, age, gauge, gauges, histogram
+from controlplane.operations.metrics.families import age, counters, gauge, gauges, histogram
 from scheduling.models import Claim, Preemption, Queue
 from workloads.models import Workload
 from workloads.phases import FINAL, Phase
@@ -24,9 +26,9 @@ _QUEUE_FIGURES = {
 
 
 def collect() -> Iterator[Metric]:
-    statuses = dict(Queue.objects.values_list("name", "status"))
-    yield from _lines(list(statuses))
-    yield histogram(histograms.WAIT, "From submit to the first placement.", statuses)
+    statuses: dict[str, Mapping[str, Any]] = dict(Queue.objects.values_list("name", "status"))
+    yield from _pending_claims(list(statuses))
+    yield histogram(histograms.WAIT, "From submit to the first placement.", "queue", statuses)
     for figure, text in _QUEUE_FIGURES.items():
         values = {name: status.get(f"{figure}Gpus") for name, status in statuses.items()}
         yield gauges(f"queue_{figure}_gpus", text, "queue", values)
@@ -39,7 +41,7 @@ def collect() -> Iterator[Metric]:
     yield gauge("preemption_oldest_seconds", text, age(leaving) or 0)
 
 
-def _lines(queues: list[str]) -> Iterator[Metric]:
+def _pending_claims(queues: list[str]) -> Iterator[Metric]:
     depth, gpus = Counter(dict.fromkeys(queues, 0)), Counter(dict.fromkeys(queues, 0))
     reasons: Counter[tuple[str, str]] = Counter()
     oldest: dict[str, datetime] = {}
@@ -66,14 +68,11 @@ def _preemptions(queues: list[str]) -> Metric:
     forgotten = MetricTotal.objects.filter(metric=histograms.FORGOTTEN_PREEMPTIONS)
     # One query, or retention could move rows from one to the other between two.
     rows = stored.annotate(value=Cast(Count("pk"), FloatField())).union(
-        forgotten.values_list("queue", "part", "value"), all=True
+        forgotten.values_list("label", "part", "value"), all=True
     )
     counts: Counter[tuple[str, str]] = Counter()
     for queue, reason, count in rows:
         counts[queue, reason] += count
-    text = "Evictions, by the victim's queue."
-    family = CounterMetricFamily(f"{PREFIX}preemptions", text, labels=["queue", "reason"])
-    for queue in queues:
-        for reason in Preemption.Reason.values:  # from 0, or a rate would miss the first
-            family.add_metric([queue, reason], counts[queue, reason])
-    return family
+    # Every series starts at 0, or a rate would miss its first eviction.
+    series = {key: counts[key] for key in product(queues, Preemption.Reason.values)}
+    return counters("preemptions", "Evictions, by the victim's queue.", "queue reason", series)

@@ -14,11 +14,11 @@ from controlplane.foundation.errors import CellwrightError
 from controlplane.foundation.queries import in_batches
 from scheduling.claims import requeue_claim
 from scheduling.hived.configuration.config import Configuration
+from scheduling.hived.controllers import ACT
 from scheduling.hived.gangs import groups
 from scheduling.hived.gangs.holdings import seated
 from scheduling.hived.gangs.recovery import recover
 from scheduling.hived.models import AffinityGroup
-from scheduling.hived.wakeups import ACT
 from scheduling.inbox import ChangeBatch, Topic
 from scheduling.models import Change, Claim
 
@@ -72,7 +72,7 @@ class Keeper:
         groups.dissolve(groups.empty_groups())
         for group in _vacated_groups().select_related("claim"):
             requeue_claim(group.claim)
-        ACT.send()  # a replacement may be waiting for a slot that is empty now
+        ACT.wake()  # a replacement may be waiting for a slot that is empty now
 
     def _recover(self, pod: Pod) -> None:
         if not seated().filter(uid=pod.uid).exists():

@@ -11,7 +11,8 @@ from django.utils import timezone
 
 from controlplane.cluster.installation import update_settings
 from controlplane.cluster.kube.permissions import Feature, permissions_for
-from controlplane.cluster.models import Exporter, Node, NodeReading, Pod, Turn
+from controlplane.cluster.models import Exporter, Node, NodeReading, Pod
+from controlplane.foundation.models import ControllerLease
 from controlplane.foundation.wakeups import redis_client
 from controlplane.operations.doctor import access, gpus, servers
 from tests.conftest import ROOT
@@ -133,7 +134,7 @@ def test_gaps_in_readings_are_named():
     world, now = World(), timezone.now()
     world.add_nodes(3)
     assert said(gpus.check_exporters()) == ["failed: No worker is reading them."]
-    Turn.objects.create(name="measure", began_at=now + timedelta(hours=1))
+    ControllerLease.objects.create(name="utilization.measure", acquired_at=now + timedelta(hours=1))
     assert said(gpus.check_exporters())[0].startswith("warning: None was found")
 
     Exporter.objects.create(url="/metrics", node="n0", error="It timed out.")

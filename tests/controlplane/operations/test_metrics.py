@@ -23,7 +23,7 @@ from tests.conftest import ROOT
 from tests.scheduling.world import World
 from tests.support import wait_for
 from tests.support.servers import require_program
-from workloads.reconciler.passes import reconcile_due
+from workloads.controllers import RECONCILE
 from workloads.utilization.models import TotalsSample
 
 MONITORING = ROOT / "deploy" / "monitoring"
@@ -95,7 +95,7 @@ def test_an_idle_process_stores_no_figures(scrape, django_assert_num_queries):
     world = busy_world()
     scrape()
 
-    world.run(), reconcile_due(1)
+    world.run(), RECONCILE.run()
 
     with django_assert_num_queries(0):
         histograms.store()

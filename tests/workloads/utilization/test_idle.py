@@ -10,7 +10,8 @@ from controlplane.cluster.installation import current_settings, update_settings
 from controlplane.cluster.kube.client import connect
 from controlplane.cluster.metrics.readings import current_readings
 from controlplane.cluster.metrics.scraping import metrics_settings
-from controlplane.cluster.models import Event, Namespace, Pod, Turn
+from controlplane.cluster.models import Event, Namespace, Pod
+from controlplane.foundation.models import ControllerLease
 from scheduling.models import IdleOffer, Preemption, Queue
 from scheduling.signals import preemptions_started
 from tests.scheduling.test_idle import UNSCHEDULABLE
@@ -234,7 +235,7 @@ def test_an_observer_reports_the_longest_idle_owner_whose_gpus_a_waiting_pod_wou
     bench.add_pod("waiter", 4, node_name="", phase="Pending", bound_at=None, status=UNSCHEDULABLE)
     for _ in range(2):
         bench.cycle()
-        Turn.objects.all().delete()
+        ControllerLease.objects.all().delete()
     record = Preemption.objects.get()
     assert (record.victim_title, record.preemptor_title) == ("default/b", "default/waiter")
     assert record.report_only and record.finished_at and record.evidence["idleSince"]

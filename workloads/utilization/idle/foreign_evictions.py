@@ -12,22 +12,21 @@ from controlplane.cluster.installation import current_settings, installation_id
 from controlplane.cluster.kube.client import Kube, connect
 from controlplane.cluster.kube.errors import ClusterError, ObserveOnly, Rejected, Unreachable
 from controlplane.cluster.kube.events import event_about
-from controlplane.foundation.wakeups import Wakeup
 from scheduling.idle import abandon_eviction
 from scheduling.models import Preemption
+from workloads.utilization.controllers import EVICT
 from workloads.utilization.idle.rules import Rules
 from workloads.utilization.models import GpuWorkload
 from workloads.utilization.owners import read_again
 
 logger = logging.getLogger(__name__)
 
-EVICT = Wakeup("utilization.evict_foreign", queue="slow")
 MOST_WARNINGS = 50  # in one cycle, as each is a request; the rest wait for the next
 
 
 def wake(preemptions: Sequence[Preemption], **_: object) -> None:
     if any(each.foreign_pods and not each.report_only for each in preemptions):
-        EVICT.send()
+        EVICT.wake()
 
 
 def evict_foreign() -> None:

@@ -98,9 +98,9 @@ def finished_minute(row: GpuWorkload, earlier: list[list[float]], now: datetime)
     return {"owner": row.uid, "step": FINEST_SECONDS, "at": minute, "utilization": value}
 
 
-def roll_up(now: datetime) -> None:
+def roll_up(now: datetime | None = None) -> None:
     """Safe to repeat, and it catches up after an outage."""
-    seconds = int(now.timestamp())
+    seconds = int((now or timezone.now()).timestamp())
     for series in (_WORKLOADS, _TOTALS):
         for finer, step in pairwise(series.kept):
             _roll(series, finer, step, until=(seconds - _LATE_SECONDS) // step * step)

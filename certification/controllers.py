@@ -1,0 +1,32 @@
+from datetime import timedelta
+
+from certification.models import Certification, Job
+from controlplane.foundation.controllers import SLOW, Controller, RowController
+
+POLL = timedelta(seconds=15)  # how often an unfinished run or Job is reconciled at least
+
+RUNS = RowController(
+    "certification.reconcile",
+    "certification.reconciler.runs.reconcile_runs",
+    rows=Certification,
+    batch_size=20,
+    retry_after=POLL,
+)
+JOBS = RowController(
+    "certification.reconcile_jobs",
+    "certification.reconciler.jobs.reconcile_jobs",
+    queue=SLOW,  # it reads logs
+    rows=Job,
+    batch_size=20,
+    retry_after=POLL,
+)
+POLICIES = Controller(
+    "certification.apply_policies",
+    "certification.policies.apply_policies",
+    every=timedelta(seconds=30),
+)
+SWEEP = Controller(
+    "certification.sweep",
+    "certification.reconciler.sweep.forget_deleted_nodes",
+    every=timedelta(minutes=10),
+)

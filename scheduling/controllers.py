@@ -1,0 +1,11 @@
+from datetime import timedelta
+
+from controlplane.foundation.controllers import SLOW, Controller
+
+SYNC = Controller(
+    "scheduling.sync_kueue",
+    "scheduling.kueue.sync.sync_kueue",
+    queue=SLOW,
+    every=timedelta(seconds=10),
+    lease=timedelta(minutes=5),
+)

@@ -1,3 +1,0 @@
-from controlplane.foundation.wakeups import Wakeup
-
-ACT = Wakeup("hived.act")

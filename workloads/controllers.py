@@ -1,0 +1,33 @@
+from collections.abc import Iterable, Sequence
+from datetime import timedelta
+from uuid import UUID
+
+from controlplane.foundation.controllers import SLOW, Controller, RowController
+from controlplane.foundation.queries import Insert, in_batches, prepared_change
+from controlplane.foundation.reconciling import enqueueing
+from workloads.models import Workload
+
+RECONCILE = RowController(
+    "workloads.reconcile", "workloads.reconciler.passes.reconcile", rows=Workload, batch_size=200
+)
+ADOPT = Controller(
+    "workloads.adopt", "workloads.adoption.intake.take_in", every=timedelta(seconds=15)
+)
+RESYNC = Controller(
+    "workloads.resync", "workloads.housekeeping.resync", every=timedelta(seconds=10)
+)
+SWEEP = Controller(
+    "workloads.sweep", "workloads.housekeeping.sweep", queue=SLOW, every=timedelta(minutes=1)
+)
+
+
+def enqueue(uids: Iterable[UUID | None]) -> None:
+    """Have these workloads reconciled once the transaction commits."""
+    wanted = [uid for uid in set(uids) if uid]
+    if sum(map(_enqueue, in_batches(wanted))):
+        RECONCILE.wake()
+
+
+@prepared_change
+def _enqueue(uids: Sequence[UUID]) -> Insert:
+    return enqueueing(Workload.objects.filter(uid__in=uids))
