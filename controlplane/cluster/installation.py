@@ -29,7 +29,7 @@ def installation_id() -> str:
 
 
 def current_settings() -> SettingsSpec:
-    """The settings in force, for one query. The object is shared: do not change it."""
+    """Return the settings, in one query. The object is cached: do not modify it."""
     stored = _settings_text.first()
     return _parse(stored or "{}", django_settings.OBSERVE, django_settings.SET_IDS)
 
@@ -41,7 +41,7 @@ def _uid() -> QuerySet[Installation, UUID]:
 
 @prepared
 def _settings_text() -> QuerySet[Installation, str]:
-    """As text, which is parsed only when it changes: it may list a thousand exporters."""
+    """The settings as JSON text, to be parsed only on a change: they may be large."""
     return Installation.objects.values_list(Cast("settings", TextField()), flat=True)
 
 
@@ -65,7 +65,7 @@ def update_settings(patch: Json, *, actor: User | None, replace: bool = False) -
         merged = merge_patch({} if replace else installation.settings, patch)
         after = validate(SettingsSpec, merged, path="spec")
         if django_settings.OBSERVE and after.observing:
-            # Replies show the forced mode; applying one again must not make it outlast the flag.
+            # Replies show the forced mode. Applying one back must not store that mode.
             after.mode = before.mode
         if not django_settings.SET_IDS:
             after.pods.set_ids = before.pods.set_ids

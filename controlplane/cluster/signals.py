@@ -1,4 +1,4 @@
-"""Sent once a batch, inside the transaction that wrote the rows, so that no change is missed."""
+"""Signals, sent once per batch inside the transaction that wrote the rows, so none is missed."""
 
 from django.dispatch import Signal
 

@@ -3,12 +3,12 @@
 from functools import reduce
 from typing import Any
 
+from controlplane.cluster.labels import KUEUE_QUEUE, QUEUE
 from controlplane.foundation.errors import FieldError
 from controlplane.foundation.schema import Json
 from workloads.spec.manifest import Converted, Origin
 
 KAIWO_API_VERSION = "kaiwo.silogen.ai/v1alpha1"
-KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
 KUEUE_PRIORITY = "kueue.x-k8s.io/priority-class"
 KUEUE_TOPOLOGY = {
     "requiredTopologyLabel": "kueue.x-k8s.io/podset-required-topology",
@@ -16,7 +16,6 @@ KUEUE_TOPOLOGY = {
 }
 
 _KAIWO_QUEUE = "kaiwo"
-_QUEUE_LABELS = ("cellwright/queue", KUEUE_QUEUE)
 _TRUE, _FALSE = ("true", "yes", "on"), ("false", "no", "off", "none")
 # Go serializes these as "" when unset, so manifests saved from a cluster have them.
 _BLANK_IS_ABSENT = {
@@ -108,7 +107,7 @@ def _read_labels(document: Json, spec: Json, paths: dict[str, str]) -> Json:
     if not isinstance(metadata, dict) or not isinstance(metadata.get("labels"), dict):
         return document
     labels = dict(metadata["labels"])
-    fields = {**dict.fromkeys(_QUEUE_LABELS, "queue"), KUEUE_PRIORITY: "priorityClass"}
+    fields = {QUEUE: "queue", KUEUE_QUEUE: "queue", KUEUE_PRIORITY: "priorityClass"}
     for label, key in fields.items():
         if (name := labels.pop(label, None)) and not spec.get(key):
             spec[key] = name

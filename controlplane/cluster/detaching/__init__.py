@@ -1,1 +1,1 @@
-"""Frees a cluster of Cellwright's gates, so that its work outlives an uninstall. No database."""
+"""Removes our scheduling gates, so that workloads survive an uninstall. Uses no database."""

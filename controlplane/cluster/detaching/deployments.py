@@ -1,4 +1,4 @@
-"""Takes the gate out of a Deployment without a rollout, which would restart its pods.
+"""Removes the gate from a Deployment without a rollout, which would restart its pods.
 
 A Deployment rolls out when none of its ReplicaSets has its template. So it is paused, both are
 given the same new template, and it is resumed once its controller has seen them.
@@ -9,14 +9,14 @@ from collections.abc import Sequence
 
 import jsonpatch
 
-from controlplane.cluster.detaching.gates import address, is_gated, ungating
+from controlplane.cluster.detaching.gates import address, is_gated, ungate_patch
 from controlplane.cluster.kube.client import Kube
 from controlplane.cluster.kube.errors import Unreachable
 from controlplane.foundation.schema import Json
 
-PAUSED = "cellwright/paused-by-detach"  # an annotation, by which a second run finishes the first's
+PAUSED = "cellwright/paused-by-detach"  # an annotation, so that a rerun can finish the job
 SUPERSEDED = "cellwright/superseded"
-_PATIENCE_SECONDS = 60
+_TIMEOUT_SECONDS = 60
 
 
 def needs_work(deployment: Json) -> bool:
@@ -28,21 +28,21 @@ def ungate(kube: Kube, deployment: Json, replica_sets: Sequence[Json]) -> None:
     if ours:
         _set_paused(kube, deployment, True)
     wanted = _template(deployment)
-    twins = [each for each in replica_sets if _template(each) == wanted]
-    if any(each["spec"].get("replicas") for each in twins):
-        # Of equal ones the oldest would be chosen, such as that from before the gate was added.
-        for spare in (each for each in twins if not each["spec"].get("replicas")):
+    matching = [each for each in replica_sets if _template(each) == wanted]
+    if any(each["spec"].get("replicas") for each in matching):
+        # The controller adopts the oldest matching ReplicaSet, so make the empty ones differ.
+        for spare in (each for each in matching if not each["spec"].get("replicas")):
             mark = {"metadata": {"annotations": {SUPERSEDED: "true"}}}
             _await(kube, kube.patch(*address(spare), {"spec": {"template": mark}}))
     for each in filter(is_gated, [*replica_sets, deployment]):
-        _await(kube, kube.patch(*address(each), ungating(each), "json"))
+        _await(kube, kube.patch(*address(each), ungate_patch(each), "json"))
     if ours:
         _set_paused(kube, deployment, False)
 
 
 def _template(obj: Json) -> Json:
-    """As the controller would compare it, were the gate gone."""
-    template: Json = jsonpatch.apply_patch(obj, ungating(obj))["spec"]["template"]
+    """The pod template without our gate, in the form that the controller compares."""
+    template: Json = jsonpatch.apply_patch(obj, ungate_patch(obj))["spec"]["template"]
     template["metadata"].get("labels", {}).pop("pod-template-hash", None)
     template["spec"].setdefault("schedulingGates", [])
     return template
@@ -53,13 +53,13 @@ def _is_paused_by_us(deployment: Json) -> bool:
 
 
 def _set_paused(kube: Kube, deployment: Json, paused: bool) -> None:
-    marks = {"annotations": {PAUSED: "true" if paused else None}}
-    kube.patch(*address(deployment), {"metadata": marks, "spec": {"paused": paused}})
+    metadata = {"annotations": {PAUSED: "true" if paused else None}}
+    kube.patch(*address(deployment), {"metadata": metadata, "spec": {"paused": paused}})
 
 
 def _await(kube: Kube, written: Json) -> None:
-    """Return once its controller has seen this version of it."""
-    deadline, pause = time.monotonic() + _PATIENCE_SECONDS, 0.02
+    """Wait until the object's controller has observed this generation."""
+    deadline, pause = time.monotonic() + _TIMEOUT_SECONDS, 0.02
     while current := kube.get(*address(written)):
         if current["status"].get("observedGeneration", 0) >= written["metadata"]["generation"]:
             return

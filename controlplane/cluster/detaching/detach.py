@@ -1,4 +1,4 @@
-"""What is done with each object, and what is said of it. Nothing is deleted, and no pod stopped."""
+"""Detaches each object and reports the outcome. It deletes nothing and stops no pod."""
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -7,7 +7,7 @@ from enum import StrEnum
 
 from controlplane.cluster import labels
 from controlplane.cluster.detaching import deployments
-from controlplane.cluster.detaching.gates import address, is_gated, label, ungating
+from controlplane.cluster.detaching.gates import address, is_gated, label, ungate_patch
 from controlplane.cluster.detaching.survey import HARMLESS_KINDS, Survey, take_survey
 from controlplane.cluster.kube.client import Kube
 from controlplane.cluster.kube.errors import ClusterError, Missing, Rejected
@@ -18,12 +18,12 @@ from controlplane.foundation.schema import Json
 _THREADS = 16
 _KAIWO_TAINT = "kaiwo.silogen.ai/gpu"
 # Their controllers leave running pods alone when the template changes.
-_CALM_KINDS = ("CronJob", "ReplicaSet", "RayCluster", "RayJob")
+_NO_RESTART_KINDS = ("CronJob", "ReplicaSet", "RayCluster", "RayJob")
 
 
 class Outcome(StrEnum):
     FREED = "freed"
-    BLOCKED = "blocked"  # it will hold pods back until someone acts
+    BLOCKED = "blocked"  # it will keep pods from starting until someone acts
     REMAINS = "remains"
 
 
@@ -50,7 +50,7 @@ class Detacher:
 
     def run(self) -> list[Item]:
         survey = take_survey(self.kube)
-        self._check_whose(survey)
+        self._check_installation(survey)
         controllers = list(filter(self._is_ours, survey.controllers))
         with ThreadPoolExecutor(_THREADS) as threads:
             items = list(threads.map(lambda each: self._controller(each, survey), controllers))
@@ -59,7 +59,7 @@ class Detacher:
             items += threads.map(self._pod, [p for p in pods if self._is_ours(p) and is_gated(p)])
         return [*filter(None, items), *self._leftovers(survey)]
 
-    def _check_whose(self, survey: Survey) -> None:
+    def _check_installation(self, survey: Survey) -> None:
         found = sorted(survey.installations)
         if self.installation is None and len(found) > 1:
             raise Conflict(f"Several installations use this cluster; name one: {', '.join(found)}.")
@@ -67,11 +67,9 @@ class Detacher:
             raise NotFound(f"That installation has no work here. These have: {', '.join(found)}.")
 
     def _is_ours(self, obj: Json) -> bool:
-        """Others' own objects carry no installation's id."""
-        named = self.installation is None or label(obj, labels.INSTALLATION) in (
-            None,
-            self.installation,
-        )
+        """Whether to detach it. Adopted objects have no installation label, and count as ours."""
+        owner = label(obj, labels.INSTALLATION)
+        named = self.installation is None or owner in (None, self.installation)
         return named and not obj["metadata"].get("deletionTimestamp")
 
     def _pods(self, survey: Survey) -> list[Json]:
@@ -94,7 +92,7 @@ class Detacher:
             return self._change(obj, note, lambda: deployments.ungate(self.kube, obj, owned))
         if not is_gated(obj):
             return _if_made_by_us(obj, "It runs on, outside any quota.")
-        if not (self.allow_restarts or _takes_changes_calmly(obj)):
+        if not (self.allow_restarts or _updates_in_place(obj)):
             note = (
                 "Its new pods will be gated. Changing that may restart its pods: --allow-restarts."
             )
@@ -126,16 +124,15 @@ class Detacher:
         if by_kueue:
             return _item(Outcome.REMAINS, job, "It waits for Kueue.")
         if not self.resume:
-            return _item(
-                Outcome.BLOCKED, job, "It is suspended, and has no gate: --resume starts it."
-            )
+            note = "It is suspended, and has no gate: --resume starts it."
+            return _item(Outcome.BLOCKED, job, note)
         resume = {"spec": {"suspend": False}}
         return self._change(
             job, "Ungated and resumed.", lambda: self.kube.patch(*address(job), resume)
         )
 
     def _ungate(self, obj: Json) -> None:
-        self.kube.patch(*address(obj), ungating(obj), "json")
+        self.kube.patch(*address(obj), ungate_patch(obj), "json")
 
     def _change(self, obj: Json, note: str, change: Callable[[], object]) -> Item | None:
         try:
@@ -160,9 +157,8 @@ class Detacher:
             yield Item(outcome, kind, None, "*", f"Not examined: {why}")
         for obj in filter(self._is_ours, survey.others):
             is_volume = obj["kind"] == "PersistentVolumeClaim"
-            yield _item(
-                Outcome.REMAINS, obj, "It holds data." if is_volume else "Cellwright made it."
-            )
+            note = "It holds data." if is_volume else "Cellwright made it."
+            yield _item(Outcome.REMAINS, obj, note)
         for node in survey.nodes:
             taints = {taint["key"] for taint in node["spec"].get("taints", [])}
             if _KAIWO_TAINT in taints:
@@ -175,14 +171,14 @@ def _if_made_by_us(obj: Json, note: str) -> Item | None:
     return _item(Outcome.REMAINS, obj, note) if label(obj, labels.INSTALLATION) else None
 
 
-def _takes_changes_calmly(obj: Json) -> bool:
+def _updates_in_place(obj: Json) -> bool:
     spec = obj["spec"]
     strategy = spec.get("updateStrategy") or spec.get("upgradeStrategy") or {}
-    return obj["kind"] in _CALM_KINDS or strategy.get("type") in ("OnDelete", "None")
+    return obj["kind"] in _NO_RESTART_KINDS or strategy.get("type") in ("OnDelete", "None")
 
 
 def _makes_no_more_pods(job: Json) -> bool:
-    """True of Cellwright's own, which retry nothing, once their pods are there."""
+    """Whether all the Job's pods exist and it retries none, as with our own Jobs."""
     spec, status = job["spec"], job.get("status", {})
     made = status.get("active", 0) + status.get("succeeded", 0)
     retries = spec.get("backoffLimit") or spec.get("podFailurePolicy")

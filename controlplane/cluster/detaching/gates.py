@@ -1,4 +1,4 @@
-"""Finding Cellwright's gate in any object, and the patch that takes it out. Pure."""
+"""Finds our scheduling gate in any object, and builds the patch that removes it. Pure."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -8,11 +8,11 @@ from controlplane.foundation.schema import Json
 
 
 def is_gated(obj: Json) -> bool:
-    return bool(ungating(obj))
+    return bool(ungate_patch(obj))
 
 
-def ungating(obj: Json) -> list[Json]:
-    """A JSON patch. It fails, and so removes no other gate, if the object has changed there."""
+def ungate_patch(obj: Json) -> list[Json]:
+    """A JSON patch that removes our gates. It fails if another gate has taken their index."""
     return [
         step
         for path in _gate_paths(obj.get("spec"), "/spec")
@@ -28,7 +28,7 @@ def _gate_paths(value: Any, path: str) -> Iterator[str]:
         for key, inner in value.items():
             yield from _gate_paths(inner, f"{path}/{key.replace('~', '~0').replace('/', '~1')}")
     elif isinstance(value, list):
-        # From the end, so that a removal shifts none that is still to come.
+        # Backwards, so that a removal does not shift the indexes still to come.
         for index, inner in reversed(list(enumerate(value))):
             if path.endswith("/schedulingGates") and inner == {"name": GATE}:
                 yield f"{path}/{index}"

@@ -1,4 +1,4 @@
-"""Everything in the cluster that bears a mark of Cellwright's."""
+"""Lists everything in the cluster that has one of our labels, gates or taints."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -34,10 +34,10 @@ class Survey:
     replica_sets: dict[str, list[Json]] = field(default_factory=lambda: defaultdict(list))
     pods: list[Json] = field(default_factory=list)
     hived_pods: list[Json] = field(default_factory=list)  # not yet bound
-    others: list[Json] = field(default_factory=list)  # with an installation's id, and no pods
+    others: list[Json] = field(default_factory=list)  # labelled objects that run no pods
     nodes: list[Json] = field(default_factory=list)
-    policies: list[Json] = field(default_factory=list)  # that put the gate on new pods
-    unreadable: dict[str, str] = field(default_factory=dict)  # by kind, why
+    policies: list[Json] = field(default_factory=list)  # admission policies that gate new pods
+    unreadable: dict[str, str] = field(default_factory=dict)  # kind -> error
 
     @property
     def installations(self) -> set[str]:
@@ -98,7 +98,7 @@ def _kueue_kinds(kube: Kube) -> dict[str, tuple[str, ...]]:
 
 
 def _other_controllers(kube: Kube, survey: Survey) -> Iterator[Json]:
-    """Those of kinds that we do not know, found by following their pods' owners."""
+    """Find gated controllers of unknown kinds by following owner references."""
     known = {kind for kinds in _CONTROLLERS.values() for kind in kinds}
     children, seen = [*survey.pods, *survey.controllers], set()
     while children:

@@ -16,7 +16,7 @@ _VARIANTS = {"ti", "super", "ada", "xt", "xtx"}
 
 @lru_cache(maxsize=256)
 def gpu_vendor(resource: str) -> str:
-    """nvidia or amd, or nothing if the resource is not a GPU, a MIG slice or a partition."""
+    """Return nvidia or amd for a GPU, MIG slice or partition resource, and otherwise ""."""
     match = _GPU_RESOURCE.fullmatch(resource)
     return ("nvidia" if match["nvidia"] else "amd") if match else ""
 
@@ -26,19 +26,19 @@ def gpu_requests(amounts: Mapping[str, int]) -> dict[str, int]:
 
 
 def short_name(product: str) -> str:
-    """NVIDIA-H100-80GB-HBM3 is h100, and AMD_Instinct_MI300X_OAM is mi300x."""
+    """Shorten a product name: NVIDIA-H100-80GB-HBM3 to h100, AMD_Instinct_MI300X_OAM to mi300x."""
     words = [word for word in re.findall(r"[a-z0-9]+", product.lower()) if word not in _BRANDS]
     numbered = next((at for at, word in enumerate(words) if re.search(r"\d", word)), None)
     if numbered is None:
         return "".join(words)
     series = [word for word in words[:numbered] if word in _SERIES]
     variants = [word for word in words[numbered + 1 :] if word in _VARIANTS]
-    # Kaiwo's own label runs the brand into the name.
+    # Kaiwo's label joins the brand to the name, as in teslav100.
     return re.sub(r"^(nvidia|tesla)+", "", "".join([*series, words[numbered], *variants]))
 
 
 def spelling(name: str) -> str:
-    """A model's name without what people write differently: case, punctuation and the brand."""
+    """Normalize a model name by dropping case, punctuation and the brand."""
     letters = re.sub(r"[^a-z0-9]", "", name.lower())
     return re.sub(rf"^({'|'.join(sorted(_BRANDS))})+", "", letters) or letters
 

@@ -1,4 +1,4 @@
-"""What a node's labels and allocatable resources say about its GPUs. Pure."""
+"""Reads a node's GPUs from its labels and allocatable resources. Pure."""
 
 import re
 from collections.abc import Mapping
@@ -60,7 +60,7 @@ _MIG_PRODUCT = re.compile(r"-MIG-(.+?)(-SHARED)?$")
 
 @dataclass(frozen=True, slots=True)
 class Card:
-    """The kind of GPU in a node. What no label gives is empty."""
+    """The kind of GPU in a node. A field is empty if no label gives it."""
 
     vendor: str = ""
     model: str = ""
@@ -94,7 +94,7 @@ def _pool(resource: str, count: int, labels: Labels) -> Json:
     elif part and vendor == "amd":
         memory_mib = None  # the label may be the card's or the partition's
     if part and product and not re.search("-MIG-|-SHARED", product):
-        product = f"{product}-{part}"  # or asking for the whole card by product would match a part
+        product = f"{product}-{part}"  # or a request for the whole card would match a slice
     return {
         "resource": resource,
         "count": count,
@@ -106,7 +106,7 @@ def _pool(resource: str, count: int, labels: Labels) -> Json:
 
 
 def _nvidia_part(resource: str, labels: Labels) -> str:
-    """What sets a resource apart from a whole card: mig-1g.5gb, shared, or both."""
+    """The suffix that tells a resource from a whole card: mig-1g.5gb, shared, or both."""
     prefix = resource.removesuffix(".shared")
     product = labels.get(f"{prefix}.product", "")
     name = prefix.removeprefix("nvidia.com/")

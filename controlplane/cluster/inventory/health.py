@@ -1,4 +1,4 @@
-"""Why nodes are Bad. Each reason is raised and cleared on its own evidence."""
+"""Node problems, which make a node Bad. Each is raised and cleared independently."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -13,6 +13,7 @@ from controlplane.cluster.models import Event, Node, NodeProblem
 from controlplane.cluster.signals import nodes_changed, problems_raised
 
 Reason = NodeProblem.Reason
+FROM_KUBERNETES = (Reason.NOT_READY, Reason.CORDONED)  # only the watcher clears these
 
 
 def raise_problem(
@@ -22,7 +23,7 @@ def raise_problem(
     subject: str = "",
     drain_at: datetime | None = None,
 ) -> bool:
-    """Make a node Bad, or change what a problem says. Returns whether anything changed."""
+    """Add a problem to a node, or update an existing one. Return whether anything changed."""
     with transaction.atomic():
         if drain_at is None and reason == Reason.HARDWARE_FAULT:
             drain_at = timezone.now()
@@ -57,7 +58,7 @@ def clear_problems(problems: Iterable[NodeProblem]) -> bool:
 def quarantine(
     node: Node, *, actor: User | None, message: str = "", drain_at: datetime | None = None
 ) -> None:
-    """Give a node no new work. From `drain_at`, what runs on it is queued again."""
+    """Stop placing work on a node. At `drain_at`, its running work is requeued."""
     require_admin(actor, "quarantine a node")
     message = message or f"Quarantined by {actor or 'Cellwright'}."
     with transaction.atomic():
@@ -66,14 +67,13 @@ def quarantine(
 
 
 def release(node: Node, *, actor: User | None) -> bool:
-    """An admin's word that a node is fit. What Kubernetes says of it stays.
+    """Clear a node's problems, except NotReady and Cordoned. Return whether there were any.
 
-    A hardware fault comes back only on new evidence, or if the exporter goes on calling the card
-    broken. Returns whether there was anything to clear.
+    A hardware fault returns only on new evidence, or if the exporter still reports it.
     """
     require_admin(actor, "release a node")
     with transaction.atomic():
-        problems = list(node.problems.exclude(reason__in=[Reason.NOT_READY, Reason.CORDONED]))
+        problems = list(node.problems.exclude(reason__in=FROM_KUBERNETES))
         if problems:
             audit.record(actor, "node.release", node, cleared=sorted({p.reason for p in problems}))
         return clear_problems(problems)

@@ -1,4 +1,4 @@
-"""The labels that Cellwright puts on nodes where a setting asks for them."""
+"""Adds Kaiwo's labels to nodes, if the settings ask for it."""
 
 import logging
 from collections.abc import Mapping
@@ -18,7 +18,7 @@ from controlplane.foundation.quantities import GIB, parse_amount
 
 logger = logging.getLogger(__name__)
 
-_LONGEST_MODEL = 30  # so that the pool's name fits a label
+_MAX_MODEL_LENGTH = 30  # so that the pool's name fits a label
 
 
 def label_nodes() -> None:
@@ -38,7 +38,7 @@ def label_nodes() -> None:
 
 
 def set_labels(kube: Kube, node: str, labels: Mapping[str, str | None]) -> None:
-    """None removes a label. A node that has left needs none."""
+    """Patch a node's labels; None removes one. A deleted node is ignored."""
     try:
         kube.patch("v1", "Node", None, node, {"metadata": {"labels": dict(labels)}})
     except Missing:
@@ -46,7 +46,7 @@ def set_labels(kube: Kube, node: str, labels: Mapping[str, str | None]) -> None:
 
 
 def _missing_labels(kube: Kube, node: Node) -> dict[str, str]:
-    """A value that someone has chosen stays, since flavors select by it."""
+    """The labels to add. Existing values are kept, since flavors select by them."""
     wanted = {WORKER: "true", **DEFAULT_TOPOLOGY}
     if node.gpus:
         wanted[GPU_MODEL] = _model(node)
@@ -66,7 +66,7 @@ def _missing_labels(kube: Kube, node: Node) -> dict[str, str]:
 def _model(node: Node) -> str:
     """As Kaiwo spells it: NVIDIA's whole product label, and AMD's short name."""
     product = node.labels.get("nvidia.com/gpu.product", "").lower().replace("-", "")
-    return (product or node.gpu_model or node.gpu_vendor)[:_LONGEST_MODEL].strip("_.")
+    return (product or node.gpu_model or node.gpu_vendor)[:_MAX_MODEL_LENGTH].strip("_.")
 
 
 def _pool_name(node: Node, capacity: Mapping[str, str]) -> str:

@@ -1,4 +1,4 @@
-"""The columns of a Node that follow from its labels, its resources and the settings."""
+"""Derives a Node row's computed columns from its labels, its resources and the settings."""
 
 from collections.abc import Mapping
 
@@ -14,7 +14,7 @@ from controlplane.cluster.settings_spec import SettingsSpec
 from controlplane.cluster.signals import nodes_changed
 from controlplane.foundation.schema import Json
 
-MOST_GPUS = 2**31 - 1  # Kubernetes takes any count, and our columns do not
+MAX_GPUS = 2**31 - 1  # Kubernetes accepts any count, but our columns are 32-bit
 
 
 def derive(
@@ -31,7 +31,7 @@ def derive(
         "simulated": labels.get(SIMULATED, "false") != "false",
         "zone": read_zone(labels),
         "topology": read_topology(labels, settings.topology),
-        "gpus": min(sum(pool["count"] for pool in whole), MOST_GPUS),
+        "gpus": min(sum(pool["count"] for pool in whole), MAX_GPUS),
         "gpu_vendor": card.vendor,
         "gpu_model": whole[0]["model"] if whole and card.model else card.model,
         "gpu_product": card.product,
@@ -41,7 +41,7 @@ def derive(
 
 
 def apply_settings_to_nodes(**_: object) -> None:
-    """Bring every node in line with the settings' nodeSelector and topology."""
+    """Recompute every node's `managed` and `topology` from the current settings."""
     with transaction.atomic():
         settings = current_settings()
         changed = []

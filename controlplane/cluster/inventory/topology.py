@@ -1,4 +1,4 @@
-"""A node's place in the network, from its labels. Pure."""
+"""Reads a node's zone and network topology from its labels. Pure."""
 
 from collections.abc import Mapping, Sequence
 
@@ -35,7 +35,7 @@ _NVLINK = {"nvidia.com/gpu.clique": "clique"}
 
 def read_zone(labels: Labels) -> str:
     zone = next((labels[key] for key in _ZONE_LABELS if key in labels), "")
-    return "" if zone == "0" else zone  # Azure's way to say that there is none
+    return "" if zone == "0" else zone  # Azure's value for no zone
 
 
 def read_topology(labels: Labels, chosen: Sequence[str] | None = None) -> list[Json]:
@@ -49,7 +49,7 @@ def read_topology(labels: Labels, chosen: Sequence[str] | None = None) -> list[J
 
 
 def _detect(labels: Labels) -> Labels:
-    # Kaiwo puts these on every node that has none, so they say nothing if the cloud has its own.
+    # Kaiwo gives these defaults to every node, so prefer the cloud's own labels over them.
     placeholders = [labels.get(label) for label in _KAIWO] == ["block-a", "rack-a"]
     found = [_aws_scheme(labels), *_OTHER_SCHEMES, _NVLINK]
     for scheme in [*found, _KAIWO] if placeholders else [_KAIWO, *found]:
@@ -64,7 +64,7 @@ def _aws_scheme(labels: Labels) -> Labels:
 
 
 def _name_levels(chosen: Sequence[str], labels: Labels) -> Labels:
-    """A known label keeps its level's name; any other goes by its last part."""
+    """Name each label's level: its usual name if it is known, else its last segment."""
     schemes = [_KAIWO, _aws_scheme(labels), *_OTHER_SCHEMES, _NVLINK]
     known = {label: level for scheme in schemes for label, level in scheme.items()}
     named: dict[str, str] = {}

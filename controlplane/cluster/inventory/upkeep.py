@@ -1,4 +1,4 @@
-"""The optional taint on GPU nodes."""
+"""Taints GPU nodes, if the settings ask for it."""
 
 import logging
 

@@ -18,35 +18,35 @@ class Denial:
 
 
 def denials(kube: Kube, wanted: Sequence[Permission], namespaces: Sequence[str]) -> list[Denial]:
-    """What need not be granted everywhere is enough in each of `namespaces`."""
+    """Return the missing permissions. A namespaced one need only hold in all of `namespaces`."""
 
-    def judge(permission: Permission, resource: str, verb: str) -> Denial | None:
+    def check(permission: Permission, resource: str, verb: str) -> Denial | None:
         if _allows(kube, permission.group, resource, verb, ""):
             return None
         places = [] if permission.cluster_wide else namespaces
-        shut = tuple(n for n in places if not _allows(kube, permission.group, resource, verb, n))
+        denied = tuple(n for n in places if not _allows(kube, permission.group, resource, verb, n))
         request = f"{verb} {'.'.join(filter(None, [resource, permission.group]))}"
-        return Denial(permission, request, shut) if shut or not places else None
+        return Denial(permission, request, denied) if denied or not places else None
 
     # Once before the threads, so that an unreachable cluster is waited for only once.
     kube.resource("authorization.k8s.io/v1", "SelfSubjectAccessReview")
     with ThreadPoolExecutor(_THREADS) as threads:
-        verdicts = [
-            threads.submit(judge, permission, resource, verb)
+        futures = [
+            threads.submit(check, permission, resource, verb)
             for permission in wanted
             for resource in permission.resources
             for verb in permission.verbs
         ]
-    return [denial for verdict in verdicts if (denial := verdict.result())]
+    return [denial for future in futures if (denial := future.result())]
 
 
 def _allows(kube: Kube, group: str, resource: str, verb: str, namespace: str) -> bool:
     name, _, subresource = resource.partition("/")
-    asked = {"group": group, "resource": name, "subresource": subresource, "verb": verb}
+    attributes = {"group": group, "resource": name, "subresource": subresource, "verb": verb}
     review = {
         "apiVersion": "authorization.k8s.io/v1",
         "kind": "SelfSubjectAccessReview",
         "metadata": {},
-        "spec": {"resourceAttributes": {**asked, "namespace": namespace}},
+        "spec": {"resourceAttributes": {**attributes, "namespace": namespace}},
     }
     return bool(kube.create(review)["status"]["allowed"])

@@ -1,4 +1,4 @@
-"""Kubernetes objects as plain dicts. Every call has a time-out and raises only our errors."""
+"""The Kubernetes client. Objects are dicts; every call has a timeout and raises only our errors."""
 
 import builtins
 import os
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from controlplane.cluster.settings_spec import SettingsSpec
 
 PAGE_SIZE = 500
-_QUIET_LOG_SECONDS = 600  # how long a followed log may say nothing
+_QUIET_LOG_SECONDS = 600  # how long a followed log may be silent
 _PATCH_TYPES = {
     "merge": "application/merge-patch+json",
     "strategic": "application/strategic-merge-patch+json",
@@ -48,7 +48,7 @@ class _ResourceList(msgspec.Struct):
 
 
 class Kube:
-    """The cluster. It never touches the database, so threads may share it."""
+    """A Kubernetes API client. It never touches the database, so threads may share it."""
 
     def __init__(self, transport: Transport, *, observing: bool = False) -> None:
         self.transport = transport
@@ -117,7 +117,7 @@ class Kube:
         dry_run: bool = False,
         version: str | None = None,
     ) -> bool:
-        """False if the object was already gone, or is no longer that `uid` at that `version`."""
+        """Delete an object. False if it is gone, or no longer has that `uid` and `version`."""
         self._require_writable()
         options: Json = {"propagationPolicy": propagation, "gracePeriodSeconds": grace_seconds}
         if uid:
@@ -134,7 +134,7 @@ class Kube:
         return True
 
     def bind(self, namespace: str, pod: str, uid: str, node: str, annotations: Json) -> None:
-        """Give a pod its node and these annotations, in one step."""
+        """Bind a pod to a node and annotate it, atomically."""
         self._require_writable()
         binding = {
             "apiVersion": "v1",
@@ -157,15 +157,14 @@ class Kube:
         previous: bool = False,
         limit_bytes: int | None = None,
     ) -> Stream:
-        """A pod's log, in pieces that need not end at a line's end. Close it when done."""
+        """Stream a pod's log, in chunks that may end mid-line. Close the stream when done."""
+        since = format_time(since_time) if isinstance(since_time, datetime) else since_time
         query = {
             "container": container,
             "tailLines": tail,
             "follow": follow,
             "timestamps": timestamps,
-            "sinceTime": format_time(since_time)
-            if isinstance(since_time, datetime)
-            else since_time,
+            "sinceTime": since,
             "previous": previous,
             "limitBytes": limit_bytes,
         }
@@ -176,7 +175,7 @@ class Kube:
         )
 
     def serves(self, api_version: str, kind: str) -> bool:
-        """Ask the cluster now. Web processes use controlplane.cluster.kube.capabilities instead."""
+        """Ask the API server whether it serves a kind. Web processes use `capabilities` instead."""
         return kind in self._discover(api_version)
 
     def kinds_of(self, api_version: str) -> set[str]:
@@ -238,10 +237,9 @@ class Kube:
 
 
 def connect(in_force: "SettingsSpec | None" = None) -> Kube:
-    """The cluster, in the mode now in force. Without the settings it costs one query."""
-    from controlplane.cluster.installation import (
-        current_settings,  # here, because `detach` has no database
-    )
+    """Return a client that respects observe mode. Pass the settings to save a query."""
+    # Imported late, because `detach` uses this module without a database.
+    from controlplane.cluster.installation import current_settings
 
     transport = _transport(settings.KUBECONFIG, os.getpid())
     return Kube(transport, observing=(in_force or current_settings()).observing)

@@ -1,18 +1,18 @@
-"""What can go wrong in a call to Kubernetes."""
+"""The errors that calls to Kubernetes raise."""
 
 from controlplane.foundation.errors import CellwrightError
 
 
 class ClusterError(CellwrightError):
-    """The cluster did not do what was asked."""
+    """A call to the cluster failed."""
 
 
 class Unreachable(ClusterError):
-    """No answer, or one that says to try again: the network, a 5xx, a 429 or stale credentials."""
+    """A retryable failure: the network, a 5xx, a 429 or expired credentials."""
 
     def __init__(self, message: str, *, answered: bool = False) -> None:
         super().__init__(message)
-        self.answered = answered  # then it may be about this one request, and not the cluster
+        self.answered = answered  # the server did respond, so other requests may still work
 
 
 class Rejected(ClusterError):
@@ -26,7 +26,7 @@ class Rejected(ClusterError):
 
 
 class AlreadyExists(Rejected):
-    """An object of that kind has the name."""
+    """An object of that kind and name already exists."""
 
 
 class Missing(Rejected):
@@ -34,4 +34,4 @@ class Missing(Rejected):
 
 
 class ObserveOnly(ClusterError):
-    """A write was asked for in observe mode."""
+    """A write was attempted in observe mode."""

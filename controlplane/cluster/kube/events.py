@@ -9,7 +9,7 @@ from controlplane.foundation.schema import Json
 def event_about(
     involved: Json, metadata: Json, reason: str, message: str, *, warning: bool = True
 ) -> Json:
-    """In the namespace of the object that is `involved`."""
+    """Build an Event about the `involved` object, in that object's namespace."""
     now = format_time(datetime.now(UTC))
     return {
         "apiVersion": "v1",

@@ -39,11 +39,11 @@ class Permission:
     optional: bool = False  # its feature works without it, though less well
 
     def rule(self) -> dict[str, list[str]]:
-        """As a role's `rules` have it."""
+        """The permission as an RBAC PolicyRule."""
         return {"apiGroups": [self.group], "resources": [*self.resources], "verbs": [*self.verbs]}
 
 
-def _everywhere(
+def _cluster(
     feature: Feature, group: str, resources: str, verbs: str, why: str, *, optional: bool = False
 ) -> Permission:
     permission = _namespaced(feature, group, resources, verbs, why)
@@ -55,8 +55,8 @@ def _namespaced(feature: Feature, group: str, resources: str, verbs: str, why: s
 
 
 _WATCH = "list watch"
-_MAKE = "get create delete"
-_KEEP = "get list create patch delete"
+_CREATE = "get create delete"
+_SYNC = "get list create patch delete"
 _KUEUE = "kueue.x-k8s.io"
 _KUEUE_CONFIG = "topologies resourceflavors clusterqueues localqueues workloadpriorityclasses"
 _APPS = "deployments replicasets statefulsets daemonsets"
@@ -65,22 +65,22 @@ _F = Feature
 
 # fmt: off
 PERMISSIONS = (
-    _everywhere(_F.OBSERVE, "", "nodes pods namespaces", "get list watch",
+    _cluster(_F.OBSERVE, "", "nodes pods namespaces", "get list watch",
                 "see the hardware, and who uses it"),
-    _everywhere(_F.OBSERVE, "discovery.k8s.io", "endpointslices", "list",
+    _cluster(_F.OBSERVE, "discovery.k8s.io", "endpointslices", "list",
                 "find the GPU exporters"),
-    _everywhere(_F.OBSERVE, "batch", "jobs cronjobs", "get", "name the owner of a GPU pod"),
-    _everywhere(_F.OBSERVE, "apps", _APPS, "get", "name the owner of a GPU pod"),
+    _cluster(_F.OBSERVE, "batch", "jobs cronjobs", "get", "name the owner of a GPU pod"),
+    _cluster(_F.OBSERVE, "apps", _APPS, "get", "name the owner of a GPU pod"),
 
-    _everywhere(_F.MANAGE, "batch", "jobs", _WATCH, "follow the Jobs that it makes or adopts"),
-    _everywhere(_F.MANAGE, "apps", "deployments", _WATCH, "follow the replicas of services"),
-    _everywhere(_F.MANAGE, "", "persistentvolumeclaims", _WATCH, "follow workloads' volumes"),
-    _everywhere(_F.MANAGE, "", "persistentvolumes", "get", "place pods where their volumes are"),
-    _everywhere(_F.MANAGE, "storage.k8s.io", "storageclasses", "get",
+    _cluster(_F.MANAGE, "batch", "jobs", _WATCH, "follow the Jobs that it makes or adopts"),
+    _cluster(_F.MANAGE, "apps", "deployments", _WATCH, "follow the replicas of services"),
+    _cluster(_F.MANAGE, "", "persistentvolumeclaims", _WATCH, "follow workloads' volumes"),
+    _cluster(_F.MANAGE, "", "persistentvolumes", "get", "place pods where their volumes are"),
+    _cluster(_F.MANAGE, "storage.k8s.io", "storageclasses", "get",
                 "tell whether a volume waits for its first pod"),
-    _everywhere(_F.MANAGE, "", "limitranges resourcequotas", _WATCH,
+    _cluster(_F.MANAGE, "", "limitranges resourcequotas", _WATCH,
                 "know a namespace's limits and quotas before it places pods", optional=True),
-    _everywhere(_F.MANAGE, "node.k8s.io", "runtimeclasses", _WATCH,
+    _cluster(_F.MANAGE, "node.k8s.io", "runtimeclasses", _WATCH,
                 "know a runtime's overhead and nodes before it places pods", optional=True),
     _namespaced(_F.MANAGE, "batch", "jobs", "create delete", "run jobs and downloads"),
     _namespaced(_F.MANAGE, "apps", "deployments", "create delete", "run services"),
@@ -88,15 +88,15 @@ PERMISSIONS = (
     _namespaced(_F.MANAGE, "", "pods/log", "get", "show and keep logs"),
     _namespaced(_F.MANAGE, "", "services", "get create patch delete",
                 "give services and gangs their addresses"),
-    _namespaced(_F.MANAGE, "", "persistentvolumeclaims", _MAKE, "make workloads' volumes"),
+    _namespaced(_F.MANAGE, "", "persistentvolumeclaims", _CREATE, "make workloads' volumes"),
     _namespaced(_F.MANAGE, "", "configmaps", "get create patch delete",
                 "mount hostfiles, probes and the ConfigMaps that come with a workload"),
     _namespaced(_F.MANAGE, "", "events", "list create",
                 "learn why a pod does not start, and tell owners what happened"),
 
-    _namespaced(_F.MPI, "", "secrets", _MAKE, "give each MPI job an SSH key of its own"),
+    _namespaced(_F.MPI, "", "secrets", _CREATE, "give each MPI job an SSH key of its own"),
 
-    _everywhere(_F.CREATE_NAMESPACES, "", "namespaces", "create",
+    _cluster(_F.CREATE_NAMESPACES, "", "namespaces", "create",
                 "create a queue's namespace when it is first used"),
 
     _namespaced(_F.ADOPTION, "batch", "jobs", "patch", "resume and suspend adopted Jobs"),
@@ -109,29 +109,29 @@ PERMISSIONS = (
     _namespaced(_F.IDLE_RECLAIM, "apps", _APPS, "delete", "stop idle owners that opted in"),
     _namespaced(_F.IDLE_RECLAIM, "", "events", "create", "warn their owners first"),
 
-    _everywhere(_F.NODE_MARKS, "", "nodes", "patch",
+    _cluster(_F.NODE_MARKS, "", "nodes", "patch",
                 "label and taint nodes, where the settings ask for it"),
 
-    _everywhere(_F.RAY, "ray.io", _RAY, _WATCH, "follow Ray workloads"),
-    _everywhere(_F.RAY, "ray.io", f"{_RAY} rayclusters", "get", "name the owner of a GPU pod"),
+    _cluster(_F.RAY, "ray.io", _RAY, _WATCH, "follow Ray workloads"),
+    _cluster(_F.RAY, "ray.io", f"{_RAY} rayclusters", "get", "name the owner of a GPU pod"),
     _namespaced(_F.RAY, "ray.io", _RAY, "create delete", "run Ray workloads"),
 
-    _everywhere(_F.KUEUE, _KUEUE, _KUEUE_CONFIG, _KEEP, "keep Kueue in step with the queues"),
-    _everywhere(_F.KUEUE, _KUEUE, "workloads", "list watch", "see what Kueue admits"),
-    _everywhere(_F.KUEUE, "", "nodes", "patch", "label the Bad nodes, for Kueue to avoid"),
+    _cluster(_F.KUEUE, _KUEUE, _KUEUE_CONFIG, _SYNC, "keep Kueue in step with the queues"),
+    _cluster(_F.KUEUE, _KUEUE, "workloads", "list watch", "see what Kueue admits"),
+    _cluster(_F.KUEUE, "", "nodes", "patch", "label the Bad nodes, for Kueue to avoid"),
 
-    _everywhere(_F.HIVED, "", "pods/binding", "create", "bind HiveD's pods"),
-    _everywhere(_F.HIVED, "", "pods", "patch delete", "annotate and preempt HiveD's pods"),
-    _everywhere(_F.HIVED, "", "events", "create", "tell their owners what is wrong"),
+    _cluster(_F.HIVED, "", "pods/binding", "create", "bind HiveD's pods"),
+    _cluster(_F.HIVED, "", "pods", "patch delete", "annotate and preempt HiveD's pods"),
+    _cluster(_F.HIVED, "", "events", "create", "tell their owners what is wrong"),
 
-    _everywhere(_F.EXPORTER_PROXY, "", "pods/proxy", "get",
+    _cluster(_F.EXPORTER_PROXY, "", "pods/proxy", "get",
                 "read the GPU exporters from outside the cluster"),
 
-    _everywhere(_F.CERTIFICATION, "resource.k8s.io", "resourceslices", "list",
+    _cluster(_F.CERTIFICATION, "resource.k8s.io", "resourceslices", "list",
                 "learn the architecture of GPUs that have no label"),
-    _namespaced(_F.CERTIFICATION, "resource.k8s.io", "resourceclaimtemplates", _MAKE,
+    _namespaced(_F.CERTIFICATION, "resource.k8s.io", "resourceclaimtemplates", _CREATE,
                 "give tests their RoCE cards"),
-    _namespaced(_F.CERTIFICATION, "resource.nvidia.com", "computedomains", _MAKE,
+    _namespaced(_F.CERTIFICATION, "resource.nvidia.com", "computedomains", _CREATE,
                 "give tests their multi-node NVLink"),
 )
 # fmt: on
@@ -142,7 +142,7 @@ def permissions_for(features: Collection[Feature]) -> list[Permission]:
 
 
 def chart_file() -> str:
-    """The list as the chart reads it."""
+    """Render the permissions as the YAML file that the Helm chart reads."""
     lines = ["# Written by `make chart`, from controlplane/cluster/kube/permissions.py."]
     for each in PERMISSIONS:
         scope = "cluster" if each.cluster_wide else "namespace"

@@ -1,4 +1,4 @@
-"""HTTP to the API server. The kubernetes package supplies the credentials and nothing more."""
+"""The HTTP transport to the API server. The kubernetes package is used only for credentials."""
 
 import threading
 import time
@@ -22,7 +22,7 @@ from controlplane.cluster.kube.errors import (
 CONNECT_SECONDS = 5
 READ_SECONDS = 15
 _CONNECTIONS = 32
-_SIGN_IN_AGAIN_SECONDS = 10  # signing in may run a plugin
+_MIN_SESSION_SECONDS = 10  # loading credentials may run an exec plugin
 _CHUNK_BYTES = 2**16
 # A kept-alive connection may be closed just as it is used; reads and deletes are safe to repeat.
 _RETRY = urllib3.Retry(total=1, connect=0, redirect=False, respect_retry_after_header=False)
@@ -38,7 +38,7 @@ class _Session:
 
 
 class Stream:
-    """A reply's body in pieces, as they arrive. Any thread may close it."""
+    """A response body, in chunks as they arrive. Any thread may close it."""
 
     def __init__(self, response: urllib3.BaseHTTPResponse) -> None:
         self._response = response
@@ -55,7 +55,7 @@ class Stream:
             if self._closed:
                 raise StopIteration from None
             raise Unreachable(f"The cluster's reply broke off: {_cause(error)}.") from None
-        except (AttributeError, ValueError):  # as http.client has it, when closed during a read
+        except (AttributeError, ValueError):  # what http.client raises if closed during a read
             if self._closed:
                 raise StopIteration from None
             raise
@@ -70,7 +70,7 @@ class Stream:
         try:
             self._response.shutdown()
         except (OSError, RuntimeError, ValueError):
-            return  # it has ended by itself
+            return  # it has already ended
 
     def close(self) -> None:
         self.interrupt()
@@ -98,7 +98,7 @@ class Transport:
         headers: Mapping[str, str] | None = None,
     ) -> bytes:
         response = self._send(method, path, query, body, headers, READ_SECONDS, _RETRY)
-        with self._translating():
+        with self._translate_errors():
             return response.data
 
     def stream(
@@ -121,8 +121,8 @@ class Transport:
         read_seconds: float,
         retries: urllib3.Retry | bool,
     ) -> urllib3.BaseHTTPResponse:
-        session, credentials = self._sign_in()
-        with self._translating():
+        session, credentials = self._authenticate()
+        with self._translate_errors():
             response = session.pool.urlopen(
                 method,
                 session.configuration.host.rstrip("/") + path + _encode(query or {}),
@@ -141,13 +141,13 @@ class Transport:
             )
             if response.status < 300:
                 return response
-            error = _refusal(response.status, response.read(_CHUNK_BYTES))
+            error = _response_error(response.status, response.read(_CHUNK_BYTES))
             Stream(response).close()
         if response.status == 401:
-            self._sign_out()
+            self._reset_session()
         raise error
 
-    def _sign_in(self) -> tuple[_Session, dict[str, str]]:
+    def _authenticate(self) -> tuple[_Session, dict[str, str]]:
         with self._lock:
             try:
                 session = self._session = self._session or _open_session(self.kubeconfig)
@@ -158,19 +158,19 @@ class Transport:
                 raise Unreachable(f"Cannot read credentials from {where}: {error}") from None
         return session, {scheme["key"]: scheme["value"].strip() for scheme in schemes}
 
-    def _sign_out(self) -> None:
-        """Have the kubeconfig read again: it may have a new address, token or certificate."""
+    def _reset_session(self) -> None:
+        """Drop the session, so that the kubeconfig is reloaded: it may have been rotated."""
         session = self._session
-        if session and time.monotonic() - session.opened_at > _SIGN_IN_AGAIN_SECONDS:
+        if session and time.monotonic() - session.opened_at > _MIN_SESSION_SECONDS:
             self._session = None
 
     @contextmanager
-    def _translating(self) -> Iterator[None]:
+    def _translate_errors(self) -> Iterator[None]:
         try:
             yield
         except (urllib3.exceptions.HTTPError, OSError) as error:
             if not isinstance(error, urllib3.exceptions.ReadTimeoutError):
-                self._sign_out()
+                self._reset_session()
             raise Unreachable(f"The cluster is unreachable: {_cause(error)}.") from None
 
 
@@ -215,16 +215,16 @@ class _Status(msgspec.Struct):
     reason: str = ""
 
 
-def _refusal(status: int, body: bytes) -> ClusterError:
+def _response_error(status: int, body: bytes) -> ClusterError:
     try:
-        said = msgspec.json.decode(body, type=_Status)
+        decoded = msgspec.json.decode(body, type=_Status)
     except msgspec.DecodeError:
-        said = _Status(body[:200].decode(errors="replace").strip())
-    return refusal(status, said.reason, said.message or f"HTTP {status}")
+        decoded = _Status(body[:200].decode(errors="replace").strip())
+    return status_error(status, decoded.reason, decoded.message or f"HTTP {status}")
 
 
-def refusal(status: int, reason: str, message: str) -> ClusterError:
-    """Our error for a Kubernetes Status."""
+def status_error(status: int, reason: str, message: str) -> ClusterError:
+    """Convert a Kubernetes Status to one of our errors."""
     if status == 401:
         return Unreachable("The cluster refused Cellwright's credentials.")
     if status in (408, 429) or status >= 500:

@@ -1,1 +1,1 @@
-"""Kueue as the cluster has it: its names, the versions that are served, and its Workloads."""
+"""Kueue's API: its names, its served versions, and the conditions of its Workloads."""

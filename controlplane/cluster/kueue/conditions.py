@@ -8,7 +8,7 @@ _WANTS_QUOTA = ("Pending", "WaitingForQuota", "TopologyPlacementFailed")
 
 
 def wants_quota(conditions: list[Json]) -> bool:
-    """Not while Kueue is already preempting for it."""
-    said = find_condition(conditions, "QuotaReserved") or {}
-    lacks = said.get("status") == "False" and said.get("reason") in _WANTS_QUOTA
-    return lacks and "Pending the preemption" not in said.get("message", "")
+    """Whether the Workload is waiting for quota, and Kueue is not already preempting for it."""
+    reserved = find_condition(conditions, "QuotaReserved") or {}
+    lacks = reserved.get("status") == "False" and reserved.get("reason") in _WANTS_QUOTA
+    return lacks and "Pending the preemption" not in reserved.get("message", "")

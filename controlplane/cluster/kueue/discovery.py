@@ -27,7 +27,7 @@ def served_versions(kube: Kube) -> dict[str, str]:
 
 
 def require_kueue(before: SettingsSpec, after: SettingsSpec, **_: Any) -> None:
-    """Refuse to hand admission to a Kueue that is not there, or that we could not follow."""
+    """Reject a switch to Kueue admission if Kueue is missing or we may not read its Workloads."""
     if before.delegates or not after.delegates:
         return
     kube = connect()

@@ -1,4 +1,4 @@
-"""Kueue's own names, and those that Cellwright gives to what it keeps there. Pure."""
+"""Kueue's labels and kinds, and the names of the objects that we create in it. Pure."""
 
 GROUP = "kueue.x-k8s.io"
 QUEUE_NAME = f"{GROUP}/queue-name"
@@ -11,17 +11,17 @@ CLUSTER_QUEUE = "ClusterQueue"
 LOCAL_QUEUE = "LocalQueue"
 WORKLOAD_PRIORITY = "WorkloadPriorityClass"
 WORKLOAD = "Workload"
-# Each names only kinds that come before it.
+# In dependency order: each refers only to earlier kinds.
 CONFIG_KINDS = (TOPOLOGY, FLAVOR, WORKLOAD_PRIORITY, CLUSTER_QUEUE, LOCAL_QUEUE)
 
 HOSTNAME = "kubernetes.io/hostname"
 
 
 def name_in_kueue(name: str) -> str:
-    """Of a LocalQueue or a priority class: Kueue gives one named `default` to everybody's Jobs."""
+    """Rename a queue or priority class called `default`, which Kueue would apply to all Jobs."""
     return "cellwright-default" if name == "default" else name
 
 
 def class_for_priority(priority: int) -> str:
-    """Kueue takes a priority only by the name of a class."""
+    """The WorkloadPriorityClass for a priority. Kueue does not accept a bare number."""
     return "cellwright-spare" if priority < 0 else f"cellwright-{priority}"

@@ -1,1 +1,1 @@
-"""GPU readings from NVIDIA's and AMD's exporters. What is missing or doubtful is unknown."""
+"""GPU readings from NVIDIA's and AMD's exporters. A missing or suspect value is unknown."""

@@ -1,16 +1,16 @@
-"""The exporters' metrics that we read, and the values that each can truly have."""
+"""The exporters' metrics that we read, and the valid range of each."""
 
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal
 
-# NVIDIA's blank values start here, and AMD's widest one is above it.
+# NVIDIA's "no value" sentinels start here, and AMD's widest one is above it.
 _BLANK = 2_147_483_632
 
 
 Quantity = Literal[
     "activity",  # enough by itself to show that a GPU is idle
-    "hint",  # of one engine: it can show only that a GPU is busy
+    "hint",  # one engine's load: it can show only that a GPU is busy
     "memory_used",
     "memory_free",
     "memory_reserved",
@@ -28,10 +28,10 @@ Quantity = Literal[
 @dataclass(frozen=True, slots=True)
 class Metric:
     quantity: Quantity
-    most: float
+    maximum: float
     scale: float = 1
     blanks: tuple[float, ...] = ()  # markers for "not supported" that lie within the range
-    whole_card: bool = False  # says nothing of a MIG instance, or of any partition but the first
+    whole_card: bool = False  # not valid for a MIG instance, or any partition but the first
     profiling: bool = False
 
 

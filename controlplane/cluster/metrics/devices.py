@@ -1,4 +1,4 @@
-"""Samples gathered into one reading for each GPU, MIG instance or partition. Pure."""
+"""Groups an exporter's samples into one reading for each GPU, MIG instance or partition. Pure."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -25,7 +25,7 @@ _OWNER_LABELS = (
 )
 _NODE_LABELS = ("node", "kubernetes_node", "k8s_node_name", "Hostname", "hostname")
 _EXPORTER_POD = re.compile(r"(dcgm|metrics|gpu)-exporter")
-_LONGEST_LABEL = 253
+_MAX_LABEL_LENGTH = 253
 
 
 class User(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -71,7 +71,7 @@ class Reading:
 
 @dataclass(slots=True)
 class Host:
-    """The devices of one machine, and the names that it may go by, best first."""
+    """One machine's devices, and the names that may identify its node, best first."""
 
     names: tuple[str, ...]
     devices: list[Device] = field(default_factory=list)
@@ -81,7 +81,7 @@ class Host:
 @dataclass(slots=True)
 class Scrape:
     hosts: list[Host]
-    complaint: str = ""  # about readings that had to be left out
+    warning: str = ""  # describes the samples that were dropped
 
 
 @dataclass(slots=True)
@@ -106,7 +106,7 @@ def read_devices(series: Iterable[Series], now: float, max_age: float) -> Scrape
         host = hosts.setdefault(names, Host(names))
         host.devices.append(_finish(draft, index, instance))
         host.age = max(host.age, draft.age)
-    return Scrape(list(hosts.values()), _complain(rejected))
+    return Scrape(list(hosts.values()), _summarize(rejected))
 
 
 def _index(labels: Labels) -> str:
@@ -157,13 +157,13 @@ def _user(labels: Labels) -> User | None:
 
 
 def _add(draft: _Draft, values: Iterable[Value], now: float, max_age: float) -> list[str]:
-    """Take the values in, and say what is wrong with those that cannot be."""
-    flaws, taken = [], draft.values
+    """Add the valid samples to the draft, and return a message for each invalid one."""
+    problems, taken = [], draft.values
     for name, value, timestamp in values:
         if (metric := metric_named(name)) is None:
             continue
         quantity = metric.quantity
-        plausible = 0 <= value <= metric.most and value not in metric.blanks  # NaN is not
+        plausible = 0 <= value <= metric.maximum and value not in metric.blanks  # NaN is not
         if draft.lacks_card_figures and metric.whole_card:
             if quantity != "activity" or not plausible:
                 continue
@@ -171,8 +171,8 @@ def _add(draft: _Draft, values: Iterable[Value], now: float, max_age: float) -> 
         age = 0 if timestamp is None else now - timestamp
         if not (plausible and age <= max_age):
             draft.doubtful |= quantity in ("activity", "hint")
-            flaw = "is out of date" if plausible else f"reads {value:.0f}"
-            flaws.append(f"{name} of GPU {_index(draft.labels)} {flaw}")
+            problem = "is out of date" if plausible else f"reads {value:.0f}"
+            problems.append(f"{name} of GPU {_index(draft.labels)} {problem}")
             continue
         if quantity == "activity":
             draft.only_profiling &= metric.profiling
@@ -181,7 +181,7 @@ def _add(draft: _Draft, values: Iterable[Value], now: float, max_age: float) -> 
         value *= metric.scale
         if quantity not in taken or value > taken[quantity]:
             taken[quantity] = value
-    return flaws
+    return problems
 
 
 def _finish(draft: _Draft, index: int, instance: str) -> Device:
@@ -201,11 +201,11 @@ def _finish(draft: _Draft, index: int, instance: str) -> Device:
         power_watts=value("power"),
         temperature_celsius=value("temperature") or None,  # 0 means that there is no sensor
         users=list(draft.users),
-        xid=_whole(value("xid")),
-        row_remap_failure=_flag(value("row_remap_failure")),
-        uncorrectable_ecc=_whole(value("uncorrectable_ecc")),
-        uncorrectable_rows=_whole(value("uncorrectable_rows")),
-        healthy=_flag(value("health")),
+        xid=_to_int(value("xid")),
+        row_remap_failure=_to_bool(value("row_remap_failure")),
+        uncorrectable_ecc=_to_int(value("uncorrectable_ecc")),
+        uncorrectable_rows=_to_int(value("uncorrectable_rows")),
+        healthy=_to_bool(value("health")),
     )
 
 
@@ -216,19 +216,19 @@ def _memory_total(values: Mapping[Quantity, float]) -> float | None:
     return values.get("memory_total")
 
 
-def _whole(value: float | None) -> int | None:
+def _to_int(value: float | None) -> int | None:
     return None if value is None else int(value)
 
 
-def _flag(value: float | None) -> bool | None:
+def _to_bool(value: float | None) -> bool | None:
     return None if value is None else bool(value)
 
 
 def _text(label: str) -> str:
-    return label[:_LONGEST_LABEL].replace("\0", "")
+    return label[:_MAX_LABEL_LENGTH].replace("\0", "")
 
 
-def _complain(rejected: list[str]) -> str:
+def _summarize(rejected: list[str]) -> str:
     if not rejected:
         return ""
     others = f", and {len(rejected) - 1} more cannot be used" if len(rejected) > 1 else ""

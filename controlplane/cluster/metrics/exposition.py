@@ -1,4 +1,4 @@
-"""Prometheus' text format, read fast by skipping unwanted lines and parsing labels once. Pure."""
+"""A fast parser of Prometheus' text format: skips unwanted lines and parses labels once. Pure."""
 
 import re
 from collections import defaultdict
@@ -15,7 +15,7 @@ _ESCAPE = re.compile(r'\\([\\"n])')
 
 
 class BadScrape(Exception):
-    """A source gave nothing that can be trusted. The message is for the operator."""
+    """A source returned nothing usable. The message is for the operator."""
 
 
 Value = tuple[str, float, float | None]  # a metric's name, its value, and its time if given
@@ -23,14 +23,14 @@ Series = tuple[dict[str, str], list[Value]]  # labels, and every value that has 
 
 
 def parse(text: str, wanted: Callable[[str], object]) -> list[Series]:
-    """The samples whose names are wanted, by their labels. Raises BadScrape."""
+    """Return the samples whose names are wanted, grouped by label set. Raises BadScrape."""
     *lines, unfinished = text.split("\n")
     if text[:200].lstrip().startswith("<"):
         raise BadScrape("It answered with an HTML page, not with metrics.")
     if unfinished.strip():
-        # The last value may be the 1 of a 100.
+        # A truncated value could read as valid: 100 as 1.
         raise BadScrape("The reply was cut off: its last line has no end.")
-    names: dict[str, str] = {}  # by what stands before the labels; empty if it is not wanted
+    names: dict[str, str] = {}  # by the text before the labels; "" if not wanted
     values: dict[str, list[Value]] = defaultdict(list)  # by the text of the labels
     try:
         for line in lines:
@@ -67,7 +67,7 @@ def _wanted_name(name: str, wanted: Callable[[str], object]) -> str:
 
 
 def _parse_labels(text: str) -> dict[str, str]:
-    # With no escape, every second piece is a value, and the rest is the same for every GPU.
+    # Fast path: without escapes, every second piece is a value and the rest is the same per GPU.
     pieces = text.split('"')
     if len(pieces) % 2 and "\\" not in text and (names := _names_between(tuple(pieces[::2]))):
         return dict(zip(names, pieces[1::2], strict=True))

@@ -1,4 +1,4 @@
-"""Which readings make a node Bad, and which clear it. Pure.
+"""Detects hardware faults, and their repair, in GPU readings. Pure.
 
 An XID or a counter is judged by its change, because both keep their value after a repair. A flag
 that says "this card is broken" holds for as long as it is set.
@@ -25,7 +25,7 @@ HARDWARE_XIDS = {
     140: "an unrecovered ECC error",
     143: "the GPU failed to initialise",
 }
-# A reset GPU often has no XID series at all. Once read this long without one, any XID is new.
+# A reset GPU often has no XID series. After this long without one, any XID counts as new.
 _FORGET_XID_SECONDS = 300
 _CHECKS = ("XID", "ECC", "remapped rows", "row remapping", "health")
 _FAULT_FIELDS = ("xid", "row_remap_failure", "uncorrectable_ecc", "uncorrectable_rows", "healthy")
@@ -36,7 +36,7 @@ class Findings:
     memory: Json  # by GPU index: what the next readings are compared with
     faults: dict[str, str] = field(default_factory=dict)  # subject -> message
     cleared: set[tuple[int, str]] = field(default_factory=set)  # (GPU index, check)
-    notices: list[str] = field(default_factory=list)  # worth telling, but the node stays in use
+    notices: list[str] = field(default_factory=list)  # reported as events; the node stays in use
 
 
 def subject(index: int, check: str) -> str:
@@ -45,7 +45,7 @@ def subject(index: int, check: str) -> str:
 
 def examine(devices: Iterable[Device], memory: Json, now: float) -> Findings:
     findings = Findings(dict(memory))
-    for device in _as_numbered_before(_cards(devices), memory):
+    for device in _restore_indexes(_cards(devices), memory):
         before = dict(memory.get(str(device.index), {}))
         if device.uuid and before.get("uuid", device.uuid) != device.uuid:
             findings.cleared.update((device.index, check) for check in _CHECKS)  # a new card
@@ -60,7 +60,7 @@ def examine(devices: Iterable[Device], memory: Json, now: float) -> Findings:
 
 
 def _cards(devices: Iterable[Device]) -> list[Device]:
-    """A card's faults may be given for the card itself, or for any of its MIG instances."""
+    """Merge each card's MIG instances into one device, since any of them may report its faults."""
     cards: dict[int, Device] = {}
     for device in devices:
         card = cards.setdefault(device.index, device)
@@ -70,8 +70,8 @@ def _cards(devices: Iterable[Device]) -> list[Device]:
     return list(cards.values())
 
 
-def _as_numbered_before(cards: list[Device], memory: Json) -> list[Device]:
-    """When a card drops out the later ones move down, and must not vouch for it."""
+def _restore_indexes(cards: list[Device], memory: Json) -> list[Device]:
+    """Restore the earlier indexes. When a card drops out, the later ones are renumbered."""
     if len(cards) >= len(memory):
         return cards
     indices = {state.get("uuid"): int(index) for index, state in memory.items()}
@@ -92,11 +92,11 @@ def _check_xid(device: Device, state: Json, findings: Findings, now: float) -> N
         state.pop("xid", None)
     else:
         if xid != state.get("xid"):
-            said = f"GPU {device.index} reported XID {xid}"
+            message = f"GPU {device.index} reported XID {xid}"
             if xid in HARDWARE_XIDS:
-                findings.faults[subject(device.index, "XID")] = f"{said}: {HARDWARE_XIDS[xid]}."
+                findings.faults[subject(device.index, "XID")] = f"{message}: {HARDWARE_XIDS[xid]}."
             else:
-                findings.notices.append(f"{said}, which does not take the node out of service.")
+                findings.notices.append(f"{message}, which does not take the node out of service.")
         state["xid"] = xid
 
 
@@ -119,12 +119,9 @@ def _check_counters(device: Device, state: Json, findings: Findings) -> None:
 
 def _check_flags(device: Device, findings: Findings) -> None:
     unhealthy = None if device.healthy is None else not device.healthy
+    remap_failed = device.row_remap_failure
     flags = (
-        (
-            "row remapping",
-            "failed to remap a memory row and needs service",
-            device.row_remap_failure,
-        ),
+        ("row remapping", "failed to remap a memory row and needs service", remap_failed),
         ("health", "is unhealthy, by AMD's exporter", unhealthy),
     )
     for check, what, broken in flags:

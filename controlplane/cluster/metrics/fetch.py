@@ -1,6 +1,6 @@
-"""Reads many sources at once, each within a time and a size limit. Never touches the database.
+"""Scrapes many sources concurrently, each with a time and size limit. Never touches the database.
 
-It runs on one event loop: a dead exporter then holds only a socket, where it would hold a thread.
+It uses one event loop, so that a dead exporter ties up a socket and not a thread.
 """
 
 import asyncio
@@ -30,9 +30,9 @@ logger = logging.getLogger(__name__)
 MIB = 2**20
 EXPORTER_BYTES = 16 * MIB
 PROMETHEUS_BYTES = 256 * MIB
-_AT_ONCE = 256  # well under the usual limit of 1,024 open files
-_AT_ONCE_THROUGH_PROXY = 32  # to spare the API server
-_OLDEST_SAMPLE_SECONDS = 90
+_CONCURRENCY = 256  # well under the usual limit of 1,024 open files
+_PROXY_CONCURRENCY = 32  # to spare the API server
+_MAX_SAMPLE_AGE_SECONDS = 90
 _TEXT_FORMAT = "text/plain;version=0.0.4,*/*;q=0.1"
 _TOO_SLOW = "It did not answer in time."
 
@@ -42,10 +42,10 @@ class Fetcher:
         self._kube, self._timeout, self._deliver = kube, timeout, deliver
 
     async def read_all(self, sources: Sequence[Exporter]) -> None:
-        threads = ThreadPoolExecutor(_AT_ONCE_THROUGH_PROXY + 4)  # some for looking names up
+        threads = ThreadPoolExecutor(_PROXY_CONCURRENCY + 4)  # the extra 4 are for DNS
         asyncio.get_running_loop().set_default_executor(threads)
         last_start = time.monotonic() + LAST_START.total_seconds()
-        direct, proxied = asyncio.Semaphore(_AT_ONCE), asyncio.Semaphore(_AT_ONCE_THROUGH_PROXY)
+        direct, proxied = asyncio.Semaphore(_CONCURRENCY), asyncio.Semaphore(_PROXY_CONCURRENCY)
 
         async def read(source: Exporter) -> None:
             async with proxied if source.url.startswith("/") else direct:
@@ -67,7 +67,7 @@ class Fetcher:
             scrape = await (self._query if is_prometheus else self._scrape)(source.url)
             if not scrape.hosts:
                 raise BadScrape("It answered, but with no NVIDIA or AMD GPU metrics.")
-        except Exception as failure:  # whatever one source sends must not cost us the others
+        except Exception as failure:  # one bad source must not fail the others
             error = _explain(failure, source)
         return Outcome(source, began_at, time.monotonic() - began, scrape, error)
 
@@ -78,7 +78,7 @@ class Fetcher:
             async with asyncio.timeout(self._timeout):
                 body = await self._get(url, {"Accept": _TEXT_FORMAT}, EXPORTER_BYTES)
         series = exposition.parse(body.decode("utf-8-sig", errors="replace"), metric_named)
-        return read_devices(series, time.time(), _OLDEST_SAMPLE_SECONDS)
+        return read_devices(series, time.time(), _MAX_SAMPLE_AGE_SECONDS)
 
     async def _query(self, url: str) -> Scrape:
         api = url.rstrip("/").removesuffix("/api/v1/query") + "/api/v1/query"

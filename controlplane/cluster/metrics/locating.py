@@ -1,4 +1,4 @@
-"""Which node a machine in a scrape is."""
+"""Matches the hosts in a scrape to nodes."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ from controlplane.cluster.models import Exporter, Node, Pod
 
 
 class Locator:
-    """Lives for one cycle, and reads each table at most once."""
+    """Created for each scrape cycle, so that each table is read at most once."""
 
     def node_of(self, host: Host, source: Exporter) -> str | None:
         if source.node:

@@ -1,4 +1,4 @@
-"""Readings through a Prometheus that scrapes the exporters. Pure."""
+"""Reads GPU metrics from a Prometheus that scrapes the exporters. Pure."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -36,7 +36,7 @@ class _Reply(msgspec.Struct):
 
 
 def read_series(values: bytes, ages: bytes, now: float) -> Iterator[Series]:
-    """From the replies to the two queries. A target of unknown age counts as stale."""
+    """Combine the replies to the two queries. A target of unknown age counts as stale."""
     age_of: dict[tuple[Any, ...], float] = {}
     for series in _decode(ages):
         target = _target(series.metric)

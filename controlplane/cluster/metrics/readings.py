@@ -1,4 +1,4 @@
-"""The stored readings, for whoever shows or judges them."""
+"""Queries for the stored GPU readings."""
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
@@ -14,7 +14,7 @@ _DEVICES = msgspec.json.Decoder(list[Device])
 
 
 def current_readings(nodes: Iterable[str] | None = None) -> dict[str, Reading]:
-    """By node, in one query. A node whose reading is stale or missing is left out."""
+    """The fresh readings by node, in one query. Stale and missing ones are left out."""
     rows = NodeReading.objects.current()
     if nodes is not None:
         rows = rows.filter(node__in=list(nodes))
@@ -27,6 +27,6 @@ def current_readings(nodes: Iterable[str] | None = None) -> dict[str, Reading]:
 
 
 def gpu_history(node: str) -> list[tuple[datetime, dict[str, float]]]:
-    """A day of five-minute means, oldest first: utilisation by Device.key. Unknown is left out."""
+    """A day of five-minute mean utilisation by Device.key, oldest first. Gaps are left out."""
     samples = NodeSample.objects.filter(node=node).order_by("at").values_list("at", "utilization")
     return [(datetime.fromtimestamp(at, UTC), means) for at, means in samples]

@@ -1,4 +1,4 @@
-"""Stores what the sources said: each node's reading and history, faults, and the sources' state."""
+"""Stores scrape results: each node's reading, history and faults, and each source's status."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -40,7 +40,7 @@ class _Reading:
 
 
 class Recorder:
-    """Lives for one cycle."""
+    """Created for each scrape cycle."""
 
     def __init__(self, metrics: MetricsSettings, busy_threshold: float | None) -> None:
         self._lifetime = lifetime(metrics)
@@ -51,7 +51,7 @@ class Recorder:
 
     def record(self, outcomes: Sequence[Outcome]) -> None:
         nodes: set[str] = set()
-        states = [self._take(outcome, nodes) for outcome in outcomes]
+        states = [self._absorb(outcome, nodes) for outcome in outcomes]
         before = _earlier_state(nodes)
         rows, samples, findings = [], [], {}
         for node in sorted(nodes):
@@ -64,7 +64,7 @@ class Recorder:
             state = {"fault_memory": findings[node].memory, "sums": _summed(sums, reading)}
             rows.append(self._columns(node, reading) | state)
         with transaction.atomic():
-            # What a source no longer vouches for is unknown from now, not once it is stale.
+            # Expire these sources' readings, so a node that they stop reporting is unknown at once.
             for urls in in_batches([outcome.source.url for outcome in outcomes]):
                 NodeReading.objects.filter(source__in=urls).update(expires_at=None)
             upsert_rows(NodeReading, rows)
@@ -72,10 +72,10 @@ class Recorder:
             update_rows(Exporter, states)
             _apply_findings(findings)
 
-    def _take(self, outcome: Outcome, nodes: set[str]) -> Json:
-        """Add its readings to those of the cycle, and return the source's new columns."""
+    def _absorb(self, outcome: Outcome, nodes: set[str]) -> Json:
+        """Add an outcome's readings to the cycle's, and return its source's updated columns."""
         source, scrape = outcome.source, outcome.scrape or Scrape([])
-        error, gpus = outcome.error or scrape.complaint, 0
+        error, gpus = outcome.error or scrape.warning, 0
         for host in scrape.hosts:
             if (node := self._locator.node_of(host, source)) is None:
                 error = _no_such_node(host.names)
@@ -86,7 +86,7 @@ class Recorder:
             nodes.add(node)
             gpus += len(host.devices)
         unchanged = bool(error) == bool(source.error) and source.scraped_at
-        # A Prometheus speaks for every node, so there is nobody for it to hold up.
+        # A Prometheus covers every node, so it delays no other source.
         slow = outcome.seconds > self._slow_seconds and source.kind != Exporter.Kind.PROMETHEUS
         return {
             "url": source.url,
@@ -153,16 +153,16 @@ def _sample(node: str, sums: Json) -> Json:
 
 
 def _apply_findings(findings: dict[str, faults.Findings]) -> None:
-    standing = {(p.node_id, p.subject): p for p in NodeProblem.objects.filter(reason=_FAULT)}
-    mended = {
+    existing = {(p.node_id, p.subject): p for p in NodeProblem.objects.filter(reason=_FAULT)}
+    repaired = {
         (node, faults.subject(*check))
-        for node in {node for node, _ in standing} & findings.keys()
+        for node in {node for node, _ in existing} & findings.keys()
         for check in findings[node].cleared
     }
-    health.clear_problems([standing.pop(key) for key in mended & standing.keys()])
+    health.clear_problems([existing.pop(key) for key in repaired & existing.keys()])
     for node, found in findings.items():
         for subject, message in found.faults.items():
-            if (node, subject) not in standing:
+            if (node, subject) not in existing:
                 health.raise_problem(node, _FAULT, message, subject)
     Event.objects.bulk_create(
         Event(subject=node, type=Event.Type.WARNING, reason="Xid", message=notice)

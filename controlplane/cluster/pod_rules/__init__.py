@@ -1,1 +1,1 @@
-"""What Kubernetes' admission, quotas and scheduler make of a pod."""
+"""Predicts how Kubernetes' admission, quotas and scheduler will treat a pod."""

@@ -1,4 +1,4 @@
-"""What Kubernetes' admission will do to a pod: LimitRanges, ResourceQuotas, RuntimeClasses. Pure.
+"""Predicts admission's effect on a pod: LimitRanges, ResourceQuotas, RuntimeClasses. Pure.
 
 `admission_rules` reads the rules of a namespace. Amounts are integers, as in
 controlplane.foundation.quantities.
@@ -26,7 +26,7 @@ LIMIT_RANGE, RESOURCE_QUOTA, RUNTIME_CLASS = "LimitRange", "ResourceQuota", "Run
 
 _OPPOSITE_SCOPES = {"NotTerminating": "Terminating", "NotBestEffort": "BestEffort"}
 # A quota on one of these refuses a container that does not set it.
-_DEMANDED = ("requests.cpu", "requests.memory", "limits.cpu", "limits.memory")
+_REQUIRED_BY_QUOTA = ("requests.cpu", "requests.memory", "limits.cpu", "limits.memory")
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,8 +48,8 @@ class Bounds:
             ratios |= {name: min(n, ratios.get(name, n)) for name, n in each.max_ratio.items()}
         return cls(lows, highs, ratios)
 
-    def breaches(self, requests: Mapping[str, int], limits: Mapping[str, int]) -> Iterator[str]:
-        """Each rule that is broken, as a clause with the LimitRange as its subject."""
+    def violations(self, requests: Mapping[str, int], limits: Mapping[str, int]) -> Iterator[str]:
+        """Describe each violated bound, in a clause whose subject is the LimitRange."""
         for name, least in self.min.items():
             if requests.get(name, -1) < least:
                 rule = f"requires a {name} request of at least {format_amount(name, least)}"
@@ -107,7 +107,7 @@ def _bounds(item: Json) -> Bounds:
 
 @dataclass(frozen=True, slots=True)
 class ResourceQuota:
-    """Its entries about pods, under their long names: `requests.cpu` for `cpu`, and so on."""
+    """A quota's pod-related entries, by their long names: `requests.cpu` for `cpu`."""
 
     name: str
     hard: Mapping[str, int] = field(default_factory=dict)
@@ -116,7 +116,7 @@ class ResourceQuota:
 
     @classmethod
     def read(cls, name: str, spec: Json, status: Json) -> "ResourceQuota":
-        """Admission goes by the status, which lags behind an edit; so the lower cap counts."""
+        """Use the lower of spec and status: admission enforces the status, which lags an edit."""
         selector = (spec.get("scopeSelector") or {}).get("matchExpressions") or []
         plain = [{"scopeName": scope, "operator": "Exists"} for scope in spec.get("scopes") or []]
         hard: dict[str, int] = {}
@@ -169,7 +169,7 @@ class RuntimeClass:
 
 @dataclass(frozen=True, slots=True)
 class AdmissionRules:
-    """All that applies to the pods of one namespace. The default changes and refuses nothing."""
+    """The rules for one namespace's pods. The default instance changes and rejects nothing."""
 
     limit_ranges: tuple[LimitRange, ...] = ()
     quotas: tuple[ResourceQuota, ...] = ()
@@ -191,7 +191,7 @@ class AdmissionRules:
         return {entry for _, entry in self._demands(read_spec(self.complete(spec)))}
 
     def complete(self, spec: Json) -> Json:
-        """A template's pod spec as admission will leave it. What does not change is not copied.
+        """Return the pod spec as admission will mutate it. Unchanged parts are not copied.
 
         Containers get the LimitRanges' defaults, and the pod gets its RuntimeClass's overhead, node
         selector and tolerations. Completing it twice changes nothing more.
@@ -210,12 +210,12 @@ class AdmissionRules:
         return spec
 
     def refusal(self, spec: Json) -> str | None:
-        """Why the API server would refuse a pod of this spec, completed or not; else None.
+        """Return why the API server would reject a pod with this spec, or None.
 
         Whether a quota has room is the scheduler's question, and is not asked here.
         """
         pod = read_spec(self.complete(spec))
-        causes = (*self._runtime_faults(spec), *self._range_faults(pod), *self._quota_faults(pod))
+        causes = (*self._runtime_errors(spec), *self._range_errors(pod), *self._quota_errors(pod))
         return causes[0] if causes else None
 
     def _with_defaults(self, container: Json) -> Json:
@@ -232,7 +232,7 @@ class AdmissionRules:
     def _runtime_class(self, spec: Json) -> RuntimeClass | None:
         return (self.runtime_classes or {}).get(spec.get("runtimeClassName") or "")
 
-    def _runtime_faults(self, spec: Json) -> Iterator[str]:
+    def _runtime_errors(self, spec: Json) -> Iterator[str]:
         name, runtime = spec.get("runtimeClassName"), self._runtime_class(spec)
         if runtime is None:
             if name and self.runtime_classes is not None:
@@ -245,7 +245,7 @@ class AdmissionRules:
             if (own := spec.get("nodeSelector", {}).get(key, value)) != value:
                 yield f"The RuntimeClass {name} selects nodes with {key}={value}, not {own}."
 
-    def _range_faults(self, pod: wire.PodSpec) -> Iterator[str]:
+    def _range_errors(self, pod: wire.PodSpec) -> Iterator[str]:
         for each in self.limit_ranges:
             refuses = f"The LimitRange {each.name} refuses"
             for container in containers_of(pod):
@@ -256,18 +256,18 @@ class AdmissionRules:
                         gives = f"gives it a {name} limit of {format_amount(name, limit)}"
                         asked = format_amount(name, requests[name])
                         yield f"{who} {gives}, which is below its request of {asked}."
-                yield from (f"{who} {why}." for why in each.container.breaches(requests, limits))
+                yield from (f"{who} {why}." for why in each.container.violations(requests, limits))
             sums = pod_requests(pod, overhead=False), pod_limits(pod, overhead=False)
-            yield from (f"{refuses} the pod: it {why}." for why in each.pod.breaches(*sums))
+            yield from (f"{refuses} the pod: it {why}." for why in each.pod.violations(*sums))
 
     def _demands(self, pod: wire.PodSpec) -> Iterator[tuple[ResourceQuota, str]]:
         if pod.resources and (pod.resources.requests or pod.resources.limits):
-            return  # resources of the whole pod excuse its containers
+            return  # pod-level resources exempt the containers
         scopes = quota_scopes(pod)
         for quota in (each for each in self.quotas if each.covers(scopes)):
-            yield from ((quota, entry) for entry in _DEMANDED if entry in quota.hard)
+            yield from ((quota, entry) for entry in _REQUIRED_BY_QUOTA if entry in quota.hard)
 
-    def _quota_faults(self, pod: wire.PodSpec) -> Iterator[str]:
+    def _quota_errors(self, pod: wire.PodSpec) -> Iterator[str]:
         for quota, entry in self._demands(pod):
             for container in containers_of(pod):
                 if entry not in quota_usage(*_sides(container)):

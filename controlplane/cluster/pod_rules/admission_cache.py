@@ -1,4 +1,4 @@
-"""The admission rules that the watcher has stored. Asks only the database."""
+"""Reads the admission rules that the watcher has stored, without calling the cluster."""
 
 from collections.abc import Collection, Iterable
 
@@ -18,12 +18,12 @@ from controlplane.foundation.queries import prepared
 
 
 def admission_rules(namespace: str) -> AdmissionRules:
-    """What applies to the pods of a namespace, in one query."""
+    """The rules for a namespace's pods, in one query."""
     return admission_rules_in([namespace])[namespace]
 
 
 def admission_rules_in(namespaces: Collection[str]) -> dict[str, AdmissionRules]:
-    """The same for several namespaces, also in one query."""
+    """The rules for each of several namespaces, in one query."""
     rows = _objects(list(namespaces))
     classes = [row for row in rows if row.kind == RUNTIME_CLASS]
     known = {row.name: RuntimeClass.read(row.name, row.spec) for row in classes if row.name}
@@ -43,7 +43,7 @@ def quotas_among(rows: Iterable[AdmissionObject]) -> tuple[ResourceQuota, ...]:
 
 
 def with_quotas(namespaces: Collection[str]) -> set[str]:
-    """Those of these namespaces that have a ResourceQuota."""
+    """The subset of these namespaces that have a ResourceQuota."""
     return set(_with_quotas(list(namespaces)))
 
 

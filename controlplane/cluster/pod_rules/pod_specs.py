@@ -1,4 +1,4 @@
-"""What Kubernetes' scheduler and quotas read of a pod spec. Pure."""
+"""Computes from a pod spec what kube-scheduler and ResourceQuotas count. Pure."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
@@ -9,14 +9,14 @@ from controlplane.cluster.watcher import wire
 from controlplane.foundation.quantities import parse_amount
 from controlplane.foundation.schema import Json
 
-_ENDLESS = 2**63 - 1
+_MAX_AMOUNT = 2**63 - 1
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _MERGED_KEYS = {"matchLabelKeys": "In", "mismatchLabelKeys": "NotIn"}
 
 
 def read_spec(spec: Json) -> wire.PodSpec:
-    """A template's spec as its pods will have it: a limit stands in for a missing request."""
+    """Decode a template's pod spec, defaulting missing requests to limits as Kubernetes does."""
     pod = msgspec.json.decode(msgspec.json.encode(spec), type=wire.PodSpec)
     for resources in (pod.resources, *(each.resources for each in containers_of(pod))):
         if resources:
@@ -34,19 +34,19 @@ def amounts(quantities: Mapping[str, wire.Quantity]) -> dict[str, int]:
 
 def _amount(resource: str, quantity: wire.Quantity) -> int:
     try:
-        return min(parse_amount(resource, quantity), _ENDLESS)
+        return min(parse_amount(resource, quantity), _MAX_AMOUNT)
     except ValueError:  # the API server has checked its form, so it is only too large for us
-        return _ENDLESS
+        return _MAX_AMOUNT
 
 
 def pod_requests(spec: wire.PodSpec, *, overhead: bool = True) -> dict[str, int]:
-    """What kube-scheduler sets aside: the most that the pod needs at any one time."""
+    """The pod's effective requests: the most that it needs at any one time."""
     extra = Counter(amounts(spec.overhead) if overhead else {})
     return dict(_peak(spec, lambda resources: resources.requests) + extra)
 
 
 def pod_limits(spec: wire.PodSpec, *, overhead: bool = True) -> dict[str, int]:
-    """The sum of the limits that are set. Overhead adds to a limit, and never makes one."""
+    """The pod's effective limits. Overhead is added only to limits that are set."""
     extra = amounts(spec.overhead) if overhead else {}
     peak = +_peak(spec, lambda resources: resources.limits)
     return {name: amount + extra.get(name, 0) for name, amount in peak.items()}
@@ -69,7 +69,7 @@ def _peak(
 
 
 def footprint(spec: wire.PodSpec, labels: Mapping[str, str]) -> Json:
-    """What a pod takes beside its requests. Parts that are empty are left out.
+    """What a pod occupies apart from its requests. Empty parts are left out.
 
     `limits` and `scopes` are for ResourceQuotas. `hostPorts`, `antiAffinity` and `volumeClaims`
     can keep other pods off a node.
@@ -118,7 +118,7 @@ def _is_best_effort(spec: wire.PodSpec) -> bool:
 
 
 def _affinity(spec: wire.PodSpec) -> Json:
-    """Empty unless it speaks of other pods, so that most pods' need not be decoded."""
+    """Decode the affinity only if it has pod (anti-)affinity, which is rare."""
     return msgspec.json.decode(spec.affinity) if b'"podA' in bytes(spec.affinity) else {}
 
 
@@ -140,7 +140,7 @@ def _selects(term: Json) -> bool:
 
 
 def _plain_term(term: Json, labels: Mapping[str, str]) -> Json:
-    """With each selector as one list of requirements."""
+    """Normalize an anti-affinity term, so that each selector is one list of requirements."""
     selector = _requirements(term["labelSelector"])
     # The API server adds these when it makes the pod, so only a template lacks them.
     for field, operator in _MERGED_KEYS.items():
@@ -165,7 +165,7 @@ def _requirements(selector: Json) -> list[Json]:
 
 
 def _host_ports(spec: wire.PodSpec) -> Iterator[Json]:
-    """Those of containers that last as long as the pod."""
+    """The host ports of the containers and sidecars."""
     sidecars = (each for each in spec.init_containers if each.restart_policy == "Always")
     for container in (*sidecars, *spec.containers):
         for port in container.ports:

@@ -1,5 +1,5 @@
 """Keeps the database's copy of the cluster current.
 
-One thread a kind lists and watches (`feed`), decodes what we need (`wire`) and turns it into
-columns (`columns`). The main thread (`process`) commits what differs, in batches (`store`).
+For each kind, a thread lists and watches (`feed`), decodes the fields we need (`wire`) and converts
+them to row values (`columns`). The main thread (`process`) commits changes in batches (`store`).
 """

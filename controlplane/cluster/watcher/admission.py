@@ -1,4 +1,4 @@
-"""The watches of LimitRanges, ResourceQuotas and RuntimeClasses. The watcher can do without."""
+"""The optional watches of LimitRanges, ResourceQuotas and RuntimeClasses."""
 
 from collections.abc import Iterable
 from functools import partial
@@ -22,14 +22,14 @@ class _Object(wire.Object):
 
 def sources() -> Iterable[Source]:
     for kind, api_version in KINDS.items():
-        # A nameless row says that the list is whole, so that any other name is unknown.
-        marks = [_columns(_Object(metadata=wire.Metadata(uid=kind)), kind)]
+        # A nameless sentinel row records that RuntimeClasses were listed, even if there are none.
+        sentinel = [_columns(_Object(metadata=wire.Metadata(uid=kind)), kind)]
         yield Source(
             api_version,
             kind,
             _Object,
             partial(_columns, kind=kind),
-            always_listed=marks if kind == RUNTIME_CLASS else (),
+            always_listed=sentinel if kind == RUNTIME_CLASS else (),
             forget_if_forbidden=True,
         )
 

@@ -1,4 +1,4 @@
-"""Kubernetes' objects as our rows' columns, without what changes to no purpose. Pure."""
+"""Converts Kubernetes objects to our rows' columns, dropping fields that churn. Pure."""
 
 import hashlib
 import uuid
@@ -9,7 +9,7 @@ import msgspec
 
 from controlplane.cluster import labels
 from controlplane.cluster.inventory.gpu_models import gpu_requests
-from controlplane.cluster.inventory.nodes import MOST_GPUS
+from controlplane.cluster.inventory.nodes import MAX_GPUS
 from controlplane.cluster.pod_rules.pod_specs import (
     amounts,
     footprint,
@@ -21,8 +21,8 @@ from controlplane.cluster.watcher import wire
 from controlplane.foundation.schema import Json
 
 _OUR_ANNOTATIONS = ("cellwright/", "kaiwo.silogen.ai/", labels.HIVED, labels.MAIN_CONTAINER)
-_TICKING_LABEL = "nvidia.com/gfd.timestamp"
-_TICKING_FIELDS = {
+_VOLATILE_LABEL = "nvidia.com/gfd.timestamp"
+_VOLATILE_FIELDS = {
     "lastProbeTime",
     "lastUpdateTime",
     "healthLastUpdateTime",
@@ -33,12 +33,12 @@ _POD_COUNTS = ("active", "ready", "terminating")
 
 def node_columns(node: wire.Node) -> Json:
     ready = next((each for each in node.status.conditions if each.type == "Ready"), None)
-    # With no word from a kubelet we go by the taint, as kube-scheduler does.
+    # Without a Ready condition, go by the taint, as kube-scheduler does.
     tainted = any(taint.key == "node.kubernetes.io/not-ready" for taint in node.spec.taints)
     return {
         "name": node.metadata.name,
         "uid": node.metadata.uid,
-        "labels": {k: v for k, v in node.metadata.labels.items() if k != _TICKING_LABEL},
+        "labels": {k: v for k, v in node.metadata.labels.items() if k != _VOLATILE_LABEL},
         "annotations": _our_annotations(node.metadata),
         "taints": [msgspec.structs.asdict(taint) for taint in node.spec.taints],
         "allocatable": amounts(node.status.allocatable),
@@ -64,14 +64,14 @@ def pod_columns(pod: wire.Pod, installation: str) -> Json:
     metadata, spec = pod.metadata, pod.spec
     workload_uid = _workload_uid(metadata, installation)
     requests = pod_requests(spec)
-    gpus = min(sum(gpu_requests(requests).values()), MOST_GPUS)
+    gpus = min(sum(gpu_requests(requests).values()), MAX_GPUS)
     refusal = _scheduler_refusal(pod)
     adoption_key = _adoption_key(pod) if spec.scheduling_gates else ""
     constraints = {} if spec.node_name else _constraints(spec)
     if workload_uid:
         status = msgspec.to_builtins(msgspec.structs.replace(pod.status, phase=""))
     else:
-        # Others' pods flap and restart all day, and nothing that we decide depends on that.
+        # Unmanaged pods' statuses change constantly, and no decision of ours depends on them.
         status = {"conditions": [msgspec.to_builtins(refusal)]} if refusal else {}
     return {
         **_identity(metadata, workload_uid),
@@ -92,7 +92,7 @@ def pod_columns(pod: wire.Pod, installation: str) -> Json:
 
 
 def pod_matters(columns: Json) -> bool:
-    """Ours, and any other that holds room on a node or waits for GPUs or a queue."""
+    """Whether to store a pod: ours, or a live one that is bound or waits for GPUs or a queue."""
     live = columns["phase"] not in ("Succeeded", "Failed")
     wants_room = columns["node_name"] or columns["gpus"] or columns["adoption_key"]
     wants_cells = labels.HIVED_ENABLE in columns["requests"]
@@ -117,7 +117,7 @@ def queued_job_columns(job: wire.Job, feed: str) -> Json:
 
 def _pod_count(job: wire.Job) -> int:
     spec, status = job.spec, job.status
-    if spec.completions is None:  # after one success it makes no more pods, and the rest run out
+    if spec.completions is None:  # after one success it creates no more pods
         return min(spec.parallelism, 1) if status.succeeded else spec.parallelism
     spans = (span.partition("-") for span in status.failed_indexes.split(",") if span)
     given_up = sum(int(last or first) - int(first) + 1 for first, _, last in spans)
@@ -125,13 +125,13 @@ def _pod_count(job: wire.Job) -> int:
 
 
 def template_needs(template: Json) -> Json:
-    """The columns that its pods would have, of those that say where one fits."""
+    """The `requests` and `constraints` columns that a template's pods would have."""
     spec = read_spec(template["spec"])
     return {"requests": pod_requests(spec), "constraints": _constraints(spec)}
 
 
 def template_columns(template: Json) -> Json:
-    """The columns that its pods would have while they wait to be adopted."""
+    """The columns that a template's pods would have while waiting to be adopted."""
     spec = read_spec(template["spec"])
     metadata = msgspec.convert(template.get("metadata") or {}, wire.Metadata)
     return {
@@ -146,20 +146,20 @@ def template_columns(template: Json) -> Json:
 
 
 def _adoption_key(pod: wire.Pod) -> str:
-    """The same for all pods that ask to be queued together, and empty for one that does not ask."""
-    metadata, marks = pod.metadata, pod.metadata.labels
+    """A key shared by pods that are queued as one gang, or "" for a pod that is not queued."""
+    metadata, label_set = pod.metadata, pod.metadata.labels
     gated = any(gate.name == labels.GATE for gate in pod.spec.scheduling_gates)
-    asks = labels.QUEUE in marks or marks.get(labels.KAIWO_MANAGED) == "true"
-    if not (gated and asks) or labels.INSTALLATION in marks:
+    opts_in = labels.QUEUE in label_set or label_set.get(labels.KAIWO_MANAGED) == "true"
+    if not (gated and opts_in) or labels.INSTALLATION in label_set:
         return ""
     # A copy of an adopted Job has the label too, with the uid of the original.
     controller = _controller(metadata)
-    if controller and marks.get(labels.ADOPTED_JOB) == controller["uid"]:
+    if controller and label_set.get(labels.ADOPTED_JOB) == controller["uid"]:
         return str(controller["uid"])[:64]
-    gang = marks.get(labels.GANG) or metadata.annotations.get(labels.GANG)
-    queue = marks.get(labels.QUEUE) or marks.get(labels.KUEUE_QUEUE, "")
-    who = [metadata.namespace, queue, gang, None if gang else metadata.uid]
-    return hashlib.sha256(msgspec.json.encode(who)).hexdigest()
+    gang = label_set.get(labels.GANG) or metadata.annotations.get(labels.GANG)
+    queue = label_set.get(labels.QUEUE) or label_set.get(labels.KUEUE_QUEUE, "")
+    identity = [metadata.namespace, queue, gang, None if gang else metadata.uid]
+    return hashlib.sha256(msgspec.json.encode(identity)).hexdigest()
 
 
 def _for_adoption(spec: wire.PodSpec) -> Json:
@@ -172,8 +172,8 @@ def _for_adoption(spec: wire.PodSpec) -> Json:
 
 
 def owned_columns(owned: wire.Owned, kind: str, installation: str) -> Json:
-    status = _without_ticking(owned.status or {})
-    if kind == "Job":  # its pods have told us already, and each change would wake a worker
+    status = _without_volatile(owned.status or {})
+    if kind == "Job":  # pod events already carry these, and each change would wake a worker
         status = {name: value for name, value in status.items() if name not in _POD_COUNTS}
     if owned.spec and owned.spec.volume_name:
         status["volumeName"] = owned.spec.volume_name
@@ -243,7 +243,7 @@ def _constraints(spec: wire.PodSpec) -> Json:
     return {name: msgspec.json.decode(raw) for name, raw in parts.items() if raw}
 
 
-def _without_ticking(value: Any) -> Any:
+def _without_volatile(value: Any) -> Any:
     if isinstance(value, dict):
-        return {k: _without_ticking(v) for k, v in value.items() if k not in _TICKING_FIELDS}
-    return [_without_ticking(each) for each in value] if isinstance(value, list) else value
+        return {k: _without_volatile(v) for k, v in value.items() if k not in _VOLATILE_FIELDS}
+    return [_without_volatile(each) for each in value] if isinstance(value, list) else value

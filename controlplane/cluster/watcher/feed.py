@@ -1,4 +1,4 @@
-"""Lists one kind in pages, then watches it, for as long as it takes."""
+"""Lists and then watches one kind, relisting after failures, like client-go's Reflector."""
 
 import logging
 import random
@@ -12,16 +12,16 @@ import msgspec
 
 from controlplane.cluster.kube.client import PAGE_SIZE, Kube
 from controlplane.cluster.kube.errors import ClusterError, Rejected, Unreachable
-from controlplane.cluster.kube.transport import READ_SECONDS, Stream, refusal
+from controlplane.cluster.kube.transport import READ_SECONDS, Stream, status_error
 from controlplane.cluster.watcher import wire
 from controlplane.foundation.schema import Json
 
 logger = logging.getLogger(__name__)
 
-WATCH_SECONDS = 60  # to twice this; a connection that died in silence is found soon after
+WATCH_SECONDS = 60  # up to twice this, so that a silently dead connection is soon replaced
 _GONE = 410
 _FORBIDDEN = 403
-_LONGEST_PAUSE = 5.0
+_MAX_BACKOFF = 5.0
 _LIST_READ_SECONDS = 70  # the API server gives a list a minute
 
 
@@ -33,18 +33,18 @@ class Source:
     columns: Callable[[Any], Json]
     label_selector: str = ""
     alias: str = ""  # for a second watch of one kind
-    always_listed: Sequence[Json] = ()  # rows that every list holds, beside the cluster's objects
-    forget_if_forbidden: bool = False  # it then counts as listed and empty, and nothing goes stale
+    always_listed: Sequence[Json] = ()  # extra rows to add to every list
+    forget_if_forbidden: bool = False  # on a 403, treat the kind as listed and empty
 
     @property
     def name(self) -> str:
-        """The kind that its updates have."""
+        """The `kind` of the updates that this source publishes."""
         return self.alias or self.kind
 
 
 @dataclass(frozen=True, slots=True)
 class Listed:
-    """Every object of the kind; whatever else we hold of it is gone."""
+    """A complete list of one kind. Stored objects that it lacks have been deleted."""
 
     kind: str
     objects: list[Json]
@@ -61,7 +61,7 @@ Update = Listed | Seen
 
 
 class Feed(threading.Thread):
-    """Never touches the database: all that it learns goes to `publish`, in order."""
+    """A watch thread. It never touches the database, and passes updates to `publish` in order."""
 
     def __init__(self, kube: Kube, source: Source, publish: Callable[[Update], None]) -> None:
         super().__init__(name=f"watch-{source.kind}", daemon=True)
@@ -88,14 +88,14 @@ class Feed(threading.Thread):
             try:
                 self.version = self.version or self._list()
                 self._watch()
-            except Exception as error:  # this thread must outlive anything
-                self._note_failure(error)
-            # Whatever ends at once, with an error or not, is not tried again at once.
-            brief = time.monotonic() - started < _LONGEST_PAUSE
-            pause = min(max(pause * 2, 0.1), _LONGEST_PAUSE) if brief else 0.0
+            except Exception as error:  # the thread must survive any error
+                self._on_failure(error)
+            # Back off if the watch ended quickly, with or without an error.
+            brief = time.monotonic() - started < _MAX_BACKOFF
+            pause = min(max(pause * 2, 0.1), _MAX_BACKOFF) if brief else 0.0
 
-    def _note_failure(self, error: Exception) -> None:
-        # After an outage too: had etcd been restored, a watch from our version would stay silent.
+    def _on_failure(self, error: Exception) -> None:
+        # Always relist: if etcd was restored, a watch from our old version would stay silent.
         self.version = ""
         if isinstance(error, Rejected) and error.status == _GONE:
             logger.info("The watch of %s expired; listing again.", self.source.kind)
@@ -139,15 +139,15 @@ class Feed(threading.Thread):
         self.error = None
         try:
             for line in _lines_until_broken(() if self._stopping.is_set() else stream):
-                self._take(msgspec.json.decode(_storable(line), type=wire.WatchEvent))
+                self._handle(msgspec.json.decode(_storable(line), type=wire.WatchEvent))
         finally:
             self._stream = None
             stream.close()
 
-    def _take(self, event: wire.WatchEvent) -> None:
+    def _handle(self, event: wire.WatchEvent) -> None:
         if event.type == "ERROR":
             status = msgspec.json.decode(event.object, type=wire.Status)
-            raise refusal(status.code, status.reason, status.message)
+            raise status_error(status.code, status.reason, status.message)
         shape = wire.Object if event.type == "BOOKMARK" else self.source.shape
         obj = msgspec.json.decode(event.object, type=shape)
         if event.type != "BOOKMARK":
@@ -164,7 +164,7 @@ class Feed(threading.Thread):
 
 
 def _lines_until_broken(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """Whole lines only. Load balancers cut long connections, and resuming loses nothing."""
+    """Yield whole lines, and end quietly on a disconnect: the watch resumes without loss."""
     rest = b""
     try:
         for chunk in chunks:
@@ -175,5 +175,5 @@ def _lines_until_broken(chunks: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def _storable(text: bytes) -> bytes:
-    """A termination message may hold NUL, which PostgreSQL refuses."""
+    """Replace NULs, which a termination message may contain and PostgreSQL rejects."""
     return text.replace(rb"\u0000", rb"\ufffd")

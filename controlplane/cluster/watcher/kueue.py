@@ -60,15 +60,15 @@ def _columns(workload: _Workload) -> Json:
 
 
 def _demand(spec: Json) -> Json | None:
-    """Of its pods with GPUs. Our own have claims to speak for them."""
+    """The Workload's GPU pod sets, leaving out our own, which have claims."""
     pod_sets, level = [], ""
     for each in spec.get("podSets") or []:
         try:
             pod, count = template_needs(each["template"]), each.get("count", 1)
         except (KeyError, msgspec.ValidationError):  # its schema is laxer than a pod's
             return None
-        marks = each["template"].get("metadata", {}).get("labels") or {}
-        if count and gpu_requests(pod["requests"]) and labels.WORKLOAD not in marks:
+        label_set = each["template"].get("metadata", {}).get("labels") or {}
+        if count and gpu_requests(pod["requests"]) and labels.WORKLOAD not in label_set:
             pod_sets.append({"count": count, "pod": pod})
             level = level or (each.get("topologyRequest") or {}).get("required", "")
     demand = {"queue": spec.get("queueName", ""), "level": level, "podSets": pod_sets}

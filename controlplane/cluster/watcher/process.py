@@ -18,10 +18,10 @@ from controlplane.cluster.kube.errors import ClusterError, Rejected, Unreachable
 from controlplane.cluster.models import Installation, Node
 from controlplane.cluster.signals import nodes_changed
 from controlplane.cluster.watcher import admission, columns, wire
+from controlplane.cluster.watcher.debounce import Debouncer
 from controlplane.cluster.watcher.feed import Feed, Listed, Source, Update
 from controlplane.cluster.watcher.kueue import KueueWatch
 from controlplane.cluster.watcher.store import QUEUED_JOBS, Batch, commit
-from controlplane.cluster.watcher.urgency import Urgency
 from controlplane.foundation.pacing import Pacer
 from controlplane.foundation.pulse import pulse
 
@@ -39,7 +39,7 @@ class Watcher:
         self._updates: queue.SimpleQueue[Update | None] = queue.SimpleQueue()
         self._stopping = threading.Event()
         self._batch = Batch()
-        self._urgency = Urgency()
+        self._debouncer = Debouncer()
         self._stored_kinds: set[str] = set()  # listed and committed since this process began
         self._settings_version = 0
         self._unreachable = ""
@@ -77,11 +77,11 @@ class Watcher:
         pacer, report_at = Pacer(), 0.0
         while not self._stopping.is_set():
             pulse()
-            self._collect(wait=max(min(self._urgency.store_at, report_at) - time.monotonic(), 0))
+            self._collect(wait=max(min(self._debouncer.store_at, report_at) - time.monotonic(), 0))
             began = time.monotonic()
             try:
                 listed = bool(self._batch.listed)
-                wrote = began >= self._urgency.store_at and self._commit()
+                wrote = began >= self._debouncer.store_at and self._commit()
                 if listed or time.monotonic() >= report_at:
                     self._report()
                     report_at = time.monotonic() + _REPORT_SECONDS
@@ -101,14 +101,14 @@ class Watcher:
         updates += [self._updates.get() for _ in range(self._updates.qsize())]
         for update in filter(None, updates):
             self._batch.add(update)
-            self._urgency.note(update, time.monotonic())
+            self._debouncer.note(update, time.monotonic())
 
     def _commit(self) -> bool:
         began = time.monotonic()
         wrote = commit(self._batch)
         self._stored_kinds |= self._batch.listed
         self._batch = Batch()
-        self._urgency.note_stored(began, time.monotonic())
+        self._debouncer.note_stored(began, time.monotonic())
         return wrote
 
     def _report(self) -> None:
@@ -120,10 +120,10 @@ class Watcher:
         self._kueue.follow(installation.kueue.get("apiVersion"))
         needed = self._needed_feeds(observing=current_settings().observing)
         listed = all(feed.source.kind in self._stored_kinds for feed in needed)
-        # Nothing is placed in ignorance of a quota that is about to be known.
+        # Wait for the quota lists too, unless they failed, so that nothing is placed without them.
         listed &= all(k in self._stored_kinds or self.feeds[k].error for k in admission.KINDS)
         if self._optional is not None:
-            # A kind that we may not watch is of no use: its workloads would never be seen to start.
+            # A kind that we may not watch is unusable: we would never see its workloads start.
             usable = [
                 kind
                 for kind, feed in self._optional.items()
@@ -141,7 +141,7 @@ class Watcher:
         heartbeats.beat("watcher", self._unreachable or min(failures, default=starting))
 
     def _needed_feeds(self, *, observing: bool) -> list[Feed]:
-        """An observer makes nothing, so it can do without the right to read Jobs."""
+        """The feeds that must work. Observe mode creates nothing, so needs only nodes and pods."""
         kinds = ["Node", "Pod", *(() if observing else (kind for _, kind in OWNED_KINDS))]
         return [self.feeds[kind] for kind in kinds]
 

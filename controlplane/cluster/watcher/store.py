@@ -51,7 +51,7 @@ QUEUED_JOBS = {
 
 
 class Batch:
-    """The latest word on each object. It grows with the cluster, not with the wait."""
+    """The latest update of each object, so its size is bounded however long it waits."""
 
     def __init__(self) -> None:
         self.seen: dict[str, dict[str, Seen]] = defaultdict(dict)  # by kind, then primary key
@@ -64,9 +64,9 @@ class Batch:
         key = "name" if update.kind in ("Node", "Namespace") else "uid"
         if isinstance(update, Listed):
             self.listed.add(update.kind)
-            last_words = {k: seen for k, seen in self.seen[update.kind].items() if seen.deleted}
+            deletions = {k: seen for k, seen in self.seen[update.kind].items() if seen.deleted}
             present = {each[key]: Seen(update.kind, each) for each in update.objects}
-            self.seen[update.kind] = last_words | present
+            self.seen[update.kind] = deletions | present
         else:
             self.seen[update.kind][update.columns[key]] = update
 
@@ -92,7 +92,7 @@ class _Difference(Generic[M]):
 
 
 def commit(batch: Batch) -> bool:
-    """Returns whether it wrote. Comparing takes no lock: only the watcher writes these columns."""
+    """Store what changed; return whether anything did. No lock: only the watcher writes these."""
     nodes = _compare_nodes(batch)
     namespaces = _compare(_Difference(Namespace), batch, "Namespace")
     pods = _compare(_Difference(Pod), batch, "Pod", matters=pod_matters)
@@ -114,7 +114,7 @@ def commit(batch: Batch) -> bool:
         for difference in differences:
             difference.write()
         if nodes:
-            _mirror_problems(nodes)
+            _sync_problems(nodes)
             names = {node.name for node in nodes.changed + nodes.removed}
             nodes_changed.send(sender=Node, names=names)
         if pods:
@@ -125,16 +125,14 @@ def commit(batch: Batch) -> bool:
         if jobs:
             queued_jobs_changed.send(sender=QueuedJob, changed=jobs.changed, removed=jobs.removed)
         if admitted:
-            news = {"changed": admitted.changed, "removed": admitted.removed}
-            kueue_workloads_changed.send(sender=KueueWorkload, **news)
+            changes = {"changed": admitted.changed, "removed": admitted.removed}
+            kueue_workloads_changed.send(sender=KueueWorkload, **changes)
         if namespaces or rules:
-            _announce_rules(namespaces, rules)
+            _signal_rules(namespaces, rules)
     return True
 
 
-def _announce_rules(
-    namespaces: _Difference[Namespace], rules: _Difference[AdmissionObject]
-) -> None:
+def _signal_rules(namespaces: _Difference[Namespace], rules: _Difference[AdmissionObject]) -> None:
     def is_edited(row: AdmissionObject) -> bool:
         before = rules.before[row.uid]
         return not before or _rule(before["spec"], before["status"]) != _rule(row.spec, row.status)
@@ -151,7 +149,7 @@ def _announce_rules(
 
 
 def _rule(spec: Json, status: Json) -> object:
-    """Without a quota's usage, which moves with every pod."""
+    """The part of an admission object that is a rule, which excludes a quota's usage."""
     return spec, status.get("hard")
 
 
@@ -177,7 +175,7 @@ def _compare(
         for key in keys:
             columns, old = seen[key].columns, stored.get(key, {})
             if seen[key].deleted or not matters(columns):
-                # One of ours that came and went within the batch is still news to its workload.
+                # Report our own object even if it was created and deleted within the batch.
                 if old or columns.get("workload_uid"):
                     difference.removed.append(model(**old | columns))
             elif not old or any(old[name] != value for name, value in columns.items()):
@@ -198,7 +196,7 @@ def _stored(keys: Sequence[str], *, model: type[models.Model], **scope: str) -> 
 
 
 def _forget_old_owners(pods: _Difference[Pod]) -> None:
-    """A pod that was orphaned or adopted has another root owner."""
+    """Clear the cached root owner of each pod whose controller has changed."""
     moved = [
         pod
         for pod in pods.changed
@@ -210,8 +208,8 @@ def _forget_old_owners(pods: _Difference[Pod]) -> None:
         pod.owner_uid = ""
 
 
-def _mirror_problems(nodes: _Difference[Node]) -> None:
-    """Keep the NotReady and Cordoned problems in step with what Kubernetes says."""
+def _sync_problems(nodes: _Difference[Node]) -> None:
+    """Raise and clear the NotReady and Cordoned problems to match the nodes."""
     wanted = {}
     for node in nodes.changed:
         if not node.ready:
@@ -220,15 +218,15 @@ def _mirror_problems(nodes: _Difference[Node]) -> None:
         if node.cordoned:
             wanted[node.name, Reason.CORDONED.value] = "The node is cordoned."
     names = {node.name for node in nodes.changed + nodes.removed}
-    mirrored = NodeProblem.objects.filter(reason__in=[Reason.NOT_READY, Reason.CORDONED])
-    held = {(each.node_id, each.reason): each for each in mirrored if each.node_id in names}
-    health.clear_problems(problem for key, problem in held.items() if key not in wanted)
+    synced = NodeProblem.objects.filter(reason__in=health.FROM_KUBERNETES)
+    existing = {(each.node_id, each.reason): each for each in synced if each.node_id in names}
+    health.clear_problems(problem for key, problem in existing.items() if key not in wanted)
     raised = [
         NodeProblem(node_id=name, reason=reason, message=message)
         for (name, reason), message in wanted.items()
-        if (name, reason) not in held
+        if (name, reason) not in existing
     ]
     NodeProblem.objects.bulk_create(raised, ignore_conflicts=True)
     Event.objects.bulk_create(map(health.raised_event, raised))
-    if turned := [problem for problem in raised if nodes.before[problem.node_id]]:
-        problems_raised.send(sender=NodeProblem, problems=turned)
+    if newly_bad := [problem for problem in raised if nodes.before[problem.node_id]]:
+        problems_raised.send(sender=NodeProblem, problems=newly_bad)

@@ -106,7 +106,7 @@ class PodSpec(Slim):
     active_deadline_seconds: int | None = None
     node_name: str = ""
     scheduling_gates: list[Gate] = []
-    # Left undecoded: of most pods they matter only until the pod is bound.
+    # Left undecoded: for most pods they matter only until the pod is bound.
     node_selector: Raw = Raw()
     affinity: Raw = Raw()
     tolerations: Raw = Raw()

@@ -3,13 +3,13 @@ from uuid import uuid4
 
 import pytest
 
-from controlplane.cluster.watcher.feed import Listed, Seen
-from controlplane.cluster.watcher.urgency import (
-    LONGEST_SECONDS,
+from controlplane.cluster.watcher.debounce import (
+    MAX_SECONDS,
     NEXT_POD_SECONDS,
     ROUTINE_SECONDS,
-    Urgency,
+    Debouncer,
 )
+from controlplane.cluster.watcher.feed import Listed, Seen
 
 OURS = {"workload_uid": uuid4(), "deleting_at": None}
 
@@ -24,10 +24,10 @@ def job(**status):
 
 
 def store_at(*updates, every=0.01):
-    urgency = Urgency()
+    debouncer = Debouncer()
     for number, update in enumerate(updates):
-        urgency.note(update, number * every)
-    return urgency.store_at
+        debouncer.note(update, number * every)
+    return debouncer.store_at
 
 
 URGENT = {
@@ -59,19 +59,17 @@ def test_a_gang_is_stored_once_its_job_has_made_it_or_its_pods_stop_coming():
     assert store_at(*[gated] * 500) == ROUTINE_SECONDS
 
 
-@pytest.mark.parametrize(
-    ("seconds", "wait"), [(0, ROUTINE_SECONDS), (0.05, 1), (9, LONGEST_SECONDS)]
-)
+@pytest.mark.parametrize(("seconds", "wait"), [(0, ROUTINE_SECONDS), (0.05, 1), (9, MAX_SECONDS)])
 def test_routine_news_waits_longer_while_storing_is_slow(seconds, wait):
-    urgency = Urgency()
-    urgency.note(pod(deleted=True), 0)
-    urgency.note_stored(-seconds, 0)
-    urgency.note(pod(), 0)
-    assert urgency.store_at == wait
+    debouncer = Debouncer()
+    debouncer.note(pod(deleted=True), 0)
+    debouncer.note_stored(-seconds, 0)
+    debouncer.note(pod(), 0)
+    assert debouncer.store_at == wait
 
 
 def test_a_slow_commit_is_soon_forgotten():
-    urgency = Urgency()
-    urgency.note_stored(0, 9)
-    urgency.note(pod(), 60)
-    assert urgency.store_at == 60 + ROUTINE_SECONDS
+    debouncer = Debouncer()
+    debouncer.note_stored(0, 9)
+    debouncer.note(pod(), 60)
+    assert debouncer.store_at == 60 + ROUTINE_SECONDS

@@ -1,8 +1,7 @@
-"""When the watcher stores what it has heard. Pure.
+"""Decides when the watcher commits its batch. Pure.
 
-A pod changes half a dozen times as it starts, and only while it is gated does anything wait for
-us. Storing the rest together spares a commit and a reconcile for each, just when Kubernetes is
-busy with that pod.
+A starting pod changes about six times, but waits for us only while it is gated. Batching the other
+updates saves a commit and a reconcile for each.
 """
 
 import math
@@ -10,16 +9,16 @@ import math
 from controlplane.cluster.watcher.feed import Seen, Update
 from controlplane.foundation.schema import Json
 
-ROUTINE_SECONDS = 0.2  # how long news waits that holds nothing up
-LONGEST_SECONDS = 2.0  # and under load
-_WAIT_FOR_COST = 20  # so that such news takes a twentieth of the watcher's time
-# A Job makes its pods in growing batches, and then writes its status. They are pinned together.
+ROUTINE_SECONDS = 0.2  # the delay for an update that nothing is waiting on
+MAX_SECONDS = 2.0  # the most that this delay grows to under load
+_WAIT_FOR_COST = 20  # so that such updates take 1/20 of the watcher's time
+# A Job creates its pods in batches. Wait this long for the next, to pin them together.
 NEXT_POD_SECONDS = 0.05
 
 
-class Urgency:
+class Debouncer:
     def __init__(self) -> None:
-        self._quiet_until = -math.inf  # for routine news, after a commit that was slow
+        self._quiet_until = -math.inf  # delays routine updates after a slow commit
         self._deadline = self._gang_at = math.inf
 
     @property
@@ -27,14 +26,14 @@ class Urgency:
         return min(self._deadline, self._gang_at)
 
     def note(self, update: Update, now: float) -> None:
-        routinely = max(now + ROUTINE_SECONDS, self._quiet_until)
+        routine_at = max(now + ROUTINE_SECONDS, self._quiet_until)
         if not (isinstance(update, Seen) and _is_starting(update)):
             self._deadline = now
         elif update.kind == "Job":
             has_made_its_pods = update.columns["status"] and self._gang_at < math.inf
-            self._no_later_than(now if has_made_its_pods else routinely)
+            self._no_later_than(now if has_made_its_pods else routine_at)
         elif not update.columns["gates"]:
-            self._no_later_than(routinely)
+            self._no_later_than(routine_at)
         elif _is_of_a_job(update.columns):
             self._gang_at = now + NEXT_POD_SECONDS
             self._no_later_than(now + ROUTINE_SECONDS)
@@ -42,7 +41,7 @@ class Urgency:
             self._deadline = now
 
     def note_stored(self, began: float, now: float) -> None:
-        self._quiet_until = now + min((now - began) * _WAIT_FOR_COST, LONGEST_SECONDS)
+        self._quiet_until = now + min((now - began) * _WAIT_FOR_COST, MAX_SECONDS)
         self._deadline = self._gang_at = math.inf
 
     def _no_later_than(self, moment: float) -> None:
@@ -50,7 +49,7 @@ class Urgency:
 
 
 def _is_starting(seen: Seen) -> bool:
-    """Our own Job or pod, with no sign of an end."""
+    """Whether it is our own Job or pod, and is neither finished nor being deleted."""
     columns = seen.columns
     if seen.kind not in ("Job", "Pod") or seen.deleted:
         return False
