@@ -111,7 +111,7 @@ def test_utilization(gpu, expected):
 def test_an_impossible_value_is_unknown_and_reported(value):
     scrape = read(dcgm({"DEV_GPU_UTIL": value}, {"DEV_GPU_UTIL": 0}))
     assert [device.utilization for device in scrape.hosts[0].devices] == [None, 0]
-    assert "DCGM_FI_DEV_GPU_UTIL of GPU 0" in scrape.warning
+    assert "DCGM_FI_DEV_GPU_UTIL of GPU 0" in scrape.complaint
 
 
 def test_a_blank_counter_is_not_a_rise():
@@ -147,7 +147,7 @@ def test_a_later_amd_partition_is_idle_only_by_its_own_signal():
     text += line("gfx_busy_instantaneous", 2, 0) + line("power_usage", 1, 0)
     found = devices(text)
     assert [device.utilization for device in found] == [0, None, 0, None]
-    assert (found[1].power_watts, read(text).warning) == (None, "")
+    assert (found[1].power_watts, read(text).complaint) == (None, "")
 
 
 @pytest.mark.parametrize(("mode", "expected"), [("cpx", None), ("DPX", None), ("spx", 0), ("", 0)])
@@ -258,7 +258,7 @@ class TestRealScrapes:
     def test_l40s(self, text):
         scrape = read(text("dcgm-l40s-no-pod-labels.prom"))
         ((gpu,),) = [host.devices for host in scrape.hosts]
-        assert (scrape.hosts[0].names, scrape.warning) == (("gpu1-wl8sg",), "")
+        assert (scrape.hosts[0].names, scrape.complaint) == (("gpu1-wl8sg",), "")
         assert (gpu.utilization, gpu.memory_used_mib, gpu.memory_total_mib) == (0, 0, 45459 + 608)
         assert (gpu.temperature_celsius, gpu.power_watts) == (32, 35.686)
         assert (gpu.row_remap_failure, gpu.xid, gpu.users) == (False, None, [])

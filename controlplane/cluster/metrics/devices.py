@@ -81,7 +81,7 @@ class Host:
 @dataclass(slots=True)
 class Scrape:
     hosts: list[Host]
-    warning: str = ""  # describes the samples that were dropped
+    complaint: str = ""  # describes the samples that were dropped
 
 
 @dataclass(slots=True)

@@ -75,7 +75,7 @@ class Recorder:
     def _absorb(self, outcome: Outcome, nodes: set[str]) -> Json:
         """Add an outcome's readings to the cycle's, and return its source's updated columns."""
         source, scrape = outcome.source, outcome.scrape or Scrape([])
-        error, gpus = outcome.error or scrape.warning, 0
+        error, gpus = outcome.error or scrape.complaint, 0
         for host in scrape.hosts:
             if (node := self._locator.node_of(host, source)) is None:
                 error = _no_such_node(host.names)
