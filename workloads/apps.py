@@ -7,7 +7,9 @@ class WorkloadsConfig(AppConfig):
     name = "workloads"
 
     def ready(self) -> None:
+        from controlplane.cluster.kube.capabilities import OPTIONAL_KINDS
         from controlplane.foundation.kinds import Kind, Stage, register
+        from workloads.drivers import custom_resources
         from workloads.profiles.services import apply_profile
         from workloads.services import apply_workload
         from workloads.services.companions import apply_companion
@@ -16,6 +18,7 @@ class WorkloadsConfig(AppConfig):
 
         import_module("workloads.receivers")
         import_module("workloads.adoption.receivers")
+        OPTIONAL_KINDS.update(custom_resources())
         register(Kind("ResourceProfile", apply_profile, Stage.DEFINITIONS))
         for api_version, kind in WORKLOAD_KINDS:
             register(Kind(kind, apply_workload, Stage.WORK, api_version))

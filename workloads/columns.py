@@ -1,12 +1,26 @@
 """The shapes of the workloads' JSON columns. Most of them also appear in the API's replies."""
 
-from typing import Literal
+from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict
 
 from controlplane.foundation.replies import Uid
 
+REASON_LENGTH = 64
+
 PodProgress = Literal["Scheduling", "Initializing", "Running", "Unavailable"]
+
+
+class AttemptSlot(TypedDict):
+    """Where one pod of an attempt runs. A copy of a claim's slot has its further keys too."""
+
+    podSet: str
+    index: int
+    node: str
+    gpus: int
+    resource: NotRequired[str]
+    requests: NotRequired[dict[str, int]]
+    claim: NotRequired[str]  # the extra claim by which an adopted Job has grown
 
 
 class PodCondition(TypedDict):

@@ -1,4 +1,4 @@
-"""Giving the planner its facts, and turning a stored plan into claims."""
+"""Gives the planner its facts, renews a stored plan, and turns it into claims."""
 
 import time
 from collections import Counter, defaultdict
@@ -19,7 +19,6 @@ from scheduling.hardware import Hardware, known_hardware
 from scheduling.kueue.reports import Report
 from scheduling.models import Queue
 from scheduling.priorities import find_priority_class
-from workloads.lifecycle.blueprint import Blueprint
 from workloads.lifecycle.records import NO_INVENTORY, Reason
 from workloads.models import Workload
 from workloads.objects import workload_document
@@ -65,10 +64,6 @@ def _node_facts(hardware: Hardware, period: float) -> Facts:
     return Facts(hardware.nodes.values(), dict(by_node), hardware.level_labels)
 
 
-def blueprint_of(workload: Workload, installation: str) -> Blueprint:
-    return Blueprint(Plan.load(workload.plan), identity_of(workload, installation))
-
-
 def identity_of(workload: Workload, installation: str) -> Identity:
     owner = workload.owner.username if workload.owner else ""
     return Identity(workload.name, workload.namespace, str(workload.uid), installation, owner)
@@ -77,7 +72,7 @@ def identity_of(workload: Workload, installation: str) -> Identity:
 def claim_for(
     workload: Workload, uid: UUID, demand: ClaimSpec, delegation: Report | None = None
 ) -> None:
-    """Every claim of a workload has the turn that it got at submit."""
+    """Submit a claim. Each has the position in the queue that its workload got at submit."""
     submit_claim(
         uid=uid,
         holder=workload.uid,
@@ -95,32 +90,30 @@ def is_outdated(workload: Workload, rules: AdmissionRules) -> bool:
     return is_planned_here and workload.plan.get("admission") != digest_of(rules)
 
 
-def settle_plan(workload: Workload, settings: SettingsSpec, rules: AdmissionRules) -> Reason | None:
-    """Why the workload cannot be queued as things stand.
+def replan(
+    workload: Workload, settings: SettingsSpec, rules: AdmissionRules
+) -> tuple[Plan | None, Reason | None]:
+    """Return a new plan if a waiting workload needs one, or else why it cannot be queued now.
 
-    One that was accepted before the cluster had ever been seen is planned again here, and so is
-    one that is outdated.
+    It needs one if it was accepted before the cluster had ever been listed, or is outdated.
     """
     queue = workload.queue
     if workload.internal:
-        return None
+        return None, None
     if queue is None:
-        return Reason("ClusterQueueNotFound", f"The queue {workload.queue_name} is gone.")
+        return None, Reason("ClusterQueueNotFound", f"The queue {workload.queue_name} is gone.")
     if workload.namespace not in queue.namespaces:
         message = f"The queue {queue} no longer has the namespace {workload.namespace}."
-        return Reason("WrongQueueNamespace", message)
+        return None, Reason("WrongQueueNamespace", message)
     if not (workload.plan["provisional"] or is_outdated(workload, rules)):
-        return None
+        return None, None
     if not inventory_ready():
-        return Reason(NO_INVENTORY, "The cluster has not been reached yet.")
+        return None, Reason(NO_INVENTORY, "The cluster has not been reached yet.")
     try:
         plan = plan_for(read_workload(workload_document(workload))[0], queue, settings)
     except Invalid as error:
         # What the queue has once accepted stays accepted, as long as Kubernetes would take it.
         plan = replace(Plan.load(workload.plan), admission=digest_of(rules))
         if plan.provisional or any(rules.refusal(each["spec"]) for each in plan.templates):
-            return Reason("Unschedulable", str(error))
-    workload.plan, workload.gpus = plan.dump(), plan.gpus
-    unedited = Workload.objects.filter(pk=workload.pk, generation=workload.generation)
-    unedited.update(plan=workload.plan, gpus=workload.gpus)
-    return None
+            return None, Reason("Unschedulable", str(error))
+    return plan, None

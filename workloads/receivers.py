@@ -1,4 +1,4 @@
-"""What lower apps tell us, turned into nudges."""
+"""Enqueues the workloads that a change in a lower app concerns."""
 
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -44,7 +44,7 @@ def _on_kueue_change(
 
 @receiver(settings_changing)
 def _on_new_admission(before: SettingsSpec, after: SettingsSpec, **signal: Any) -> None:
-    """Those that wait move to the other line."""
+    """Those that wait move between our queue and Kueue's."""
     if before.delegates != after.delegates or (after.delegates and before.mode != after.mode):
         enqueue(Claim.objects.values_list("holder", flat=True))
 
@@ -69,7 +69,7 @@ def _on_admission_changed(namespaces: Collection[str], **signal: Any) -> None:
 
 @receiver(settings_changed)
 def _on_settings_changed(**signal: Any) -> None:
-    """Timers were set from the old time-outs, or are being set by the worker that holds a row."""
+    """Timers were set from the old time-outs, or are being set by the worker that leases a row."""
     Workload.objects.exclude(due_at=None, lease_holder=None).mark_due()
     RECONCILE.wake()
 

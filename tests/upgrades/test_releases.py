@@ -30,7 +30,7 @@ from tests.support.installation import CELLWRIGHT, user_env
 from tests.upgrades.dump import RELEASES
 from workloads.lifecycle.workload import decide
 from workloads.models import Workload
-from workloads.reconciler.rows import Snapshot
+from workloads.reconciler.snapshot import Snapshot
 
 DUMPS = sorted(RELEASES.glob("*.backup"))
 OLDEST = RELEASES / "0.1.0.backup"
@@ -96,9 +96,9 @@ def scheduling_goes_on():
     Installation.objects.update(listed_at=timezone.now())
     assert Scheduler().step()
     assert before and list(placed.all()) == before
-    snapshot = Snapshot(list(Workload.objects.filter(adopted__isnull=True)))
-    for case in snapshot.cases:
-        assert decide(snapshot.observed(case), case.status()).status.phase == case.workload.phase
+    snapshot = Snapshot(list(Workload.objects.all()))
+    for rows in snapshot.rows:
+        assert decide(snapshot.observed(rows), rows.status()).status.phase == rows.workload.phase
 
 
 @pytest.mark.long

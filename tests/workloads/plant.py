@@ -8,7 +8,7 @@ from tests.workloads.test_workload_api import document
 from workloads.controllers import RECONCILE
 from workloads.lifecycle.workload import decide
 from workloads.models import Workload
-from workloads.reconciler.rows import Snapshot
+from workloads.reconciler.snapshot import Snapshot
 from workloads.services import submit_workload
 
 
@@ -44,4 +44,4 @@ class Plant:
         Workload.objects.mark_due()
         holder = Batch.lease(Workload, 10).holder
         snapshot = Snapshot(list(Workload.objects.filter(lease_holder=holder)))
-        return [(c, decide(snapshot.observed(c), c.status())) for c in snapshot.cases], holder
+        return [(r, decide(snapshot.observed(r), r.status())) for r in snapshot.rows], holder

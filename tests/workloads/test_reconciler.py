@@ -9,7 +9,6 @@ from django.utils import timezone
 from controlplane.cluster import labels
 from controlplane.cluster.installation import installation_id, update_settings
 from controlplane.cluster.kube.client import Kube, connect
-from controlplane.cluster.kube.errors import Unreachable
 from controlplane.cluster.kube.transport import Transport
 from controlplane.cluster.models import Node, OwnedObject
 from controlplane.foundation.reconciling import Batch
@@ -21,14 +20,18 @@ from tests.workloads.plant import Plant
 from tests.workloads.test_workload_api import STORAGE
 from workloads.controllers import RECONCILE
 from workloads.housekeeping import sweep
-from workloads.lifecycle.actions import Inquire, KeepLogs, Remove
-from workloads.lifecycle.records import Bundle
+from workloads.lifecycle.actions import KeepLogs, ReadEvents, Remove
+from workloads.lifecycle.records import UNREACHABLE, ObjectGroup, Progress
+from workloads.lifecycle.results import record_result
 from workloads.models import Attempt, Volume, Workload
 from workloads.reconciler.calls import Caller
 from workloads.reconciler.storing import store_decisions
 from workloads.reconciler.volume_checks import inspect_volumes
+from workloads.render import Identity
 from workloads.services import cancel_workload, delete_workload
 from workloads.unknown import unknown_objects
+
+IDENTITY = Identity("w", "default", "uid", "here")
 
 
 def expire_leases():
@@ -44,7 +47,7 @@ def test_a_job_made_by_a_worker_that_then_died_is_adopted_and_not_made_twice(pla
     assert Batch.lease(Workload, 10) is None, "it is still that worker's"
 
     expire_leases()
-    plant.until(lambda: workload.history.get().progress["bundle"]["created_at"])
+    plant.until(lambda: workload.history.get().progress["objects"]["created_at"])
     assert [job["metadata"]["uid"] for job in kube.list("Job")] == [made["metadata"]["uid"]]
 
 
@@ -91,7 +94,7 @@ def test_an_evicted_job_runs_again_unless_it_had_finished_unseen(
 
 def test_one_broken_workload_holds_up_no_other(plant, kube):
     broken, sound = plant.submit("broken"), plant.submit("sound")
-    Workload.objects.filter(pk=broken.pk).update(progress={"bookings": 7})
+    Workload.objects.filter(pk=broken.pk).update(progress={"claims": 7})
     plant.until_phase(sound, "STARTING")
 
 
@@ -128,7 +131,9 @@ def test_a_service_object_that_someone_deletes_is_made_again(plant, kube):
 
     workload.refresh_from_db()
     long_ago = timezone.now() - timedelta(minutes=10)
-    workload.progress["shared"] |= dict.fromkeys(("created_at", "asked_at"), long_ago.isoformat())
+    workload.progress["shared"] |= dict.fromkeys(
+        ("created_at", "requested_at"), long_ago.isoformat()
+    )
     workload.save(update_fields=["progress"])
     plant.until(lambda: kube.list("Service", labels=labels.WORKLOAD))
 
@@ -191,11 +196,14 @@ def test_work_accepted_before_the_cluster_was_ever_seen_is_sized_later(kube, tra
 
 
 def test_logs_that_an_outage_kept_from_being_read_are_still_wanted(tmp_path):
-    caller = Caller(Kube(Transport(str(tmp_path / "absent"))), "here", "uid", "default")
-    bundle = Bundle()
-    with pytest.raises(Unreachable):
-        caller.perform(Remove(bundle, [], 1, logs=KeepLogs(bundle, 1, [("pod", None)])))
-    assert not bundle.logs_kept
+    caller = Caller(Kube(Transport(str(tmp_path / "absent"))), IDENTITY)
+    group = ObjectGroup()
+    call = Remove(group, [], 1, logs=KeepLogs(group, 1, [("pod", None)]))
+    results = caller.perform(call)
+    assert caller.outage.error and group == ObjectGroup(), "a call itself records nothing"
+    for result in results:
+        record_result(Progress(), call, result)
+    assert group.error.reason == UNREACHABLE and not group.logs_kept
 
 
 def tell(kube, uid, type_, reason, message, year=2020):
@@ -207,7 +215,7 @@ def tell(kube, uid, type_, reason, message, year=2020):
 
 
 @pytest.mark.parametrize(
-    ("arrivals", "complaint"),
+    ("arrivals", "warning"),
     [
         (["Normal Scheduled", "Warning FailedMount"], "FailedMount"),
         (["Warning FailedMount", "Normal Scheduled"], "FailedMount"),
@@ -215,12 +223,12 @@ def tell(kube, uid, type_, reason, message, year=2020):
         (["Warning FailedScheduling", "Normal Scheduled"], None),
     ],
 )
-def test_a_stalled_pod_is_judged_by_its_kubelets_last_word(db, kube, arrivals, complaint):
-    uid, bundle = str(uuid4()), Bundle()
+def test_a_stalled_pod_is_judged_by_its_kubelets_latest_event(db, kube, arrivals, warning):
+    uid = str(uuid4())
     for arrival in arrivals:
         tell(kube, uid, *arrival.split(), "In the same second.")
-    Caller(connect(), "here", "uid", "default").perform(Inquire(bundle, [uid]))
-    assert (bundle.complaint and bundle.complaint.reason) == complaint
+    (read,) = Caller(connect(), IDENTITY).perform(ReadEvents(ObjectGroup(), [uid]))
+    assert (read.warning and read.warning.reason) == warning
 
 
 def test_many_slow_starts_do_not_each_have_the_events_read(db, kube):
@@ -229,13 +237,13 @@ def test_many_slow_starts_do_not_each_have_the_events_read(db, kube):
         marks = ("apiserver_request_total{", 'resource="events"', 'verb="LIST"')
         return sum(float(line.split()[-1]) for line in lines if all(m in line for m in marks))
 
-    caller, before = Caller(connect(), "here", "uid", "default"), lists()
+    caller, before = Caller(connect(), IDENTITY), lists()
     for _ in range(50):
-        caller.perform(Inquire(Bundle(), [str(uuid4())]))
+        caller.perform(ReadEvents(ObjectGroup(), [str(uuid4())]))
     assert lists() - before < 25
 
 
-def test_a_provisioners_complaint_is_found_behind_its_later_chatter(kube, watcher):
+def test_a_provisioners_warning_is_found_behind_its_later_chatter(kube, watcher):
     lazy = {"provisioner": "example.com/none", "volumeBindingMode": "WaitForFirstConsumer"}
     kind = {"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass"}
     name = kube.create({**kind, "metadata": {"generateName": "lazy-"}, **lazy})["metadata"]["name"]
@@ -247,7 +255,7 @@ def test_a_provisioners_complaint_is_found_behind_its_later_chatter(kube, watche
         tell(kube, made["metadata"]["uid"], type_, "Provisioning", message, year)
     report = inspect_volumes(connect(), "default", ["corpus"])
     assert (report.blocker, report.unbound) == (None, ["corpus"])
-    assert "No disks left" in report.complaint
+    assert "No disks left" in report.warning
 
 
 def test_a_workload_that_cannot_be_read_holds_up_no_other(plant, caplog):

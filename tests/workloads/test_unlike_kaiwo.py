@@ -36,7 +36,7 @@ def test_a_cpu_waiter_ends_no_overdue_job_and_gpus_per_replica_count_as_demand(a
 
 def test_an_idle_preemption_keeps_the_volume_and_the_record():
     story = Story(gpus=8, storage={"data": {"storageSize": "1Gi"}})
-    story.asked(Create)[0].bundle.created_at = story.observed.now
+    story.asked(Create)[0].group.created_at = story.observed.now
     story.step()
     report(story)
     story.run("n1")

@@ -1,5 +1,5 @@
-"""Jobs and pods that other controllers make, as workloads in the queues.
+"""Queues the Jobs and pods that other controllers create.
 
-`intake` gives each a Workload row, and `reading` hands it to `lifecycle` in the reconciler's pass.
-The other modules are pure.
+`intake` gives each a Workload row, and `reading` loads what its driver needs in the reconciler's
+pass. `receivers` enqueues it when something changes. The other modules are pure.
 """

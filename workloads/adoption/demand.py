@@ -1,4 +1,4 @@
-"""What adopted work asks of the engine, or why it cannot ask yet."""
+"""Plans adopted work: the demand of its claim, or why it can have no claim yet."""
 
 import hashlib
 from collections import defaultdict
@@ -16,7 +16,7 @@ from controlplane.foundation.schema import Json
 from scheduling.engine import ClaimSpec, PodSet
 from scheduling.pod_templates import footprint_fields
 from scheduling.specs import QueueSpec
-from workloads.adoption.source import GatedPod, Kind, Source
+from workloads.adoption.work import AdoptedWork, GatedPod, Kind
 from workloads.lifecycle.records import Reason
 from workloads.render import Plan, placement
 from workloads.render.plan import PodGroup
@@ -25,6 +25,7 @@ MALFORMED = "MalformedRequest"
 WAITING_FOR_PODS = "WaitingForPods"
 ADOPTION_OFF = "AdoptionOff"
 INADMISSIBLE = "RefusedByAdmission"
+ADOPTING = Reason("Adopting", "Its Job is being given Cellwright's gate.")
 _MOST_SHAPES = 32
 
 
@@ -44,29 +45,31 @@ def blank_plan() -> Plan:
     return Plan("job", "exec", "Job", {}, (), 0, 0, 1, ClaimSpec("", ()), "")
 
 
-def plan_adopted(source: Source, rules: Rules) -> tuple[Plan, Reason | None]:
-    """The plan for the pods that there are, and what keeps it out of the line."""
-    members = _members(source)
+def plan_adopted(work: AdoptedWork, rules: Rules) -> tuple[Plan, Reason | None]:
+    """The plan for the pods that there are, and what keeps it out of the queue."""
+    members = _members(work)
     alike = defaultdict(list)
     for each, count in members:
-        alike[source.pod_set_of(each)].append((each, count))
-    pod_sets = tuple(_pod_set(name, alike[name], source, rules.settings) for name in sorted(alike))
-    priority, refusal = _priority(source, rules)
-    demand = _demand(source, pod_sets, priority, rules.queue)
+        alike[work.pod_set_of(each)].append((each, count))
+    pod_sets = tuple(_pod_set(name, alike[name], work, rules.settings) for name in sorted(alike))
+    priority, refusal = _priority(work, rules)
+    demand = _demand(work, pod_sets, priority, rules.queue)
     plan = replace(
         blank_plan(),
-        groups=(_stand_in([each for each, _ in members]),),
+        groups=(_pod_group([each for each, _ in members]),),
         replicas=sum(count for _, count in members),
         demand=demand,
         revision=hashlib.sha256(msgspec.json.encode(demand, order="sorted")).hexdigest()[:16],
     )
-    return plan, _switched_off(rules.settings) or _fault(source, plan) or refusal or _lack(source)
+    return plan, _switched_off(rules.settings) or _fault(work, plan) or refusal or _missing_pods(
+        work
+    )
 
 
-def tolerations_for(applicant: GatedPod, settings: SettingsSpec) -> list[Json]:
-    """Its own, and those for GPU nodes that every GPU workload gets."""
-    pod = {"tolerations": deepcopy(applicant.pod.constraints.get("tolerations") or [])}
-    for resource in applicant.gpus:
+def tolerations_for(gated_pod: GatedPod, settings: SettingsSpec) -> list[Json]:
+    """The pod's own tolerations, and those for GPU nodes that every GPU workload gets."""
+    pod = {"tolerations": deepcopy(gated_pod.pod.constraints.get("tolerations") or [])}
+    for resource in gated_pod.gpus:
         keys = [WHOLE_GPU_RESOURCES.get(gpu_vendor(resource), resource), resource]
         if settings.nodes.add_taints_to_gpu_nodes:
             keys.append(settings.nodes.default_gpu_taint_key)
@@ -74,45 +77,45 @@ def tolerations_for(applicant: GatedPod, settings: SettingsSpec) -> list[Json]:
     return pod["tolerations"]
 
 
-def _members(source: Source) -> list[tuple[GatedPod, int]]:
-    if source.kind is Kind.JOB:
-        job = source.job
-        return [(job.admitted or job.template, source.size)] if job and source.size else []
-    return [(each, 1) for each in source.waiting[: source.size]]
+def _members(work: AdoptedWork) -> list[tuple[GatedPod, int]]:
+    if work.kind is Kind.JOB:
+        job = work.job
+        return [(job.admitted or job.template, work.size)] if job and work.size else []
+    return [(each, 1) for each in work.waiting[: work.size]]
 
 
 def _pod_set(
-    name: str, members: list[tuple[GatedPod, int]], source: Source, settings: SettingsSpec
+    name: str, members: list[tuple[GatedPod, int]], work: AdoptedWork, settings: SettingsSpec
 ) -> PodSet:
-    """Of labels and volume claims it has those that all its pods share."""
-    applicant, pods = members[0][0], [each.pod for each, _ in members]
+    """The pod set has only the labels and volume claims that all its pods share."""
+    gated_pod, pods = members[0][0], [each.pod for each, _ in members]
     labels = dict(set.intersection(*(set(pod.labels.items()) for pod in pods)))
     volumes = set.intersection(*(set(pod.constraints.get("volumeClaims", ())) for pod in pods))
-    constraints, gpus = applicant.pod.constraints, applicant.gpus
-    tolerations = {"tolerations": tolerations_for(applicant, settings)}
+    constraints, gpus = gated_pod.pod.constraints, gated_pod.gpus
+    tolerations = {"tolerations": tolerations_for(gated_pod, settings)}
     return PodSet(
         name=name,
         count=sum(count for _, count in members),
         gpus=sum(gpus.values()),
         gpu_resource=next(iter(gpus), ""),
         requests={
-            key: size for key, size in applicant.requests.items() if size and key not in gpus
+            key: size for key, size in gated_pod.requests.items() if size and key not in gpus
         },
-        models=(source.terms.gpu_model,) if gpus and source.terms.gpu_model else (),
+        models=(work.terms.gpu_model,) if gpus and work.terms.gpu_model else (),
         node_selector=constraints.get("nodeSelector") or {},
         affinity=placement.engine_terms(constraints),
         tolerations=placement.engine_tolerations(tolerations),
         # A launcher need not be in its workers' rack.
-        anywhere=not gpus and any(each.gpus for each in source.waiting),
+        anywhere=not gpus and any(each.gpus for each in work.waiting),
         volume_claims=tuple(sorted(volumes)),
-        **footprint_fields(applicant.footprint, labels),
+        **footprint_fields(gated_pod.footprint, labels),
     )
 
 
 def _demand(
-    source: Source, pod_sets: tuple[PodSet, ...], priority: int, queue: QueueSpec
+    work: AdoptedWork, pod_sets: tuple[PodSet, ...], priority: int, queue: QueueSpec
 ) -> ClaimSpec:
-    terms = source.terms
+    terms = work.terms
     return ClaimSpec(
         id="",
         pod_sets=pod_sets,
@@ -123,11 +126,11 @@ def _demand(
         preferred_level=terms.preferred_topology or "",
         one_zone=not terms.multi_zone,
         expected_duration=terms.duration.total_seconds() if terms.duration else None,
-        pods_exist=source.kind is not Kind.JOB,
+        pods_exist=work.kind is not Kind.JOB,
     )
 
 
-def _stand_in(members: list[GatedPod]) -> PodGroup:
+def _pod_group(members: list[GatedPod]) -> PodGroup:
     """As much of a template as the life cycle reads: the volume claims and the scheduler."""
     constraints = [each.pod.constraints for each in members]
     claims = sorted({name for each in constraints for name in each.get("volumeClaims", ())})
@@ -137,8 +140,8 @@ def _stand_in(members: list[GatedPod]) -> PodGroup:
     return PodGroup("pods", len(members), {"spec": spec})
 
 
-def _priority(source: Source, rules: Rules) -> tuple[int, Reason | None]:
-    terms, top = source.terms, rules.queue.max_priority
+def _priority(work: AdoptedWork, rules: Rules) -> tuple[int, Reason | None]:
+    terms, top = work.terms, rules.queue.max_priority
     priority = min(0, top) if terms.priority is None else terms.priority
     if name := terms.priority_class:
         if name not in rules.priority_classes:
@@ -160,29 +163,29 @@ def _switched_off(settings: SettingsSpec) -> Reason | None:
     return Reason(ADOPTION_OFF, f"Cellwright {why}, and does not touch others' work.")
 
 
-def _fault(source: Source, plan: Plan) -> Reason | None:
-    if source.fault:
-        return Reason(MALFORMED, source.fault)
-    if source.job and source.job.refusal:
-        return Reason(INADMISSIBLE, source.job.refusal)
-    if source.left_out and len(source.waiting) < source.size:
-        applicant, why = source.left_out[0]
-        return Reason(MALFORMED, f"Pod {applicant.pod.name}: {why}")
+def _fault(work: AdoptedWork, plan: Plan) -> Reason | None:
+    if work.fault:
+        return Reason(MALFORMED, work.fault)
+    if work.job and work.job.refusal:
+        return Reason(INADMISSIBLE, work.job.refusal)
+    if work.left_out and len(work.waiting) < work.size:
+        gated_pod, why = work.left_out[0]
+        return Reason(MALFORMED, f"Pod {gated_pod.pod.name}: {why}")
     if len(plan.demand.pod_sets) > _MOST_SHAPES:
         message = f"A gang's pods can differ in at most {_MOST_SHAPES} ways of being placed."
         return Reason(MALFORMED, message)
     return None
 
 
-def _lack(source: Source) -> Reason | None:
-    if source.job:
-        return None if source.size else Reason(WAITING_FOR_PODS, "Its Job wants no pods.")
-    if not source.waiting:
+def _missing_pods(work: AdoptedWork) -> Reason | None:
+    if work.job:
+        return None if work.size else Reason(WAITING_FOR_PODS, "Its Job wants no pods.")
+    if not work.waiting:
         return Reason(WAITING_FOR_PODS, "It queues again when its controller makes new pods.")
-    if len(source.waiting) < source.size:
-        message = f"{source.title} has {len(source.waiting)} of its {counted(source.size, 'pod')}."
+    if len(work.waiting) < work.size:
+        message = f"{work.title} has {len(work.waiting)} of its {counted(work.size, 'pod')}."
         return Reason(WAITING_FOR_PODS, message)
-    for pod in (each.pod for each in source.waiting[: source.size]):
+    for pod in (each.pod for each in work.waiting[: work.size]):
         if others := [gate for gate in pod.gates if gate != GATE]:  # its GPUs would lie idle
             message = f"Pod {pod.name} is held by another's gate ({', '.join(others)})."
             return Reason(WAITING_FOR_PODS, message)

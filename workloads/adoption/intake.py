@@ -23,10 +23,11 @@ from scheduling.engine import DEFAULT_QUEUE
 from scheduling.models import Queue
 from scheduling.queues import keep_queue
 from workloads.adoption.demand import adopts, blank_plan
-from workloads.adoption.events import SAY_AGAIN
+from workloads.adoption.events import REPEAT_EVERY
 from workloads.adoption.reading import job_view
-from workloads.adoption.source import Kind
 from workloads.adoption.terms import queue_named
+from workloads.adoption.work import Kind
+from workloads.columns import AdoptedObject
 from workloads.controllers import enqueue
 from workloads.lifecycle.actions import EmitEvent
 from workloads.lifecycle.records import Progress, Reason, Ref
@@ -38,7 +39,7 @@ from workloads.reconciler.events import post_event
 logger = logging.getLogger(__name__)
 
 NOT_ADOPTED = "NotAdopted"
-_MOST_TOLD = 50  # in one run, which holds a worker
+_MOST_REFUSALS = 50  # events in one run, which occupies a worker
 _NAME_LENGTH = 63
 
 
@@ -61,7 +62,7 @@ def take_in() -> None:
     settings = current_settings()
     if not adopts(settings):
         return
-    _enqueue_deserted()
+    _enqueue_podless()
     candidates = [*_new_jobs(), *_new_pods()]
     queues = Queue.objects.in_bulk(field_name="name") if candidates else {}
     accepted: dict[str, tuple[Candidate, Queue]] = {}
@@ -74,35 +75,35 @@ def take_in() -> None:
             refused.append((candidate, found))
     for some in in_batches(list(accepted.values())):
         _adopt(some)
-    _tell_refused(refused)
+    _report_refusals(refused)
 
 
-def _is_held(key: str) -> Exists:
+def _is_adopted(key: str) -> Exists:
     return Exists(Workload.objects.unfinished().filter(adoption_key=OuterRef(key)))
 
 
-def _enqueue_deserted() -> None:
-    """The row of a pod whose gate another has lifted no longer says what it waited for."""
+def _enqueue_podless() -> None:
+    """A pod whose gate someone else has removed loses its adoption key, and so enqueues nobody."""
     waiting = Workload.objects.unfinished().filter(adoption_key__isnull=False, attempts=0)
     has_pods = Exists(Pod.objects.filter(adoption_key=OuterRef("adoption_key")))
     enqueue(waiting.exclude(adopted__kind=Kind.JOB).exclude(has_pods).values_list("uid", flat=True))
 
 
 def _new_jobs() -> Iterator[Candidate]:
-    rows = QueuedJob.objects.filter(suspended=True, deleting_at=None).exclude(_is_held("uid"))
+    rows = QueuedJob.objects.filter(suspended=True, deleting_at=None).exclude(_is_adopted("uid"))
     for row in rows.exclude(annotations__has_key=labels.STOPPED):
         # Kaiwo's own Jobs are suspended and labelled too, and it queues them itself.
         is_kaiwos = (row.controller or {}).get("apiVersion", "").startswith("kaiwo.silogen.ai/")
-        if not (is_kaiwos or job_view(row).verdict.ended):
+        if not (is_kaiwos or job_view(row).status.ended):
             image = row.template["constraints"]["image"]
             yield Candidate(row.uid, Kind.JOB, row.name, row, image)
 
 
 def _new_pods() -> Iterator[Candidate]:
     rows = Pod.objects.filter(adoption_key__gt="", deleting_at=None)
-    for row in rows.exclude(_is_held("adoption_key")):
-        gang = row.labels.get(labels.GANG) or row.annotations.get(labels.GANG)
-        kind, name = (Kind.GANG, gang[:253]) if gang else (Kind.POD, row.name)
+    for row in rows.exclude(_is_adopted("adoption_key")):
+        attempt = row.labels.get(labels.GANG) or row.annotations.get(labels.GANG)
+        kind, name = (Kind.GANG, attempt[:253]) if attempt else (Kind.POD, row.name)
         yield Candidate(row.adoption_key, kind, name, row, row.constraints["image"])
 
 
@@ -137,8 +138,8 @@ def _adopt(accepted: Sequence[tuple[Candidate, Queue]]) -> None:
     except Conflict:  # it has just been deleted, which the next run will say
         return
     wanted = [_name_for(candidate.name) for candidate, _ in accepted]
-    namesakes = Workload.objects.unfinished().filter(name__in=wanted, deleted_at=None)
-    taken = set(namesakes.values_list("namespace", "name"))
+    existing = Workload.objects.unfinished().filter(name__in=wanted, deleted_at=None)
+    taken = set(existing.values_list("namespace", "name"))
     rows = []
     for (candidate, queue), name in zip(accepted, wanted, strict=True):
         row = _workload(candidate, queue, name)
@@ -172,11 +173,9 @@ def _workload(candidate: Candidate, queue: Queue, name: str) -> Workload:
         namespace=row.namespace,
         queue=queue,
         queue_name=queue.name,
-        adopted={
-            "kind": candidate.kind,
-            "name": candidate.name,
-            "uid": None if is_gang else row.uid,
-        },
+        adopted=AdoptedObject(
+            kind=candidate.kind, name=candidate.name, uid=None if is_gang else row.uid
+        ),
         adoption_key=candidate.key,
         labels={k: v for k, v in row.labels.items() if not k.startswith("cellwright/")},
         annotations={k: v for k, v in row.annotations.items() if not k.startswith("cellwright/")},
@@ -190,17 +189,17 @@ def _workload(candidate: Candidate, queue: Queue, name: str) -> Workload:
     )
 
 
-def _tell_refused(refused: Sequence[tuple[Candidate, str]]) -> None:
+def _report_refusals(refused: Sequence[tuple[Candidate, str]]) -> None:
     if not refused:
         return
-    lately = Event.objects.filter(reason=NOT_ADOPTED, at__gt=timezone.now() - SAY_AGAIN)
-    told = set(lately.values_list("subject", "message"))
-    untold = [(each, why) for each, why in refused if (each.row.uid, why) not in told]
+    lately = Event.objects.filter(reason=NOT_ADOPTED, at__gt=timezone.now() - REPEAT_EVERY)
+    emitted = set(lately.values_list("subject", "message"))
+    new = [(each, why) for each, why in refused if (each.row.uid, why) not in emitted]
     kube = connect()
-    for candidate, why in untold[:_MOST_TOLD]:
-        tell = EmitEvent(candidate.ref, Reason(NOT_ADOPTED, why), warning=True)
+    for candidate, why in new[:_MOST_REFUSALS]:
+        event = EmitEvent(candidate.ref, Reason(NOT_ADOPTED, why), warning=True)
         try:
-            post_event(kube, candidate.row.namespace, tell)
+            post_event(kube, candidate.row.namespace, event)
         except Rejected as error:
             logger.warning(
                 "%s is not adopted (%s), and cannot be told: %s", candidate.row, why, error

@@ -1,6 +1,7 @@
-"""From the rows of adopted workloads to their decisions."""
+"""Reads the Jobs and pods of a batch's adopted workloads, and builds their drivers."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import fields, replace
 from functools import cached_property
 from uuid import UUID
@@ -10,61 +11,56 @@ from django.db.models import Q
 from controlplane.cluster.models import Pod, QueuedJob
 from controlplane.cluster.pod_rules.admission import AdmissionRules
 from controlplane.cluster.pod_rules.admission_cache import admission_rules_in
+from controlplane.cluster.settings_spec import SettingsSpec
 from controlplane.cluster.watcher.columns import template_columns
 from controlplane.foundation.schema import Json
 from scheduling.models import PriorityClass
 from workloads.adoption.demand import Rules, plan_adopted
-from workloads.adoption.lifecycle import Adopted
-from workloads.adoption.source import GatedPod, JobView, Kind, Source
-from workloads.lifecycle.decision import Decision
+from workloads.adoption.driver import AdoptedDriver
+from workloads.adoption.work import AdoptedWork, GatedPod, JobView, Kind
+from workloads.drivers.adopted_job import AdoptedJobDriver
+from workloads.drivers.adopted_pods import AdoptedPodsDriver
 from workloads.lifecycle.observed import PodView
-from workloads.lifecycle.records import Reason
 from workloads.models import Workload
-from workloads.reconciler.rows import Snapshot, WorkloadRows
+from workloads.render import Plan
 
 _POD_COLUMNS = [each.name for each in fields(PodView)]
 
 
-class Adoptions:
-    """Reads nothing until the batch is found to hold an adopted workload, and then all at once."""
+class AdoptionFacts:
+    """Created for each batch. Each fact is read when the first workload needs it."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot = snapshot
+    def __init__(self, workloads: Sequence[Workload], settings: SettingsSpec) -> None:
+        self._keys = {each.uid: each.adoption_key for each in workloads if each.adoption_key}
+        self._settings = settings
 
-    def decide(self, case: WorkloadRows) -> Decision:
-        workload, (released, _) = case.workload, self._pods
-        source = self._source(workload)
-        is_waiting = not (case.attempts or workload.finished_at or workload.stop)
-        blocker = self._plan(workload, source) if is_waiting else None
-        observed = replace(self._snapshot.observed(case), pods=released[workload.uid])
-        adopted = Adopted(observed, case.status(), source, self._snapshot.settings)
-        return adopted.decide(workload.queue_name, blocker)
+    def driver(self, workload: Workload, is_waiting: bool) -> tuple[AdoptedDriver, Plan | None]:
+        """Also returns a new plan for a workload that waits, whose demand follows its pods."""
+        work, plan, blocker = self._work(workload), None, None
+        if is_waiting and workload.queue:
+            classes = self._priority_classes if work.terms.priority_class else {}
+            planned, blocker = plan_adopted(
+                work, Rules(self._settings, workload.queue.settings, classes)
+            )
+            plan = planned if planned.replicas else None
+        if work.job is None:
+            return AdoptedPodsDriver(work, self._settings, blocker), plan
+        return AdoptedJobDriver(work, self._settings, blocker, work.job, workload.queue_name), plan
 
-    def _source(self, workload: Workload) -> Source:
-        about, key = workload.adopted or {}, workload.adoption_key or ""
+    def released_pods(self, workload: Workload) -> list[PodView]:
+        return self._pods[0][workload.uid]
+
+    def _work(self, workload: Workload) -> AdoptedWork:
+        assert workload.adopted is not None
+        kind, name, key = (
+            workload.adopted["kind"],
+            workload.adopted["name"],
+            self._keys[workload.uid],
+        )
         _, gated = self._pods
-        if about["kind"] == Kind.JOB:
-            return Source.of_job(about["name"], self._jobs.get(key), gated[key])
-        return Source.of_pods(Kind(about["kind"]), about["name"], gated[key])
-
-    def _plan(self, workload: Workload, source: Source) -> Reason | None:
-        """Its demand follows its pods for as long as it waits."""
-        if workload.queue is None:
-            return None
-        classes = self._priority_classes if source.terms.priority_class else {}
-        rules = Rules(self._snapshot.settings, workload.queue.settings, classes)
-        plan, blocker = plan_adopted(source, rules)
-        if plan.replicas and (stored := plan.dump()) != workload.plan:
-            sized = {"replicas": plan.replicas, "gpus": plan.gpus, "priority": plan.demand.priority}
-            workload.plan, workload.gpus, workload.spec = stored, plan.gpus, workload.spec | sized
-            row = Workload.objects.filter(pk=workload.pk, lease_holder=workload.lease_holder)
-            row.update(plan=workload.plan, gpus=workload.gpus, spec=workload.spec)
-        return blocker
-
-    @cached_property
-    def _keys(self) -> dict[UUID, str]:
-        workloads = (case.workload for case in self._snapshot.cases)
-        return {each.uid: each.adoption_key for each in workloads if each.adoption_key}
+        if kind == Kind.JOB:
+            return AdoptedWork.of_job(name, self._jobs.get(key), gated[key])
+        return AdoptedWork.of_pods(Kind(kind), name, gated[key])
 
     @cached_property
     def _pods(self) -> tuple[dict[UUID, list[PodView]], dict[str, list[GatedPod]]]:
@@ -87,7 +83,7 @@ class Adoptions:
         rows = QueuedJob.objects.filter(uid__in=self._keys.values())
         rules = admission_rules_in({row.namespace for row in rows})
         views = [(row, _with_admission(row, rules[row.namespace])) for row in rows]
-        return {row.uid: view for row, view in views if view.verdict.ended or not row.deleting_at}
+        return {row.uid: view for row, view in views if view.status.ended or not row.deleting_at}
 
     @cached_property
     def _priority_classes(self) -> dict[str, int]:
@@ -101,10 +97,10 @@ def _with_admission(row: QueuedJob, rules: AdmissionRules) -> JobView:
         return view
     metadata = {key: row.template[key] for key in ("labels", "annotations")}
     columns = template_columns({"metadata": metadata, "spec": rules.complete(spec)})
-    return replace(view, admitted=_applicant(row.name, columns), refusal=rules.refusal(spec))
+    return replace(view, admitted=_template(row.name, columns), refusal=rules.refusal(spec))
 
 
-def _applicant(name: str, template: Json) -> GatedPod:
+def _template(name: str, template: Json) -> GatedPod:
     parts: Json = {key: template[key] for key in _POD_COLUMNS if key in template}
     return GatedPod(PodView("", name, **parts), template["requests"], template.get("footprint", {}))
 
@@ -113,7 +109,7 @@ def job_view(row: QueuedJob) -> JobView:
     return JobView(
         uid=row.uid,
         name=row.name,
-        template=_applicant(row.name, row.template),
+        template=_template(row.name, row.template),
         labels=row.labels,
         annotations=row.annotations,
         suspended=row.suspended,

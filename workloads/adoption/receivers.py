@@ -1,4 +1,4 @@
-"""What changes for adopted work, turned into wake-ups. Other work costs no query here."""
+"""Enqueues adopted work when its objects or its rules change. Other work costs no query here."""
 
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -47,8 +47,8 @@ def _on_workloads_changed(workloads: Sequence[Workload], **signal: Any) -> None:
 
 def _wake(keys: Collection[str]) -> None:
     for some in in_batches(list(keys)):
-        holders = Workload.objects.unfinished().filter(adoption_key__in=some)
-        held = list(holders.values_list("uid", flat=True))
-        enqueue(held)
-        if len(held) < len(some):
+        workloads = Workload.objects.unfinished().filter(adoption_key__in=some)
+        adopted = list(workloads.values_list("uid", flat=True))
+        enqueue(adopted)
+        if len(adopted) < len(some):
             ADOPT.wake()

@@ -50,19 +50,19 @@ class Malformed(ValueError):
     pass
 
 
-def queue_named(marks: Mapping[str, str]) -> str:
-    """Empty stands for the default queue."""
-    return marks.get(labels.QUEUE) or marks.get(labels.KUEUE_QUEUE, "")
+def queue_named(metadata: Mapping[str, str]) -> str:
+    """The queue that the labels name; empty for the default queue."""
+    return metadata.get(labels.QUEUE) or metadata.get(labels.KUEUE_QUEUE, "")
 
 
-def read_terms(marks: Mapping[str, str]) -> Terms:
-    """`marks` holds labels and annotations alike. Raises Malformed."""
-    keys = {name: key for name, key in (*_KUEUE_KEYS.items(), *KEYS.items()) if marks.get(key)}
+def read_terms(metadata: Mapping[str, str]) -> Terms:
+    """Read them from labels and annotations alike. Raises Malformed."""
+    keys = {name: key for name, key in (*_KUEUE_KEYS.items(), *KEYS.items()) if metadata.get(key)}
     try:
-        terms = validate(Terms, {name: marks[key].strip() for name, key in keys.items()})
+        terms = validate(Terms, {name: metadata[key].strip() for name, key in keys.items()})
     except Invalid as error:
         faults = (
-            f"{keys[each.path]} is {marks[keys[each.path]][:40]!r}: {each.message}"
+            f"{keys[each.path]} is {metadata[keys[each.path]][:40]!r}: {each.message}"
             for each in error.errors
         )
         raise Malformed(" ".join(faults)) from None
@@ -72,7 +72,7 @@ def read_terms(marks: Mapping[str, str]) -> Terms:
 
 
 def joined(agreed: Terms, own: Terms) -> Terms:
-    """One pod may speak for its gang, but none may contradict another. Raises Malformed."""
+    """Merge a pod's terms into its gang's. Raises Malformed if they contradict each other."""
     theirs, mine = _given(agreed), _given(own)
     for name in sorted(mine.keys() & theirs.keys()):
         if mine[name] != theirs[name]:

@@ -1,20 +1,25 @@
-"""One decision under way: the situation, the status that it updates, and what it asks for."""
+"""One decision in progress: the observed state, the status that it updates, and its actions."""
 
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from typing import TYPE_CHECKING
 
+from controlplane.cluster.settings_spec import LifecycleSettings
 from controlplane.foundation.conditions import with_condition
-from workloads.lifecycle.actions import ClaimAction, ClusterAction
-from workloads.lifecycle.observed import ObservedState
-from workloads.lifecycle.records import Status
+from workloads.lifecycle.actions import ClaimChange, ClusterCall, Release, SetDuration
+from workloads.lifecycle.observed import ObservedState, PodView
+from workloads.lifecycle.records import AttemptState, Progress, Reason, Status
+from workloads.render import Plan
+
+if TYPE_CHECKING:
+    from workloads.lifecycle.driver import Driver
 
 RETRY = timedelta(seconds=5)
 
 
 @dataclass(frozen=True, slots=True)
-class Note:
-    reason: str
-    message: str
+class WorkloadEvent:
+    what: Reason
     warning: bool = False
 
 
@@ -22,22 +27,65 @@ class Note:
 class Decision:
     observed: ObservedState
     status: Status
-    calls: list[ClusterAction] = field(default_factory=list)
-    claims: list[ClaimAction] = field(default_factory=list)
-    events: list[Note] = field(default_factory=list)
-    again_at: datetime | None = None
+    edited: bool = False  # or cancelled, since the last decision
+    calls: list[ClusterCall] = field(default_factory=list)
+    claim_changes: list[ClaimChange] = field(default_factory=list)
+    events: list[WorkloadEvent] = field(default_factory=list)
+    again_at: datetime | None = None  # when to decide again, even if nothing changes
     forget: bool = False  # it was deleted, and nothing of it is left in the cluster
 
     @property
     def now(self) -> datetime:
         return self.observed.now
 
+    @property
+    def plan(self) -> Plan:
+        return self.observed.plan
+
+    @property
+    def driver(self) -> "Driver":
+        return self.observed.driver
+
+    @property
+    def settings(self) -> LifecycleSettings:
+        return self.observed.settings
+
+    @property
+    def progress(self) -> Progress:
+        return self.status.progress
+
+    @property
+    def may_retry(self) -> bool:
+        return self.progress.failures < self.plan.retries
+
+    @property
+    def wanted_claims(self) -> int:
+        return max(self.plan.gangs - self.progress.retired, 0)
+
+    @property
+    def demand_revision(self) -> str:
+        """Changes whenever a placement made for the old demand might not suit the new one."""
+        volumes = self.progress.volume_report
+        return f"{self.plan.revision}/{volumes.constraint_count if volumes else 0}"
+
+    @property
+    def deadline(self) -> datetime | None:
+        """When the workload's duration is over."""
+        started, duration = self.status.started_at, self.plan.duration
+        return started + duration if started and duration is not None else None
+
+    def pods(self, attempt: AttemptState) -> list[PodView]:
+        return self.observed.pods_of(attempt.number)
+
     def reached(self, moment: datetime) -> bool:
-        """Whether that time has come. If not, the workload is looked at again then."""
+        """Whether that time has come. If not, the workload is decided again then."""
         if moment <= self.now:
             return True
         self.again_at = min(self.again_at or moment, moment)
         return False
+
+    def retry_soon(self) -> None:
+        self.reached(self.now + RETRY)
 
     def timed_out(self, since: datetime, limit: timedelta) -> bool:
         """Like `reached`, but time does not count while the cluster cannot be seen."""
@@ -53,20 +101,28 @@ class Decision:
         self.reached(self.now + every)
         return True
 
+    def lost_nodes(self) -> list[str]:
+        """Its nodes that have left the cluster, or been not ready for too long."""
+        return [
+            node
+            for node, since in self.observed.down_nodes.items()
+            if since is None or self.timed_out(since, self.settings.node_loss_timeout)
+        ]
+
     def set_condition(self, type_: str, status: bool, reason: str, message: str) -> None:
         conditions = self.status.conditions
         self.status.conditions = with_condition(
             conditions, type_, status, reason, message, self.now
         )
 
-    def note(self, reason: str, message: str, *, warning: bool = False) -> None:
-        self.events.append(Note(reason, message, warning))
+    def add_event(self, reason: str, message: str, *, warning: bool = False) -> None:
+        self.events.append(WorkloadEvent(Reason(reason, message), warning))
 
-    def lost_nodes(self) -> list[str]:
-        """Its nodes that have left the cluster, or been not ready for too long."""
-        limit = self.observed.settings.node_loss_timeout
-        return [
-            node
-            for node, since in self.observed.down_nodes.items()
-            if since is None or self.timed_out(since, limit)
-        ]
+    def release_claim(self, uid: str) -> None:
+        self.progress.claims.pop(uid, None)
+        self.claim_changes.append(Release(uid))
+
+    def set_duration(self, claim: str, placed_at: datetime) -> None:
+        """The scheduler counts a claim's duration from its placement."""
+        seconds = max((self.deadline - placed_at).total_seconds(), 0) if self.deadline else None
+        self.claim_changes.append(SetDuration(claim, seconds))

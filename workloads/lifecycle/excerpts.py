@@ -1,13 +1,13 @@
-"""The one line of a failed program's output that says what went wrong."""
+"""Finds the one line of a failed program's output that says what went wrong."""
 
 import re
 
 _LONGEST = 300
 _WINDOW = 30  # lines before the end in which an exception is taken to be the cause
-_CLOSING = 5  # likewise for any other complaint
+_CLOSING = 5  # likewise for any other error
 _CONTROLS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0e-\x1f\x7f-\x9f]")  # and colours
 _EXCEPTION = re.compile(r"(\[\w+\]: ?)?([\w.]*(Error|Exception|Interrupt)(: |$)|panic: )")
-_COMPLAINT = re.compile(
+_ERROR_WORDS = re.compile(
     r"error|fatal|failed|denied|not found|no such|cannot|can't|killed|out of memory|fault", re.I
 )
 # Frames of a stack trace, and what launchers say as they stop the other ranks.
@@ -27,8 +27,8 @@ _LOST_A_PEER = re.compile(
 )
 
 
-def telling_line(output: str) -> str:
-    """Empty if there is no output."""
+def error_line(output: str) -> str:
+    """The line most likely to name the cause. Empty if there is no output."""
     output = _CONTROLS.sub("", output)
     text, verdict = _without_launcher(output)
     text = _IGNORED.sub("", text)
@@ -36,9 +36,9 @@ def telling_line(output: str) -> str:
     exceptions = [line for line in lines if is_exception(line)]
     candidates = (
         [line for line in exceptions if not blames_a_peer(line)],
-        [verdict] if re.search(r"exitcode: -|on signal", verdict) else [],  # it had no last words
+        [verdict] if re.search(r"exitcode: -|on signal", verdict) else [],  # it died silently
         exceptions,
-        [line for line in lines[-_CLOSING:] if _COMPLAINT.search(line)],
+        [line for line in lines[-_CLOSING:] if _ERROR_WORDS.search(line)],
         lines,
         [verdict or output.strip().rpartition("\n")[2]],
     )

@@ -3,7 +3,7 @@
 import re
 
 from controlplane.foundation.schema import Json
-from workloads.lifecycle.excerpts import telling_line
+from workloads.lifecycle.excerpts import error_line
 
 _KILLED, _NOT_FOUND = 137, 127
 # A kubelet copies this much of a failed container's log into its pod's status.
@@ -34,7 +34,7 @@ def describe_exit(exit_: Json, *, as_default_user: bool = False, line: str = "")
     code = exit_.get("exitCode", 0)
     if exit_.get("reason") == "OOMKilled":
         return f"ran out of memory (OOMKilled, exit code {code}); raise resources.limits.memory."
-    line = line or last_words(exit_)
+    line = line or last_error(exit_)
     said = f"exited with code {code}" + (f": {line}" if line else "")
     hint = hint_for(line) or hint_for({_KILLED: "Killed", _NOT_FOUND: ": not found"}.get(code, ""))
     if as_default_user and re.search(r"permission denied(?! \()|are you root", line, re.I):
@@ -42,8 +42,8 @@ def describe_exit(exit_: Json, *, as_default_user: bool = False, line: str = "")
     return with_hint(said, hint)
 
 
-def last_words(exit_: Json) -> str:
-    return telling_line(exit_.get("message") or "")
+def last_error(exit_: Json) -> str:
+    return error_line(exit_.get("message") or "")
 
 
 def is_truncated(exit_: Json) -> bool:

@@ -1,17 +1,23 @@
-"""All that one decision reads."""
+"""The inputs of one decision: the workload's plan and claims, and what the watcher has seen."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from controlplane.cluster import labels
 from controlplane.cluster.settings_spec import LifecycleSettings
 from controlplane.foundation.conditions import find_condition
 from controlplane.foundation.schema import Json
-from scheduling.kueue.reports import Report
-from workloads.lifecycle.blueprint import Blueprint
+from scheduling.waiting import Waiting
+from workloads.columns import AttemptSlot
 from workloads.lifecycle.records import DOWNLOAD, Reason
-from workloads.render.kueue import Handover
+from workloads.render import Identity, Plan
+
+if TYPE_CHECKING:
+    from workloads.lifecycle.driver import Driver
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,11 +55,11 @@ class PodView:
 
     @property
     def ended(self) -> bool:
-        """Its program has, though the pod may still hold its node."""
+        """Whether its program has ended. A sidecar may still keep the pod on its node."""
         return self.outcome in ("Succeeded", "Failed")
 
     def own_containers(self) -> list[Json]:
-        """The statuses of those that it was rendered with, apart from init containers."""
+        """The statuses of the containers that it was rendered with, without init containers."""
         names = self.annotations.get(labels.CONTAINERS)
         statuses = self.status.get("containerStatuses") or []
         return [each for each in statuses if not names or each["name"] in names.split(",")]
@@ -96,51 +102,47 @@ class Eviction:
 class ClaimView:
     uid: str
     placements: int = 0  # how often it has been placed
-    slots: Sequence[Json] = ()  # empty while it waits
+    slots: Sequence[AttemptSlot] = ()  # empty while it waits
     placed_at: datetime | None = None
     guaranteed: bool | None = None
-    waiting: Json | None = None
+    waiting: Waiting | None = None
     never_fits: bool = False
     eviction: Eviction | None = None
-    report: Report | None = None  # if Kueue admits it
 
 
-@dataclass(frozen=True, slots=True)
-class KueueView:
-    handover: Handover
-    # The conditions of Kueue's Workloads, by the uid of the Job or pod that each stands for.
-    workloads: Mapping[str, list[Json]] = field(default_factory=dict)
-    avoided: Collection[str] = ()  # nodes
-
-
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ObservedState:
     now: datetime
-    blueprint: Blueprint
+    plan: Plan
+    identity: Identity
+    driver: "Driver"
     settings: LifecycleSettings
     # Since when the watcher has seen the cluster without a break; None while it does not.
-    watching_since: datetime | None
+    watching_since: datetime | None = None
+    replanned: bool = (
+        False  # the plan is newer than the stored one, and is stored with the decision
+    )
     generation: int = 1
     stop: Reason | None = None
     deleted: bool = False
     keeps_pods: bool = False  # until it is deleted, for a certification to read their logs
     refusal: Reason | None = None  # why it cannot be queued as things stand
-    outdated: bool = False  # its attempt is in trouble, and its namespace's rules have changed
+    outdated: bool = False  # its attempt has a fault, and its namespace's rules have changed
     claims: Sequence[ClaimView] = ()
     pods: Sequence[PodView] = ()
     objects: Sequence[ObjectView] = ()
     # Its nodes that are not ready, and since when. None: the node has left the cluster.
     down_nodes: Mapping[str, datetime | None] = field(default_factory=dict)
-    kueue: KueueView | None = None  # while Kueue admits workloads, or has an attempt of this one
-
-    @property
-    def delegates(self) -> bool:
-        """Whether its next attempt goes to Kueue. An observer's claims only wait."""
-        settings = self.kueue.handover.settings if self.kueue else None
-        return settings is not None and settings.delegates and not settings.observing
 
     def pods_of(self, attempt: int) -> list[PodView]:
-        return [pod for pod in self.pods if attempt_of(pod.labels) == attempt]
+        return self._pods_by_attempt[attempt]
+
+    @cached_property
+    def _pods_by_attempt(self) -> dict[int, list[PodView]]:
+        grouped = defaultdict(list)
+        for pod in self.pods:
+            grouped[attempt_of(pod.labels)].append(pod)
+        return grouped
 
     def claim(self, uid: str) -> ClaimView | None:
         return next((claim for claim in self.claims if claim.uid == uid), None)

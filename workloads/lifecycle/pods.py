@@ -1,4 +1,4 @@
-"""Reading pods: how far each has come, what holds it up, and why it ended."""
+"""Reads pods: how far each has come, what holds it up, and why it ended."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,8 +6,9 @@ from datetime import datetime
 
 from controlplane.cluster.labels import MAIN_CONTAINER
 from controlplane.foundation.schema import Json
+from workloads.columns import PodCondition, PodProgress, PodSummary
 from workloads.lifecycle.excerpts import blames_a_peer, is_exception
-from workloads.lifecycle.exits import describe_exit, hint_for, is_truncated, last_words, with_hint
+from workloads.lifecycle.exits import describe_exit, hint_for, is_truncated, last_error, with_hint
 from workloads.lifecycle.observed import PodView
 from workloads.lifecycle.records import Reason
 from workloads.render.users import ADD_USER
@@ -29,10 +30,12 @@ _MOST_GONE = 20  # a service's replaced pods would otherwise pile up
 _MOST_LOGS = 8
 
 
-def summarize(earlier: Sequence[Json], pods: Sequence[PodView], *, keep_all: bool) -> list[Json]:
+def summarize(
+    earlier: Sequence[PodSummary], pods: Sequence[PodView], *, keep_all: bool
+) -> list[PodSummary]:
     """A summary of each pod, and the last one known of each pod that is gone."""
     names = {pod.name for pod in pods}
-    gone = [
+    gone: list[PodSummary] = [
         {**summary, "progress": "Unavailable", "gone": True}
         for summary in earlier
         if summary["name"] not in names
@@ -46,7 +49,7 @@ def index_of(pod: PodView) -> int:
     return int(index) if index.isdecimal() else 0
 
 
-def _summary(pod: PodView) -> Json:
+def _summary(pod: PodView) -> PodSummary:
     exit_ = _exit(pod) or {}
     cause = fault_of(pod)
     return {
@@ -60,12 +63,12 @@ def _summary(pod: PodView) -> Json:
         "reason": cause.reason if cause else pod.status.get("reason") or exit_.get("reason"),
         "message": cause.message
         if cause
-        else pod.status.get("message") or last_words(exit_) or None,
+        else pod.status.get("message") or last_error(exit_) or None,
         "gone": False,
     }
 
 
-def _step(pod: PodView, step: str) -> Json:
+def _step(pod: PodView, step: str) -> PodCondition:
     condition = pod.condition(step)
     return {
         "type": step,
@@ -75,7 +78,7 @@ def _step(pod: PodView, step: str) -> Json:
     }
 
 
-def _progress(pod: PodView) -> str:
+def _progress(pod: PodView) -> PodProgress:
     if not pod.active or pod.ended or fault_of(pod):
         return "Unavailable"
     if not pod.node_name:
@@ -121,6 +124,15 @@ def fault_of(pod: PodView) -> Reason | None:
     return None
 
 
+def scheduling_error(pods: Iterable[PodView]) -> str | None:
+    """Why kube-scheduler will not bind one of these pods."""
+    for pod in pods:
+        scheduled = pod.condition("PodScheduled")
+        if pod.active and scheduled.get("reason") in ("Unschedulable", "SchedulerError"):
+            return str(scheduled.get("message") or scheduled["reason"])
+    return None
+
+
 def disruption_of(pod: PodView) -> Reason | None:
     """Why the cluster, and not the pod's own program, ended it."""
     where = f"Pod {pod.name} on {pod.node_name or 'no node'}"
@@ -153,9 +165,9 @@ def was_cut_short(pod: PodView) -> bool:
 
 
 def was_deleted_early(pod: PodView, now: datetime) -> bool:
-    """Before its program had ended by itself.
+    """Whether the pod was deleted before its program had ended by itself.
 
-    A finished pod gets no grace. That of any other is taken back once its containers have stopped.
+    A finished pod gets no grace period. Any other loses its own once its containers have stopped.
     """
     if pod.deleting_at is None or pod.outcome != "Succeeded":
         return pod.deleting_at is not None
@@ -195,7 +207,7 @@ def first_failure(pods: Iterable[PodView]) -> PodView | None:
 
 
 def failure_of(pod: PodView, line: str = "") -> Reason:
-    """`line` is from its log, for when its status holds too little of that."""
+    """Why the pod failed. `line` is from its log, and is used if its status is cut short."""
     exit_ = _exit(pod)
     if pod.status.get("reason") or exit_ is None:
         detail = pod.status.get("message") or "it gave no reason"
@@ -208,16 +220,18 @@ def failure_of(pod: PodView, line: str = "") -> Reason:
 def needs_its_log(pod: PodView) -> bool:
     """Whether the cause of its failure may be further up in its log, or in another pod's."""
     exit_ = _exit(pod) or {}
-    return is_truncated(exit_) or blames_a_peer(last_words(exit_))
+    return is_truncated(exit_) or blames_a_peer(last_error(exit_))
 
 
-def gang_failure(culprit: PodView, pods: Sequence[PodView], lines: Mapping[str, str]) -> Reason:
-    """The first pod to end may only have lost its peer. `lines` are from the pods' logs."""
-    failure = failure_of(culprit, lines.get(culprit.name, ""))
+def attempt_failure(
+    failed_pod: PodView, pods: Sequence[PodView], excerpts: Mapping[str, str]
+) -> Reason:
+    """Why a gang failed, given that its first pod to end may only have lost a peer."""
+    failure = failure_of(failed_pod, excerpts.get(failed_pod.name, ""))
     if not blames_a_peer(failure.message):
         return failure
     for pod in pods:
-        line = lines.get(pod.name, "")
+        line = excerpts.get(pod.name, "")
         if is_exception(line) and not blames_a_peer(line):
             if pod.outcome == "Failed":
                 return failure_of(pod, line)
@@ -234,14 +248,14 @@ def logs_worth_keeping(pods: Iterable[PodView]) -> list[tuple[str, str | None]]:
     """A few pods that have run, the failed ones first, each with the container that matters."""
     ran = [pod for pod in pods if pod.node_name and (pod.phase != "Pending" or _has_logged(pod))]
     ran.sort(key=lambda pod: (pod.outcome != "Failed", index_of(pod), pod.name))
-    return [(pod.name, telling_container(pod)) for pod in ran[:_MOST_LOGS]]
+    return [(pod.name, main_container(pod)) for pod in ran[:_MOST_LOGS]]
 
 
 def _has_logged(pod: PodView) -> bool:
     return any(each["name"] != ADD_USER or each.get("exitCode") for each in _exits(pod))
 
 
-def telling_container(pod: PodView) -> str | None:
+def main_container(pod: PodView) -> str | None:
     """The container that failed, else the main one. None lets the API server choose."""
     exit_ = _exit(pod)
     if exit_ and exit_.get("exitCode"):

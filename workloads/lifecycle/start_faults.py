@@ -1,4 +1,4 @@
-"""Which faults of a start are the workload's own. Any other may pass, so the work waits."""
+"""Tells a workload's own start faults from the cluster's, which may pass and are waited out."""
 
 import re
 
@@ -47,5 +47,5 @@ def is_own_fault(fault: Reason) -> bool:
     return re.search(pattern, fault.message, re.I) is not None
 
 
-def refuses_access_mode(complaint: str) -> bool:
-    return _ACCESS_MODE.search(complaint) is not None
+def refuses_access_mode(warning: str) -> bool:
+    return _ACCESS_MODE.search(warning) is not None

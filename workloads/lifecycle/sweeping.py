@@ -1,58 +1,63 @@
-"""Clearing away what a workload leaves in the cluster. Volumes are never touched here."""
+"""Deletes what a workload leaves in the cluster. Volumes are never touched here."""
 
-from workloads.lifecycle import bundles
+from workloads.drivers import owned_drivers
 from workloads.lifecycle.actions import Remove
-from workloads.lifecycle.controllers import is_controller
 from workloads.lifecycle.decision import Decision
+from workloads.lifecycle.object_groups import remove
 from workloads.lifecycle.observed import attempt_of
-from workloads.lifecycle.records import DOWNLOAD, Bundle, Ref
-
-_API_VERSIONS = {"Job": "batch/v1", "Deployment": "apps/v1"}
+from workloads.lifecycle.records import DOWNLOAD, ObjectGroup, Ref
 
 
-def clear_surroundings(decision: Decision) -> bool:
+def remove_supporting_objects(decision: Decision) -> bool:
     """Remove its Service, its companions and an unfinished download; True once they are gone."""
-    progress = decision.status.progress
-    if bundles.remove(decision, progress.shared, None):
-        progress.shared = Bundle()
-    if bundles.remove(decision, progress.download, DOWNLOAD, keep_ended_jobs=True):
-        progress.download = Bundle()
+    progress = decision.progress
+    if remove(decision, progress.shared, None):
+        progress.shared = ObjectGroup()
+    if remove(decision, progress.download, DOWNLOAD, keep_finished=True):
+        progress.download = ObjectGroup()
     # Its pods may need them while they save their work.
-    if not decision.status.open_gangs and bundles.remove(decision, progress.companions, None):
-        progress.companions = Bundle()
+    if not decision.status.open_attempts and remove(decision, progress.companions, None):
+        progress.companions = ObjectGroup()
     return not (progress.shared.refs or progress.download.refs or progress.companions.refs)
 
 
-def sweep_leftovers(decision: Decision) -> None:
-    """Delete a finished workload's Jobs and pods, once they have been kept long enough."""
-    observed, status = decision.observed, decision.status
-    if not status.progress.leftovers or status.finished_at is None:
+def sweep(decision: Decision) -> bool:
+    """Delete expired leftovers and orphans. Return True if there are none of either."""
+    _sweep_leftovers(decision)
+    if orphans := _orphans(decision):
+        decision.retry_soon()
+        decision.calls.append(Remove(ObjectGroup(), orphans))
+    return not (orphans or decision.progress.leftovers)
+
+
+def _sweep_leftovers(decision: Decision) -> None:
+    observed, progress, finished_at = (
+        decision.observed,
+        decision.progress,
+        decision.status.finished_at,
+    )
+    if not progress.leftovers or finished_at is None:
         return
-    expiry = status.finished_at + observed.settings.keep_finished_pods
+    expiry = finished_at + observed.settings.keep_finished_pods
     if observed.deleted or (not observed.keeps_pods and decision.reached(expiry)):
-        status.progress.leftovers = [
-            leftover
-            for leftover in status.progress.leftovers
-            if not bundles.remove(decision, leftover.bundle, leftover.attempt)
+        progress.leftovers = [
+            each for each in progress.leftovers if not remove(decision, each.objects, each.attempt)
         ]
 
 
-def sweep_orphans(decision: Decision) -> None:
-    """Delete a controller of an attempt that is over, as a worker that stalled may have made.
+def _orphans(decision: Decision) -> list[Ref]:
+    """The controllers of attempts that are over, which a stalled worker may have created.
 
-    One of an attempt that the database has no record of is not ours to judge.
+    One of an attempt that the database has no record of is left alone.
     """
     status = decision.status
-    wanted = {gang.number for gang in status.gangs}
+    wanted = {attempt.number for attempt in status.current_attempts}
     wanted.update(leftover.attempt for leftover in status.progress.leftovers)
-    orphans = [
-        Ref(_API_VERSIONS.get(each.kind, "ray.io/v1"), each.kind, each.name, each.uid)
+    return [
+        Ref(driver.api_version, each.kind, each.name, each.uid)
         for each in decision.observed.objects
-        if is_controller(each.kind)
+        if (driver := owned_drivers().get(each.kind))
         and each.deleting_at is None
         and DOWNLOAD < attempt_of(each.labels) <= status.attempts
         and attempt_of(each.labels) not in wanted
     ]
-    if orphans:
-        decision.may_repeat(None)
-        decision.calls.append(Remove(Bundle(), orphans))

@@ -13,7 +13,7 @@ from controlplane.cluster.models import Pod
 from controlplane.foundation.errors import Conflict, NotFound, Unavailable
 from controlplane.foundation.schema import Moment, Schema
 from workloads.lifecycle.observed import PodView, attempt_of
-from workloads.lifecycle.pods import index_of, telling_container
+from workloads.lifecycle.pods import index_of, main_container
 from workloads.logs.merging import Merged, Source
 from workloads.models import KeptLog, Workload
 
@@ -93,7 +93,7 @@ def _open(workload: Workload, candidate: _Candidate, query: LogQuery) -> Iterato
             return connect().logs(
                 workload.namespace,
                 pod.name,
-                query.container or telling_container(pod),
+                query.container or main_container(pod),
                 query.tail,
                 query.follow,
                 query.timestamps,

@@ -7,8 +7,12 @@ from django.utils import timezone
 
 from controlplane.accounts.models import User
 from controlplane.foundation.reconciling import Reconciled, ReconciledQuerySet
+from controlplane.foundation.replies import NodeGpus
+from controlplane.foundation.schema import Json
 from scheduling.models import Queue
 from scheduling.permissions import of_own_teams
+from scheduling.waiting import Waiting
+from workloads.columns import REASON_LENGTH, AdoptedObject, AttemptSlot, PodSummary, StopRequest
 from workloads.phases import FINAL, Phase
 
 
@@ -32,38 +36,41 @@ class Workload(Reconciled):
     # History outlives its queue, and certification runs outside any.
     queue = models.ForeignKey(Queue, models.SET_NULL, null=True, related_name="workloads")
     queue_name = models.CharField(max_length=63, blank=True, db_index=True)
-    labels = models.JSONField(default=dict)
-    annotations = models.JSONField(default=dict)
-    spec = models.JSONField()
-    plan = models.JSONField()  # the spec resolved at submit, from which every attempt is rendered
+    labels: "models.JSONField[dict[str, str], dict[str, str]]" = models.JSONField(default=dict)
+    annotations: "models.JSONField[dict[str, str], dict[str, str]]" = models.JSONField(default=dict)
+    spec: "models.JSONField[Json, Json]" = models.JSONField()
+    # A Plan: the spec as resolved at submit, from which every attempt is rendered.
+    plan: "models.JSONField[Json, Json]" = models.JSONField()
     type = models.CharField(max_length=16)
     gpus = models.PositiveIntegerField(default=0, db_index=True)
     created_at = models.DateTimeField(default=timezone.now, db_index=True)
     internal = models.BooleanField(default=False)  # a certification's job, outside any queue
-    # Others' work that was adopted: {kind, name, uid} of the Job, pod or gang, and its pods' key.
-    adopted = models.JSONField(null=True)
+    # The Job, pod or gang of someone else's that it stands for, and the key that its pods have.
+    adopted: "models.JSONField[AdoptedObject | None, AdoptedObject | None]" = models.JSONField(
+        null=True
+    )
     adoption_key = models.CharField(max_length=64, null=True)  # noqa: DJ001 (null: not unique)
 
     # What users and policies have asked for since. Each change raises the generation.
     generation = models.PositiveIntegerField(default=1)
-    stop = models.JSONField(null=True)  # {reason, message}
+    stop: "models.JSONField[StopRequest | None, StopRequest | None]" = models.JSONField(null=True)
     deleted_at = models.DateTimeField(null=True)  # the row goes once the cluster is clean
 
     # Written by the reconciler.
     phase = models.CharField(
         max_length=16, choices=[(phase.value, phase.title()) for phase in Phase], db_index=True
     )
-    reason = models.CharField(max_length=64, blank=True)
+    reason = models.CharField(max_length=REASON_LENGTH, blank=True)
     message = models.TextField(blank=True)  # why it waits, is stuck or ended
-    conditions = models.JSONField(default=list)
-    waiting = models.JSONField(null=True)  # {reason, message, position, blockedBy}
-    placement = models.JSONField(default=list)  # [{node, gpus}]
+    conditions: "models.JSONField[list[Json], list[Json]]" = models.JSONField(default=list)
+    waiting: "models.JSONField[Waiting | None, Waiting | None]" = models.JSONField(null=True)
+    placement: "models.JSONField[list[NodeGpus], list[NodeGpus]]" = models.JSONField(default=list)
     guaranteed = models.BooleanField(null=True)
     attempts = models.PositiveIntegerField(default=0)
     started_at = models.DateTimeField(null=True)
     finished_at = models.DateTimeField(null=True, db_index=True)
     ready_replicas = models.PositiveIntegerField(default=0)
-    progress = models.JSONField(default=dict)  # a lifecycle.Progress
+    progress: "models.JSONField[Json, Json]" = models.JSONField(default=dict)  # a Progress
 
     # Written by the scraper; null while unknown.
     utilization = models.FloatField(null=True)
@@ -97,15 +104,15 @@ class Attempt(models.Model):
 
     workload = models.ForeignKey(Workload, models.CASCADE, related_name="history")
     number = models.PositiveIntegerField()
-    slots = models.JSONField(default=list)  # as the claim had them
+    slots: "models.JSONField[list[AttemptSlot], list[AttemptSlot]]" = models.JSONField(default=list)
     placed_at = models.DateTimeField()
     running_at = models.DateTimeField(null=True)
     ended_at = models.DateTimeField(null=True)
-    reason = models.CharField(max_length=64, blank=True)  # why it ends
+    reason = models.CharField(max_length=REASON_LENGTH, blank=True)  # why it ends
     message = models.TextField(blank=True)
-    # [{name, node, podSet, progress, conditions, exitCode, reason, message}]; outlives the pods
-    pods = models.JSONField(default=list)
-    progress = models.JSONField(default=dict)  # a lifecycle.GangProgress
+    # These outlive the pods.
+    pods: "models.JSONField[list[PodSummary], list[PodSummary]]" = models.JSONField(default=list)
+    progress: "models.JSONField[Json, Json]" = models.JSONField(default=dict)  # an AttemptProgress
 
     class Meta:
         ordering = ["number"]

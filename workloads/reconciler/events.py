@@ -1,4 +1,4 @@
-"""What Kubernetes' events say of one object, and what we add to them."""
+"""Reads and posts Kubernetes events."""
 
 import threading
 import time
@@ -9,7 +9,7 @@ from controlplane.cluster.kube.events import event_about
 from controlplane.foundation.schema import Json
 from workloads.lifecycle.actions import EmitEvent
 
-# kube-scheduler sends these in the background, so one can arrive after the kubelet's first word.
+# kube-scheduler sends these in the background, so one can arrive after the kubelet's first.
 _SCHEDULERS = ("Scheduled", "FailedScheduling")
 _PROGRESS = ("VolumePermissionChangeInProgress",)  # a warning only that it takes long
 _KEEP_FOR_COST = 10  # a list of warnings serves for this many times as long as it took
@@ -17,10 +17,10 @@ _LONGEST_KEPT_SECONDS = 8
 
 
 def events_about(kube: Kube, namespace: str, uid: str) -> list[Json]:
-    """Newest first, and without kube-scheduler's: a pod's own status tells that story."""
+    """Newest first, and without kube-scheduler's: a pod's own status has the same."""
     events = kube.list("v1", "Event", namespace, field_selector=f"involvedObject.uid={uid}")
-    told = (event for event in events if event.get("reason") not in _SCHEDULERS)
-    return sorted(told, key=_order, reverse=True)
+    relevant = (event for event in events if event.get("reason") not in _SCHEDULERS)
+    return sorted(relevant, key=_order, reverse=True)
 
 
 class Warnings:
@@ -42,18 +42,18 @@ class Warnings:
         return next(iter(events_about(kube, namespace, uid)), {})
 
     def _has_any(self, kube: Kube, namespace: str, uid: str) -> bool:
-        asked_at = time.monotonic()
+        requested_at = time.monotonic()
         with self._lock:
             # Or each thread that waited here would sit out a time-out of its own.
-            if self._outage and self._outage[0] > asked_at:
+            if self._outage and self._outage[0] > requested_at:
                 raise self._outage[1]
             now = time.monotonic()
             self._known = {name: each for name, each in self._known.items() if each[0] > now}
             if namespace not in self._known:
                 events = self._list(kube, namespace)
-                told = (each for each in events if each.get("reason") not in _SCHEDULERS)
+                relevant = (each for each in events if each.get("reason") not in _SCHEDULERS)
                 keep = min((time.monotonic() - now) * _KEEP_FOR_COST, _LONGEST_KEPT_SECONDS)
-                uids = {each["involvedObject"].get("uid") for each in told}
+                uids = {each["involvedObject"].get("uid") for each in relevant}
                 self._known[namespace] = time.monotonic() + keep, uids
             return uid in self._known[namespace][1]
 
@@ -69,12 +69,12 @@ def is_warning(event: Json) -> bool:
     return event.get("type") == "Warning" and event.get("reason") not in _PROGRESS
 
 
-def post_event(kube: Kube, namespace: str, tell: EmitEvent) -> None:
-    about, what = tell.about, tell.what
+def post_event(kube: Kube, namespace: str, event: EmitEvent) -> None:
+    about, what = event.about, event.what
     involved = {"apiVersion": about.api_version, "kind": about.kind, "name": about.name}
     involved |= {"namespace": namespace, "uid": about.uid}
     naming = {"generateName": "cellwright-"}
-    kube.create(event_about(involved, naming, what.reason, what.message, warning=tell.warning))
+    kube.create(event_about(involved, naming, what.reason, what.message, warning=event.warning))
 
 
 def _order(event: Json) -> tuple[str, int]:

@@ -1,4 +1,4 @@
-"""The rows behind attempts that Kueue admits. With built-in admission none of this is read."""
+"""Reads what Kueue's driver needs, and stores its actions. Unused with built-in admission."""
 
 from collections.abc import Collection
 from functools import cached_property
@@ -13,14 +13,24 @@ from controlplane.cluster.models import KueueWorkload, OwnedObject, Pod
 from controlplane.cluster.settings_spec import SettingsSpec
 from controlplane.foundation.queries import in_batches
 from controlplane.foundation.schema import Json
+from scheduling.claims import report_claim
+from scheduling.columns import Evidence
 from scheduling.controllers import SYNC
+from scheduling.engine import from_json
 from scheduling.hardware import Hardware, current_hardware
 from scheduling.kueue.avoiding import nodes_to_avoid
+from scheduling.kueue.reports import Report
 from scheduling.models import Claim, Preemption, PriorityClass
 from scheduling.signals import preemptions_started
-from workloads.lifecycle.actions import RecordEviction
-from workloads.lifecycle.observed import KueueView
+from workloads.drivers.kueue.actions import Delegate, RecordEviction, ReportClaim
+from workloads.drivers.kueue.driver import KueueDriver
+from workloads.lifecycle.actions import ClaimChange
+from workloads.lifecycle.claims import demand_of
+from workloads.lifecycle.decision import Decision
 from workloads.models import Workload
+from workloads.planning import claim_for
+from workloads.reconciler.rows import WorkloadRows
+from workloads.render import Plan
 from workloads.render.kueue import Handover
 
 _REASONS = {
@@ -32,28 +42,31 @@ _REASONS = {
 
 
 class KueueFacts:
-    """Of one batch. Each is read when the first workload needs it."""
+    """Created for each batch. Each fact is read when the first workload needs it."""
 
     def __init__(self, settings: SettingsSpec, owners: Collection[str] = ()) -> None:
         """`owners` are the uids of the batch's Jobs and pods."""
         self._settings, self._owners = settings, owners
 
-    def view(self, workload: Workload) -> KueueView:
-        return KueueView(self.handover(workload), self._workloads, self._avoided)
+    def driver(self, rows: WorkloadRows, plan: Plan) -> KueueDriver:
+        reports = {
+            uid: from_json(c.delegation, Report) for uid, c in rows.claims.items() if c.delegation
+        }
+        handover = self.handover(rows.workload, plan)
+        return KueueDriver(plan.driver, handover, self._workloads, reports, self._avoided)
 
-    def handover(self, workload: Workload) -> Handover:
+    def handover(self, workload: Workload, plan: Plan) -> Handover:
         hardware = self._hardware
         return Handover(
             workload.queue_name,
-            self._class_of(workload),
+            self._class_for(workload.spec.get("priorityClass"), plan.demand.priority),
             self._settings,
             hardware.nodes.values(),
             hardware.level_labels,
         )
 
-    def _class_of(self, workload: Workload) -> str:
+    def _class_for(self, named: str | None, priority: int) -> str:
         """A workload keeps the value that its class had when it was submitted."""
-        named, priority = workload.spec.get("priorityClass"), workload.plan["demand"]["priority"]
         if named and self._classes.get(named) == priority:
             return names.name_in_kueue(named)
         return names.class_for_priority(priority) if priority else ""
@@ -80,7 +93,7 @@ class KueueFacts:
 
 
 def workloads_owning(uids: Collection[str]) -> list[UUID | None]:
-    """Of the Jobs and pods with these uids."""
+    """The workloads that own the Jobs and pods with these uids."""
     return [
         workload
         for some in in_batches(list(uids))
@@ -89,14 +102,23 @@ def workloads_owning(uids: Collection[str]) -> list[UUID | None]:
     ]
 
 
-def want_priority_class(name: str) -> None:
-    """Kueue takes up no Job until the class that it names exists."""
-    if name and name not in the_installation().kueue.get("priorities", ()):
-        SYNC.wake()
+def change_claim(rows: WorkloadRows, decision: Decision, change: ClaimChange) -> None:
+    match change:
+        case Delegate(uid, report, priority_class):
+            claim_for(rows.workload, UUID(uid), demand_of(decision), report)
+            # Kueue ignores a Job until the class that it names exists.
+            if priority_class and priority_class not in the_installation().kueue.get(
+                "priorities", ()
+            ):
+                SYNC.wake()
+        case ReportClaim(uid, report):
+            report_claim(UUID(uid), report)
+        case RecordEviction(uid) if uid in rows.claims:
+            _record_eviction(rows.claims[uid], change)
 
 
-def record_eviction(claim: Claim, eviction: RecordEviction) -> None:
-    """It is over as far as we go: Kueue, and not the scheduler, waits for the pods."""
+def _record_eviction(claim: Claim, eviction: RecordEviction) -> None:
+    """The record is finished at once, because Kueue and not our scheduler waits for the pods."""
     now, owners = timezone.now(), workloads_owning([eviction.preemptor])
     preemptor = Workload.objects.filter(uid__in=[uid for uid in owners if uid]).first()
     preemption = Preemption.objects.create(
@@ -111,7 +133,7 @@ def record_eviction(claim: Claim, eviction: RecordEviction) -> None:
         requeue=eviction.requeue,
         gpus=claim.gpus,
         slots=claim.slots,
-        evidence={"evictedBy": "Kueue", "kueueReason": eviction.reason},
+        evidence=Evidence(evictedBy="Kueue", kueueReason=eviction.reason),
         created_at=now,
         finished_at=now,
     )

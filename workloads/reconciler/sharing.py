@@ -24,8 +24,8 @@ def join(kube: Kube, obj: Json, workload: str) -> Json:
 
 def leave(kube: Kube, obj: Json, installation: str, workload: str) -> None:
     """Can be repeated from any point: an object with no user left is deleted too."""
-    marks, notes = (obj["metadata"].get(part) or {} for part in ("labels", "annotations"))
-    if marks.get(labels.INSTALLATION) != installation or labels.CONTENT not in notes:
+    theirs, annotations = (obj["metadata"].get(part) or {} for part in ("labels", "annotations"))
+    if theirs.get(labels.INSTALLATION) != installation or labels.CONTENT not in annotations:
         return
     with suppress(Missing):
         if _users(obj) <= {workload} and _delete(kube, obj):
@@ -42,8 +42,8 @@ def _delete(kube: Kube, obj: Json) -> bool:
 
 
 def _users(obj: Json) -> set[str]:
-    marks = obj["metadata"].get("labels") or {}
-    return {key.removeprefix(labels.USED_BY) for key in marks if key.startswith(labels.USED_BY)}
+    theirs = obj["metadata"].get("labels") or {}
+    return {key.removeprefix(labels.USED_BY) for key in theirs if key.startswith(labels.USED_BY)}
 
 
 def _label(kube: Kube, obj: Json, workload: str, value: str | None) -> Json:

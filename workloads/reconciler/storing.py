@@ -1,4 +1,4 @@
-"""Writing decisions: one transaction for a whole batch, and only what changed."""
+"""Stores decisions: one transaction for a whole batch, and only the columns that changed."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,23 +13,13 @@ from controlplane.foundation.queries import insert, insert_all, prepared, update
 from controlplane.foundation.schema import Json
 from scheduling import claims
 from scheduling.growth import one_more_pod
-from workloads.lifecycle.actions import (
-    ClaimAction,
-    Delegate,
-    GiveBack,
-    Grow,
-    RecordEviction,
-    Release,
-    ReportClaim,
-    Requeue,
-    SetDuration,
-    Submit,
-)
+from workloads.lifecycle.actions import GiveBack, Grow, Release, Requeue, SetDuration, Submit
+from workloads.lifecycle.claims import demand_of
 from workloads.lifecycle.decision import Decision
 from workloads.models import Attempt, KeptLog, Workload
 from workloads.planning import claim_for
 from workloads.reconciler import kueue
-from workloads.reconciler.rows import WorkloadRows, attempt_columns, status_columns
+from workloads.reconciler.rows import WorkloadRows, columns_of
 from workloads.signals import workloads_changed
 
 Decided = tuple[WorkloadRows, Decision]
@@ -37,44 +27,63 @@ Decided = tuple[WorkloadRows, Decision]
 
 @transaction.atomic
 def store_decisions(decided: Sequence[Decided], holder: UUID) -> list[Decided]:
-    """Returns those that stand. One made before an edit or a cancel is dropped and made again."""
+    """Return those that stand. One made before an edit or a cancel is dropped and made again."""
     generations = _lock(decided, holder)
     standing = [
-        (case, decision)
-        for case, decision in decided
-        if generations.get(case.workload.pk) == case.workload.generation
+        (rows, decision)
+        for rows, decision in decided
+        if generations.get(rows.workload.pk) == rows.workload.generation
     ]
-    moved = [case.workload for case, made in standing if made.status.phase != case.workload.phase]
-    _save(standing)
-    released = []
-    for case, decision in standing:
-        for action in decision.claims:
-            _change_claim(case, decision, action)
-        released += [UUID(each.uid) for each in decision.claims if isinstance(each, Release)]
-    claims.release_claims(released)
+    moved = [rows.workload for rows, made in standing if made.status.phase != rows.workload.phase]
+    _update([(rows.workload, _new_plan(rows, d)) for rows, d in standing if d.observed.replanned])
+    _save_statuses(standing)
+    change_claims(standing)
     insert(event for each in standing for event in _events(*each))
     if moved:
         workloads_changed.send(Workload, workloads=moved)
-    _forget([case.workload for case, decision in standing if decision.forget])
-    return [(case, decision) for case, decision in standing if not decision.forget]
+    _forget([rows.workload for rows, decision in standing if decision.forget])
+    return [(rows, decision) for rows, decision in standing if not decision.forget]
 
 
 @transaction.atomic
-def store_answers(decided: Sequence[Decided], logs: Sequence[KeptLog], holder: UUID) -> None:
-    """Keep what the cluster said. That is true whatever users have asked for in the meantime."""
-    held = _lock(decided, holder)
-    _save([(case, decision) for case, decision in decided if case.workload.pk in held])
+def store_results(decided: Sequence[Decided], logs: Sequence[KeptLog], holder: UUID) -> None:
+    """Store what the cluster answered, which is true whatever users have asked for meanwhile."""
+    leased = _lock(decided, holder)
+    _save_statuses([(rows, decision) for rows, decision in decided if rows.workload.pk in leased])
     KeptLog.objects.bulk_create(
-        [log for log in logs if log.workload_id in held],
+        [log for log in logs if log.workload_id in leased],
         update_conflicts=True,
         unique_fields=["workload", "pod"],
         update_fields=["text"],
     )
 
 
+def change_claims(decided: Sequence[Decided]) -> None:
+    released = []
+    for rows, decision in decided:
+        for change in decision.claim_changes:
+            match change:
+                case Submit(uid):
+                    claim_for(rows.workload, UUID(uid), demand_of(decision))
+                case Requeue(uid, keep_nodes, avoid_nodes):
+                    claims.update_claim(rows.claims[uid], demand_of(decision))
+                    claims.requeue_claim(rows.claims[uid], avoid_nodes, keep_nodes)
+                case Grow(uid, beside):
+                    claim_for(rows.workload, UUID(uid), one_more_pod(demand_of(decision), beside))
+                case GiveBack(uid, indices):
+                    claims.give_back_slots(rows.claims[uid], indices)
+                case SetDuration(uid, seconds) if uid in rows.claims:
+                    claims.update_claim(rows.claims[uid], duration=seconds)
+                case Release(uid):
+                    released.append(UUID(uid))
+                case _:
+                    kueue.change_claim(rows, decision, change)
+    claims.release_claims(released)
+
+
 def _lock(decided: Sequence[Decided], holder: UUID) -> dict[int, int]:
-    """The generation of each workload that this worker still holds."""
-    return dict(_generations([case.workload.pk for case, _ in decided], holder))
+    """Lock the workloads whose lease this worker still has, and return their generations."""
+    return dict(_generations([rows.workload.pk for rows, _ in decided], holder))
 
 
 @prepared
@@ -83,18 +92,28 @@ def _generations(keys: list[int], holder: UUID) -> QuerySet[Workload, tuple[int,
     return rows.select_for_update(no_key=True).order_by("pk").values_list("pk", "generation")
 
 
-def _save(decided: Sequence[Decided]) -> None:
+def _new_plan(rows: WorkloadRows, decision: Decision) -> Json:
+    plan, spec = decision.plan, rows.workload.spec
+    if rows.workload.adopted:  # nobody wrote its spec, so it shows what was planned
+        spec = spec | {
+            "replicas": plan.replicas,
+            "gpus": plan.gpus,
+            "priority": plan.demand.priority,
+        }
+    return {"plan": plan.dump(), "gpus": plan.gpus, "spec": spec}
+
+
+def _save_statuses(decided: Sequence[Decided]) -> None:
     changes: list[tuple[Workload | Attempt, Json]] = []
     opened = []
-    for case, decision in decided:
-        changes.append((case.workload, status_columns(decision.status)))
-        for gang in decision.status.gangs:
-            columns = attempt_columns(gang)
-            if gang.number in case.attempts:
-                changes.append((case.attempts[gang.number], columns))
+    for rows, decision in decided:
+        changes.append((rows.workload, columns_of(decision.status)))
+        for attempt in decision.status.current_attempts:
+            if attempt.number in rows.attempts:
+                changes.append((rows.attempts[attempt.number], columns_of(attempt)))
             else:
-                case.attempts[gang.number] = Attempt(workload=case.workload, **columns)
-                opened.append(case.attempts[gang.number])
+                opened.append(Attempt(workload=rows.workload, **columns_of(attempt)))
+                rows.attempts[attempt.number] = opened[-1]
     _update(changes)
     insert_all(opened)
 
@@ -110,39 +129,16 @@ def _update(changes: Sequence[tuple[Workload | Attempt, Json]]) -> None:
         update_rows(model, rows)
 
 
-def _change_claim(case: WorkloadRows, decision: Decision, action: ClaimAction) -> None:
-    demand = decision.observed.blueprint.claim_spec(decision.status.progress)
-    match action:
-        case Submit(uid):
-            claim_for(case.workload, UUID(uid), demand)
-        case Requeue(uid, keep_nodes, avoid_nodes):
-            claims.update_claim(case.claims[uid], demand)
-            claims.requeue_claim(case.claims[uid], avoid_nodes, keep_nodes)
-        case Grow(uid, beside):
-            claim_for(case.workload, UUID(uid), one_more_pod(demand, beside))
-        case GiveBack(uid, indices):
-            claims.give_back_slots(case.claims[uid], indices)
-        case SetDuration(uid, seconds) if uid in case.claims:
-            claims.update_claim(case.claims[uid], duration=seconds)
-        case Delegate(uid, first_report, priority_class):
-            claim_for(case.workload, UUID(uid), demand, first_report)
-            kueue.want_priority_class(priority_class)
-        case ReportClaim(uid, news):
-            claims.report_claim(UUID(uid), news)
-        case RecordEviction(uid) if uid in case.claims:
-            kueue.record_eviction(case.claims[uid], action)
-
-
-def _events(case: WorkloadRows, decision: Decision) -> list[Event]:
+def _events(rows: WorkloadRows, decision: Decision) -> list[Event]:
     return [
         Event(
-            subject=str(case.workload.uid),
-            type=Event.Type.WARNING if note.warning else Event.Type.NORMAL,
-            reason=note.reason[:64],
-            message=storable(note.message),
+            subject=str(rows.workload.uid),
+            type=Event.Type.WARNING if event.warning else Event.Type.NORMAL,
+            reason=event.what.reason,
+            message=storable(event.what.message),
             at=decision.now,
         )
-        for note in decision.events
+        for event in decision.events
     ]
 
 

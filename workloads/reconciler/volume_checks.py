@@ -1,4 +1,4 @@
-"""Whether pods could mount some volume claims now, and on which nodes."""
+"""Asks the cluster whether pods could mount some volume claims now, and on which nodes."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -32,7 +32,7 @@ def inspect_volumes(kube: Kube, namespace: str, names: Sequence[str]) -> VolumeR
             if not _waits_for_a_pod(kube, claim):
                 blocker = cause
             elif cause.reason != VOLUME_PENDING:
-                report.complaint = cause.message
+                report.warning = cause.message
         report.blocker = report.blocker or blocker
         if claim:
             _note_access_mode(report, claim)
@@ -52,8 +52,8 @@ def _node_terms(volume: Json) -> list[list[Json]]:
     """kube-scheduler reads both a volume's node affinity and its zone label."""
     required = volume.get("spec", {}).get("nodeAffinity", {}).get("required", {})
     constraints = [required["nodeSelectorTerms"]] if required.get("nodeSelectorTerms") else []
-    marks = volume.get("metadata", {}).get("labels") or {}
-    if zones := next((marks[key] for key in _ZONE_LABELS if key in marks), None):
+    labels = volume.get("metadata", {}).get("labels") or {}
+    if zones := next((labels[key] for key in _ZONE_LABELS if key in labels), None):
         within = {"key": _ZONE_LABELS[0], "operator": "In", "values": zones.split("__")}
         constraints.append([{"matchExpressions": [within]}])
     return constraints

@@ -1,6 +1,6 @@
 """An attempt as Kueue takes it: suspended, marked with its queue, and held to suitable nodes."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 
@@ -13,6 +13,7 @@ from controlplane.cluster.settings_spec import SettingsSpec
 from controlplane.foundation.schema import Json
 from scheduling.engine import NodeSpec, PodSet
 from scheduling.engine.hardware.matching import pool_matches
+from workloads.columns import AttemptSlot
 from workloads.render import placement
 from workloads.render.context import Context
 from workloads.render.objects import render_attempt
@@ -21,7 +22,7 @@ from workloads.spec.convert import KUEUE_TOPOLOGY
 
 _LEVEL_LABELS = {"node": names.HOSTNAME, "zone": "topology.kubernetes.io/zone"}
 _PREFERRED = KUEUE_TOPOLOGY["preferredTopologyLabel"]
-_NOWHERE = {"podSet": "", "node": ""}  # a slot that says that this is no dry run
+_NOWHERE = AttemptSlot(podSet="", index=0, node="", gpus=0)  # says that this is no dry run
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,18 +68,16 @@ def render_for_kueue(
         marks[names.PRIORITY_CLASS] = handover.priority_class
     controller["metadata"]["labels"] |= marks
     spec, pod_sets = controller["spec"], {pods.name: pods for pods in plan.demand.pod_sets}
-    for template in _templates(spec):
+    for template in plan.driver.pod_templates(spec):
         _name_levels(template["metadata"].get("annotations", {}), handover)
         pods = pod_sets.get(template["metadata"]["labels"][labels.POD_SET])
         _hold_to_nodes(template["spec"], pods, plan.gpu_resource, handover)
         for terms in volume_terms:
             placement.require(template["spec"], terms)
-    if plan.controller == "Deployment":
-        spec["template"]["metadata"]["labels"] |= marks  # Kueue admits its pods, one by one
+    if plan.driver.can_suspend:
+        plan.driver.suspend(spec)
     else:
-        spec.get("rayClusterConfig", spec)["suspend"] = True
-        # KubeRay resumes a service's cluster only by replacing it, which `None` would forbid.
-        spec.pop("upgradeStrategy", None)
+        spec["template"]["metadata"]["labels"] |= marks  # Kueue admits its pods, one by one
     return objects
 
 
@@ -88,13 +87,6 @@ def release_patch(constraints: Json, avoided: Collection[str]) -> Json:
     if avoided:
         placement.require(pod, [{"matchFields": _not_on(avoided)}])
     return {"spec": {**(pod if avoided else {}), "schedulingGates": None}}
-
-
-def _templates(spec: Json) -> Iterator[Json]:
-    cluster = spec.get("rayClusterSpec") or spec.get("rayClusterConfig")
-    groups = [cluster["headGroupSpec"], *cluster["workerGroupSpecs"]] if cluster else [spec]
-    yield from (group["template"] for group in groups)
-    yield from filter(None, [spec.get("submitterPodTemplate")])
 
 
 def _name_levels(annotations: dict[str, str], handover: Handover) -> None:

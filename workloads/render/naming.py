@@ -4,21 +4,20 @@ import re
 
 from controlplane.cluster import labels
 from controlplane.foundation.schema import Json
+from workloads.drivers import owned_drivers
 from workloads.render.plan import Identity, Plan, PodGroup
 
 _KAIWO = "kaiwo.silogen.ai/"
-# A pod's host name is its Job's name and its index, in 63 characters. KubeRay adds more.
-_LONGEST = {"Job": 58, "Deployment": 58, "RayJob": 47, "RayService": 47}
 
 
 def attempt_name(plan: Plan, identity: Identity, attempt: int) -> str:
-    if plan.keeps_name and len(identity.name) <= _LONGEST["Job"]:
+    if plan.keeps_name and len(identity.name) <= plan.driver.longest_name:
         return identity.name
-    return _name(identity, str(attempt), _LONGEST[plan.controller])
+    return _name(identity, str(attempt), plan.driver.longest_name)
 
 
 def download_name(identity: Identity) -> str:
-    return _name(identity, "download", _LONGEST["Job"])
+    return _name(identity, "download", owned_drivers()["Job"].longest_name)
 
 
 def _name(identity: Identity, last: str, longest: int) -> str:

@@ -3,17 +3,18 @@
 import re
 from collections.abc import Sequence
 from copy import deepcopy
+from dataclasses import dataclass
 
 from controlplane.cluster import labels
 from controlplane.cluster.inventory.gpu_models import WHOLE_GPU_RESOURCES, gpu_vendor
 from controlplane.foundation.quantities import parse_resources
 from controlplane.foundation.schema import Json
-from workloads.render import commands, frameworks, naming, placement
+from workloads.columns import AttemptSlot
+from workloads.render import commands, naming, placement
 from workloads.render.admission import shrink
 from workloads.render.companions import owner_label
 from workloads.render.edits import add_claim
 from workloads.render.plan import DOWNLOAD, SUBMITTER, Identity, Plan, PodGroup
-from workloads.render.ray import ray_spec
 from workloads.render.security import NVIDIA_DEVICES
 from workloads.render.supervision import supervise
 from workloads.render.users import add_account
@@ -23,11 +24,24 @@ from workloads.spec import Framework
 _GPU_LIKE = re.compile(r"gpu|^nvidia\.com/(?!.*(nic|rdma|roce|sriov|hostdev|mlnx))", re.I)
 
 
+@dataclass(frozen=True, slots=True)
+class AttemptParts:
+    """What a driver renders an attempt's objects from."""
+
+    plan: Plan
+    identity: Identity
+    attempt: int
+    name: str
+    labels: dict[str, str]
+    templates: list[Json]  # one for each of the plan's pod groups
+    dry: bool
+
+
 def render_attempt(
     plan: Plan,
     identity: Identity,
     attempt: int,
-    slots: Sequence[Json] = (),
+    slots: Sequence[AttemptSlot] = (),
     *,
     has_shell: bool = True,
 ) -> list[Json]:
@@ -39,22 +53,17 @@ def render_attempt(
     name = naming.attempt_name(plan, identity, attempt)
     marks = {**plan.labels, **naming.own_labels(plan, identity, attempt)}
     templates = [_template(plan, identity, attempt, group, slots) for group in plan.groups]
-    helpers: list[Json] = []
-    if plan.controller == "Job":
-        api_version, spec = "batch/v1", _job(plan, templates[0])
-        run = frameworks.Run(plan, identity, name, marks, templates[0], dry=not slots)
-        helpers = frameworks.prepare(run)
-    elif plan.controller == "Deployment":
-        api_version = "apps/v1"
-        spec = _deployment(plan, identity, templates[0], naming.selector(identity, attempt))
-    else:
-        api_version, spec = "ray.io/v1", ray_spec(plan, templates)
-        if submitter := spec.get("submitterPodTemplate"):
-            _mark(submitter, naming.own_labels(plan, identity, attempt), SUBMITTER)
-            _hide_gpus(submitter["spec"])
+    driver = plan.driver
+    parts = AttemptParts(plan, identity, attempt, name, marks, templates, dry=not slots)
+    spec, helpers = driver.render_spec(parts), driver.render_helpers(parts)
+    if submitter := spec.get("submitterPodTemplate"):
+        _mark(submitter, naming.own_labels(plan, identity, attempt), SUBMITTER)
+        _hide_gpus(submitter["spec"])
     for group, template in zip(plan.groups, templates, strict=True):
         _wrap_program(plan, group, template, has_shell=has_shell)
-    controller = naming.new_object(api_version, plan.controller, name, identity, marks, spec=spec)
+    controller = naming.new_object(
+        driver.api_version, driver.kind, name, identity, marks, spec=spec
+    )
     if plan.annotations:
         controller["metadata"]["annotations"] = dict(plan.annotations)
     return [*helpers, controller]
@@ -104,7 +113,7 @@ def render_download(plan: Plan, identity: Identity) -> list[Json]:
 
 
 def _template(
-    plan: Plan, identity: Identity, attempt: int, group: PodGroup, slots: Sequence[Json]
+    plan: Plan, identity: Identity, attempt: int, group: PodGroup, slots: Sequence[AttemptSlot]
 ) -> Json:
     template = deepcopy(group.template)
     pod = template["spec"]
@@ -122,7 +131,7 @@ def _template(
     }
     for container in pod["containers"]:
         commands.offer_variables(container, sizes)
-    if plan.controller == "Job" and len(slots) == 1 and slots[0]["node"]:
+    if not plan.driver.replaces_pods and len(slots) == 1 and slots[0]["node"]:
         # It waits for no other pod and is never replaced, so it can skip the gate's round trip.
         placement.require(pod, [placement.on_node(slots[0]["node"])])
     else:
@@ -140,7 +149,7 @@ def _wrap_program(plan: Plan, group: PodGroup, template: Json, *, has_shell: boo
     # A shared GPU has a resource name of the profile's choosing.
     shares = any(pods.share and pods.name == group.name for pods in plan.demand.pod_sets)
     _hide_gpus(pod, but=pod["containers"][0] if shares else None)
-    if plan.controller == "Job":
+    if not plan.driver.replaces_pods:
         _name_containers(template)
 
 
@@ -173,7 +182,7 @@ def _add_own_volumes(plan: Plan, identity: Identity, pod: Json) -> None:
         add_claim(pod, volume.name_in_pod, source)
 
 
-def _add_gpus(plan: Plan, group: PodGroup, pod: Json, slots: Sequence[Json]) -> None:
+def _add_gpus(plan: Plan, group: PodGroup, pod: Json, slots: Sequence[AttemptSlot]) -> None:
     if not plan.gpus_of(group):
         return
     chosen = (slot.get("resource") for slot in slots if slot["podSet"] == group.name)
@@ -182,27 +191,3 @@ def _add_gpus(plan: Plan, group: PodGroup, pod: Json, slots: Sequence[Json]) -> 
     if group.gpus:
         for side in ("requests", "limits"):
             pod["containers"][0]["resources"].setdefault(side, {})[resource] = str(group.gpus)
-
-
-def _job(plan: Plan, template: Json) -> Json:
-    """A gang is retried as a whole, as a new attempt, so the Job itself retries nothing."""
-    count = plan.groups[0].count
-    return {
-        **plan.controller_spec,
-        "completionMode": "Indexed",
-        "completions": count,
-        "parallelism": count,
-        "backoffLimit": 0,
-        "template": template,
-    }
-
-
-def _deployment(plan: Plan, identity: Identity, template: Json, selector: dict[str, str]) -> Json:
-    template["metadata"]["labels"].setdefault("app", identity.name)
-    return {
-        **plan.controller_spec,
-        "replicas": 1,
-        "strategy": {"type": "Recreate"},
-        "selector": {"matchLabels": selector},
-        "template": template,
-    }

@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Self
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, Self
 
 from controlplane.cluster.pod_rules.admission import AdmissionRules
 from controlplane.cluster.settings_spec import SettingsSpec
@@ -10,7 +11,11 @@ from controlplane.foundation.schema import Json
 from scheduling.engine import ClaimSpec, Config, NodeSpec, from_json, to_json
 from scheduling.engine.hardware.matching import level_name
 from scheduling.specs import QueueSpec
+from workloads.drivers import owned_drivers
 from workloads.profiles.spec import ProfileSpec
+
+if TYPE_CHECKING:
+    from workloads.lifecycle.owned import OwnedDriver
 
 # Values of the label cellwright/pod-set. Inline Ray worker groups have their own names.
 WORKERS = "workers"
@@ -95,7 +100,7 @@ class Plan:
 
     type: str
     framework: str
-    controller: str  # Job, Deployment, RayJob or RayService
+    controller: str  # the kind of one of `workloads.drivers`, such as Job
     controller_spec: Json  # the controller's fields, beside its pods
     groups: tuple[PodGroup, ...]
     replicas: int
@@ -119,6 +124,19 @@ class Plan:
     @property
     def gpus(self) -> int:
         return self.gangs * self.demand.gpus
+
+    @property
+    def is_service(self) -> bool:
+        return self.type == "service"
+
+    @property
+    def duration(self) -> timedelta | None:
+        seconds = self.demand.expected_duration
+        return None if seconds is None else timedelta(seconds=seconds)
+
+    @property
+    def driver(self) -> "OwnedDriver":
+        return owned_drivers()[self.controller]
 
     @property
     def templates(self) -> list[Json]:

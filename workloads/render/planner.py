@@ -3,12 +3,14 @@
 import hashlib
 import json
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from controlplane.cluster.inventory.gpu_models import WHOLE_GPU_RESOURCES, gpu_requests
 from controlplane.foundation.quantities import parse_amount
 from controlplane.foundation.schema import Json
 from scheduling.engine import DEFAULT_QUEUE, ClaimSpec, to_json
 from scheduling.engine.hardware.matching import domain_of
+from workloads.drivers import owned_drivers
 from workloads.profiles.rules import PodFacts, combined_rule
 from workloads.render import commands
 from workloads.render.admission import digest_of, fit_container
@@ -30,24 +32,14 @@ from workloads.render.users import needs_account
 from workloads.render.volumes import check_access_mode, plan_volumes
 from workloads.spec import Framework, Manifest
 
+if TYPE_CHECKING:
+    from workloads.lifecycle.owned import OwnedDriver
+
 _LARGEST_OBJECT = 1_000_000
 _MOST_MPI_REPLICAS = 2000
 _SUBMITTER_RESOURCES = {
     "requests": {"cpu": "100m", "memory": "200Mi"},
     "limits": {"cpu": "1", "memory": "1Gi"},
-}
-# The fields of an inline object's spec that are passed on as they are.
-_KEPT = {
-    "Job": ("activeDeadlineSeconds",),
-    "Deployment": ("minReadySeconds", "progressDeadlineSeconds"),
-    "RayJob": (
-        *("activeDeadlineSeconds", "entrypoint", "entrypointNumCpus", "entrypointNumGpus"),
-        *("entrypointResources", "jobId", "metadata", "runtimeEnvYAML", "submissionMode"),
-    ),
-    "RayService": (
-        *("deploymentUnhealthySecondThreshold", "excludeHeadPodFromServeSvc", "serveConfigV2"),
-        "serviceUnhealthySecondThreshold",
-    ),
 }
 
 
@@ -57,7 +49,7 @@ def make_plan(manifest: Manifest, facts: Facts) -> Plan:
     spec = manifest.spec
     check_security(context)
     check_for_kueue(context)
-    controller = _controller(context)
+    driver = _driver(context)
     drafts = draft_groups(context)
     for draft in drafts:
         fill_template(context, draft)
@@ -65,7 +57,7 @@ def make_plan(manifest: Manifest, facts: Facts) -> Plan:
     shapes = _size_groups(context, choice, drafts)
     workers = [shape for shape in shapes if shape.draft.role == WORKERS]
     replicas = sum(shape.pods.count for shape in workers)
-    if controller == "Deployment":
+    if driver.per_replica:
         shapes = [replace(shape, pods=replace(shape.pods, count=1)) for shape in shapes]
     pods = replicas + len(shapes) - len(workers)
     check_access_mode(context, pods)
@@ -74,12 +66,12 @@ def make_plan(manifest: Manifest, facts: Facts) -> Plan:
     plan = Plan(
         type=spec.type.value,
         framework=spec.framework.value,
-        controller=controller,
-        controller_spec=_controller_spec(context, controller, shapes[0].draft),
+        controller=driver.kind,
+        controller_spec=_controller_spec(context, driver, shapes[0].draft),
         groups=tuple(_pod_group(context, shape, choice) for shape in shapes),
         replicas=replicas,
         gpus_per_replica=workers[0].gpus if workers else 0,
-        gangs=replicas if controller == "Deployment" else 1,
+        gangs=replicas if driver.per_replica else 1,
         demand=_demand(context, shapes),
         gpu_resource=_likely_resource(context, choice, shapes),
         labels=inherited(manifest.metadata.labels, inline.labels),
@@ -104,14 +96,12 @@ def make_plan(manifest: Manifest, facts: Facts) -> Plan:
     return replace(plan, revision=_revision(plan), warnings=tuple(dict.fromkeys(context.warnings)))
 
 
-def _controller(context: Context) -> str:
-    spec = context.spec
-    if spec.framework is not Framework.RAY:
-        return "Deployment" if spec.is_service else "Job"
-    if not context.facts.ray_served and context.facts.nodes is not None:
+def _driver(context: Context) -> "OwnedDriver":
+    lacks_ray = not context.facts.ray_served and context.facts.nodes is not None
+    if context.spec.framework is Framework.RAY and lacks_ray:
         path = "spec.ray" if context.manifest.origin.kind.startswith("Kaiwo") else "spec.framework"
         context.refuse(path, "Ray needs the KubeRay operator, and this cluster does not have it.")
-    return "RayService" if spec.is_service else "RayJob"
+    return next(each for each in owned_drivers().values() if each.selects(context.manifest))
 
 
 def _suit_default_image(context: Context, choice: GpuChoice, drafts: list[Draft]) -> GpuChoice:
@@ -220,15 +210,15 @@ def _likely_resource(context: Context, choice: GpuChoice, shapes: list[Shape]) -
     return choice.resource or WHOLE_GPU_RESOURCES.get(choice.vendor, default)
 
 
-def _controller_spec(context: Context, controller: str, first: Draft) -> Json:
+def _controller_spec(context: Context, driver: "OwnedDriver", first: Draft) -> Json:
     spec = context.spec
     written = spec.inline[1].spec.dump() if spec.inline else {}
-    kept = {key: written[key] for key in _KEPT[controller] if key in written}
+    kept = {key: written[key] for key in driver.inline_fields if key in written}
     if spec.ray_cluster and (version := spec.ray_cluster[1].ray_version):
         kept["rayVersion"] = version
-    if controller == "RayService" and spec.serve_config_v2:
+    if driver.kind == "RayService" and spec.serve_config_v2:
         kept["serveConfigV2"] = spec.serve_config_v2
-    if controller == "RayJob":
+    if driver.kind == "RayJob":
         entrypoint = commands.ray_entrypoint(spec.command, spec.entrypoint or "")
         if kept.get("submissionMode") != "HTTPMode":
             kept["submitterPodTemplate"] = submitter = _submitter(context, first)

@@ -67,7 +67,7 @@ def edit_workload(workload: Workload, patch: Json, *, actor: User | None) -> App
     _update_claims(workload, plan)
     if plan.demand.priority != old_plan.demand.priority and _runs_under_kueue(workload):
         warnings.append("Kueue has admitted it, so the new priority holds from its next attempt.")
-    _announce(workload, actor, sorted(changed))
+    _record_edit(workload, actor, sorted(changed))
     return Applied(Result.UPDATED, workload_object(workload), [*warnings, *plan.warnings])
 
 
@@ -108,7 +108,7 @@ def _differences(before: Json, after: Json) -> set[str]:
 
 def _keeping_pods(old: Plan, new: Plan, changed: set[str]) -> Plan:
     """Defaults follow the nodes and the queue, and must not restart pods that were not edited."""
-    scaled = old.controller == "Deployment" and old.gpus_per_replica == new.gpus_per_replica
+    scaled = old.driver.per_replica and old.gpus_per_replica == new.gpus_per_replica
     if old.provisional or not changed <= _LIVE | (_SIZE if scaled else set()):
         return new
     demand = replace(new.demand, pod_sets=old.demand.pod_sets)
@@ -129,7 +129,7 @@ def _require_restartable(workload: Workload, old: Plan, new: Plan, changed: set[
 
 
 def _update_claims(workload: Workload, plan: Plan) -> None:
-    """A change to its pods is the reconciler's, which replaces claims as their turn comes."""
+    """Pass on the fields that reach no pod. For the others, the reconciler replaces the claims."""
     demand = plan.demand
     for claim in Claim.objects.filter(holder=workload.uid).order_by("pk"):
         update_claim(
@@ -145,7 +145,7 @@ def _runs_under_kueue(workload: Workload) -> bool:
     return admitted.delegated().exists()
 
 
-def _announce(workload: Workload, actor: User | None, changed: list[str]) -> None:
+def _record_edit(workload: Workload, actor: User | None, changed: list[str]) -> None:
     audit.record(actor, "workload.edit", workload, fields=changed)
     message = f"{actor or 'Cellwright'} changed {', '.join(changed)}."
     Event.objects.create(subject=str(workload.uid), reason="Edited", message=message)

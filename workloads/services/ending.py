@@ -1,4 +1,4 @@
-"""Cancelling and deleting. These only record the wish; the reconciler clears the cluster."""
+"""Cancelling and deleting. These only record the request; the reconciler clears the cluster."""
 
 from django.db import transaction
 from django.db.models import F

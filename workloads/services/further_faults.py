@@ -1,4 +1,4 @@
-"""What its queue has against a manifest, to be reported with the manifest's own faults."""
+"""Checks an invalid manifest against its queue too, so that all errors are reported at once."""
 
 import re
 from collections.abc import Callable

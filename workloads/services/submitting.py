@@ -1,7 +1,6 @@
 """Accepting a workload. Nothing here waits on the cluster."""
 
 import secrets
-import uuid
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -28,16 +27,20 @@ from scheduling.models import Queue
 from scheduling.permissions import require_namespace, require_submit
 from scheduling.previews import StartOutlook, preview_claim
 from scheduling.queues import find_queue, keep_queue
+from workloads import render
 from workloads.controllers import enqueue
-from workloads.lifecycle.blueprint import Blueprint
-from workloads.lifecycle.bookings import demand_revision
-from workloads.lifecycle.records import Booking, Bundle, Leftover, Progress, Ref
-from workloads.lifecycle.summary import QUEUED
+from workloads.lifecycle.decision import Decision
+from workloads.lifecycle.observed import ObservedState
+from workloads.lifecycle.records import Leftover, Ref
+from workloads.lifecycle.summary import initial_status
+from workloads.lifecycle.workload import queue_if_ready
 from workloads.models import Workload
 from workloads.objects import workload_object
 from workloads.phases import Phase
-from workloads.planning import blueprint_of, claim_for, identity_of, plan_for
+from workloads.planning import identity_of, plan_for
 from workloads.reconciler.kueue import KueueFacts
+from workloads.reconciler.rows import WorkloadRows, columns_of
+from workloads.reconciler.storing import change_claims
 from workloads.render import WORKERS, Plan
 from workloads.render.kueue import render_for_kueue
 from workloads.services.companions import check_companions
@@ -48,7 +51,7 @@ from workloads.volumes import attach_volumes
 _NAME_LETTERS = "bcdfghjklmnpqrstvwxz2456789"  # no vowels, so that no word comes out
 _NAME_LENGTH = 63
 # The scheduler's answer normally brings the first reconcile sooner.
-_FIRST_LOOK = timedelta(seconds=2)
+_FIRST_PASS = timedelta(seconds=2)
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +82,7 @@ def submit_workload(document: object, *, actor: User | None, dry_run: bool = Fal
 def _submit(document: object, actor: User | None, dry_run: bool) -> Submitted:
     settings = current_settings()
     manifest, queue, warnings = _read(document, actor, settings)
-    workload = _namesake(manifest)
+    workload = _same_name(manifest)
     result = Result.UNCHANGED
     if workload is None:
         plan = checked_plan(manifest, queue, settings)
@@ -137,12 +140,20 @@ def checked_plan(manifest: Manifest, queue: Queue, settings: SettingsSpec) -> Pl
 
 
 def _rendered(workload: Workload, settings: SettingsSpec) -> list[Json]:
-    blueprint = blueprint_of(workload, installation_id())
-    if not settings.delegates:
-        return blueprint.everything()
-    handover = KueueFacts(settings).handover(workload)
-    attempt = render_for_kueue(blueprint.plan, blueprint.identity, 1, handover, dry=True)
-    return [*blueprint.surroundings(), *attempt]
+    """The objects for a dry run. Of a service's replicas it shows the first."""
+    plan, identity = Plan.load(workload.plan), identity_of(workload, installation_id())
+    if settings.delegates:
+        handover = KueueFacts(settings).handover(workload, plan)
+        attempt = render_for_kueue(plan, identity, 1, handover, dry=True)
+    else:
+        attempt = render.render_attempt(plan, identity, 1)
+    return [
+        *render.render_companions(plan, identity),
+        *render.render_volumes(plan, identity),
+        *render.render_download(plan, identity),
+        *render.render_shared(plan, identity),
+        *attempt,
+    ]
 
 
 def _read(
@@ -189,7 +200,7 @@ def _in_namespace(manifest: Manifest, default: str) -> Manifest:
     return replace(manifest, metadata=manifest.metadata.model_copy(update={"namespace": namespace}))
 
 
-def _namesake(manifest: Manifest) -> Workload | None:
+def _same_name(manifest: Manifest) -> Workload | None:
     metadata = manifest.metadata
     return _live.first(metadata.namespace or "", metadata.name) if metadata.name else None
 
@@ -200,7 +211,7 @@ def _live(namespace: str, name: str) -> QuerySet[Workload]:
 
 
 def _require_same(workload: Workload, manifest: Manifest, actor: User | None) -> list[str]:
-    """Returns warnings."""
+    """Raise Conflict unless it is the same workload. Return warnings about what still differs."""
     if actor and not Workload.objects.visible_to(actor).filter(pk=workload.pk).exists():
         raise Conflict(f"Someone else's workload is named {workload}; choose another name.")
     if workload.phase == Phase.TERMINATING:
@@ -234,41 +245,33 @@ def _store(
         plan=plan.dump(),
         type=plan.type,
         gpus=plan.gpus,
-        phase=Phase.DOWNLOADING if plan.download else Phase.PENDING,
-        reason=QUEUED.reason,
-        message=QUEUED.message,
-        waiting={"reason": QUEUED.reason, "message": QUEUED.message, "blockedBy": []},
-        due_at=timezone.now() + _FIRST_LOOK,
+        due_at=timezone.now() + _FIRST_PASS,
     )
-    # Where nothing has to be prepared it is queued here, which saves a pass of the reconciler.
-    is_ready = not (plan.provisional or plan.download or plan.mounted_claims(workload.name))
-    replaced = _replaced_jobs(workload) if plan.keeps_name else []
-    is_ready &= not (plan.companions or replaced)
-    is_ready &= not (queue and settings.delegates)  # the reconciler hands it to Kueue
-    claims = [uuid.uuid4() for _ in range(plan.gangs if is_ready else 0)]
-    bookings = {str(uid): Booking(demand_revision(plan, None)) for uid in claims}
-    progress = Progress(bookings=bookings, namesake=Bundle(replaced))
-    workload.progress = msgspec.to_builtins(progress)
+    identity, status = identity_of(workload, installation_id()), initial_status(plan)
+    status.progress.previous_job.refs = _previous_jobs(workload) if plan.keeps_name else []
+    observed = ObservedState(workload.created_at, plan, identity, plan.driver, settings.lifecycle)
+    decision = Decision(observed, status)
+    if not (queue and settings.delegates):  # or the reconciler hands it to Kueue
+        queue_if_ready(decision)
+    vars(workload).update(columns_of(status))
     insert_one(workload)
     attach_volumes(workload, plan)
     check_companions(workload, plan)
-    demand = Blueprint(plan, identity_of(workload, installation_id())).claim_spec(progress)
-    for uid in claims:
-        claim_for(workload, uid, demand)
+    change_claims([(WorkloadRows(workload), decision)])
     where = f" to the queue {queue}" if queue else ""
     message = f"Submitted{where} by {owner or 'Cellwright'}."
     insert([Event(subject=str(workload.uid), reason="Submitted", message=message)])
-    if not claims:
+    if not decision.claim_changes:
         enqueue([workload.uid])
     return workload
 
 
-def _replaced_jobs(workload: Workload) -> list[Ref]:
-    """The ended Job that the last workload of this name has left for kubectl's sake."""
+def _previous_jobs(workload: Workload) -> list[Ref]:
+    """The finished Job of this name that an earlier workload has kept for kubectl."""
     earlier = Workload.objects.filter(namespace=workload.namespace, name=workload.name)
     stored = earlier.order_by("-pk").values_list("progress__leftovers", flat=True).first()
     leftovers = msgspec.convert(stored or [], list[Leftover])
-    return [ref for each in leftovers for ref in each.bundle.refs if ref.name == workload.name]
+    return [ref for each in leftovers for ref in each.objects.refs if ref.name == workload.name]
 
 
 def _generated(prefix: str) -> str:

@@ -2,7 +2,8 @@
 
 from controlplane.cluster.models import Installation
 
-OPTIONAL_KINDS = (("ray.io/v1", "RayJob"), ("ray.io/v1", "RayService"))
+# The apiVersion and kind of each custom resource to watch. Higher apps add theirs as they load.
+OPTIONAL_KINDS: set[tuple[str, str]] = set()
 
 
 def serves(api_version: str, kind: str) -> bool:

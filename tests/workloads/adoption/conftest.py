@@ -2,7 +2,7 @@ import pytest
 
 from controlplane.cluster.models import Node
 from tests.support import wait_for
-from tests.workloads.adoption.test_custody import Adopter
+from tests.workloads.adoption.test_drivers import Adopter
 
 
 @pytest.fixture

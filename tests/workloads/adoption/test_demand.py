@@ -3,7 +3,7 @@ import pytest
 from controlplane.cluster.settings_spec import Admission, Mode, SettingsSpec
 from scheduling.specs import QueueSpec
 from workloads.adoption.demand import Rules, plan_adopted
-from workloads.adoption.source import GatedPod, Kind, Source
+from workloads.adoption.work import AdoptedWork, GatedPod, Kind
 from workloads.lifecycle.observed import PodView
 
 GPU = "nvidia.com/gpu"
@@ -19,7 +19,7 @@ def pod(name="p", terms=(), requests=None, gates=(), labels=(), **constraints):
 
 def plan(*pods, **queue):
     rules = Rules(SettingsSpec(), QueueSpec(**queue), {"urgent": 900})
-    return plan_adopted(Source.of_pods(Kind.GANG, "train", pods), rules)
+    return plan_adopted(AdoptedWork.of_pods(Kind.GANG, "train", pods), rules)
 
 
 REFUSED = {
@@ -85,7 +85,9 @@ def test_it_claims_nothing_while_a_pod_is_missing_or_behind_anothers_gate():
 )
 def test_nothing_is_queued_where_cellwright_does_not_admit(settings):
     rules = Rules(SettingsSpec().model_copy(update=settings), QueueSpec(), {})
-    assert plan_adopted(Source.of_pods(Kind.POD, "p", [pod()]), rules)[1].reason == "AdoptionOff"
+    assert (
+        plan_adopted(AdoptedWork.of_pods(Kind.POD, "p", [pod()]), rules)[1].reason == "AdoptionOff"
+    )
 
 
 def test_a_pod_with_two_kinds_of_gpu_is_refused():

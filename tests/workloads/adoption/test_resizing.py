@@ -5,7 +5,7 @@ from scheduling.queues import apply_queue
 from tests.scheduling.world import queue_document
 from tests.support.adoption import add_gated_pod, add_job
 from tests.support.kube import node_name_of
-from tests.workloads.adoption.test_custody import DEFAULT, fresh
+from tests.workloads.adoption.test_drivers import DEFAULT, fresh
 from workloads.services import cancel_workload
 
 

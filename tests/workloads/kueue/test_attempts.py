@@ -12,8 +12,10 @@ from scheduling.engine.hardware.matching import selects
 from scheduling.kueue.reports import Shortage
 from tests.workloads.lifecycle.story import Story, condition
 from tests.workloads.render.support import IDENTITY, facts, nodes, plan
+from workloads.drivers.kueue.actions import Delegate, RecordEviction, ReportClaim
+from workloads.drivers.kueue.driver import KueueDriver
 from workloads.lifecycle import actions
-from workloads.lifecycle.observed import ClaimView, KueueView, ObjectView
+from workloads.lifecycle.observed import ClaimView, ObjectView
 from workloads.phases import Phase
 from workloads.render.kueue import Handover, render_for_kueue
 from workloads.render.placement import engine_terms
@@ -82,18 +84,20 @@ class KueueStory(Story):
     """Its first attempt has been made, and Kueue has said nothing yet."""
 
     def __init__(self, **spec):
-        self.said = {}
+        self.said, self.reports = {}, {}
         super().__init__(**spec)
-        (create,) = self.asked(actions.Create)
-        create.bundle.created_at, ref = self.observed.now, create.bundle.refs[-1]
-        ref.uid = "job"
-        self.objects[1] = ObjectView("job", ref.kind, ref.name, {labels.ATTEMPT: "1"})
+        made = self.create("job")
+        name = made["metadata"]["name"]
+        self.objects[1] = ObjectView("job", made["kind"], name, {labels.ATTEMPT: "1"})
 
     def step(self, seconds=0):
-        self.change(kueue=KueueView(Handover("lab", "", SettingsSpec(**KUEUE)), self.said))
+        handover = Handover("lab", "", SettingsSpec(**KUEUE))
+        self.change(
+            driver=KueueDriver(self.observed.plan.driver, handover, self.said, self.reports)
+        )
         phase = super().step(seconds)
-        for action in self.asked(actions.Delegate | actions.ReportClaim):
-            self.claims[action.uid] = ClaimView(action.uid, report=action.report)
+        for action in self.asked(Delegate | ReportClaim):
+            self.claims[action.uid], self.reports[action.uid] = ClaimView(action.uid), action.report
         return phase
 
     def kueue_says(self, *conditions):
@@ -102,7 +106,7 @@ class KueueStory(Story):
 
     @property
     def report(self):
-        return next(iter(self.claims.values())).report
+        return self.reports[next(iter(self.claims))]
 
 
 ADMITTED = condition("Admitted", reason="Admitted")
@@ -148,7 +152,7 @@ def test_what_follows_an_eviction_by_kueue(status, reason, phase):
     story = KueueStory(gpus=8)
     story.kueue_says(ADMITTED)
     story.kueue_says(condition("Evicted", status, reason=reason, message="Because"))
-    (record,) = story.asked(actions.RecordEviction)
+    (record,) = story.asked(RecordEviction)
     assert record.requeue is (phase is not Phase.TERMINATED)
     assert story.finish_removal() is phase
 
@@ -158,7 +162,7 @@ def test_an_edit_of_a_waiting_job_hands_kueue_a_new_one(edit):
     story = KueueStory(gpus=8)
     story.edit(**edit)
     while not story.asked(actions.Remove):
-        assert story.step() is Phase.PENDING and story.status.open_gangs[0].progress.ending
+        assert story.step() is Phase.PENDING and story.status.open_attempts[0].progress.result
     story.finish_removal()
     assert story.status.attempts == 2 and story.asked(actions.Create)
 

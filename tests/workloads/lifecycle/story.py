@@ -7,8 +7,7 @@ import msgspec
 
 from controlplane.cluster import labels
 from controlplane.cluster.settings_spec import LifecycleSettings
-from workloads.lifecycle import actions
-from workloads.lifecycle.blueprint import Blueprint
+from workloads.lifecycle import actions, results
 from workloads.lifecycle.observed import ClaimView, ObjectView, ObservedState, PodView
 from workloads.lifecycle.records import Progress, Status
 from workloads.lifecycle.workload import decide
@@ -17,12 +16,15 @@ from workloads.render import Facts, Identity, make_plan
 from workloads.spec import read_workload
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
+IDENTITY = Identity("w", "ns", "0123abcd", "here")
 
 
-def blueprint(**spec):
+def planned(metadata=(), **spec):
     spec = {"image": "busybox", "entrypoint": "train", **spec}
-    manifest, _ = read_workload({"metadata": {"name": "w"}, "spec": spec})
-    return Blueprint(make_plan(manifest, Facts()), Identity("w", "ns", "0123abcd", "here"))
+    plan = make_plan(
+        read_workload({"metadata": {"name": "w", **dict(metadata)}, "spec": spec})[0], Facts()
+    )
+    return {"plan": plan, "driver": plan.driver}
 
 
 def condition(kind, status="True", **more):
@@ -42,7 +44,13 @@ def exited(code, reason="Error", at="2026-01-01T00:00:01Z", message=""):
 class Story:
     def __init__(self, **spec):
         self.spec = spec
-        self.observed = ObservedState(START, blueprint(**spec), LifecycleSettings(), START)
+        self.observed = ObservedState(
+            START,
+            identity=IDENTITY,
+            settings=LifecycleSettings(),
+            watching_since=START,
+            **planned(**spec),
+        )
         self.status = Status(Phase.PENDING, Progress(), [])
         self.claims, self.pods, self.objects = {}, {}, {}
         self.step()
@@ -52,20 +60,20 @@ class Story:
 
     def edit(self, **spec):
         self.spec |= spec
-        self.change(blueprint=blueprint(**self.spec), generation=self.observed.generation + 1)
+        self.change(**planned(**self.spec), generation=self.observed.generation + 1)
 
     def step(self, seconds=0):
-        """Decide once, and book the claims as the database would. Calls are left unanswered."""
+        """Decide once, and change the claims as the database would. Calls are left unanswered."""
         self.change(
             now=self.observed.now + timedelta(seconds=seconds),
             claims=list(self.claims.values()),
             pods=list(self.pods.values()),
             objects=list(self.objects.values()),
         )
-        self.status.gangs = self.status.open_gangs
+        self.status.current_attempts = self.status.open_attempts
         self.status = msgspec.convert(msgspec.to_builtins(self.status), Status)
         self.decision = decide(self.observed, self.status)
-        for action in self.decision.claims:
+        for action in self.decision.claim_changes:
             match action:
                 case actions.Submit(uid):
                     self.claims[uid] = ClaimView(uid)
@@ -76,12 +84,24 @@ class Story:
         return self.status.phase
 
     def asked(self, kind):
-        return [a for a in (*self.decision.calls, *self.decision.claims) if isinstance(a, kind)]
+        return [
+            a for a in (*self.decision.calls, *self.decision.claim_changes) if isinstance(a, kind)
+        ]
+
+    def answer(self, call, result):
+        results.record_result(self.status.progress, call, result)
+
+    def create(self, uid):
+        """Let the one Create that was asked for succeed, and give its last object that uid."""
+        (call,) = self.asked(actions.Create)
+        uids = [*(ref.name for ref in call.group.refs[:-1]), uid]
+        self.answer(call, results.Created(uids, self.observed.now))
+        return call.objects[-1]
 
     def place(self, *nodes):
         """Place the first waiting claim, and make the attempt's objects and gated pods."""
         claim = next(claim for claim in self.claims.values() if not claim.slots)
-        sets = self.observed.blueprint.plan.demand.pod_sets
+        sets = self.observed.plan.demand.pod_sets
         members = [(pods, index) for pods in sets for index in range(pods.count)]
         slots = [
             {"podSet": pods.name, "index": index, "node": node, "gpus": pods.gpus}
@@ -91,10 +111,8 @@ class Story:
             claim.uid, claim.placements + 1, slots, self.observed.now, guaranteed=True
         )
         self.step()
-        (create,) = self.asked(actions.Create)
-        create.bundle.created_at = self.observed.now
-        number, made = self.status.attempts, create.objects[-1]
-        create.bundle.refs[-1].uid = f"job-{number}"
+        number = self.status.attempts
+        made = self.create(f"job-{number}")
         marks = {labels.ATTEMPT: str(number)}
         name = made["metadata"]["name"]
         self.objects[number] = ObjectView(f"job-{number}", made["kind"], name, marks)
@@ -131,7 +149,7 @@ class Story:
     def finish_removal(self):
         """Let the removals that were asked for succeed."""
         for remove in self.asked(actions.Remove):
-            remove.bundle.removed = True
+            self.answer(remove, results.Removed(pods_gone=True))
             mark = str(remove.attempt)
             self.pods = {n: p for n, p in self.pods.items() if p.labels[labels.ATTEMPT] != mark}
             if remove.refs:

@@ -4,10 +4,17 @@ import pytest
 
 from controlplane.foundation.conditions import find_condition
 from tests.workloads.lifecycle.story import START, Story, condition, exited
-from workloads.lifecycle.actions import Create, Inquire, Pin, Release, Remove, Requeue, SetDuration
-from workloads.lifecycle.bundles import UNREACHABLE
+from workloads.lifecycle.actions import (
+    Create,
+    Pin,
+    ReadEvents,
+    Release,
+    Remove,
+    Requeue,
+    SetDuration,
+)
 from workloads.lifecycle.observed import Eviction, ObjectView
-from workloads.lifecycle.records import Reason
+from workloads.lifecycle.records import UNREACHABLE, Reason
 from workloads.phases import Phase
 
 BORROWED = Eviction("Borrowed", "Its GPUs were only lent.", grace_seconds=5)
@@ -110,7 +117,7 @@ def test_a_disruption_restarts_the_gang_in_place(gang, status, reason, avoided):
     gang.pod("a-1", phase="Failed", status=status)
     gang.job_fails()
     gang.step()
-    assert gang.status.gangs[0].reason == reason
+    assert gang.status.current_attempts[0].reason == reason
     assert gang.finish_removal() == Phase.PENDING
     (requeue,) = gang.asked(Requeue)
     assert (requeue.keep_nodes, requeue.avoid_nodes) == (True, avoided)
@@ -144,7 +151,7 @@ def test_a_crash_caused_by_a_dying_node_is_not_counted_once_that_is_known(gang, 
         gang.change(down_nodes={})
     gang.step(70)
     assert gang.finish_removal() == Phase.PENDING
-    assert gang.status.gangs[0].reason == "NodeLost" and gang.asked(Requeue)
+    assert gang.status.current_attempts[0].reason == "NodeLost" and gang.asked(Requeue)
 
 
 def test_a_rank_that_crashes_because_another_was_deleted_is_not_to_blame(gang):
@@ -154,7 +161,7 @@ def test_a_rank_that_crashes_because_another_was_deleted_is_not_to_blame(gang):
     gang.job_fails()
     gang.step(1)
     assert gang.finish_removal() == Phase.PENDING
-    assert gang.status.gangs[0].reason == "PodLost"
+    assert gang.status.current_attempts[0].reason == "PodLost"
 
 
 def test_a_lost_pod_restarts_the_gang_even_if_its_job_never_fails(gang):
@@ -229,7 +236,7 @@ def test_an_outage_is_waited_for_but_a_job_that_alone_gets_errors_gives_its_gpus
     story = Story(gpus=1)
     story.place("a")
     story.pods.clear(), story.objects.clear()
-    bundle = story.status.gangs[0].progress.bundle
+    bundle = story.status.current_attempts[0].progress.objects
     bundle.created_at, bundle.error = None, Reason(UNREACHABLE, "failed calling webhook")
     story.change(watching_since=None)
     for _ in range(2):
@@ -246,7 +253,7 @@ def test_an_outage_is_waited_for_but_a_job_that_alone_gets_errors_gives_its_gpus
 def test_a_job_that_is_given_no_pods_gives_its_gpus_back_and_is_not_failed(status):
     story = Story(gpus=1)
     story.place("a")
-    story.pods.clear(), story.status.gangs[0].pods.clear()
+    story.pods.clear(), story.status.current_attempts[0].pods.clear()
     story.controller(**status)
     assert story.step(30) == Phase.ERROR
     story.step(300)
@@ -258,7 +265,7 @@ def test_a_warning_event_is_no_fault_once_an_init_container_runs():
     story.place("a")
     story.pod("a-1", gates=[], node_name="a")
     story.step(20)
-    story.asked(Inquire)[0].bundle.complaint = Reason("DNSConfigForming", "Too many servers.")
+    story.asked(ReadEvents)[0].group.warning = Reason("DNSConfigForming", "Too many servers.")
     running = {"initContainerStatuses": [{"name": "unpack", "state": {"running": {}}}]}
     story.pod("a-1", status=running)
     for _ in range(2):
@@ -270,12 +277,12 @@ def test_events_are_read_soon_only_once_kubernetes_has_taken_the_work_up():
     story.place("a")
     story.pod("a-1", gates=[], node_name="a")
     story.step(10)
-    assert not story.asked(Inquire)
+    assert not story.asked(ReadEvents)
     story.pod("a-1", status={"startTime": story.observed.now.isoformat()})
     story.step(2)
-    assert not story.asked(Inquire)
+    assert not story.asked(ReadEvents)
     story.step(1)
-    assert story.asked(Inquire)
+    assert story.asked(ReadEvents)
 
 
 def test_cancel_is_retried_until_nothing_is_left(gang):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from workloads.lifecycle.excerpts import telling_line
+from workloads.lifecycle.excerpts import error_line
 from workloads.lifecycle.exits import describe_exit
 
 TRACE = 'Traceback (most recent call last):\n  File "t.py", line 1, in <module>\n    main()\n'
@@ -45,7 +45,7 @@ LINES = {
 
 @pytest.mark.parametrize(("output", "line"), LINES.values(), ids=LINES)
 def test_the_line_that_matters(output, line):
-    assert telling_line(output) == line
+    assert error_line(output) == line
 
 
 HINTS = {

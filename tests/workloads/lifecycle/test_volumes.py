@@ -14,7 +14,7 @@ def mounts(name):
 def report(story, **found):
     (check,) = story.asked(CheckVolumes)
     names = list(check.claim_names)
-    check.progress.volume_report = VolumeReport(story.observed.now, names=names, **found)
+    story.answer(check, VolumeReport(story.observed.now, names=names, **found))
     return story.step()
 
 
@@ -42,7 +42,7 @@ def test_a_volume_that_fails_to_be_made_for_its_first_pod_is_named_and_not_the_s
     story.place("a")
     story.pod("a-1", gates=[])
     story.step(10)
-    report(story, unbound=["corpus"], complaint="The zone has no disks left.")
+    report(story, unbound=["corpus"], warning="The zone has no disks left.")
     story.step(120)
     assert story.finish_removal() == Phase.ERROR
     assert story.status.reason == "VolumeNotBound" and "no disks" in story.status.message

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property
 
 import msgspec
 
@@ -11,8 +12,9 @@ from controlplane.cluster import labels
 from controlplane.cluster.inventory.gpu_models import gpu_requests
 from controlplane.foundation.schema import Json
 from workloads.adoption.terms import Malformed, Terms, joined, read_terms
-from workloads.lifecycle.controllers import Verdict, verdict_of
-from workloads.lifecycle.observed import ObjectView, PodView
+from workloads.drivers import owned_drivers
+from workloads.lifecycle.controller_status import ControllerStatus
+from workloads.lifecycle.observed import PodView
 from workloads.lifecycle.records import Ref
 from workloads.render import WORKERS
 
@@ -31,12 +33,10 @@ class GatedPod:
 
     pod: PodView
     requests: Mapping[str, int]
-    footprint: Json = field(
-        default_factory=dict
-    )  # see controlplane.cluster.pod_rules.pod_specs.footprint
+    footprint: Json = field(default_factory=dict)  # see `pod_specs.footprint`
 
     @property
-    def marks(self) -> dict[str, str]:
+    def labels_and_annotations(self) -> dict[str, str]:
         return {**self.pod.annotations, **self.pod.labels}
 
     @property
@@ -71,10 +71,10 @@ class JobView:
     refusal: str | None = None  # why admission would refuse its pods
 
     @property
-    def marks(self) -> dict[str, str]:
+    def labels_and_annotations(self) -> dict[str, str]:
         """A Job is a gang already, so a gang that its pods name means nothing."""
-        marks = {**self.template.marks, **self.annotations, **self.labels}
-        return {key: value for key, value in marks.items() if not key.startswith(labels.GANG)}
+        merged = {**self.template.labels_and_annotations, **self.annotations, **self.labels}
+        return {key: value for key, value in merged.items() if not key.startswith(labels.GANG)}
 
     @property
     def is_gated(self) -> bool:
@@ -82,13 +82,16 @@ class JobView:
         return labels.GATE in pod.gates and pod.labels.get(labels.ADOPTED_JOB) == self.uid
 
     @property
-    def verdict(self) -> Verdict:
-        status = {"conditions": self.conditions}
-        return verdict_of(ObjectView(self.uid, Kind.JOB, self.name, status=status))
+    def status(self) -> ControllerStatus:
+        return owned_drivers()[Kind.JOB].read_status({"conditions": self.conditions})
+
+    @property
+    def ref(self) -> Ref:
+        return Ref("batch/v1", Kind.JOB, self.name, self.uid)
 
 
-@dataclass(slots=True)
-class Source:
+@dataclass
+class AdoptedWork:
     kind: Kind
     name: str
     job: JobView | None = None  # None once it is gone
@@ -98,28 +101,28 @@ class Source:
     fault: str = ""  # in a Job's own terms
 
     @classmethod
-    def of_job(cls, name: str, job: JobView | None, pods: Iterable[GatedPod]) -> "Source":
-        source = cls(Kind.JOB, name, job, waiting=list(pods))
+    def of_job(cls, name: str, job: JobView | None, pods: Iterable[GatedPod]) -> "AdoptedWork":
+        work = cls(Kind.JOB, name, job, waiting=list(pods))
         try:
-            source.terms = read_terms(job.marks if job else {})
+            work.terms = read_terms(job.labels_and_annotations if job else {})
             if job:
                 _require_placeable(job.template)
         except Malformed as error:
-            source.fault = str(error)
-        return source
+            work.fault = str(error)
+        return work
 
     @classmethod
-    def of_pods(cls, kind: Kind, name: str, pods: Iterable[GatedPod]) -> "Source":
-        source = cls(kind, name)
+    def of_pods(cls, kind: Kind, name: str, pods: Iterable[GatedPod]) -> "AdoptedWork":
+        work = cls(kind, name)
         for each in pods:
             try:
                 _require_placeable(each)
-                source.terms = joined(source.terms, read_terms(each.marks))
+                work.terms = joined(work.terms, read_terms(each.labels_and_annotations))
             except Malformed as error:
-                source.left_out.append((each, str(error)))
+                work.left_out.append((each, str(error)))
             else:
-                source.waiting.append(each)
-        return source
+                work.waiting.append(each)
+        return work
 
     @property
     def title(self) -> str:
@@ -133,17 +136,21 @@ class Source:
     def gated(self) -> list[GatedPod]:
         return [*self.waiting, *(each for each, _ in self.left_out)]
 
-    def pod_set_of(self, applicant: GatedPod) -> str:
+    @cached_property
+    def gated_by_uid(self) -> dict[str, GatedPod]:
+        return {each.pod.uid: each for each in self.gated}
+
+    def pod_set_of(self, gated_pod: GatedPod) -> str:
         """Admission may change a Job's pods, so they are not told apart by their shape."""
-        return WORKERS if self.kind is Kind.JOB else applicant.shape
+        return WORKERS if self.kind is Kind.JOB else gated_pod.shape
 
 
 def pod_ref(pod: PodView) -> Ref:
     return Ref("v1", "Pod", pod.name, pod.uid)
 
 
-def _require_placeable(applicant: GatedPod) -> None:
-    if applicant.pod.constraints.get("nodeName"):  # a template takes the gate, but no pod would
+def _require_placeable(gated_pod: GatedPod) -> None:
+    if gated_pod.pod.constraints.get("nodeName"):  # a template takes the gate, but no pod would
         raise Malformed("A pod with a nodeName cannot wait in a queue; use a nodeSelector.")
-    if len(applicant.gpus) > 1:
-        raise Malformed(f"A pod can have one kind of GPU, not {' and '.join(applicant.gpus)}.")
+    if len(gated_pod.gpus) > 1:
+        raise Malformed(f"A pod can have one kind of GPU, not {' and '.join(gated_pod.gpus)}.")

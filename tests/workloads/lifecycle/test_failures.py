@@ -6,7 +6,8 @@ import pytest
 
 from controlplane.cluster import labels
 from tests.workloads.lifecycle.story import START, Story, condition, exited, waiting
-from workloads.lifecycle.actions import CheckVolumes, Create, Inquire, KeepLogs, Pin, Requeue
+from workloads.lifecycle.actions import CheckVolumes, Create, KeepLogs, Pin, ReadEvents, Requeue
+from workloads.lifecycle.claims import demand_of
 from workloads.lifecycle.observed import Eviction
 from workloads.lifecycle.records import Reason, VolumeReport
 from workloads.phases import Phase
@@ -43,10 +44,10 @@ def phase_after_the_time_out(story):
     return story.finish_removal()
 
 
-def complain(story, reason, message):
+def warn(story, reason, message):
     story.step(21)
-    (inquiry,) = story.asked(Inquire)
-    inquiry.bundle.complaint = Reason(reason, message)
+    (call,) = story.asked(ReadEvents)
+    call.group.warning = Reason(reason, message)
 
 
 def waits_without_gpus(story):
@@ -64,7 +65,7 @@ def test_only_its_own_fault_in_a_pod_fails_a_start(status, fails):
 @pytest.mark.parametrize(("reason", "message", "fails"), IN_EVENTS.values(), ids=IN_EVENTS)
 def test_only_its_own_fault_in_an_event_fails_a_start(reason, message, fails):
     story = placed()
-    complain(story, reason, message)
+    warn(story, reason, message)
     assert (phase_after_the_time_out(story) == Phase.FAILED) == fails
     assert waits_without_gpus(story) != fails and message in story.status.message
     story.step(120)
@@ -73,7 +74,7 @@ def test_only_its_own_fault_in_an_event_fails_a_start(reason, message, fails):
 
 def test_a_403_makes_it_wait():
     story = placed()
-    bundle = story.status.gangs[0].progress.bundle
+    bundle = story.status.current_attempts[0].progress.objects
     bundle.created_at, bundle.error = None, Reason("Forbidden", "cannot create resource jobs")
     story.pods.clear()
     phase_after_the_time_out(story)
@@ -104,10 +105,10 @@ def test_a_slow_pull_that_once_failed_is_not_timed_out():
     story = placed()
     story.pod("a-1", status=OF_PODS["a registry that is down"][0])
     story.step()
-    story.asked(Inquire)[0].bundle.pulling = True
+    story.asked(ReadEvents)[0].group.pulling = True
     story.step(3600)
-    assert story.status.gangs[0].progress.ending is None
-    story.asked(Inquire)[0].bundle.pulling = False
+    assert story.status.current_attempts[0].progress.result is None
+    story.asked(ReadEvents)[0].group.pulling = False
     story.step()
     story.finish_removal()
     assert waits_without_gpus(story)
@@ -186,7 +187,7 @@ def test_any_refusal_by_a_kubelet_tries_another_node_also_after_a_back_off():
         story.step()
         story.finish_removal()
     assert story.status.reason == "BackOff"
-    demand = story.observed.blueprint.claim_spec(story.status.progress)
+    demand = demand_of(story.decision)
     assert demand.avoid_nodes == tuple("abcd")
 
 
@@ -265,7 +266,7 @@ def test_a_rank_that_lost_its_peer_is_not_blamed():
     story.pod("b-1", phase="Failed", status=exited(2, message="KeyError: 'lr'"))
     story.job_fails()
     story.step()
-    story.asked(KeepLogs)[0].bundle.excerpts = {"a-1": lost, "b-1": "KeyError: 'lr'"}
+    story.asked(KeepLogs)[0].group.excerpts = {"a-1": lost, "b-1": "KeyError: 'lr'"}
     story.step()
     assert story.status.message == "Pod b-1 on b exited with code 2: KeyError: 'lr'."
 
@@ -280,25 +281,25 @@ def test_an_image_with_no_shell_starts_again_once_without_one():
         if number == 1:
             assert story.status.started_at is None
             story.place("a")
-            story.status.gangs[-1].progress.bundle.created_at = None
+            story.status.current_attempts[-1].progress.objects.created_at = None
             story.step(5)
             (create,) = story.asked(Create)
-            create.bundle.created_at = START
+            create.group.created_at = START
             assert "initContainers" not in create.objects[-1]["spec"]["template"]["spec"]
     assert story.status.phase == Phase.FAILED and "no such program" in story.status.message
 
 
-COMPLAINTS = {"Volume capabilities not supported": True, "VolumeLimitExceeded": False}
+WARNINGS = {"Volume capabilities not supported": True, "VolumeLimitExceeded": False}
 
 
-@pytest.mark.parametrize(("said", "fails"), COMPLAINTS.items())
-def test_of_a_provisioners_complaints_only_a_refused_access_mode_fails_it(said, fails):
+@pytest.mark.parametrize(("said", "fails"), WARNINGS.items())
+def test_of_a_provisioners_warnings_only_a_refused_access_mode_fails_it(said, fails):
     story = Story(replicas=2, storage={"data": {"storageSize": "1Gi"}})
-    story.asked(Create)[0].bundle.created_at = START
+    story.asked(Create)[0].group.created_at = START
     story.step()
-    complaint = f"The volume claim w-data is not bound: {said}"
-    report = VolumeReport(START, ["w-data"], unbound=["w-data"], complaint=complaint)
-    story.asked(CheckVolumes)[0].progress.volume_report = report
+    warning = f"The volume claim w-data is not bound: {said}"
+    report = VolumeReport(START, ["w-data"], unbound=["w-data"], warning=warning)
+    story.answer(story.asked(CheckVolumes)[0], report)
     story.step()
     assert (story.step(300) == Phase.FAILED) == fails
     assert ("storageClassName" in story.status.message) == fails

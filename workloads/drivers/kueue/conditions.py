@@ -1,4 +1,4 @@
-"""What Kueue says of an attempt."""
+"""Reads the conditions of the Kueue Workload that stands for an attempt."""
 
 import re
 from collections.abc import Sequence
@@ -13,31 +13,27 @@ Conditions = list[Json]
 _PREEMPTOR = re.compile(r"JobUID: ([-0-9a-f]{36})")
 
 
-def is_admitted(conditions: Conditions) -> bool:
-    return is_true(conditions, "Admitted")
-
-
 def why_waiting(conditions: Conditions) -> Reason:
     reserved = find_condition(conditions, "QuotaReserved")
     if reserved is None:
         return Reason("Queued", "Kueue has it in line.")
     if reserved["status"] == "True":
         checks = Reason("AdmissionChecks", "It has its quota, and waits for admission checks.")
-        return _said(find_condition(conditions, "Admitted")) or checks
-    return _said(reserved) or Reason("Pending", "Kueue has not admitted it.")
+        return _reason_of(find_condition(conditions, "Admitted")) or checks
+    return _reason_of(reserved) or Reason("Pending", "Kueue has not admitted it.")
 
 
 def eviction_in(conditions: Conditions, pods: Sequence[PodView]) -> Reason | None:
     """Each attempt has a Workload of its own, so an eviction that is over counts too.
 
-    The Workload of a lone pod goes with the pod, which then has the only word.
+    A lone pod's Workload is deleted with the pod, so the pod's own condition is read too.
     """
-    evicted = _said(find_condition(conditions, "Evicted"))
+    evicted = _reason_of(find_condition(conditions, "Evicted"))
     if evicted and (is_true(conditions, "Evicted") or evicted.reason == "QuotaReserved"):
-        preempted = _said(find_condition(conditions, "Preempted"))
+        preempted = _reason_of(find_condition(conditions, "Preempted"))
         return preempted if preempted and is_true(conditions, "Preempted") else evicted
     for target in (pod.condition("TerminationTarget") for pod in pods):
-        if (said := _said(target)) and said.reason.startswith("WorkloadEvicted"):
+        if (said := _reason_of(target)) and said.reason.startswith("WorkloadEvicted"):
             cause = said.reason.removeprefix("WorkloadEvicted").removeprefix("DueTo")
             return Reason(cause or "Evicted", said.message)
     return None
@@ -49,7 +45,7 @@ def preemptor_in(message: str) -> str:
     return found[1] if found else ""
 
 
-def _said(condition: Json | None) -> Reason | None:
+def _reason_of(condition: Json | None) -> Reason | None:
     if not (condition and condition.get("reason")):
         return None
-    return Reason(condition["reason"][:64], condition.get("message") or condition["reason"])
+    return Reason(condition["reason"], condition.get("message") or condition["reason"])

@@ -1,0 +1,53 @@
+"""The progress that release 0.1.0 stored is read whole under today's names."""
+
+from importlib import import_module
+
+import msgspec
+import pytest
+
+from workloads.lifecycle.records import AttemptProgress, Progress
+
+renamed = import_module("workloads.migrations.0004_standard_names").renamed
+
+AT = "2026-01-01T00:00:00Z"
+WHY = {"reason": "Why", "message": "Because."}
+BUNDLE = {
+    **dict.fromkeys(("asked_at", "inquired_at", "trouble_since"), AT),
+    **dict.fromkeys(("complaint", "trouble"), WHY),
+    "excerpts": {"ending": "A pod may have any name."},
+}
+WORKLOAD = {
+    "bookings": {"0123": {"revision": "abc/0", "placements": 1}},
+    "volume_report": {"at": AT, "complaint": "No disks left"},
+    **dict.fromkeys(("volumes", "download", "shared", "companions", "namesake"), BUNDLE),
+    "setback": WHY,
+    "leftovers": [{"attempt": 1, "bundle": BUNDLE}],
+    "finale": {"phase": "FAILED", **WHY},
+    "custody": {"request": BUNDLE, "told": {"4567": "1 Queued"}},
+}
+ATTEMPT = {
+    "claim": "0123",
+    "revision": "abc",
+    "bundle": BUNDLE,
+    "logs_asked": True,
+    "ending": {"then": "requeue", **WHY},
+}
+
+
+def leaves(value, path=()):
+    if not isinstance(value, dict | list):
+        return {path: value}
+    items = value.items() if isinstance(value, dict) else enumerate(value)
+    return {at: leaf for key, each in items for at, leaf in leaves(each, (*path, key)).items()}
+
+
+@pytest.mark.parametrize(("stored", "record"), [(WORKLOAD, Progress), (ATTEMPT, AttemptProgress)])
+def test_no_value_is_lost(stored, record):
+    migrated = leaves(renamed(stored))
+    read = leaves(msgspec.to_builtins(msgspec.convert(renamed(stored), record)))
+    assert list(migrated.values()) == list(leaves(stored).values())
+    assert migrated.items() <= read.items()
+
+
+def test_a_pod_that_is_named_like_a_key_keeps_its_name():
+    assert renamed(ATTEMPT)["objects"]["excerpts"] == BUNDLE["excerpts"]

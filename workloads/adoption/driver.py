@@ -1,0 +1,150 @@
+"""The base of the drivers of adopted work, whose objects another controller creates."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from controlplane.cluster import labels
+from controlplane.cluster.settings_spec import SettingsSpec
+from controlplane.foundation.schema import Json
+from workloads.adoption.demand import (
+    ADOPTING,
+    ADOPTION_OFF,
+    WAITING_FOR_PODS,
+    adopts,
+    tolerations_for,
+)
+from workloads.adoption.events import emit_events
+from workloads.adoption.resizing import Resizing
+from workloads.adoption.work import AdoptedWork, GatedPod
+from workloads.lifecycle import checks, object_groups
+from workloads.lifecycle.decision import Decision
+from workloads.lifecycle.driver import Driver
+from workloads.lifecycle.gates import assign_slots
+from workloads.lifecycle.observed import ClaimView, PodView
+from workloads.lifecycle.pods import fault_of
+from workloads.lifecycle.records import AttemptResult, AttemptState, NextAction, Reason
+
+# The causes that end an attempt from outside, whatever its controller does.
+INTERRUPTIONS = (
+    checks.workload_stopped,
+    checks.placement_lost,
+    checks.evicted,
+    checks.node_lost,
+    checks.never_bound,
+)
+
+
+@dataclass
+class AdoptedDriver(Driver):
+    """Created for each decision."""
+
+    work: AdoptedWork
+    settings: SettingsSpec
+    blocker: Reason | None  # what planning has found that keeps it out of the queue
+    extra_claims: dict[str, ClaimView] = field(default_factory=dict, init=False)  # see Resizing
+
+    routine_waits = (WAITING_FOR_PODS, ADOPTION_OFF, ADOPTING.reason)
+
+    @abstractmethod
+    def result_while_waiting(self, decision: Decision) -> AttemptResult | None:
+        """How the work has ended or left the queue, if it has, while it had no attempt."""
+
+    def before_decision(self, decision: Decision) -> None:
+        observed, attempts = decision.observed, decision.status.open_attempts
+        # A pod that was patched just now may still be seen gated, and without our labels.
+        pods = [pod for pod in observed.pods if labels.GATE not in pod.gates]
+        for attempt in attempts:
+            pinned = (each for each in self.work.gated if each.pod.uid in attempt.progress.pins)
+            pods += [self._as_member(each, attempt) for each in pinned]
+        # The claims by which a Job has grown are hidden from the life cycle.
+        own = {attempt.progress.claim for attempt in attempts}
+        self.extra_claims = {c.uid: c for c in observed.claims if own and c.uid not in own}
+        claims = [claim for claim in observed.claims if claim.uid not in self.extra_claims]
+        decision.observed = replace(observed, pods=pods, claims=claims)
+
+    def may_queue(self, decision: Decision) -> bool:
+        """Its demand is read from its pods, and only in a pass that finds it with no attempt."""
+        return not decision.status.current_attempts
+
+    def hold_back(self, decision: Decision) -> Reason | None:
+        if result := self.result_while_waiting(decision):
+            decision.progress.terminal_status = result.terminal_status()
+            return Reason(result.reason, result.message)
+        return decision.observed.refusal or self.blocker
+
+    def observe(self, decision: Decision, attempt: AttemptState) -> None:
+        progress, pods = attempt.progress, decision.pods(attempt)
+        progress.ready |= sum(pod.phase != "Pending" for pod in pods) >= attempt.size
+        if progress.ready and attempt.running_at is None:
+            attempt.running_at = decision.now
+        # A fault is only shown: what to do about a crash is for its own controller to decide.
+        fault = next(filter(None, map(fault_of, pods)), None)
+        object_groups.record_fault(decision, progress.objects, fault)
+        present = [pod for pod in pods if not pod.deleting_at]
+        if len(present) >= attempt.size:
+            progress.first_loss = ""  # replaced
+        elif not progress.first_loss and not any(pod.finished for pod in present):
+            gone = [pod["name"] for pod in attempt.pods if pod["gone"] and pod["exitCode"] is None]
+            leaving = [pod.name for pod in pods if pod.deleting_at and not pod.finished]
+            progress.first_loss = next(iter(leaving + gone), "")
+
+    def pods_to_ungate(self, decision: Decision, attempt: AttemptState) -> Sequence[PodView]:
+        new = [each for each in self.work.waiting if each.pod.uid not in attempt.progress.pins]
+        # A gang starts with the pods that it was sized by; later ones only fill free slots.
+        if not (self.work.job or attempt.progress.pinned_at):
+            new = new[: attempt.size]
+        members = (self._as_member(each, attempt) for each in new)
+        return assign_slots(attempt, [*decision.pods(attempt), *members])
+
+    def ungate_patch(self, decision: Decision, attempt: AttemptState, pod: PodView) -> Json:
+        """Also gives the pod the labels and tolerations that our own pods are rendered with."""
+        identity, spec = (
+            decision.observed.identity,
+            super().ungate_patch(decision, attempt, pod)["spec"],
+        )
+        if tolerations := tolerations_for(self.work.gated_by_uid[pod.uid], self.settings):
+            spec["tolerations"] = tolerations
+        ours = {labels.INSTALLATION: identity.installation, labels.WORKLOAD: identity.uid}
+        ours |= {labels.POD_SET: pod.pod_set, labels.ATTEMPT: str(attempt.number)}
+        return {"metadata": {"uid": pod.uid, "labels": ours}, "spec": spec}
+
+    def stop(self, decision: Decision, attempt: AttemptState, result: AttemptResult) -> bool:
+        """Delete its pods, marked as disrupted unless it has ended by itself."""
+        by_itself = result.next_action in (NextAction.COMPLETE, NextAction.FAIL)
+        return object_groups.remove(
+            decision,
+            attempt.progress.objects,
+            attempt.number,
+            grace_seconds=result.grace_seconds,
+            disruption=None if by_itself else Reason("PreemptionByCellwright", result.message),
+            suspending=self.work.job is not None and not self.work.job.status.ended,
+        )
+
+    def update_claims(self, decision: Decision, attempt: AttemptState) -> None:
+        if attempt.progress.result:
+            self.resizing(decision, attempt).stop_growing()
+        if attempt.ended_at:
+            decision.again_at = decision.now  # to queue it again
+
+    def after_decision(self, decision: Decision) -> None:
+        status, adoption = decision.status, decision.progress.adoption
+        if status.open_attempts and not decision.progress.terminal_status:
+            self.resizing(decision, status.open_attempts[0]).summarize()
+        if status.finished_at is None and adoption and (error := adoption.request.error):
+            status.reason, status.message = error.reason, error.message
+        emit_events(decision, self.work)
+        # Under Kueue, what runs ends as it was admitted, and what is cancelled must still stop.
+        must_end = bool(status.current_attempts or decision.observed.stop)
+        if self.settings.observing or not (adopts(self.settings) or must_end):
+            decision.calls.clear()
+
+    def resizing(self, decision: Decision, attempt: AttemptState) -> Resizing:
+        return Resizing(decision, attempt, self.extra_claims)
+
+    def extra_claim_lost(self, decision: Decision, attempt: AttemptState) -> AttemptResult | None:
+        return self.resizing(decision, attempt).interruption()
+
+    def _as_member(self, gated: GatedPod, attempt: AttemptState) -> PodView:
+        place = {labels.POD_SET: self.work.pod_set_of(gated), labels.ATTEMPT: str(attempt.number)}
+        return replace(gated.pod, labels={**gated.pod.labels, **place})
