@@ -34,7 +34,7 @@ env.ENVIRON = _Variables()
 
 
 def secret(name: str) -> str:
-    """The value as it is, or "". `env.str` would take a leading $ for another variable's name."""
+    """The raw value, or "". `env.str` would treat a leading $ as a reference to a variable."""
     return str(env.ENVIRON.get(PREFIX + name, "")).strip()
 
 
@@ -73,7 +73,7 @@ def networks(name: str) -> list[IPv4Network | IPv6Network]:
 
 
 def issuer(name: str) -> str:
-    """An OpenID Connect provider's URL, or "". Only TLS shows that its keys are its own."""
+    """An OpenID Connect issuer URL, or "". It must use TLS, which authenticates its keys."""
     url = secret(name).removesuffix("/.well-known/openid-configuration")
     parts = urlsplit(url)
     is_loopback = parts.scheme == "http" and parts.hostname in ("localhost", "127.0.0.1", "::1")
@@ -100,7 +100,7 @@ def origin(name: str) -> str:
 
 
 def broker_url(redis_url: str) -> str:
-    """The same server and database, as Celery spells them. It would pass over `?db=`."""
+    """Convert a Redis URL to Celery's form, since Celery ignores `?db=`."""
     address, _, query = redis_url.partition("?")
     options = dict(parse_qsl(query))
     database = options.pop("db", None)

@@ -1,4 +1,4 @@
-"""The two forms of a log line. What a call passes as `extra` becomes fields."""
+"""The text and JSON log formatters. In JSON, a call's `extra` values become fields."""
 
 import json
 import logging
@@ -20,7 +20,7 @@ class TextFormatter(logging.Formatter):
         super().__init__("%(asctime)s %(levelname)s %(name)s: %(message)s")
 
     def formatMessage(self, record: logging.LogRecord) -> str:
-        """On one line, so that a user's text cannot pass for another entry."""
+        """Escape control characters, so that a user's text cannot forge another log entry."""
         return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], super().formatMessage(record))
 
 
@@ -37,22 +37,22 @@ class JsonFormatter(logging.Formatter):
         if current_task:
             entry["task"] = current_task.name
         if isinstance(request := getattr(record, "request", None), HttpRequest):
-            entry |= _about(request)
+            entry |= _request_fields(request)
         entry |= {name: value for name, value in vars(record).items() if name not in _NOT_FIELDS}
         if record.exc_info:
             entry["exception"] = self.formatException(record.exc_info)
         return json.dumps(entry, default=str)
 
 
-def _about(request: HttpRequest) -> dict[str, Any]:
-    """Without the query string, which may hold a sign-in code."""
+def _request_fields(request: HttpRequest) -> dict[str, Any]:
+    """Log fields for a request, without its query string, which may hold a sign-in code."""
     user = vars(request).get("user")
     if isinstance(user, LazyObject) and vars(user)["_wrapped"] is empty:
-        user = None  # finding out would take the database, whose failure this may be about
-    facts = {
+        user = None  # resolving it needs the database, which may be what failed
+    fields = {
         "method": request.method,
         "path": request.path,
         "user": getattr(user, "username", None),
         "request_id": request.headers.get("X-Request-ID", "")[:128],
     }
-    return {name: value for name, value in facts.items() if value}
+    return {name: value for name, value in fields.items() if value}

@@ -7,7 +7,7 @@ ENVIRONMENT = {
     "CELERY_SKIP_CHECKS": "1",  # they import every view; migrating has run them
     "PYTHONUNBUFFERED": "1",
 }
-FOREIGN_VARIABLES = ("CELERY_", "GUNICORN_")  # they would prefer these to our settings
+FOREIGN_VARIABLES = ("CELERY_", "GUNICORN_")  # these would override our settings
 
 _CELERY = ("celery", "--quiet", "--app=controlplane.celery")
 _PROCESSES = {"web": 2, "worker": 2, "slow-worker": 3}
@@ -18,7 +18,7 @@ def forks(name: str) -> bool:
 
 
 def module_command(name: str, *, bind: str = "", processes: int | None = None) -> list[str]:
-    """What follows `python -m`."""
+    """The arguments that follow `python -m` to start the process."""
     processes = processes or _PROCESSES.get(name)
     if name == "web":
         return [

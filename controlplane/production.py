@@ -1,4 +1,4 @@
-"""The settings for a network: DJANGO_SETTINGS_MODULE=controlplane.production."""
+"""The production settings: DJANGO_SETTINGS_MODULE=controlplane.production."""
 
 from django.core.exceptions import ImproperlyConfigured
 
@@ -6,7 +6,7 @@ from controlplane import settings as _base
 from controlplane.environment import PREFIX, env, secret
 from controlplane.settings import *  # noqa: F403
 
-_SHORTEST_KEY = 32
+_MIN_KEY_LENGTH = 32
 _REQUIRED = {
     "SECRET_KEY": "make one with `openssl rand -hex 32`, and give every process the same",
     "ALLOWED_HOSTS": "the names that clients reach Cellwright by, such as cellwright.example.com",
@@ -15,27 +15,27 @@ _REQUIRED = {
 }
 
 
-def _faults() -> list[str]:
-    faults = [
+def _errors() -> list[str]:
+    errors = [
         f"{PREFIX}{name} is not set: {advice}."
         for name, advice in _REQUIRED.items()
         if not secret(name).strip(", ")
     ]
-    if 0 < len(secret("SECRET_KEY")) < _SHORTEST_KEY:
+    if 0 < len(secret("SECRET_KEY")) < _MIN_KEY_LENGTH:
         advice = _REQUIRED["SECRET_KEY"]
-        faults.append(f"{PREFIX}SECRET_KEY has under {_SHORTEST_KEY} characters: {advice}.")
+        errors.append(f"{PREFIX}SECRET_KEY has under {_MIN_KEY_LENGTH} characters: {advice}.")
     if _base.DEBUG:
-        faults.append(f"{PREFIX}DEBUG is on, which would show secrets on error pages.")
-    return faults
+        errors.append(f"{PREFIX}DEBUG is on, which would show secrets on error pages.")
+    return errors
 
 
-if _found := _faults():
+if _found := _errors():
     raise ImproperlyConfigured("\n  ".join(["Cellwright will not start in production:", *_found]))
 
 HTTPS = env.bool("HTTPS", default=True)
 SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = HTTPS
 SECURE_REDIRECT_EXEMPT = _base.INTERNAL_PATHS
-# Believed from any peer: a client that lies about its own connection fools only itself.
+# Trusted from any peer: a client that lies about its own connection harms only itself.
 SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
 SECURE_HSTS_SECONDS = env.int("HSTS_SECONDS", default=365 * 24 * 3600) if HTTPS else 0
 SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = SECURE_HSTS_SECONDS > 0

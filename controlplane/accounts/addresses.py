@@ -1,4 +1,4 @@
-"""Where a request comes from, behind any number of proxies."""
+"""Finds the client's address behind any number of proxies."""
 
 from ipaddress import IPv4Address, IPv6Address, ip_address
 
@@ -7,7 +7,7 @@ from django.http import HttpRequest
 
 
 def client_address(request: HttpRequest) -> str:
-    """The nearest hop that is not a trusted proxy. What lies beyond it is the client's own word."""
+    """The nearest hop that is not a trusted proxy. The client could forge the earlier ones."""
     address = _parse(request.META.get("REMOTE_ADDR", ""))
     hops = request.headers.get("X-Forwarded-For", "").split(",")
     while address and hops and any(address in each for each in settings.TRUSTED_PROXIES):

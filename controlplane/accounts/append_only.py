@@ -1,4 +1,4 @@
-"""The triggers with which the database itself refuses to change or remove an audit entry."""
+"""Database triggers that reject updates and deletes of audit entries."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +8,7 @@ from django.db import connections, transaction
 
 TABLE = "accounts_auditentry"
 
-_REFUSAL = "The audit log is append-only."
+_MESSAGE = "The audit log is append-only."
 _SWITCH = "cellwright.prune_audit"
 _POSTGRESQL = [
     f"""CREATE OR REPLACE FUNCTION audit_append_only() RETURNS trigger LANGUAGE plpgsql AS $$
@@ -16,28 +16,28 @@ _POSTGRESQL = [
         IF TG_OP = 'DELETE' AND current_setting('{_SWITCH}', true) = 'on' THEN
             RETURN OLD;
         END IF;
-        RAISE EXCEPTION '{_REFUSAL}' USING ERRCODE = 'integrity_constraint_violation';
+        RAISE EXCEPTION '{_MESSAGE}' USING ERRCODE = 'integrity_constraint_violation';
     END $$""",
     f"""CREATE TRIGGER audit_append_only BEFORE UPDATE OR DELETE ON {TABLE}
     FOR EACH ROW EXECUTE FUNCTION audit_append_only()""",
 ]
 _SQLITE = [
     f"""CREATE TRIGGER IF NOT EXISTS audit_no_{verb} BEFORE {verb} ON {TABLE}
-    BEGIN SELECT RAISE(ABORT, '{_REFUSAL}'); END"""
+    BEGIN SELECT RAISE(ABORT, '{_MESSAGE}'); END"""
     for verb in ("update", "delete")
 ]
 
 
 def protect_after_migrating(using: str, **signal: Any) -> None:
-    """Not in a migration: SQLite drops a table's triggers whenever a later one alters it."""
+    """Install the triggers. Not a migration: SQLite drops them whenever the table is altered."""
     connection = connections[using]
     if TABLE in connection.introspection.table_names():
         _protect(connection)
 
 
 @contextmanager
-def lifted(connection: Any) -> Iterator[None]:
-    """A transaction in which entries can be deleted. Other connections stay bound."""
+def deletes_allowed(connection: Any) -> Iterator[None]:
+    """Open a transaction that may delete entries. Other connections still cannot."""
     is_sqlite = connection.vendor == "sqlite"
     with transaction.atomic(using=connection.alias), connection.cursor() as cursor:
         cursor.execute(

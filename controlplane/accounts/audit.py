@@ -1,4 +1,4 @@
-"""Who changed what, when and from where."""
+"""The audit log: who changed what, when and from where."""
 
 import json
 import re
@@ -20,7 +20,7 @@ from controlplane.foundation.queries import insert
 _address: ContextVar[str] = ContextVar("address", default="")
 
 # A second line of defence: callers pass no secret in the first place.
-_WITHHELD = "(withheld)"
+_REDACTED = "(withheld)"
 _SECRET_KEY = re.compile(r"(?i)^env$|(password|secret|token|authorization)$")
 _SECRET_TEXT = re.compile(r"(?<=://)[^/@\s]{1,500}(?=@)|\bcw_[\w-]{32,}")
 
@@ -40,7 +40,7 @@ class OriginMiddleware:
 
 
 def record(actor: User | None, action: str, target: object, /, **details: Any) -> None:
-    """Call inside the change's own transaction, with no secret or environment in `details`.
+    """Add an entry. Call it in the change's transaction, and pass no secret or environment.
 
     `action` is like "workload.cancel"; `target` is a row, or a name.
     """
@@ -63,10 +63,10 @@ def record_sign_out(user: User | None, **signal: Any) -> None:
 
 
 def prune(before: datetime) -> int:
-    """Remove the entries older than this, and say so in the log. Returns how many."""
+    """Delete the entries older than `before`, record that, and return how many there were."""
     if not AuditEntry.objects.filter(at__lt=before).exists():
         return 0
-    with append_only.lifted(connection), connection.cursor() as cursor:
+    with append_only.deletes_allowed(connection), connection.cursor() as cursor:
         moment = connection.ops.adapt_datetimefield_value(before)
         cursor.execute(f"DELETE FROM {append_only.TABLE} WHERE at < %s", [moment])
         count: int = cursor.rowcount
@@ -90,12 +90,12 @@ def _entry(actor: User | None, action: str, target: object, details: dict[str, A
 def _without_secrets(value: Any) -> Any:
     if isinstance(value, dict):
         return {
-            key: _WITHHELD if _is_secret(key, each) else _without_secrets(each)
+            key: _REDACTED if _is_secret(key, each) else _without_secrets(each)
             for key, each in value.items()
         }
     if isinstance(value, list):
         return [_without_secrets(each) for each in value]
-    return _SECRET_TEXT.sub(_WITHHELD, storable(value)) if isinstance(value, str) else value
+    return _SECRET_TEXT.sub(_REDACTED, storable(value)) if isinstance(value, str) else value
 
 
 def _is_secret(key: str, value: Any) -> bool:

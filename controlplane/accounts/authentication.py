@@ -1,4 +1,4 @@
-"""Who an API request is from, and whether their token allows it."""
+"""Authenticates API requests, and checks their tokens' scopes."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -34,7 +34,7 @@ class BearerToken(BaseAuthentication):
         user = token.user
         tokens.note_use(token)
         user.token = token
-        # Any token reads all that its user may; changes as an admin need the scope.
+        # Every token can read all that its user can, but writing as an admin needs the scope.
         is_change = request.method not in SAFE_METHODS
         user.admin_rights_withheld = is_change and token.scope != Scope.ADMIN
         return user, token
@@ -62,7 +62,7 @@ class WithinScope(BasePermission):
 
 
 def current_user(request: Request) -> User | None:
-    """Who the request's credentials stand for by now, for a reply that lasts."""
+    """Authenticate again, so that a long-running response notices revoked credentials."""
     if isinstance(request.auth, Token):
         token = Token.objects.select_related("user").filter(pk=request.auth.pk).first()
         return token.user if token and not tokens.why_refused(token) else None

@@ -1,4 +1,4 @@
-"""The memberships that follow from the provider's groups. A role given by name outranks them."""
+"""Derives team memberships from OIDC groups. A membership listed by name takes precedence."""
 
 from collections.abc import Collection
 
@@ -8,7 +8,7 @@ from controlplane.accounts.objects import ROLE_KEYS
 
 
 def role_in(team: Team, groups: Collection[str]) -> str | None:
-    """The role that allows most, of those that the groups give."""
+    """The highest role that these groups give in the team."""
     for role, key in ROLE_KEYS.items():
         if any(group in groups for group in team.groups.get(key, ())):
             return role
@@ -16,8 +16,8 @@ def role_in(team: Team, groups: Collection[str]) -> str | None:
 
 
 def sync_user(user: User) -> None:
-    """After the user's groups have changed."""
-    # Locked, so that an edit of a team's groups comes wholly before this or wholly after.
+    """Recompute a user's memberships after their groups have changed."""
+    # Lock the teams, to serialize this with edits of their groups.
     teams = list(Team.objects.select_for_update(no_key=True).order_by("pk"))
     before = _roles_of(user)
     _replace(teams, [user], user=user)
@@ -26,7 +26,7 @@ def sync_user(user: User) -> None:
 
 
 def sync_team(team: Team) -> None:
-    """After the team's spec has changed. It goes by the groups of each user's last sign-in."""
+    """Recompute a team's memberships, from each user's groups at their last sign-in."""
     users = User.objects.exclude(oidc_subject="").only("oidc_groups") if team.groups else []
     _replace([team], list(users), team=team)
 

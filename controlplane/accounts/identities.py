@@ -1,4 +1,4 @@
-"""From the provider's claims to a user. Only the subject finds one: never a name or an address."""
+"""Maps OIDC claims to a user. Users are matched by subject only, never by name or email."""
 
 import re
 from typing import Any
@@ -17,7 +17,7 @@ from controlplane.foundation.schema import Json
 
 
 def claim(claims: Json, name: str) -> Any:
-    """A name with dots is a path, such as realm_access.roles, unless a claim has that very name."""
+    """Look up a claim by its exact name, or else as a dotted path such as realm_access.roles."""
     if name in claims:
         return claims[name]
     first, _, rest = name.partition(".")
@@ -25,7 +25,7 @@ def claim(claims: Json, name: str) -> Any:
 
 
 def admit(claims: Json) -> User:
-    """The user, made at their first sign-in. What the provider says is stored even on refusal."""
+    """Return the user, created on first sign-in. Their claims are stored even if refused."""
     subject, member_of = str(claims["sub"]), _groups(claims)
     if not (0 < len(subject) <= 255 and is_storable(subject)):
         raise Forbidden("The provider's subject is not 1 to 255 characters of text.")

@@ -1,4 +1,4 @@
-"""Limits on wrong passwords. They are counted in the database, so they hold while Redis is down."""
+"""Throttles failed logins. They are counted in the database, so this works without Redis."""
 
 import math
 from collections.abc import Iterator
@@ -15,10 +15,10 @@ from controlplane.accounts import audit
 from controlplane.accounts.models import AuditEntry, SignInFailure, User
 
 WINDOW = timedelta(minutes=15)
-MOST_FOR_ONE_ACCOUNT_AND_NETWORK = 5
-MOST_FOR_ONE_ACCOUNT = 30
-MOST_FROM_ONE_NETWORK = 100
-_SALT = "accounts.guessing"  # of stored digests, so it must not follow the module's name
+MAX_PER_ACCOUNT_AND_NETWORK = 5
+MAX_PER_ACCOUNT = 30
+MAX_PER_NETWORK = 100
+_SALT = "accounts.guessing"  # stored digests depend on this value
 
 
 class TooManyFailedLogins(ValidationError):
@@ -30,11 +30,11 @@ class TooManyFailedLogins(ValidationError):
 
 @contextmanager
 def attempt(username: str, address: str) -> Iterator[None]:
-    """Check a password inside this, and raise ValidationError if it is wrong."""
+    """Wrap a password check, which must raise ValidationError if the password is wrong."""
     SignInFailure.objects.filter(at__lt=timezone.now() - WINDOW).delete()
     # People type their password into the wrong field, so the name is not kept.
     account = salted_hmac(_SALT, username.casefold(), algorithm="sha256").hexdigest()
-    # Counted first and forgiven later, so that parallel guesses see each other.
+    # Count the failure up front and delete it on success, so parallel attempts see each other.
     this = SignInFailure.objects.create(account=account, network=_network(address))
     if wait := _wait(this, username, address):
         this.delete()
@@ -49,20 +49,20 @@ def attempt(username: str, address: str) -> Iterator[None]:
 
 
 def _network(address: str) -> str:
-    """An IPv6 client has a whole /64 to choose from."""
+    """The client's address or, for IPv6, its /64, within which it can choose any address."""
     return str(ip_network(f"{address}/64", strict=False)) if ":" in address else address
 
 
 def _wait(this: SignInFailure, username: str, address: str) -> timedelta | None:
     same_account, same_network = Q(account=this.account), Q(network=this.network)
     limits = [
-        (same_account & same_network, MOST_FOR_ONE_ACCOUNT_AND_NETWORK),
-        (same_network, MOST_FROM_ONE_NETWORK),
+        (same_account & same_network, MAX_PER_ACCOUNT_AND_NETWORK),
+        (same_network, MAX_PER_NETWORK),
     ]
-    # So that strangers cannot lock someone out of the place where they always sign in.
+    # Skip the account-wide limit at a known address, so that others cannot lock the user out.
     familiar = AuditEntry.objects.filter(actor=username, action="user.sign-in", address=address)
     if not familiar.exists():
-        limits.append((same_account, MOST_FOR_ONE_ACCOUNT))
+        limits.append((same_account, MAX_PER_ACCOUNT))
     others = SignInFailure.objects.exclude(pk=this.pk).order_by("-at").values_list("at", flat=True)
-    reached = [at for which, most in limits for at in others.filter(which)[most - 1 : most]]
+    reached = [at for where, cap in limits for at in others.filter(where)[cap - 1 : cap]]
     return max(reached) + WINDOW - this.at if reached else None

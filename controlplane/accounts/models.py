@@ -9,7 +9,7 @@ from django.utils import timezone
 
 
 class Scope(models.TextChoices):
-    """What a token may do, of all that its user may. Each includes the ones before it."""
+    """The part of its user's rights that a token has. Each scope includes the earlier ones."""
 
     READ = "read"
     SUBMIT = "submit"
@@ -18,19 +18,19 @@ class Scope(models.TextChoices):
 
 class User(AbstractUser):
     uid = models.UUIDField(default=uuid.uuid4, unique=True, editable=False)
-    # A service user is its team's: it has tokens, and never signs in.
+    # A service user belongs to a team. It has tokens, and never signs in.
     service_team = models.ForeignKey(
         "Team", models.SET_NULL, null=True, blank=True, related_name="service_users"
     )
-    sign_in_epoch = models.PositiveIntegerField(default=0)  # raising it ends every sign-in
+    sign_in_epoch = models.PositiveIntegerField(default=0)  # incrementing it ends all sessions
 
-    # Who the user is to the OpenID Connect provider, and what it last said of them.
+    # The user's OpenID Connect identity, and their groups at the last sign-in.
     oidc_issuer = models.CharField(max_length=255, blank=True)
     oidc_subject = models.CharField("OIDC subject", max_length=255, blank=True)
     oidc_groups = models.JSONField("OIDC groups", default=list, blank=True)
-    vouched_at = models.DateTimeField(null=True, blank=True)
+    vouched_at = models.DateTimeField(null=True, blank=True)  # the last sign-in that it allowed
 
-    # Set for the length of a request that came with a token.
+    # Set during a request that was authenticated with a token.
     token: "Token | None" = None
     admin_rights_withheld = False
 
@@ -61,7 +61,7 @@ class User(AbstractUser):
 
 
 class SignInFailure(models.Model):
-    """Kept only while it counts towards a limit."""
+    """A failed sign-in, kept only while it counts towards the login throttle."""
 
     at = models.DateTimeField(default=timezone.now, db_index=True)
     account = models.CharField(max_length=64, db_index=True)  # a keyed hash of the name as typed
@@ -89,7 +89,7 @@ class Team(models.Model):
 
 class MembershipQuerySet(models.QuerySet["Membership"]):
     def listed(self) -> "MembershipQuerySet":
-        """Those that a Team's spec names."""
+        """The memberships that a Team's spec lists by name."""
         return self.filter(from_groups=False, user__service_team=None)
 
 
@@ -115,7 +115,7 @@ class Membership(models.Model):
 
 class TokenQuerySet(models.QuerySet["Token"]):
     def visible_to(self, user: User) -> "TokenQuerySet":
-        """Those not revoked: a user's own and those of the service users they lead, or all."""
+        """Unrevoked tokens: all for an admin, else the user's and their teams' service users'."""
         tokens = self.filter(revoked_at=None).select_related("user")
         if user.is_admin:
             return tokens
@@ -161,7 +161,7 @@ class AuditQuerySet(models.QuerySet["AuditEntry"]):
 
 
 class AuditEntry(models.Model):
-    """Holds names, not keys, so that it outlives what it speaks of."""
+    """Stores names instead of foreign keys, so that it outlives the objects it refers to."""
 
     uid = models.UUIDField(default=uuid.uuid4, editable=False)
     at = models.DateTimeField(default=timezone.now, db_index=True)

@@ -1,4 +1,4 @@
-"""A user's own tokens."""
+"""The pages on which users manage their own tokens."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,13 +20,13 @@ from controlplane.foundation.pages.paging import paginate
 
 
 def signed_in(request: HttpRequest) -> User:
-    """LoginRequiredMiddleware lets no one else reach a page."""
+    """The request's user, which LoginRequiredMiddleware guarantees is signed in."""
     return cast(User, request.user)
 
 
 @contextmanager
 def refusals_shown(request: HttpRequest) -> Iterator[None]:
-    """Without their paths, which speak of a document that the user never saw."""
+    """Flash a service's errors, without field paths: the user never saw that document."""
     try:
         yield
     except (Conflict, Invalid) as error:
@@ -58,7 +58,7 @@ class TokenForm(forms.Form):
             scope.choices = [choice for choice in scope.choices if choice[0] != Scope.ADMIN]
 
     def make_token(self, user: User, actor: User) -> str:
-        """Returns its secret."""
+        """Create the token, and return its secret."""
         name, scope, days = (self.cleaned_data[key] for key in ("name", "scope", "days"))
         expires_at = timezone.now() + timedelta(days=days) if days else None
         return create_token(user, name, actor=actor, scope=scope, expires_at=expires_at)[1]
@@ -69,7 +69,7 @@ def tokens(request: HttpRequest) -> HttpResponse:
     form = TokenForm(request.POST or None, admin=user.is_admin)
     secret = None
     if form.is_valid():
-        # Shown in this reply and never stored, so not after a redirect.
+        # The secret is never stored, so render it here instead of redirecting.
         secret = form.make_token(user, user)
         form = TokenForm(admin=user.is_admin)
     mine = Token.objects.visible_to(user).filter(user=user).order_by("-pk")

@@ -3,7 +3,7 @@ from controlplane.foundation.errors import Forbidden
 
 
 def require_admin(actor: User | None, action: str = "do this") -> None:
-    """None is Cellwright itself, which may do anything."""
+    """Raise Forbidden unless the actor is an admin, or None, which is Cellwright itself."""
     if actor is None or actor.is_admin:
         return
     if actor.is_superuser and actor.admin_rights_withheld:
@@ -12,7 +12,7 @@ def require_admin(actor: User | None, action: str = "do this") -> None:
 
 
 def leads(actor: User | None, team: Team | int | None) -> bool:
-    """Admins lead every team."""
+    """Whether the actor leads the team. Admins lead every team."""
     if actor is None or actor.is_admin:
         return True
     return bool(team) and actor.memberships.filter(team=team, role=Membership.Role.LEAD).exists()
@@ -23,7 +23,7 @@ def require_lead(actor: User | None, team: Team, action: str = "do this") -> Non
         raise Forbidden(f"Only a lead of {team} or an admin may {action}.")
 
 
-def require_keeper(actor: User | None, user: User, action: str) -> None:
-    """Admins look after every user, and leads after their team's service users."""
+def require_manager(actor: User | None, user: User, action: str) -> None:
+    """Raise Forbidden unless the actor is an admin, or leads this service user's team."""
     if not leads(actor, user.service_team_id):
         require_admin(actor, action)

@@ -1,4 +1,4 @@
-"""The pages that sign in, by password or through the provider, and change a password."""
+"""The pages for signing in, by password or OIDC, and for changing a password."""
 
 from typing import Any
 
@@ -44,7 +44,7 @@ class SignInForm(forms.AuthenticationForm):
             raise self.get_invalid_login_error()
 
 
-def _ways_in() -> dict[str, Any]:
+def _methods() -> dict[str, Any]:
     return {
         "provider": settings.OIDC_ISSUER and settings.OIDC_NAME,
         "passwords": settings.PASSWORD_SIGN_IN,
@@ -58,7 +58,7 @@ class SignIn(views.LoginView):
     http_method_names = ["get", "head", "post"]
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
-        return super().get_context_data(**kwargs, **_ways_in())
+        return super().get_context_data(**kwargs, **_methods())
 
     def form_invalid(self, form: Any) -> HttpResponse:
         response = super().form_invalid(form)
@@ -69,7 +69,7 @@ class SignIn(views.LoginView):
 
 @login_not_required
 def admin_sign_in(request: HttpRequest) -> HttpResponse:
-    """Stands in for the admin's own sign-in form, so that there is one way in."""
+    """Replaces the admin's login view, so that there is only one sign-in page."""
     if not request.user.is_authenticated:
         return views.redirect_to_login(request.GET.get("next") or reverse("admin:index"))
     if not request.user.is_staff:
@@ -81,14 +81,14 @@ def admin_sign_in(request: HttpRequest) -> HttpResponse:
 @never_cache
 @require_GET
 def oidc_start(request: HttpRequest) -> HttpResponse:
-    """A link and not a form, because the pages' policy lets no form lead to another site."""
+    """Redirect to the provider. It is a GET because our CSP forbids cross-site form targets."""
     oidc = _oidc()
     target = request.GET.get("next", "")
     is_ours = target.startswith("/") and url_has_allowed_host_and_scheme(target, None)
     try:
         response: HttpResponse = oidc.start(request)
     except CellwrightError as error:
-        return _refusal(request, error)
+        return _error_page(request, error)
     request.session[_NEXT] = target if is_ours else "/"
     return response
 
@@ -100,7 +100,7 @@ def oidc_callback(request: HttpRequest) -> HttpResponse:
     try:
         user = identities.admit(_oidc().finish(request))
     except CellwrightError as error:
-        return _refusal(request, error)
+        return _error_page(request, error)
     target = request.session.pop(_NEXT, "/")
     auth.login(request, user)
     request.session.set_expiry(timezone.now() + settings.OIDC_SESSION_AGE)
@@ -115,7 +115,7 @@ def _oidc() -> Any:
     return oidc
 
 
-def _refusal(request: HttpRequest, error: CellwrightError) -> HttpResponse:
+def _error_page(request: HttpRequest, error: CellwrightError) -> HttpResponse:
     status = 503 if isinstance(error, Unavailable) else 403
     return render(request, "accounts/refused.html", {"refusal": str(error)}, status=status)
 

@@ -1,4 +1,4 @@
-"""A team's page, where its leads choose members and look after service users."""
+"""A team's page, where its leads manage members and service users."""
 
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
@@ -28,7 +28,7 @@ def team_detail(request: HttpRequest, name: str) -> HttpResponse:
         require_lead(actor, team, "change it")
         with refusals_shown(request):
             secret = _act(request, team)
-        if secret is None:  # which is never stored, and so cannot follow a redirect
+        if secret is None:  # a new token's secret is never stored, so cannot survive a redirect
             return redirect("accounts:team", name)
     memberships = sorted(team.memberships.all(), key=lambda each: (each.role, each.user.username))
     context = {
@@ -45,10 +45,10 @@ def team_detail(request: HttpRequest, name: str) -> HttpResponse:
 
 
 def _act(request: HttpRequest, team: Team) -> str | None:
-    """Returns the secret of a new token."""
-    asked = request.GET.dict() | request.POST.dict()  # a confirming dialog has only its address
-    actor, action = signed_in(request), asked.get("action")
-    username = storable(asked.get("username", "")).strip()
+    """Perform the posted action. Return the new token's secret, if it created one."""
+    params = request.GET.dict() | request.POST.dict()  # confirmation dialogs pass only a URL
+    actor, action = signed_in(request), params.get("action")
+    username = storable(params.get("username", "")).strip()
     if action in (*Membership.Role.values, "remove"):
         teams.set_role(team, username, action, actor=actor)
     elif action == "add-service":

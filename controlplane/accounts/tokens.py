@@ -13,17 +13,17 @@ from django.utils import timezone
 from cellwright.common.durations import format_time
 from controlplane.accounts import audit
 from controlplane.accounts.models import Scope, Token, User
-from controlplane.accounts.permissions import require_keeper
+from controlplane.accounts.permissions import require_manager
 from controlplane.foundation.errors import Forbidden, Invalid
 from controlplane.foundation.queries import prepared
 
-PREFIX = "cw_"  # lets secret scanners know one
+PREFIX = "cw_"  # lets secret scanners recognise a token
 _SECRET = re.compile(r"[!-~]{32,}")
 _LAST_USE_PRECISION = timedelta(minutes=1)
 
 
 def issue_token(user: User, name: str) -> str:
-    """The secret of a new token that can do all that its user can."""
+    """Create a token with all of the user's rights, and return its secret."""
     return create_token(user, name, actor=None)[1]
 
 
@@ -36,9 +36,9 @@ def create_token(
     expires_at: datetime | None = None,
     secret: str | None = None,
 ) -> tuple[Token, str]:
-    """The token and its secret, which cannot be read again."""
+    """Return a new token and its secret, which cannot be retrieved later."""
     if actor != user:
-        require_keeper(actor, user, "make a token for another user")
+        require_manager(actor, user, "make a token for another user")
     if not user.is_active:
         raise Invalid.at("user", f"{user} is deactivated.")
     may_administer = user.is_superuser and (actor is None or actor.is_admin)
@@ -48,7 +48,7 @@ def create_token(
     if expires_at and expires_at <= timezone.now():
         raise Invalid.at("expiresAt", "Must be in the future.")
     if actor and actor.token and actor.token.expires_at and not actor.is_admin:
-        # Otherwise a token could outlive its expiry through its offspring.
+        # Otherwise a token could evade its expiry by creating another.
         expires_at = min(expires_at or actor.token.expires_at, actor.token.expires_at)
     secret = secret or PREFIX + secrets.token_urlsafe(32)
     if not _SECRET.fullmatch(secret):
@@ -64,14 +64,14 @@ def create_token(
 
 def revoke_token(token: Token, *, actor: User | None) -> None:
     if actor != token.user:
-        require_keeper(actor, token.user, "revoke another user's token")
+        require_manager(actor, token.user, "revoke another user's token")
     with transaction.atomic():
         if Token.objects.filter(pk=token.pk, revoked_at=None).update(revoked_at=timezone.now()):
             audit.record(actor, "token.revoke", token, user=token.user.username)
 
 
 def find_token(secret: str) -> Token | None:
-    """The token with this secret, whether or not it is still good."""
+    """The token with this secret, even if it is revoked or expired."""
     return _with_digest.first(_digest(secret))
 
 
@@ -96,7 +96,7 @@ def why_refused(token: Token) -> str | None:
 
 
 def note_use(token: Token) -> None:
-    """To the minute, so that reading the API is not a write each time."""
+    """Update `last_used_at`, at most once a minute, so that reads do not each cause a write."""
     now = timezone.now()
     if token.last_used_at is None or now - token.last_used_at > _LAST_USE_PRECISION:
         Token.objects.filter(pk=token.pk).update(last_used_at=now)

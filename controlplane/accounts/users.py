@@ -1,4 +1,4 @@
-"""Making and changing users. They are deactivated and never deleted: usage and audit name them."""
+"""Creates and edits users. They are deactivated, never deleted: usage and audit refer to them."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,10 +11,10 @@ from django.utils import timezone
 
 from controlplane.accounts import audit, groups, tokens
 from controlplane.accounts.models import Membership, Team, User
-from controlplane.accounts.permissions import require_admin, require_keeper, require_lead
+from controlplane.accounts.permissions import require_admin, require_lead, require_manager
 from controlplane.foundation.errors import Conflict, FieldError, Invalid, NotFound
 
-# What can be edited, with its public name.
+# The editable fields, and their names in the API.
 EDITABLE = {
     "username": "username",
     "first_name": "firstName",
@@ -44,7 +44,7 @@ def find_user(name: str, actor: User) -> User:
 def create_user(
     username: str, *, actor: User | None, admin: bool = False, email: str = "", subject: str = ""
 ) -> User:
-    """A user with no password, who can use tokens until an admin sets one."""
+    """Create a user with no password. Until an admin sets one, they can use only tokens."""
     require_admin(actor, "create users")
     user = User(username=User.normalize_username(username), is_superuser=admin, email=email)
     user.set_unusable_password()
@@ -56,7 +56,7 @@ def create_user(
 
 @transaction.atomic
 def create_service_user(username: str, team: Team, *, actor: User | None) -> User:
-    """A member that is no person, so that a pipeline outlives whoever set it up."""
+    """Create a non-human team member, so that a pipeline outlives whoever set it up."""
     require_lead(actor, team, "create its service users")
     if actor and not actor.is_admin and not username.startswith(f"{team}-"):
         # Otherwise a lead could take the name of someone who has yet to sign in.
@@ -71,8 +71,8 @@ def create_service_user(username: str, team: Team, *, actor: User | None) -> Use
 
 @transaction.atomic
 def update_user(user: User, wanted: Mapping[str, Any], *, actor: User | None) -> bool:
-    """`wanted` has keys of EDITABLE. Returns whether anything changed."""
-    require_keeper(actor, user, "change users")
+    """Apply `wanted`, whose keys are those of EDITABLE. Return whether anything changed."""
+    require_manager(actor, user, "change users")
     user.refresh_from_db(from_queryset=User.objects.select_for_update(no_key=True))
     changed = {key: value for key, value in wanted.items() if getattr(user, key) != value}
     if not changed:
@@ -92,7 +92,7 @@ def update_user(user: User, wanted: Mapping[str, Any], *, actor: User | None) ->
         groups.sync_user(user)
     if "oidc_subject" in changed or not user.is_active:
         end_sign_ins(user)
-    if not user.is_active:  # for good, so that activating the user again revives nothing
+    if not user.is_active:  # revoke them, so that reactivating the user does not revive them
         for token in user.tokens.filter(revoked_at=None):
             tokens.revoke_token(token, actor=actor)
     return True
@@ -100,7 +100,7 @@ def update_user(user: User, wanted: Mapping[str, Any], *, actor: User | None) ->
 
 @transaction.atomic
 def set_password(user: User, password: str | None, *, actor: User | None) -> None:
-    """None takes the password away. Either way the user's sign-ins end."""
+    """Set the password, or remove it for None. Either way the user's sessions end."""
     if actor != user:
         require_admin(actor, "set another user's password")
     if password is not None and not user.is_local:
@@ -116,7 +116,7 @@ def end_sign_ins(user: User) -> None:
 
 
 def _link(user: User, subject: str) -> None:
-    """From now on the provider alone signs the user in; with no subject, it no longer does."""
+    """Link the user to an OIDC subject, which disables their password, or unlink them for ""."""
     if subject and not settings.OIDC_ISSUER:
         raise Invalid.at("oidcSubject", "No provider is set up; see CELLWRIGHT_OIDC_ISSUER.")
     user.oidc_subject, user.oidc_groups = subject, []
@@ -134,10 +134,10 @@ def _save(user: User) -> None:
     try:
         user.clean_fields(exclude=["password", "service_team"])
     except ValidationError as error:
-        faults = {key: " ".join(messages) for key, messages in error.message_dict.items()}
-        if "username" in faults:
-            faults["username"] = "Use up to 150 letters, digits and the signs @ . + - _"
-        raise Invalid(FieldError(EDITABLE.get(key, key), faults[key]) for key in faults) from None
+        errors = {key: " ".join(messages) for key, messages in error.message_dict.items()}
+        if "username" in errors:
+            errors["username"] = "Use up to 150 letters, digits and the signs @ . + - _"
+        raise Invalid(FieldError(EDITABLE.get(key, key), errors[key]) for key in errors) from None
     try:
         with transaction.atomic():
             user.save()

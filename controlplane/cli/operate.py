@@ -1,4 +1,4 @@
-"""Commands that work on the database itself, and so run where Cellwright's processes do."""
+"""Commands that access the database directly, and so run where the server's processes do."""
 
 import os
 import sys
@@ -72,8 +72,8 @@ def doctor(data_dir: Path | None, database_url: str | None, strict: bool, output
     if output == "json":
         print_json({"items": rows})
     serious = ("failed", "warning") if strict else ("failed",)
-    if ailing := dict.fromkeys(row["check"] for row in rows if row["level"] in serious):
-        raise Failed(f"To mend: {', '.join(ailing)}.")
+    if failing := dict.fromkeys(row["check"] for row in rows if row["level"] in serious):
+        raise Failed(f"To mend: {', '.join(failing)}.")
 
 
 def _print_finding(row: dict[str, Any]) -> None:
@@ -109,7 +109,7 @@ def backup(file: Path, data_dir: Path | None, database_url: str | None) -> None:
 
 @contextmanager
 def _replacing(file: Path) -> Iterator[IO[bytes]]:
-    """For its owner alone. Yesterday's backup stays until today's is whole and on disk."""
+    """Write a private file atomically, so that the old backup stays until the new is synced."""
     if str(file) == "-" or (file.exists() and not file.is_file()):
         with click.open_file(file, "wb") as stream:
             yield stream

@@ -13,12 +13,12 @@ from controlplane import processes
 from controlplane.foundation import pulse
 
 _SETTINGS = "controlplane.production"
-_LONGEST_SILENCE = timedelta(minutes=5)
+_MAX_SILENCE = timedelta(minutes=5)
 _MIGRATION_LOCK = 0x63656C6C  # any number that nothing else locks
 
 
 def _load_settings() -> None:
-    """So that a missing variable is one message, and no traceback."""
+    """Load the production settings, reporting a missing variable without a traceback."""
     from django.conf import settings
     from django.core.exceptions import ImproperlyConfigured
 
@@ -41,7 +41,7 @@ def serve(process: str, bind: str | None, count: int | None) -> None:
         raise click.UsageError(f"--processes is for web and the workers; the {process} is one.")
     _load_settings()
     if path := pulse.pulse_path():
-        path.unlink(missing_ok=True)  # an earlier run's would pass for this one's start
+        path.unlink(missing_ok=True)  # or an earlier run's file would pass the probe
     own = {k: v for k, v in os.environ.items() if not k.startswith(processes.FOREIGN_VARIABLES)}
     command = processes.module_command(process, bind=bind or "127.0.0.1:8000", processes=count)
     os.execve(sys.executable, [sys.executable, "-P", "-m", *command], own | processes.ENVIRONMENT)
@@ -78,12 +78,12 @@ def probe(process: str) -> None:
         silence = timedelta(seconds=round(time.time() - path.stat().st_mtime))
     except OSError:
         raise click.ClickException(f"The {process} has not started: there is no {path}.") from None
-    if silence > _LONGEST_SILENCE and not _has_an_excuse(process):
+    if silence > _MAX_SILENCE and not _is_waiting(process):
         raise click.ClickException(f"The {process} has been silent for {format_duration(silence)}.")
 
 
-def _has_an_excuse(process: str) -> bool:
-    """A restart helps no process that only waits for Redis, or for work."""
+def _is_waiting(process: str) -> bool:
+    """Whether the process is silent only because Redis is down or there is no work."""
     if process != "beat" and process not in processes.QUEUES:
         return False
     _load_settings()

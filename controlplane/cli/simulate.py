@@ -103,7 +103,7 @@ def _read(path: Path, read: Callable[[bytes], T]) -> T:
 
 
 def _check_writable(path: Path, inputs: Sequence[Path]) -> None:
-    """Before the replay, so that a wrong path does not cost it."""
+    """Check the output path first, so that a long replay is not wasted on a bad one."""
     if path.exists() and any(path.samefile(each) for each in inputs):
         raise BadInput(f"{path}: --schedule would overwrite an input.")
     try:

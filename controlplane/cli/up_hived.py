@@ -30,7 +30,7 @@ def hived_options(command: F) -> F:
 
 
 def scheduler_variables(options: dict[str, Any]) -> dict[str, str]:
-    """The options as the scheduler reads them."""
+    """Validate the options, and convert them to the scheduler's environment variables."""
     given = {
         name: str(value.absolute() if isinstance(value, Path) else value)
         for name, value in options.items()
@@ -58,8 +58,8 @@ def _check_config(path: Path) -> None:
         with read_document(path.read_bytes()).located() as data:
             Configuration(data)
     except Invalid as error:
-        faults = (f"{path}:{each.line or 1}: {each}" for each in error.errors)
-        raise BadInput("\n".join(faults)) from None
+        errors = (f"{path}:{each.line or 1}: {each}" for each in error.errors)
+        raise BadInput("\n".join(errors)) from None
 
 
 def _check_endpoint(given: dict[str, str]) -> None:

@@ -1,1 +1,1 @@
-"""What every app needs and none owns: errors, units, documents, wake-ups and API plumbing."""
+"""Code that all apps share: errors, units, documents, and API and page plumbing."""

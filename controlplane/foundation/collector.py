@@ -1,16 +1,16 @@
-"""Keeping Python's cycle collector from walking, again and again, objects that will stay."""
+"""Tunes Python's garbage collector, so that it does not keep scanning long-lived objects."""
 
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_YOUNG_OBJECTS = 20_000  # between collections; by default a batch is walked while it is built
+_YOUNG_OBJECTS = 20_000  # allocations between collections; the default is less than one batch
 
 
 def settle_heap() -> None:
-    """Call once a long-lived process has made its imports, and before it forks.
+    """Exclude existing objects from collection. Call it after imports and before forking.
 
-    They are then never walked again: that took 100 ms at a time, and unshared a fork's pages.
+    Scanning them takes 100 ms each time, and breaks copy-on-write sharing with forks.
     """
     gc.freeze()
     gc.set_threshold(_YOUNG_OBJECTS)
@@ -18,7 +18,7 @@ def settle_heap() -> None:
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """For work that makes many objects and little garbage with loops in it."""
+    """Disable collection, for work that allocates many objects and few reference cycles."""
     was_on = gc.isenabled()
     gc.disable()
     try:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 
 def join_path(*steps: str | int) -> str:
-    """("spec", "env", 0, "name") as spec.env[0].name."""
+    """Join path segments: ("spec", "env", 0, "name") becomes spec.env[0].name."""
     parts = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps if step != "")
     return "".join(parts).removeprefix(".")
 
@@ -29,7 +29,7 @@ class CellwrightError(Exception):
 
 
 class Invalid(CellwrightError):
-    """Bad input, with every fault that was found in it."""
+    """Bad input, with every error that was found in it."""
 
     errors: list[FieldError]
 

@@ -33,7 +33,7 @@ def _exact(text: str) -> Fraction:
 
 @lru_cache(maxsize=4096, typed=True)
 def parse_amount(resource: str, quantity: str | float) -> int:
-    """The quantity of a resource, rounded up as Kubernetes rounds it. Raises ValueError."""
+    """Parse a resource's quantity, rounding up as Kubernetes does. Raises ValueError."""
     return math.ceil(_exact(str(quantity)) * (1000 if resource == "cpu" else 1))
 
 

@@ -1,4 +1,4 @@
-"""Writing a backup, from one snapshot, while Cellwright runs."""
+"""Writes a backup from one consistent snapshot, while Cellwright runs."""
 
 import gzip
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ from controlplane.operations.release import release
 
 
 def write_backup(file: IO[bytes]) -> dict[str, int]:
-    """Returns the number of rows, by table."""
+    """Write the backup, and return the number of rows in each table."""
     with _snapshot():
         migrations = sorted(MigrationRecorder(connection).applied_migrations())
         if not migrations:
@@ -54,7 +54,7 @@ def _write_table(out: gzip.GzipFile, model: type[Model]) -> int:
 
 @contextmanager
 def _snapshot() -> Iterator[None]:
-    """A transaction that sees one moment and holds up no writer."""
+    """A read-only snapshot transaction that blocks no writer."""
     if connection.vendor == "postgresql":
         with transaction.atomic(), connection.cursor() as cursor:
             cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")

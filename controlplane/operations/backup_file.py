@@ -33,7 +33,7 @@ class BackupError(CellwrightError):
 
 
 def tables_at(migrations: Collection[Migration]) -> dict[str, type[Model]]:
-    """By table, the models as these migrations leave them."""
+    """The historical models after these migrations, by table name."""
     loader = MigrationLoader(None)
     if unknown := sorted(set(migrations) - loader.disk_migrations.keys()):
         name = ".".join(unknown[0])
@@ -52,8 +52,8 @@ def encode(line: object) -> bytes:
 
 
 def read_lines(file: IO[bytes]) -> Iterator[Any]:
-    """The header first. Reading to the end checks gzip's checksum."""
-    complaint = NOT_A_BACKUP
+    """Yield the header and then every line. Reading to the end verifies gzip's checksum."""
+    message = NOT_A_BACKUP
     try:
         with gzip.open(file) as lines:
             header = json.loads(lines.readline(2**20))
@@ -61,8 +61,8 @@ def read_lines(file: IO[bytes]) -> Iterator[Any]:
                 raise BackupError(NOT_A_BACKUP)
             if header.get("version") != VERSION:
                 raise BackupError("This release is older than the backup's format.")
-            complaint = DAMAGED
+            message = DAMAGED
             yield header
             yield from map(json.loads, lines)
     except (gzip.BadGzipFile, EOFError, ValueError, zlib.error):
-        raise BackupError(complaint) from None
+        raise BackupError(message) from None

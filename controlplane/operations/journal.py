@@ -1,4 +1,4 @@
-"""A log line, with fields, for each thing that an operator would search for. It costs no query."""
+"""Writes a structured log line for each event that an operator would search for. No queries."""
 
 import logging
 from collections.abc import Sequence

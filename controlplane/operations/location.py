@@ -5,7 +5,6 @@ import os
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import quote
 
 import django
 
@@ -16,7 +15,7 @@ from controlplane.up.options import UpError
 
 @dataclass(frozen=True, slots=True)
 class Location:
-    folder: DataDir | None  # None: the variables say it all
+    folder: DataDir | None  # None: configured by environment variables alone
 
     @property
     def sqlite_file(self) -> Path | None:
@@ -24,7 +23,7 @@ class Location:
         return Path(database["NAME"]).resolve() if "sqlite" in database["ENGINE"] else None
 
     def note_move_to_postgresql(self) -> None:
-        """So that an `up` that forgets --database-url is refused, and not given the old data."""
+        """Record the move, so that `up` without --database-url fails instead of using old data."""
         if self.folder:
             state = self.folder.load()
             state.postgresql = True
@@ -32,7 +31,7 @@ class Location:
 
 
 def locate(data_dir: Path | None, database_url: str | None, default_dir: Path) -> Location:
-    """Call it once, before Django is set up. A flag outranks a variable."""
+    """Set the environment for an installation, before Django starts. Flags override variables."""
     if database_url:
         _set("CELLWRIGHT_DATABASE_URL", database_url)
     if data_dir is None and _is_set("CELLWRIGHT_REDIS_URL"):
@@ -45,12 +44,12 @@ def locate(data_dir: Path | None, database_url: str | None, default_dir: Path) -
     if database_url or from_variable:
         is_its_own = data_dir is not None or in_postgresql
         if is_its_own:
-            _use_processes_of(folder)
+            _load_variables(folder)
         return Location(folder if is_its_own else None)
     if in_postgresql:
         raise UpError(f"{folder.path} keeps its data in PostgreSQL. Give its --database-url.")
-    _set("CELLWRIGHT_DATABASE_URL", f"sqlite:///{quote(str(folder.database))}")
-    _use_processes_of(folder)
+    _set("CELLWRIGHT_DATABASE_URL", folder.database_url)
+    _load_variables(folder)
     return Location(folder)
 
 
@@ -60,7 +59,7 @@ def start_django() -> None:
     django.setup()
 
 
-def _use_processes_of(folder: DataDir) -> None:
+def _load_variables(folder: DataDir) -> None:
     with suppress(OSError, ValueError):  # `up` has not run there yet
         for name, value in json.loads(folder.variables.read_bytes()).items():
             _set(name, value)

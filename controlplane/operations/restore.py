@@ -1,4 +1,4 @@
-"""Reading a backup into a database, of either kind, and bringing it up to this release."""
+"""Restores a backup into SQLite or PostgreSQL, and migrates it to this release."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -28,10 +28,7 @@ _BATCH = 1000
 
 
 def restore(file: IO[bytes]) -> dict[str, int]:
-    """Replace all that the database holds, or on a failure to load leave it as it was.
-
-    Returns the number of rows, by table.
-    """
+    """Replace the database's contents, or roll back on failure. Return the rows per table."""
     lines = read_lines(file)
     migrations = [(app, name) for app, name in next(lines)["migrations"]]
     tables = tables_at(migrations)
@@ -47,7 +44,7 @@ def restore(file: IO[bytes]) -> dict[str, int]:
             pass
         raise
     call_command("migrate", interactive=False, verbosity=0)
-    _forget_the_old_processes()
+    _reset_process_state()
     return counts
 
 
@@ -78,7 +75,7 @@ def _other_connections() -> int:
 
 @contextmanager
 def _one_transaction() -> Iterator[None]:
-    """Both databases can roll back changes of schema; SQLite only with its checks off."""
+    """One transaction around schema changes. SQLite needs its constraint checks off for that."""
     is_sqlite = connection.disable_constraint_checking()
     try:
         with transaction.atomic():
@@ -96,13 +93,13 @@ def _drop_tables() -> None:
 
 
 def _migrate_to(migrations: Sequence[Migration]) -> None:
-    def settle(action: str, *_: object) -> None:
-        # PostgreSQL will not alter a table while checks of rows just written are still put off.
+    def on_progress(action: str, *_: object) -> None:
+        # PostgreSQL cannot alter a table while it has deferred constraint checks pending.
         if action == "apply_success" and connection.vendor == "postgresql":
             connection.check_constraints()
 
     MigrationRecorder(connection).ensure_schema()
-    executor = MigrationExecutor(connection, settle)
+    executor = MigrationExecutor(connection, on_progress)
     whole = executor.migration_plan(executor.loader.graph.leaf_nodes(), clean_start=True)
     plan = [step for step in whole if (step[0].app_label, step[0].name) in migrations]
     executor.migrate([], plan)
@@ -162,8 +159,8 @@ def _execute(statement: str) -> None:
 
 
 @transaction.atomic
-def _forget_the_old_processes() -> None:
-    """Nothing is placed until the cluster, which has moved on, has been listed again."""
+def _reset_process_state() -> None:
+    """Clear process state, so that nothing is placed until the cluster is listed again."""
     Heartbeat.objects.all().delete()
     Lease.objects.update(holder="", expires_at=None)
     Installation.objects.update(listed_at=None)

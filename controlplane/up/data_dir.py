@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote
 
 import msgspec
 
@@ -26,7 +27,7 @@ class Size(msgspec.Struct, rename="camel", frozen=True):
 
 
 class State(msgspec.Struct, rename="camel"):
-    """What one start leaves for the next."""
+    """The state that is kept between starts."""
 
     secret_key: str = msgspec.field(default_factory=lambda: secrets.token_urlsafe(50))
     admin_password: str | None = msgspec.field(default_factory=lambda: secrets.token_hex(10))
@@ -46,8 +47,8 @@ class DataDir:
         return self.path / "client.json"
 
     @property
-    def database(self) -> Path:
-        return self.path / "cellwright.sqlite3"
+    def database_url(self) -> str:
+        return f"sqlite:///{quote(str(self.path / 'cellwright.sqlite3'))}"
 
     @property
     def kubeconfig(self) -> Path:
@@ -69,7 +70,7 @@ class DataDir:
 
     @property
     def variables(self) -> Path:
-        """Where `doctor` learns what the last start's processes were pointed at."""
+        """The environment of the last start's processes, for `doctor` to read."""
         return self.run / "variables.json"
 
     @property

@@ -99,7 +99,7 @@ def is_present() -> bool:
 
 
 def run(data: DataDir) -> None:
-    """Add the demo, whole or not at all, unless somebody has begun work of their own."""
+    """Add the demo atomically, unless there are already workloads or queues."""
     if Workload.objects.exists() or Queue.objects.exclude(name="default").exists():
         return
     deadline = time.monotonic() + INVENTORY_SECONDS

@@ -1,4 +1,4 @@
-"""Who Cellwright is to its sandbox: a user with the chart's permissions, and no others."""
+"""Cellwright's Kubernetes user in the sandbox, which has exactly the chart's permissions."""
 
 from pathlib import Path
 

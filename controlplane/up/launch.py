@@ -23,7 +23,7 @@ from controlplane.up.services import Services
 from controlplane.up.supervisor import Supervisor
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-PATIENCE_SECONDS = 30  # after this the banner is printed even if a part is not ready
+READY_TIMEOUT = 30  # after this the banner is printed even if a part is not ready
 
 
 class _Stop(BaseException):
@@ -35,7 +35,7 @@ def up(options: Options, say: Callable[[str], None]) -> None:
     if not options.kubeconfig and sys.platform != "linux":
         raise UpError("The sandbox needs Linux. Elsewhere, name a cluster with --kubeconfig.")
     for number in STOP_SIGNALS:
-        # nohup's wish is respected.
+        # Leave SIGHUP ignored under nohup.
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _stop)
     with suppress(_Stop), DataDir(options.data_dir).locked(), ExitStack() as cleanup:
@@ -74,11 +74,11 @@ class Launch:
         redis = Redis(self._data.run, log_dir=self._data.logs)
         self._cleanup.callback(redis.stop)
         redis.start()
-        self._supervisor.adopt(redis.process)
+        self._supervisor.watch(redis.process)
         plane = ControlPlane(self._data.sandbox, log_dir=self._data.logs) if in_sandbox else None
         services = Services(self._options, self._state, redis.url, self._listener)
-        services.note_variables(running=True)
-        self._cleanup.callback(services.note_variables, running=False)
+        services.save_variables(running=True)
+        self._cleanup.callback(services.save_variables, running=False)
 
         self._say("Preparing the database" + (" and starting the sandbox" if plane else ""))
         preparing = self._begin(services, "prepare", self._url, "sandbox" if plane else "cluster")
@@ -117,12 +117,12 @@ class Launch:
         grant_access(plane, self._data.service_kubeconfig, observe=self._options.observe)
         plane.start_controllers()
         simulation.process.start()
-        # Otherwise nodes that were added or removed with kubectl stay so.
+        # Only on a change, so that nodes added or removed with kubectl stay that way.
         if self._state.size != self._state.installed_size or not plane.kube.list("StorageClass"):
             simulation.install(self._state.size.layout)
         plane.controller_manager.wait_ready()
         simulation.process.wait_ready()
-        self._supervisor.adopt(*plane.processes, simulation.process)
+        self._supervisor.watch(*plane.processes, simulation.process)
 
     def _load_demo(self, services: Services) -> None:
         self._say("Adding the demo")
@@ -153,7 +153,7 @@ class Launch:
             raise UpError(step.report("failed"))
 
     def _announce(self) -> None:
-        ready = self._supervisor.run_until(self._is_ready, PATIENCE_SECONDS)
+        ready = self._supervisor.run_until(self._is_ready, READY_TIMEOUT)
         self._say(self._banner("ready" if ready else "running"))
         if not ready:
             self._say(f"It cannot schedule yet. {self._problems()}")

@@ -1,4 +1,4 @@
-"""Brings the database up to date, and makes sure that the admin can get in."""
+"""Migrates the database, and makes sure that the admin has a password and a token."""
 
 import json
 import re
@@ -37,7 +37,7 @@ def run(data: DataDir, url: str, target: str) -> None:
     data.save(state)
     if state.sandbox:
         _list_exporters(state.size.layout, read_ports(data.sandbox)["exporters"])
-    Heartbeat.objects.all().delete()  # or /readyz would vouch for the last run's processes
+    Heartbeat.objects.all().delete()  # or /readyz would count the last run's processes as alive
 
 
 def _migrate() -> None:
@@ -50,7 +50,7 @@ def _migrate() -> None:
 
 
 def _check_same_cluster(in_sandbox: bool) -> None:
-    """The data folder cannot vouch for a PostgreSQL database, which any folder may name."""
+    """Check the database itself, since any data folder can point at a PostgreSQL database."""
     nodes = Node.objects.values_list("labels", flat=True)[:100]
     if in_sandbox and nodes and not any(hardware.SIMULATED_LABEL in labels for labels in nodes):
         raise UpError("This database belongs to a real cluster. Give its --kubeconfig.")
@@ -75,7 +75,7 @@ def _ensure_admin(state: State) -> User:
 
 
 def _new_token(admin: User) -> str:
-    """Empty once another admin has deactivated this one, which a restart must not undo."""
+    """Issue a token, or return "" if the admin was deactivated, which a restart must not undo."""
     return tokens.issue_token(admin, "cellwright up") if admin.is_active else ""
 
 

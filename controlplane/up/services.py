@@ -4,7 +4,6 @@ import json
 import os
 import socket
 import sys
-from urllib.parse import quote
 
 from controlplane import processes
 from controlplane.sandbox.processes import LOOPBACK, Process, write_private
@@ -28,12 +27,12 @@ class Services:
         self.worker = self._process("worker")
         self.slow_worker = self._process("slow-worker")
         self.beat = self._process("beat")
-        # The socket is ours, so that requests queue while it restarts.
+        # The supervisor owns the socket, so that requests queue while the web server restarts.
         self.web = self._process("web", bind=f"fd://{listener.fileno()}")
         self.web.pass_fds = [listener.fileno()]
 
-    def note_variables(self, *, running: bool) -> None:
-        """The private Redis ends with `up`, and its port may then become another program's."""
+    def save_variables(self, *, running: bool) -> None:
+        """Save the variables for `doctor`. Redis' URL is cleared on exit: its port is freed."""
         noted = {name: self._env[name] for name in _FOR_THE_DOCTOR}
         noted["CELLWRIGHT_REDIS_URL"] = self._env["CELLWRIGHT_REDIS_URL"] if running else ""
         write_private(self._data.variables, json.dumps(noted))
@@ -64,7 +63,7 @@ def _environment(options: Options, state: State, redis_url: str) -> dict[str, st
     unproxied = ",".join(filter(None, [env.get("no_proxy") or env.get("NO_PROXY"), LOOPBACK]))
     return env | {
         **options.scheduler_variables,
-        "CELLWRIGHT_DATABASE_URL": options.database_url or f"sqlite:///{quote(str(data.database))}",
+        "CELLWRIGHT_DATABASE_URL": options.database_url or data.database_url,
         "CELLWRIGHT_KUBECONFIG": str(options.kubeconfig or data.service_kubeconfig),
         "CELLWRIGHT_OBSERVE": str(options.observe),
         "CELLWRIGHT_REDIS_URL": redis_url,

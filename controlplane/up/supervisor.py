@@ -33,10 +33,10 @@ class Supervisor:
     def start(self, *processes: Process) -> None:
         for process in processes:
             process.start()
-        self.adopt(*processes)
+        self.watch(*processes)
 
-    def adopt(self, *processes: Process) -> None:
-        """Look after processes that are running already."""
+    def watch(self, *processes: Process) -> None:
+        """Supervise processes that are already running."""
         self._processes |= {process: _Restart() for process in processes}
 
     def run_until(
@@ -49,19 +49,19 @@ class Supervisor:
                 return False
             for process, restart in self._processes.items():
                 if not process.running:
-                    self._revive(process, restart)
+                    self._restart(process, restart)
             self._rotate_logs()
             time.sleep(tick)
         return True
 
-    def _revive(self, process: Process, restart: _Restart) -> None:
+    def _restart(self, process: Process, restart: _Restart) -> None:
         now = time.monotonic()
         if restart.due is None:
             if now - process.started_at > STEADY_SECONDS:
                 restart.delay = 0
             when = f"in {restart.delay:g} s" if restart.delay else "now"
             self._say(
-                f"{process.name} {_ending(process.exit_code)}; starting it again {when}. "
+                f"{process.name} {_describe_exit(process.exit_code)}; starting it again {when}. "
                 f"Its log is {process.log}"
             )
             process.kill()  # its own children
@@ -87,7 +87,7 @@ class Supervisor:
                     os.truncate(process.log, 0)
 
 
-def _ending(code: int | None) -> str:
+def _describe_exit(code: int | None) -> str:
     if code is None:
         return "is not running"
     if code < 0:

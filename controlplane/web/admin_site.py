@@ -10,7 +10,7 @@ _FIRST_APPS = ("scheduling", "accounts", "cluster")
 _FIRST_MODELS = ("Queue", "Team")
 
 
-def _place(name: str, first: tuple[str, ...]) -> int:
+def _rank(name: str, first: tuple[str, ...]) -> int:
     return first.index(name) if name in first else len(first)
 
 
@@ -22,9 +22,9 @@ class Site(admin.AdminSite):
         apps = super().get_app_list(request, app_label)
         for app in apps:
             app["models"].sort(
-                key=lambda model: (_place(model["object_name"], _FIRST_MODELS), model["view_only"])
+                key=lambda model: (_rank(model["object_name"], _FIRST_MODELS), model["view_only"])
             )
-        return sorted(apps, key=lambda app: _place(app["app_label"], _FIRST_APPS))
+        return sorted(apps, key=lambda app: _rank(app["app_label"], _FIRST_APPS))
 
 
 class Config(AdminConfig):

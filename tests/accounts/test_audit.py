@@ -53,11 +53,11 @@ def test_sqlite_refuses_changes_except_while_it_is_lifted(sqlite):
     entries = AuditEntry.objects.using("sqlite")
     append_only.protect_after_migrating("sqlite")
     entries.create(action="first")
-    with pytest.raises(KeyError), append_only.lifted(sqlite):
+    with pytest.raises(KeyError), append_only.deletes_allowed(sqlite):
         raise KeyError
     assert_append_only(sqlite)
 
-    with append_only.lifted(sqlite), sqlite.cursor() as cursor:
+    with append_only.deletes_allowed(sqlite), sqlite.cursor() as cursor:
         cursor.execute(CHANGES[1])
 
     entries.create(action="second")

@@ -37,7 +37,7 @@ def test_five_wrong_passwords_bring_a_wait_whether_or_not_the_user_exists(ada, n
 
 
 def test_guesses_from_many_places_lock_no_one_out_of_their_usual_one(ada, monkeypatch):
-    monkeypatch.setattr(login_throttling, "MOST_FOR_ONE_ACCOUNT", 3)
+    monkeypatch.setattr(login_throttling, "MAX_PER_ACCOUNT", 3)
     sign_in()
     for number in range(3):
         sign_in("wrong", address=f"203.0.113.{number}")
@@ -47,7 +47,7 @@ def test_guesses_from_many_places_lock_no_one_out_of_their_usual_one(ada, monkey
 
 
 def test_one_network_cannot_try_many_names(ada, monkeypatch):
-    monkeypatch.setattr(login_throttling, "MOST_FROM_ONE_NETWORK", 3)
+    monkeypatch.setattr(login_throttling, "MAX_PER_NETWORK", 3)
     for number in range(3):
         sign_in("wrong", f"user-{number}", f"2001:db8::{number}")
 

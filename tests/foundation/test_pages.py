@@ -68,7 +68,7 @@ def test_readings_too_far_apart_are_not_joined():
 def test_thinning_averages_and_keeps_gaps():
     points = [(0, 1), (1, 3), (2, None), (3, None), (4, None), (5, 8)]
 
-    assert thin(points, most=3) == [(0, 2), (2, None), (4, 8)]
+    assert thin(points, limit=3) == [(0, 2), (2, None), (4, 8)]
 
 
 def test_axes_have_round_ticks():

@@ -26,12 +26,12 @@ from workloads.phases import Phase
 from workloads.utilization.metering.history import utilization_series
 from workloads.utilization.models import GpuWorkload
 
-_MOST_ATTEMPTS = 50
-_MOST_EVENTS = 50
-_MOST_PODS = 128
+_MAX_ATTEMPTS = 50
+_MAX_EVENTS = 50
+_MAX_PODS = 128
 _LOG_LINES = 1000
 
-# What its owner can do about a wait. The scheduler's message says what the wait is.
+# Advice for the owner, by wait reason. The scheduler's message gives the details.
 _ADVICE = {
     "QuotaInUse": "It starts when work in its queue ends. A higher priority moves it up the line.",
     "NoQuota": "Let it borrow, ask for fewer GPUs, or ask an admin for more quota.",
@@ -51,7 +51,7 @@ _ADVICE = {
 
 @dataclass(frozen=True, slots=True)
 class Stretch:
-    """A part of an attempt's bar, in percent of the workload's life so far."""
+    """A segment of an attempt's timeline bar, in percent of the workload's lifetime."""
 
     kind: str
     left: float
@@ -73,7 +73,7 @@ def _find(request: HttpRequest, uid: UUID) -> Workload:
 
 def workload_detail(request: HttpRequest, uid: UUID) -> HttpResponse:
     user, workload = signed_in(request), _find(request, uid)
-    attempts = list(workload.history.defer("progress").order_by("-number")[:_MOST_ATTEMPTS])[::-1]
+    attempts = list(workload.history.defer("progress").order_by("-number")[:_MAX_ATTEMPTS])[::-1]
     current = [each for each in attempts if each.ended_at is None] or attempts[-1:]
     pods = [pod for attempt in current for pod in attempt.pods]
     waiting = workload.waiting or {}
@@ -84,7 +84,7 @@ def workload_detail(request: HttpRequest, uid: UUID) -> HttpResponse:
     with_kueue = bool(waiting) and any(not _was_placed(a) and not a.ended_at for a in attempts)
     context = {
         "workload": workload,
-        "with_kueue": with_kueue,  # which keeps a line of its own
+        "with_kueue": with_kueue,  # Kueue has its own pending queue
         "position": Claim.objects.positions([uid]).get(uid) if waiting and not with_kueue else None,
         "advice": _ADVICE.get(waiting.get("reason", "")),
         "blockers": [found[each] for each in waiting.get("blockedBy", []) if each in found],
@@ -95,9 +95,9 @@ def workload_detail(request: HttpRequest, uid: UUID) -> HttpResponse:
         "attempts": _attempt_rows(workload, attempts),
         "stretch_kinds": [("waited", "Waiting"), ("started", "Starting"), ("ran", "Running")],
         "labels": sorted(workload.labels.items()),
-        "pods": sorted(pods, key=lambda pod: pod.get("phase") != "Failed")[:_MOST_PODS],
+        "pods": sorted(pods, key=lambda pod: pod.get("phase") != "Failed")[:_MAX_PODS],
         "pod_count": len(pods),
-        "events": Event.objects.filter(subject=str(uid)).order_by("-pk")[:_MOST_EVENTS],
+        "events": Event.objects.filter(subject=str(uid)).order_by("-pk")[:_MAX_EVENTS],
         "chart": _utilization_chart(workload),
         "log": _log(request, workload),
         "manifest": workload_document(workload),
@@ -108,7 +108,7 @@ def workload_detail(request: HttpRequest, uid: UUID) -> HttpResponse:
 
 
 def _was_placed(attempt: Attempt) -> bool:
-    """One that is handed to Kueue begins before it has a place."""
+    """Whether it has been placed. Under Kueue an attempt begins before that."""
     return bool(attempt.slots or attempt.running_at)
 
 
@@ -119,14 +119,14 @@ def _ran(workload: Workload) -> timedelta | None:
 
 
 def _attempt_rows(workload: Workload, attempts: list[Attempt]) -> list[AttemptRow]:
-    born, now = workload.created_at, workload.finished_at or timezone.now()
-    life = max(now - born, timedelta(seconds=1))
+    created, now = workload.created_at, workload.finished_at or timezone.now()
+    lifetime = max(now - created, timedelta(seconds=1))
 
     def stretch(kind: str, start: datetime, end: datetime) -> Stretch:
-        share = max(100 * (end - start) / life, 0)
-        return Stretch(kind, round(100 * (start - born) / life, 2), round(share, 2))
+        share = max(100 * (end - start) / lifetime, 0)
+        return Stretch(kind, round(100 * (start - created) / lifetime, 2), round(share, 2))
 
-    rows, queued_at = [], born
+    rows, queued_at = [], created
     for attempt in attempts:
         ended = attempt.ended_at or now
         placed = attempt.placed_at if _was_placed(attempt) else ended
@@ -149,7 +149,7 @@ def _utilization_chart(workload: Workload) -> Chart:
 
 
 def _log(request: HttpRequest, workload: Workload) -> dict[str, object] | None:
-    """Where the page's script reads the log from; None until a pod has run."""
+    """The URLs from which the page loads the log, or None until a pod has run."""
     pods = Pod.objects.filter(workload_uid=workload.uid).exclude(phase="Pending")
     kept = workload.kept_logs.values_list("pod", flat=True)
     names = sorted({*pods.values_list("name", flat=True), *kept})

@@ -1,4 +1,4 @@
-"""The two ways to write a workload on the submit page. Each gives a document, and takes errors."""
+"""The submit page's two forms: fields and YAML. Each builds a document and displays errors."""
 
 from collections.abc import Iterable
 from typing import Any, cast
@@ -14,28 +14,20 @@ from scheduling.permissions import submittable_queues
 from workloads.spec.companions import workload_with_companions
 from workloads.spec.workload import Framework, WorkloadType
 
-# The key in the spec that each field fills as it is.
-_SPEC_KEYS = {
-    "type": "type",
-    "framework": "framework",
-    "queue": "queue",
-    "image": "image",
-    "entrypoint": "entrypoint",
-    "gpus": "gpus",
-    "replicas": "replicas",
-    "priority": "priority",
-    "borrow": "borrow",
-    "duration": "duration",
-}
+# The fields that are copied unchanged to the spec key of the same name.
+_SPEC_KEYS = (
+    *("type", "framework", "queue", "image", "entrypoint"),
+    *("gpus", "replicas", "priority", "borrow", "duration"),
+)
 _FIELD_BY_PATH = {
-    **{f"spec.{key}": name for name, key in _SPEC_KEYS.items()},
+    **{f"spec.{key}": key for key in _SPEC_KEYS},
     "metadata.name": "name",
     "spec.gpusPerReplica": "gpus",
     "spec.gpuModels": "model",
     "spec.env": "env",
 }
-# While a draft lacks these, the question "would it start?" can still be answered.
-_STAND_INS = {"name": "draft", "image": "draft"}
+# Placeholders, so that a draft without these can still be previewed.
+_PLACEHOLDERS = {"name": "draft", "image": "draft"}
 
 
 def _text(rows: int, placeholder: str) -> forms.Textarea:
@@ -43,7 +35,7 @@ def _text(rows: int, placeholder: str) -> forms.Textarea:
 
 
 class WorkloadForm(forms.Form):
-    """It checks little: the rules are the service's, and its errors come back beside the fields."""
+    """Validates little itself: the service does, and its errors are shown beside the fields."""
 
     name = forms.CharField(widget=forms.TextInput({"placeholder": "train"}))
     queue = forms.ChoiceField()
@@ -85,15 +77,15 @@ class WorkloadForm(forms.Form):
         super().__init__(*args, **kwargs)
         queues = submittable_queues(user).values_list("name", flat=True)
         own = user.teams.values_list("queues__name", flat=True)
-        self._offer("queue", [(name, name) for name in queues])
+        self._set_choices("queue", [(name, name) for name in queues])
         self.fields["queue"].initial = next(filter(None, own), "default")
         nodes = current_hardware().nodes.values()
         models = sorted({pool.model for node in nodes for pool in node.gpus})
-        self._offer("model", [("", "Any"), *((model, model) for model in models)])
-        for name in _STAND_INS:
+        self._set_choices("model", [("", "Any"), *((model, model) for model in models)])
+        for name in _PLACEHOLDERS:
             self.fields[name].required = not draft
 
-    def _offer(self, name: str, choices: list[tuple[str, str]]) -> None:
+    def _set_choices(self, name: str, choices: list[tuple[str, str]]) -> None:
         cast(forms.ChoiceField, self.fields[name]).choices = choices
 
     def clean_env(self) -> list[Json]:
@@ -111,8 +103,8 @@ class WorkloadForm(forms.Form):
 
     def document(self) -> Document:
         given = {key: value for key, value in self.cleaned_data.items() if value not in (None, "")}
-        given = _STAND_INS | given
-        spec = {key: given[name] for name, key in _SPEC_KEYS.items() if name in given}
+        given = _PLACEHOLDERS | given
+        spec = {key: given[key] for key in _SPEC_KEYS if key in given}
         if "model" in given:
             spec["gpuModels"] = [given["model"]]
         if given.get("env"):

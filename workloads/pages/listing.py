@@ -15,7 +15,7 @@ from scheduling.models import Queue
 from workloads.models import Workload, WorkloadQuerySet
 from workloads.phases import Phase
 
-# What has not finished, then what finished last.
+# Unfinished workloads first, then the most recently finished.
 _ORDER = (F("finished_at").desc(nulls_first=True), "-pk")
 _SORTS = {
     "name": "name",
@@ -36,9 +36,9 @@ _LATEST = 5000
 
 
 class LatestFirst:
-    """Slices of a list in its usual order, sought first among the latest of all workloads.
+    """Slices a queryset in the default order, trying a window of the latest workloads first.
 
-    A filter that most of a long history passes would otherwise have the database sort all of it.
+    Otherwise a broad filter would make the database sort the whole history.
     """
 
     def __init__(self, workloads: WorkloadQuerySet, window: int = _LATEST) -> None:
@@ -51,13 +51,13 @@ class LatestFirst:
 
 
 def listed(user: User) -> WorkloadQuerySet:
-    """With only the columns that workloads/table.html shows."""
+    """The user's visible workloads, with only the columns that workloads/table.html shows."""
     visible = Workload.objects.visible_to(user).filter(internal=False)
     return visible.select_related("owner").only(*_COLUMNS).order_by(*_ORDER)
 
 
 def matching(workloads: WorkloadQuerySet, words: str) -> WorkloadQuerySet:
-    """By uid, by namespace/name, or by a part of the name, namespace or owner."""
+    """Search by uid, by namespace/name, or by part of the name, namespace or owner."""
     with suppress(ValueError):
         return workloads.filter(uid=UUID(words))
     namespace, slash, name = words.partition("/")

@@ -1,4 +1,4 @@
-"""Workloads as other pages name them. Everyone sees who holds GPUs; only its team sees more."""
+"""Summaries of workloads for other pages. Everyone sees who uses GPUs; only the team sees more."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -27,14 +27,14 @@ class Mention:
 
     @property
     def url(self) -> str:
-        """Its own page for its team; for others, its place on the map."""
+        """The workload's page if the user may see it, and otherwise its place on the map."""
         if self.visible:
             return reverse("workloads:detail", args=[self.uid])
         return f"{reverse('dashboard:map')}?workload={self.uid}"
 
 
 def mentions(user: User, uids: Iterable[object]) -> dict[str, Mention]:
-    """By uid. A claim with no workload behind it, such as a HiveD group's, counts too."""
+    """Summaries by uid, including claims with no workload, such as a HiveD group's."""
     wanted = set()
     for uid in uids:
         with suppress(ValueError):

@@ -56,7 +56,7 @@ def _blank_form(request: HttpRequest) -> Form:
 
 
 @contextmanager
-def _refusals_shown_in(form: Form) -> Iterator[None]:
+def _errors_shown_in(form: Form) -> Iterator[None]:
     try:
         yield
     except CellwrightError as error:
@@ -65,7 +65,7 @@ def _refusals_shown_in(form: Form) -> Iterator[None]:
 
 def _preview(request: HttpRequest, form: Form) -> Json | None:
     user = signed_in(request)
-    with _refusals_shown_in(form):
+    with _errors_shown_in(form):
         with form.document().located() as data:
             plan, warnings, outlook = services.preview_workload(data, actor=user)
         blockers = (outlook.waiting or {}).get("blockedBy", [])
@@ -79,7 +79,7 @@ def _preview(request: HttpRequest, form: Form) -> Json | None:
 
 
 def _submit(request: HttpRequest, form: Form) -> HttpResponse | None:
-    with _refusals_shown_in(form):
+    with _errors_shown_in(form):
         with transaction.atomic(), form.document().located() as data:
             submitted = services.submit_workload(data, actor=signed_in(request))
         if submitted.result is not Result.CREATED:

@@ -1,4 +1,4 @@
-"""GPU-hours, by whom and by day."""
+"""The usage page: GPU-hours by group and by day."""
 
 from collections import defaultdict
 from datetime import date, timedelta
@@ -28,10 +28,10 @@ _GROUPS = {
     "gpuModel": "GPU model",
     "workload": "Workload",
 }
-_NARROWING = ("queue", "user", "namespace")
+_FILTERS = ("queue", "user", "namespace")
 _DEFAULT_DAYS = 30
-_MOST_DAYS = 430  # a little more than is kept
-_MOST_SERIES = 7
+_MAX_DAYS = 430  # a little more than is kept
+_MAX_SERIES = 7
 _ACTIVITIES = {"busy": "accent", "idle": "c3", "unmeasured": "muted"}
 
 
@@ -41,8 +41,8 @@ class PeriodForm(forms.Form):
 
     def clean(self) -> dict[str, Any]:
         since, until = self.cleaned_data.get("since"), self.cleaned_data.get("until")
-        if since and until and not 0 <= (until - since).days < _MOST_DAYS:
-            raise forms.ValidationError(f"The period must be from 1 to {_MOST_DAYS} days long.")
+        if since and until and not 0 <= (until - since).days < _MAX_DAYS:
+            raise forms.ValidationError(f"The period must be from 1 to {_MAX_DAYS} days long.")
         return self.cleaned_data
 
 
@@ -53,7 +53,7 @@ def usage_page(request: HttpRequest) -> HttpResponse:
     period = form.cleaned_data if form.is_valid() else usual
     since, until = period["since"], period["until"]
     key = choice(request, "by", _GROUPS)
-    wanted: Json = {name: value for name in _NARROWING if (value := parameter(request, name))}
+    wanted: Json = {name: value for name in _FILTERS if (value := parameter(request, name))}
     user, by_workload = signed_in(request), key == Group.WORKLOAD
     charted = Group.QUEUE if by_workload else Group(key)  # there are too many workloads to draw
     rows = usage(since, until, [charted], **wanted)
@@ -78,8 +78,8 @@ def usage_page(request: HttpRequest) -> HttpResponse:
 
 
 def _workloads_link(scope: Json, key: str) -> str:
-    """With a row's name added, it leads to that row's workloads."""
-    if key not in _NARROWING:
+    """A URL prefix that, followed by a row's name, lists that row's workloads."""
+    if key not in _FILTERS:
         return ""
     others = {name: value for name, value in scope.items() if name != key}
     return f"?{urlencode({**others, 'by': 'workload', key: ''})}"
@@ -101,9 +101,9 @@ def _by_group(days: list[date], daily: list[Json], key: str) -> Chart:
     colours = {"None": "muted", **(queue_colours() if key == "queue" else {})}
     series = [
         _series(name, days, groups[name], "allocated", colours.get(name, ""))
-        for name in ranked[:_MOST_SERIES]
+        for name in ranked[:_MAX_SERIES]
     ]
-    if others := [row for name in ranked[_MOST_SERIES:] for row in groups[name]]:
+    if others := [row for name in ranked[_MAX_SERIES:] for row in groups[name]]:
         series.append(_series("Others", days, others, "allocated", "muted"))
     return _chart(f"Allocated, by {_GROUPS[key].replace('GPU ', '').lower()}", days, series)
 

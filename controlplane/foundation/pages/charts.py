@@ -14,7 +14,7 @@ from controlplane.foundation.pages import text
 
 Point = tuple[float, float | None]  # a value of None is a gap
 
-MOST_POINTS = 120
+MAX_POINTS = 120
 _TIME_STEPS = [
     *(5, 15, 30),
     *(60 * minutes for minutes in (1, 2, 5, 15, 30, 60, 180, 360, 720)),
@@ -47,7 +47,7 @@ class Shape:
 
 @dataclass(frozen=True, slots=True)
 class Column:
-    """A strip that shows its values when pointed at."""
+    """A vertical strip that shows its values in a tooltip."""
 
     left: float
     width: float
@@ -108,7 +108,7 @@ def line_chart(
     top: float = 0,
     threshold: float | None = None,
 ) -> Chart:
-    """`between` fixes the range of x, and `top` is the least that the y axis reaches."""
+    """Build a line chart. `between` fixes the x range; the y axis reaches at least `top`."""
     thinned = [thin(each.points) for each in series]
     values = [y for points in thinned for _, y in points if y is not None]
     if not values:
@@ -160,9 +160,9 @@ def bar_chart(title: str, labels: Sequence[str], series: Sequence[Series], *, un
     )
 
 
-def thin(points: Sequence[Point], most: int = MOST_POINTS) -> list[Point]:
-    """Average neighbours down to `most` points. A stretch with no reading stays a gap."""
-    step = math.ceil(len(points) / most) or 1
+def thin(points: Sequence[Point], limit: int = MAX_POINTS) -> list[Point]:
+    """Downsample to `limit` points by averaging. A stretch with no reading stays a gap."""
+    step = math.ceil(len(points) / limit) or 1
     thinned: list[Point] = []
     for start in range(0, len(points), step):
         known = [y for _, y in points[start : start + step] if y is not None]
@@ -171,7 +171,7 @@ def thin(points: Sequence[Point], most: int = MOST_POINTS) -> list[Point]:
 
 
 def with_gaps(points: Sequence[Point], longest_step: float) -> list[Point]:
-    """Break the line wherever readings are further apart than they should be."""
+    """Insert a gap wherever two readings are more than `longest_step` apart."""
     broken: list[Point] = []
     for x, y in points:
         if broken and x - broken[-1][0] > longest_step:
@@ -181,7 +181,7 @@ def with_gaps(points: Sequence[Point], longest_step: float) -> list[Point]:
 
 
 def _y_axis(largest: float) -> tuple[Callable[[float], float], list[Tick]]:
-    """Round steps from zero, at most five of them."""
+    """The y scale and its ticks: at most five round steps from zero."""
     largest = max(largest, 1)
     magnitude = 10 ** math.floor(math.log10(largest / 5))
     step = next(each * magnitude for each in (1, 2, 5, 10) if each * magnitude * 5 >= largest)

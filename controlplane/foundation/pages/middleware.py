@@ -50,7 +50,7 @@ def _asks_for_sign_in(response: HttpResponse) -> bool:
 
 
 def _sign_in_as_whole_page(request: HttpRequest) -> HttpResponse:
-    """Come back to the page that the user was on, not to the fragment that it asked for."""
+    """Redirect the browser to sign in, and then back to the page rather than the fragment."""
     page = urlsplit(request.headers.get("HX-Current-URL", "/"))
     back_to = f"{page.path}?{page.query}" if page.query else page.path
     return HttpResponseClientRedirect(redirect_to_login(back_to).url)

@@ -1,4 +1,4 @@
-"""Paging that never counts the rows, so a long history costs no more than a short one."""
+"""Pagination without COUNT queries, so that a long history costs no more than a short one."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ class Sliceable(Protocol[Row_co]):
 class Page(Generic[T]):
     rows: list[T]
     number: int
-    first: int  # the place of its first row in the whole list, from 1
+    first: int  # its first row's position in the whole list, from 1
     has_next: bool
     key: str  # the query parameter that holds its number
 
@@ -42,7 +42,7 @@ def paginate(
     size: int = PAGE_SIZE,
     key: str = "page",
 ) -> Page[T]:
-    """The rows of `?page=`; each further list needs its own `key`. parts/pager.html links them."""
+    """Return the page that `?page=` selects. A second list on one page needs its own `key`."""
     try:
         number = min(max(int(request.GET.get(key, "")), 1), _LAST_PAGE)
     except ValueError:

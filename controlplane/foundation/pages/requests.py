@@ -1,4 +1,4 @@
-"""Small things that page views do with a request."""
+"""Request helpers for page views."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -15,7 +15,7 @@ Rows = TypeVar("Rows", bound=QuerySet[Any])
 
 @contextmanager
 def reporting_refusals(request: HttpRequest) -> Iterator[None]:
-    """Show a service's refusal on the next page. Forbidden and NotFound have pages of their own."""
+    """Flash a service's error as a message. Forbidden and NotFound get error pages instead."""
     try:
         yield
     except (Conflict, Invalid, Unavailable) as error:
@@ -27,7 +27,7 @@ def is_htmx(request: HttpRequest) -> bool:
 
 
 def choice(request: HttpRequest, name: str, choices: Iterable[str]) -> str:
-    """A query parameter that picks a tab or a view. Anything unknown picks the first."""
+    """A query parameter's value if it is one of `choices`, and otherwise the first choice."""
     names = list(choices)
     value = request.GET.get(name, "")
     return value if value in names else names[0]
@@ -49,7 +49,7 @@ def sorted_by(
     key = request.GET.get("sort", "")
     if not (column := columns.get(key.removeprefix("-"))):
         return rows.order_by(*default)
-    # Only where needed, and with the tie-break running the same way, so that an index can serve.
+    # NULLS LAST only where needed, and a tie-break in the same direction, so an index is used.
     nulls_last = column in nullable or None
     if key.startswith("-"):
         return rows.order_by(F(column).desc(nulls_last=nulls_last), "-pk")

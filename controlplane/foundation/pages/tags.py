@@ -159,7 +159,7 @@ def sort_header(context: Context, label: str, key: str, kind: str = "") -> SafeS
     """A column heading that sorts by `?sort=key`, and the other way when chosen again."""
     query = context["request"].GET.copy()
     state = {key: "ascending", f"-{key}": "descending"}.get(query.get("sort", ""), "none")
-    # Numbers are first wanted largest first, names from A.
+    # The first click sorts numbers descending, and names ascending.
     first = f"-{key}" if "num" in kind else key
     query["sort"] = {"ascending": f"-{key}", "descending": key}.get(state, first)
     query.pop("page", None)

@@ -1,4 +1,4 @@
-"""Numbers and times as pages write them. Unknown is a dash, never zero."""
+"""Formats numbers and times for pages. An unknown value is a dash, never zero."""
 
 import re
 from contextlib import suppress
@@ -14,7 +14,7 @@ _RFC_3339 = re.compile(r"(?<!\S)\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ")
 
 
 def number(value: float | None) -> str:
-    """With thousands separated, and one decimal for small fractions."""
+    """Format with thousands separators, and up to one decimal below 100."""
     if not isinstance(value, int | float):  # a template gives "" for what is missing
         return UNKNOWN
     if abs(value) >= 100:
@@ -41,7 +41,7 @@ def span(seconds: float) -> str:
 
 
 def plain_times(message: str) -> str:
-    """A message with its RFC 3339 times, which are for the API, written as pages write them."""
+    """Rewrite the RFC 3339 times in a message in the pages' shorter format."""
 
     def rewrite(found: re.Match[str]) -> str:
         with suppress(ValueError):  # a pod's own message may hold anything
@@ -61,7 +61,7 @@ def size(count: float) -> str:
 
 
 class _Dumper(yaml.SafeDumper):
-    """Scripts keep their lines, and nothing becomes an alias."""
+    """Writes multi-line strings as block scalars, and never uses aliases."""
 
     def ignore_aliases(self, data: object) -> bool:
         return True

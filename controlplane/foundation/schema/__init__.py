@@ -1,4 +1,4 @@
-"""The base of every spec that users write, and validation that reports all faults at once."""
+"""The base class of users' specs, and validation that reports all errors at once."""
 
 from controlplane.foundation.schema.base import (
     Choice,

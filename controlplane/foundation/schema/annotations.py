@@ -16,12 +16,12 @@ def alternatives(annotation: Any) -> list[Any]:
 
 
 def item_types(types: Sequence[Any]) -> list[Any]:
-    """What the lists among these types hold."""
+    """The item types of the lists and sets among these types."""
     return _arguments(types, (Sequence, Set), position=0)
 
 
 def value_types(types: Sequence[Any]) -> list[Any]:
-    """What the maps among these types hold."""
+    """The value types of the mappings among these types."""
     return _arguments(types, (Mapping,), position=1)
 
 

@@ -44,12 +44,12 @@ class Schema(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _read_as_meant(cls, data: Any) -> Any:
+    def _coerce_fields(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
         fields = field_types(cls)
         return {
-            key: _as_meant(value, fields[key]) if key in fields else value
+            key: _coerce(value, fields[key]) if key in fields else value
             for key, value in data.items()
             # A key with nothing after it, such as `env:`, counts as left out.
             if value is not None or key not in fields or NoneType in fields[key]
@@ -65,19 +65,17 @@ def field_types(model: type[BaseModel]) -> dict[str, list[Any]]:
     }
 
 
-def _as_meant(value: Any, types: list[Any]) -> Any:
-    """Settle by the field's type what YAML leaves open: `1.10`, `010`, `no`, letter case."""
+def _coerce(value: Any, types: list[Any]) -> Any:
+    """Resolve YAML's ambiguous scalars (`1.10`, `010`, `no`, letter case) by the field's type."""
     if isinstance(value, list) and (inner := item_types(types)):
-        return [_as_meant(each, inner) for each in value]
+        return [_coerce(each, inner) for each in value]
     if isinstance(value, dict) and (inner := value_types(types)):
         empty = "" if inner == [str] else None  # a label with no value
-        return {
-            key: empty if each is None else _as_meant(each, inner) for key, each in value.items()
-        }
+        return {key: empty if each is None else _coerce(each, inner) for key, each in value.items()}
     if isinstance(value, str):
-        return _spelt_as_literal(value, types)
+        return _match_literal(value, types)
     if isinstance(value, bool):
-        # As text it is refused where a number is wanted; as a boolean it would count as 1.
+        # Where a number is wanted, pass text so that it is rejected: True would count as 1.
         return value if bool in types or Any in types else as_text(value)
     if int in types or float in types:
         is_padded = isinstance(value, WrittenInt) and value.text.isdecimal()
@@ -85,7 +83,7 @@ def _as_meant(value: Any, types: list[Any]) -> Any:
     return as_text(value) if str in types else value
 
 
-def _spelt_as_literal(value: str, types: list[Any]) -> Any:
+def _match_literal(value: str, types: list[Any]) -> Any:
     choices = [each for type_ in types if get_origin(type_) is Literal for each in get_args(type_)]
     return next((each for each in choices if str(each).lower() == value.lower()), value)
 

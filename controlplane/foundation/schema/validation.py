@@ -1,4 +1,4 @@
-"""pydantic's faults as paths into the user's document and plain sentences."""
+"""Turns pydantic's errors into plain sentences, with paths into the user's document."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -14,7 +14,7 @@ from controlplane.foundation.schema.annotations import item_types, value_types
 from controlplane.foundation.schema.base import field_types
 
 S = TypeVar("S", bound=BaseModel)
-Fault = Mapping[str, Any]
+Detail = Mapping[str, Any]
 
 _WANTED = {
     "bool": "true or false",
@@ -42,27 +42,27 @@ _MESSAGES = {
     "too_long": "Must have at most {max_length} items.",
     "too_short": "Must have at least {min_length} items.",
 }
-# Guessing is slow, and nobody reads further than this.
-_MAX_GUESSES = 200
+# Spelling suggestions are slow, and nobody reads further than this.
+_MAX_SUGGESTIONS = 200
 _MAX_ERRORS = 1_000
 
 
 def validate(schema: type[S], data: object, *, path: str = "") -> S:
-    """Read users' data, found at `path` in their document. Raises Invalid."""
+    """Validate a user's data, which is at `path` in their document. Raises Invalid."""
     try:
         return schema.model_validate(data, by_name=False)
     except ValidationError as error:
-        faults = error.errors(include_url=False)[:_MAX_ERRORS]
+        details = error.errors(include_url=False)[:_MAX_ERRORS]
     errors = []
-    for count, fault in enumerate(faults):
-        steps, names = _follow(schema, fault["loc"])
-        message = _message(fault, names if count < _MAX_GUESSES else [])
+    for count, detail in enumerate(details):
+        steps, names = _follow(schema, detail["loc"])
+        message = _message(detail, names if count < _MAX_SUGGESTIONS else [])
         errors.append(FieldError(join_path(path, *steps), message))
     raise Invalid(dict.fromkeys(errors))
 
 
 def _follow(schema: type[BaseModel], location: Sequence[Any]) -> tuple[list[Any], list[str]]:
-    """The location without pydantic's names for union members, and the keys valid at its end."""
+    """Strip union member names from a location. Also return the keys valid at its end."""
     types: list[Any] = [schema]
     steps = []
     fields: dict[str, list[Any]] = {}
@@ -87,13 +87,13 @@ def _is_named(type_: Any, label: str) -> bool:
     return getattr(type_, "__name__", None) in re.findall(r"\w+", label)
 
 
-def _message(fault: Fault, names: list[str]) -> str:
-    type_, context = fault["type"], fault.get("ctx", {})
-    found = _describe(fault["input"])
+def _message(detail: Detail, names: list[str]) -> str:
+    type_, context = detail["type"], detail.get("ctx", {})
+    found = _describe(detail["input"])
     if type_ == "extra_forbidden":
-        return unknown_key(str(fault["loc"][-1]), names)
+        return unknown_key(str(detail["loc"][-1]), names)
     if type_ in ("enum", "literal_error"):
-        guess = did_you_mean(str(fault["input"]), re.findall("'(.*?)'", context["expected"]))
+        guess = did_you_mean(str(detail["input"]), re.findall("'(.*?)'", context["expected"]))
         return f"Must be {context['expected']}, not {found}.{guess}"
     if type_.endswith("too_short") and context["min_length"] == 1:
         return "Must not be empty."
@@ -101,7 +101,7 @@ def _message(fault: Fault, names: list[str]) -> str:
         return _MESSAGES[type_].format(found=found, **context)
     if wanted := _WANTED.get(type_.partition("_")[0]):
         return f"Must be {wanted}, not {found}."
-    message: str = fault["msg"].removeprefix("Value error, ")
+    message: str = detail["msg"].removeprefix("Value error, ")
     return message if message.endswith((".", "?")) else f"{message}."
 
 

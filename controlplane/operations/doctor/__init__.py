@@ -1,4 +1,4 @@
-"""`cellwright doctor`: what is wrong with an installation, and how to mend it."""
+"""`cellwright doctor`: finds what is wrong with an installation, and says how to fix it."""
 
 from collections.abc import Iterator
 
@@ -14,7 +14,7 @@ _NEED_THE_DATABASE = {
 
 
 def examine() -> Iterator[tuple[str, Finding]]:
-    """Each finding with the name of its check."""
+    """Run every check, and yield (check name, finding) pairs."""
     database = list(servers.check_database())
     usable = all(finding.level is not Level.FAILED for finding in database)
     yield from (("database", finding) for finding in database)

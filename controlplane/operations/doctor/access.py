@@ -51,7 +51,7 @@ def check_permissions(*, with_database: bool) -> Iterator[Finding]:
 def _features(
     chosen: SettingsSpec, kube: Kube, with_hived: bool
 ) -> tuple[set[Feature], set[Feature]]:
-    """Those that the settings rely on, and those without which only some requests fail."""
+    """The features that the settings require, and those that only some requests need."""
     optional = {Feature.EXPORTER_PROXY} if settings.KUBECONFIG and _discovers(chosen) else set()
     if chosen.observing or settings.OBSERVE:
         return {Feature.OBSERVE}, optional

@@ -2,7 +2,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from enum import StrEnum
 
-_MOST_NAMES = 4
+_MAX_NAMES = 4
 
 
 class Level(StrEnum):
@@ -20,5 +20,5 @@ class Finding:
 
 
 def some(names: Collection[str]) -> str:
-    first, more = sorted(names)[:_MOST_NAMES], len(names) - _MOST_NAMES
+    first, more = sorted(names)[:_MAX_NAMES], len(names) - _MAX_NAMES
     return ", ".join(first) + (f" and {more} more" if more > 0 else "")

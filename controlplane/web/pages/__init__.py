@@ -1,1 +1,1 @@
-"""The pages that draw on several apps, and the frame around every page."""
+"""The pages that draw on several apps, and the layout that every page shares."""

@@ -1,4 +1,4 @@
-"""What an operator should look at, the worst first."""
+"""The overview's list of problems that need an operator's attention, worst first."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -49,7 +49,7 @@ def concerns(user: User, queues: Sequence[Queue]) -> list[Concern]:
         *_orphans(user),
         *_failing_channels(user),
         *_idle(),
-        *_moving(),
+        *_preempting(),
         *_long_waits(),
     ]
 
@@ -65,25 +65,25 @@ def _bad_nodes() -> Iterator[Concern]:
 
 
 def _absent_nodes() -> Iterator[Concern]:
-    """Those that a HiveD configuration names, which count as Bad."""
+    """Nodes that a HiveD configuration names but the cluster lacks. They count as Bad."""
     bad = [name for name, node in current_hardware().nodes.items() if not node.healthy]
     if count := len(bad) - Node.objects.filter(name__in=bad).count():
-        said = f"{counted(count, 'configured node')} not in the cluster"
-        yield Concern("bad", "Absent", said, f"{reverse('dashboard:map')}?colour=health")
+        text = f"{counted(count, 'configured node')} not in the cluster"
+        yield Concern("bad", "Absent", text, f"{reverse('dashboard:map')}?colour=health")
 
 
 def _shortfalls(queues: Sequence[Queue]) -> Iterator[Concern]:
     for queue in queues:
         if short := queue.status.get("shortfallGpus"):
-            said = f"{queue.name} is {counted(short, 'GPU')} short of its quota"
-            yield Concern("bad", "Shortfall", said, reverse("dashboard:queue", args=[queue.name]))
+            text = f"{queue.name} is {counted(short, 'GPU')} short of its quota"
+            yield Concern("bad", "Shortfall", text, reverse("dashboard:queue", args=[queue.name]))
 
 
 def _suspects() -> Iterator[Concern]:
     results = NodeResult.objects.filter(latest=True, standing=Standing.SUSPECT)
     if count := results.values("node").distinct().count():
-        said = f"{counted(count, 'node')} in a test that failed"
-        yield Concern("warn", "Suspect", said, reverse("certification:list"))
+        text = f"{counted(count, 'node')} in a test that failed"
+        yield Concern("warn", "Suspect", text, reverse("certification:list"))
 
 
 def _kueue() -> Iterator[Concern]:
@@ -93,8 +93,8 @@ def _kueue() -> Iterator[Concern]:
 
 
 def _refused_file(user: User) -> Iterator[Concern]:
-    if user.is_admin and (said := standing_refusal()):
-        yield Concern("warn", "HiveD", Truncator(said).chars(400), reverse("dashboard:queues"))
+    if user.is_admin and (text := standing_refusal()):
+        yield Concern("warn", "HiveD", Truncator(text).chars(400), reverse("dashboard:queues"))
 
 
 def _stuck(user: User) -> Iterator[Concern]:
@@ -105,39 +105,39 @@ def _stuck(user: User) -> Iterator[Concern]:
 
 def _orphans(user: User) -> Iterator[Concern]:
     if user.is_admin and (count := unknown_objects().count()):
-        said = f"{counted(count, 'object')} with our id that the database does not know"
-        yield Concern("warn", "Unknown", said, reverse("api:unknown-objects"))
+        text = f"{counted(count, 'object')} with our id that the database does not know"
+        yield Concern("warn", "Unknown", text, reverse("api:unknown-objects"))
 
 
 def _failing_channels(user: User) -> Iterator[Concern]:
     failing = Channel.objects.filter(enabled=True).exclude(failing_since=None)
     if user.is_admin and (count := failing.count()):
-        said = f"{counted(count, 'notification channel')} failing"
+        text = f"{counted(count, 'notification channel')} failing"
         yield Concern(
-            "warn", "Undelivered", said, reverse("admin:notifications_channel_changelist")
+            "warn", "Undelivered", text, reverse("admin:notifications_channel_changelist")
         )
 
 
 def _idle() -> Iterator[Concern]:
-    """In workloads. The overview's count of idle GPUs also has those of half-busy gangs."""
+    """Counts workloads, unlike the overview's idle GPUs, which include half-busy gangs."""
     found = GpuWorkload.objects.idle().aggregate(count=Count("*"), stoppable=Count("deadline"))
     if found["count"]:
-        said = counted(found["count"], "workload")
+        text = counted(found["count"], "workload")
         if found["stoppable"] == found["count"]:
-            said += " at risk"
+            text += " at risk"
         elif found["stoppable"]:
-            said += f", {found['stoppable']:,} of them at risk"
-        yield Concern("warn", "Idle", said, f"{reverse('dashboard:preemptions')}#idle")
+            text += f", {found['stoppable']:,} of them at risk"
+        yield Concern("warn", "Idle", text, f"{reverse('dashboard:preemptions')}#idle")
 
 
-def _moving() -> Iterator[Concern]:
+def _preempting() -> Iterator[Concern]:
     if count := Preemption.objects.under_way().count():
-        said = f"{counted(count, 'workload')} leaving"
-        yield Concern("warn", "Preempting", said, reverse("dashboard:preemptions"))
+        text = f"{counted(count, 'workload')} leaving"
+        yield Concern("warn", "Preempting", text, reverse("dashboard:preemptions"))
 
 
 def _long_waits() -> Iterator[Concern]:
     waiting = Claim.objects.waiting().filter(queued_at__lt=timezone.now() - LONG_WAIT)
     if count := waiting.exclude(queue=None).count():
-        said = f"{count:,} submitted over an hour ago"
-        yield Concern("wait", "Waiting", said, reverse("dashboard:queues"))
+        text = f"{count:,} submitted over an hour ago"
+        yield Concern("wait", "Waiting", text, reverse("dashboard:queues"))

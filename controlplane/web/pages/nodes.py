@@ -15,6 +15,7 @@ from certification.verdicts.standings import node_history
 from controlplane.accounts.pages import signed_in
 from controlplane.cluster.inventory import health
 from controlplane.cluster.metrics.readings import current_readings, gpu_history
+from controlplane.cluster.metrics.recording import SAMPLE_SECONDS
 from controlplane.cluster.models import Event, Exporter, Node, NodeProblem
 from controlplane.foundation.pages.charts import Chart, Series, line_chart, with_gaps
 from controlplane.foundation.pages.paging import paginate
@@ -29,8 +30,6 @@ from scheduling.pages import queue_colours
 from workloads.pages.mentions import mentions
 
 _SORTS = {"name": "name", "model": "gpu_model", "gpus": "gpus", "busy": "reading__utilization"}
-_LEFT_TO_KUBERNETES = (NodeProblem.Reason.NOT_READY, NodeProblem.Reason.CORDONED)
-_SAMPLE_SECONDS = 300
 
 
 class QuarantineForm(forms.Form):
@@ -94,7 +93,7 @@ def node_detail(request: HttpRequest, name: str) -> HttpResponse:
     context: dict[str, Any] = {
         "node": node,
         "problems": problems,
-        "releasable": [each for each in problems if each.reason not in _LEFT_TO_KUBERNETES],
+        "releasable": [each for each in problems if each.reason not in health.FROM_KUBERNETES],
         "row": row,
         "reading": reading,
         "held": held,
@@ -115,8 +114,8 @@ def _utilization_chart(name: str) -> Chart:
     means = [(at, sum(values) / len(values)) for at, values in samples]
     least = [(at, min(values)) for at, values in samples]
     series = [
-        Series("Mean", with_gaps(means, 2 * _SAMPLE_SECONDS), "accent", fill=True),
-        Series("Least busy GPU", with_gaps(least, 2 * _SAMPLE_SECONDS), "muted"),
+        Series("Mean", with_gaps(means, 2 * SAMPLE_SECONDS), "accent", fill=True),
+        Series("Least busy GPU", with_gaps(least, 2 * SAMPLE_SECONDS), "muted"),
     ]
     return line_chart("Utilisation, last 24 hours", series, unit="%", top=100)
 

@@ -14,9 +14,9 @@ from scheduling.models import Queue
 from scheduling.pages import queue_colours
 from workloads.pages.listing import LatestFirst, listed
 
-_MOST_QUEUES = 10
-_MOST_TILES = 128  # so that the map leaves room for the rest
-_MOST_WORKLOADS = 15
+_MAX_QUEUES = 10
+_MAX_TILES = 128  # so that the map leaves room for the rest
+_MAX_WORKLOADS = 15
 
 
 @gzip_page
@@ -27,15 +27,15 @@ def overview(request: HttpRequest) -> HttpResponse:
     map_url = reverse("dashboard:map")
     context = {
         "totals": cluster_totals(tree),
-        "map": draw(tree, Palette("queue", queue_colours()), most_tiles=_MOST_TILES),
+        "map": draw(tree, Palette("queue", queue_colours()), max_tiles=_MAX_TILES),
         "choose": f"{map_url}?",
         "open": f"{map_url}?at=",
-        "rows": queue_rows(largest[:_MOST_QUEUES]),
+        "rows": queue_rows(largest[:_MAX_QUEUES]),
         "queue_count": len(queues),
         "concerns": concerns(user, queues),
         "spans": SPANS,
         "span": span,
         "chart": totals_chart(span),
-        "workloads": LatestFirst(listed(user))[:_MOST_WORKLOADS],
+        "workloads": LatestFirst(listed(user))[:_MAX_WORKLOADS],
     }
     return render(request, "dashboard/overview.html", context)

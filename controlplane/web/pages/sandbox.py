@@ -23,7 +23,7 @@ from workloads.models import Workload
 from workloads.phases import Phase
 
 _SHOWN = 16
-_FEWEST_TO_DIAGNOSE = 4
+_MIN_TO_DIAGNOSE = 4
 # In GB/s, between what the simulated training GPUs reach with a slow link and without.
 _DIAGNOSIS = {"categories": "communication/torch-all-reduce", "scale": "diagnose", "bandwidth": 200}
 _SLEEPER = """\
@@ -63,7 +63,7 @@ def sandbox(request: HttpRequest) -> HttpResponse:
 
 
 def _claimant() -> dict[str, object] | None:
-    """The largest unused quota on a GPU model that is lent out: asking for it preempts."""
+    """The largest unused quota on a GPU model that is lent out. Submitting to it preempts."""
     lent = Allocation.objects.filter(claim__guaranteed=False, gpus__gt=0).values("node")
     models = set(Node.objects.filter(name__in=lent).values_list("gpu_model", flat=True))
     unused: Counter[tuple[str, str]] = Counter()
@@ -80,13 +80,13 @@ def _claimant() -> dict[str, object] | None:
 
 
 def _diagnosis() -> dict[str, object] | None:
-    """A few nodes of one model that a certification need not wait for."""
+    """A few nodes of one model with no guaranteed work, for a demonstration diagnosis."""
     guaranteed = Allocation.objects.filter(claim__guaranteed=True, claim__queue__isnull=False)
     free = Node.objects.filter(simulated=True, gpus__gt=0, problems=None)
     free = free.exclude(name__in=guaranteed.values("node"))
     models = free.values_list("gpu_model").annotate(count=Count("*")).order_by("-count")
     model, count = models.first() or ("", 0)
-    if count < _FEWEST_TO_DIAGNOSE:
+    if count < _MIN_TO_DIAGNOSE:
         return None
     names = list(free.filter(gpu_model=model).values_list("name", flat=True)[:8])
     form = {**_DIAGNOSIS, "node": names}

@@ -50,7 +50,7 @@ class Totals:
 
 
 def latest_samples() -> dict[str, TotalsSample]:
-    """By queue, and "" for the whole cluster. An old sample says nothing about now."""
+    """The latest recent sample by queue, with "" for the whole cluster."""
     recent = timezone.now().timestamp() - 2 * FINEST_SECONDS
     samples = list(TotalsSample.objects.filter(step=FINEST_SECONDS, at__gt=recent))
     last = max((sample.at for sample in samples), default=0)
@@ -81,7 +81,7 @@ def cluster_totals(tree: Group) -> Totals:
 
 
 def _at_most(measured: float | None, allocated: int) -> float | None:
-    """A reading is older than the allocations, and may count work that has ended since."""
+    """Cap a reading at the allocation: it is older, and may count work that has ended."""
     return None if measured is None else min(measured, allocated)
 
 

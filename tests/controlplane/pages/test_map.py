@@ -80,7 +80,7 @@ def test_a_racks_bar_counts_what_its_gpus_show(paths, colouring):
     palette = Palette(colouring, queue_colours())
 
     rows = draw(cluster_tree(), palette).rows
-    tiles = draw(cluster_tree(), palette, most_gpus=0).tiles
+    tiles = draw(cluster_tree(), palette, max_gpus=0).tiles
 
     in_bars = sum((Counter({p.paint: p.gpus for p in tile.parts}) for tile in tiles), Counter())
     assert in_bars == Counter(gpu.paint for row in rows for gpu in row.gpus)
@@ -92,13 +92,13 @@ def test_a_racks_bar_marks_what_is_held_and_what_is_pinned(paths):
     QueueCells.objects.filter(queue="vision").update(pinned=["h100-0002"])
     held = set(Allocation.objects.filter(reserved=True).values_list("node", flat=True))
 
-    tiles = draw(cluster_tree(), Palette("queue", queue_colours()), most_gpus=0).tiles
+    tiles = draw(cluster_tree(), Palette("queue", queue_colours()), max_gpus=0).tiles
 
     assert [tile.pinned_to for tile in tiles] == [["vision"], *[[]] * 5]
     for tile in tiles:
         labels = {part.paint.label for part in tile.parts}
         touched = any(node.name in held for node in tile.group.nodes)
-        assert tile.holding == ("Reserving" in labels) == touched
+        assert tile.reserving == ("Reserving" in labels) == touched
     assert held
 
 
@@ -111,11 +111,11 @@ def test_a_configured_node_that_is_absent_is_drawn_bad_with_no_link(db):
     assert not row.present and "not in the cluster" in row.tip
 
 
-@pytest.mark.parametrize("most_gpus", [0, 192], ids=["bars", "gpus"])
-def test_a_certification_is_in_the_legend_and_is_no_borrower(paths, most_gpus):
+@pytest.mark.parametrize("max_gpus", [0, 192], ids=["bars", "gpus"])
+def test_a_certification_is_in_the_legend_and_is_no_borrower(paths, max_gpus):
     Claim.objects.update(queue=None, guaranteed=False)
 
-    drawing = draw(cluster_tree(), Palette("queue", queue_colours()), most_gpus=most_gpus)
+    drawing = draw(cluster_tree(), Palette("queue", queue_colours()), max_gpus=max_gpus)
 
     assert drawing.legend[0].label == "Certification"
 

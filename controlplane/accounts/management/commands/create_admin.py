@@ -51,8 +51,8 @@ class Command(BaseCommand):
             try:
                 validate_password(settings.ADMIN_PASSWORD, user)
             except ValidationError as error:
-                faults = " ".join(error.messages)
-                raise CommandError(f"CELLWRIGHT_ADMIN_PASSWORD: {faults}") from None
+                errors = " ".join(error.messages)
+                raise CommandError(f"CELLWRIGHT_ADMIN_PASSWORD: {errors}") from None
             user.set_password(settings.ADMIN_PASSWORD)
             user.save(update_fields=["password"])
         return user

@@ -22,14 +22,14 @@ class Command(BaseCommand):
         user = User.objects.filter(username=options["username"], is_active=True).first()
         if user is None:
             raise CommandError(f"There is no active user {options['username']!r}.")
-        life = options["expires_in"]
+        lifetime = options["expires_in"]
         try:
             _, secret = create_token(
                 user,
                 options["name"][:100],
                 actor=None,
                 scope=options["scope"],
-                expires_at=None if life is None else timezone.now() + life,
+                expires_at=None if lifetime is None else timezone.now() + lifetime,
             )
         except CellwrightError as error:
             raise CommandError(str(error)) from None

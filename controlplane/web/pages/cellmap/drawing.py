@@ -7,12 +7,12 @@ from functools import lru_cache
 from controlplane.web.pages.cellmap import paint
 from controlplane.web.pages.cellmap.grid import NodeRow, node_rows
 from controlplane.web.pages.cellmap.paint import Paint, Palette
-from controlplane.web.pages.cellmap.tiles import Tally, Tile
+from controlplane.web.pages.cellmap.tiles import Tile, Tiler
 from controlplane.web.pages.cellmap.tree import Group, build_tree
 from scheduling.hardware import Hardware, current_hardware
 
-MOST_GPUS_DRAWN = 1152
-_MOST_TILES = 400
+MAX_GPUS_DRAWN = 1152
+_MAX_TILES = 400
 _ROOMY_GPUS = 320
 
 
@@ -54,8 +54,8 @@ class Drawing:
         return any(row.pinned_to for row in self.rows) or any(t.pinned_to for t in self.tiles)
 
     @property
-    def has_holding_tiles(self) -> bool:
-        return any(tile.holding for tile in self.tiles)
+    def has_reserved_tiles(self) -> bool:
+        return any(tile.reserving for tile in self.tiles)
 
     def _paints(self) -> set[Paint]:
         in_tiles = {part.paint for tile in self.tiles for part in tile.parts}
@@ -75,17 +75,17 @@ def draw(
     scope: Group,
     palette: Palette,
     *,
-    most_gpus: int = MOST_GPUS_DRAWN,
-    most_tiles: int = _MOST_TILES,
+    max_gpus: int = MAX_GPUS_DRAWN,
+    max_tiles: int = _MAX_TILES,
     bound: Collection[str] = (),
 ) -> Drawing:
-    if scope.gpus <= most_gpus or not scope.groups:
+    if scope.gpus <= max_gpus or not scope.groups:
         rows = node_rows(scope.nodes, palette)
         return Drawing(_boxed_rows(scope, rows), palette, list(rows.values()), [], bound)
-    tally = Tally(palette, scope.nodes)
+    tiler = Tiler(palette, scope.nodes)
     tiles: list[Tile] = []
     return Drawing(
-        _boxed_tiles(scope, _tile_depth(scope, most_tiles), tally, tiles), palette, [], tiles
+        _boxed_tiles(scope, _tile_depth(scope, max_tiles), tiler, tiles), palette, [], tiles
     )
 
 
@@ -94,23 +94,23 @@ def _boxed_rows(group: Group, rows: dict[str, NodeRow]) -> Box:
     return Box(group, boxes, [rows[node.name] for node in group.own_nodes])
 
 
-def _boxed_tiles(group: Group, depth: int, tally: Tally, tiles: list[Tile]) -> Box:
+def _boxed_tiles(group: Group, depth: int, tiler: Tiler, tiles: list[Tile]) -> Box:
     box = Box(group)
     for child in group.groups:
         if depth > 1 and child.groups:
-            box.boxes.append(_boxed_tiles(child, depth - 1, tally, tiles))
+            box.boxes.append(_boxed_tiles(child, depth - 1, tiler, tiles))
         else:
-            box.tiles.append(tally.tile(child))
+            box.tiles.append(tiler.tile(child))
     tiles.extend(box.tiles)
     return box
 
 
-def _tile_depth(scope: Group, most_tiles: int) -> int:
+def _tile_depth(scope: Group, max_tiles: int) -> int:
     """The deepest level that has few enough groups to give each a tile."""
     depth, level = 1, list(scope.groups)
     while any(group.groups for group in level):
         level = [child for group in level for child in group.groups or [group]]
-        if len(level) > most_tiles:
+        if len(level) > max_tiles:
             break
         depth += 1
     return depth

@@ -1,4 +1,4 @@
-"""A small map: every GPU of every node."""
+"""The small map, which draws every GPU of every node."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -21,8 +21,8 @@ class Gpu:
     css: str
     tip: str
     paint: Paint
-    workload: str = ""  # the uid that choosing it shows
-    first: bool = False  # of its workload on this map; the keyboard stops only at those
+    workload: str = ""  # the uid to select on a click
+    first: bool = False  # its workload's first GPU on the map; only those are tab stops
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,7 +108,7 @@ def _row(
         gpus=gpus,
         cells=cells,
         utilization=mean,
-        chosen=_is_chosen([each for cell in cells for each in _parties(cell)], palette),
+        chosen=_is_chosen([each for cell in cells for each in _claimants(cell)], palette),
     )
 
 
@@ -119,10 +119,10 @@ def _gpu(node: NodeSpec, cell: GpuCell, utilization: float | None, palette: Pale
         css += " reserving"
     if not node.healthy and shown != paint.BAD:
         css += " broken"
-    parties = _parties(cell)
-    if node.healthy and not _is_chosen(parties, palette):
+    claimants = _claimants(cell)
+    if node.healthy and not _is_chosen(claimants, palette):
         css += " dim"
-    workload = next((each.uid for each in parties if not each.foreign), "")
+    workload = next((each.uid for each in claimants if not each.foreign), "")
     return Gpu(css, _tip(node, cell, utilization), shown, workload)
 
 
@@ -139,14 +139,14 @@ def _paint(node: NodeSpec, cell: GpuCell, utilization: float | None, palette: Pa
     return palette.held(holder.queue, borrowed=cell.borrowed, foreign=holder.foreign)
 
 
-def _parties(cell: GpuCell) -> list[Holder]:
+def _claimants(cell: GpuCell) -> list[Holder]:
     return [*cell.holders, cell.reserved_for] if cell.reserved_for else cell.holders
 
 
-def _is_chosen(parties: list[Holder], palette: Palette) -> bool:
+def _is_chosen(claimants: list[Holder], palette: Palette) -> bool:
     if palette.workload:
-        return any(each.uid == palette.workload for each in parties)
-    return not palette.queue or any(each.queue == palette.queue for each in parties)
+        return any(each.uid == palette.workload for each in claimants)
+    return not palette.queue or any(each.queue == palette.queue for each in claimants)
 
 
 def _tip(node: NodeSpec, cell: GpuCell, utilization: float | None) -> str:

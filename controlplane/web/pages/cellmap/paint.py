@@ -1,4 +1,4 @@
-"""What the map's colours and marks mean. A paint is the CSS classes and their words."""
+"""The map's colours and patterns. A Paint is a set of CSS classes with its legend label."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -22,7 +22,7 @@ CERTIFYING = Paint("certifying", "Certification")
 BORROWED = Paint("muted borrowed", "Borrowed")
 UNMEASURED = Paint("unmeasured", "No reading")
 IDLE = Paint("warn idle", "Idle")
-# The least utilisation of each, in percent.
+# Each band's minimum utilisation, in percent.
 LOADS = (
     (75, Paint("load4", "75–100%")),
     (50, Paint("load3", "50–75%")),
@@ -48,8 +48,8 @@ def load_paint(utilization: float | None) -> Paint:
 class Palette:
     colouring: str
     colours: dict[str, str] = field(default_factory=dict)
-    workload: str = ""  # the chosen one's uid; the rest is dimmed
-    queue: str = ""  # likewise
+    workload: str = ""  # the selected workload's uid; others are dimmed
+    queue: str = ""  # the selected queue; others are dimmed
 
     def held(self, queue: str, *, borrowed: bool, foreign: bool = False) -> Paint:
         """A GPU in use, when the map is coloured by queue or by state."""

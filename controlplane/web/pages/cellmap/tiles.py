@@ -1,4 +1,4 @@
-"""A large map: one bar for each rack, or for each block where even the racks are too many."""
+"""The large map, which draws a bar for each rack, or for each block if there are too many."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ from scheduling.engine import NodeSpec
 from scheduling.foreign import foreign_pods
 from scheduling.models import Allocation
 
-_MOST_LINES = 8
+_MAX_LINES = 8
 _LAST_IN_BAR = [
     *(shown for _, shown in paint.LOADS),
     *(paint.IDLE, paint.UNMEASURED, paint.RESERVING, paint.RESERVED, paint.BAD, paint.FREE),
@@ -40,7 +40,7 @@ class Tile:
     bad_nodes: int
     chosen: bool
     pinned_to: list[str]  # the queues that have a pinned node in it
-    holding: bool  # some of its GPUs for a waiter
+    reserving: bool  # some of its GPUs are reserved for a pending claim
 
     @property
     def contents(self) -> list[str]:
@@ -52,11 +52,11 @@ class Tile:
         heading = f"{self.group.name}: {self.group.gpus} × {self.group.models}"
         bad = [counted(self.bad_nodes, "bad node")] if self.bad_nodes else []
         pins = [f"Pinned to {', '.join(self.pinned_to)}"] if self.pinned_to else []
-        return "\n".join([heading, *bad, *pins, *self.contents[:_MOST_LINES]])
+        return "\n".join([heading, *bad, *pins, *self.contents[:_MAX_LINES]])
 
     @property
     def bar(self) -> SafeString:
-        """Made here, as a template would take most of the page's time. No user's text is in it."""
+        """Built here, as a template would be too slow. It is safe: it contains no user text."""
         rects = "".join(
             f'<rect class="{part.css}" x="{part.start}" width="{part.gpus}" height="1"/>'
             for part in self.parts
@@ -65,10 +65,8 @@ class Tile:
         return mark_safe(f'<svg {box} aria-hidden="true">{rects}</svg>')
 
 
-class Tally:
-    """How many GPUs of each node have each paint. Rows are counted, and GPUs are looked at only
-    on the few nodes that are held for a waiter.
-    """
+class Tiler:
+    """Builds tiles from per-node GPU counts. Only reserved nodes are read GPU by GPU."""
 
     def __init__(self, palette: Palette, nodes: Sequence[NodeSpec]) -> None:
         self._palette = palette
@@ -121,7 +119,7 @@ class Tally:
             bad_nodes=sum(not node.healthy for node in group.nodes),
             chosen=not choosing or not names.isdisjoint(self._chosen),
             pinned_to=sorted({self._pinned[name] for name in self._pinned.keys() & names}),
-            holding=not names.isdisjoint(self._reserved),
+            reserving=not names.isdisjoint(self._reserved),
         )
 
     def _css(self, shown: Paint) -> str:
@@ -151,7 +149,7 @@ class Tally:
         return paint.RESERVING if by_queue and "reserving" in gpu.css else gpu.paint
 
     def _loads(self, node: NodeSpec, used: int) -> list[tuple[Paint, int]]:
-        """The busiest readings stand for the GPUs in use."""
+        """Paint the used GPUs by utilisation, assuming that they are the busiest ones."""
         known = [value for value in self._readings.get(node.name, {}).values() if value is not None]
         busiest = sorted(known, reverse=True)[:used]
         loads = [(paint.load_paint(value), 1) for value in busiest]

@@ -9,9 +9,9 @@ from scheduling.engine import NodeSpec
 
 Step = tuple[str, str]  # a level's name and a value, as in ("rack", "rack-07")
 
-# Nodes with no rack are cut into runs, so that they too can be opened piece by piece.
-_MOST_LOOSE_NODES = 32
-_RUN = 8
+# Nodes with no rack are split into chunks, so that the map can zoom in on them too.
+_MAX_LOOSE_NODES = 32
+_CHUNK = 8
 
 
 @dataclass(eq=False, slots=True)
@@ -77,9 +77,9 @@ def _group(level: str, name: str, path: str, below: Sequence[tuple[list[Step], N
             by_step[steps[0]].append((steps[1:], node))
         else:
             group.own_nodes.append(node)
-    if by_step or len(group.own_nodes) > _MOST_LOOSE_NODES:
+    if by_step or len(group.own_nodes) > _MAX_LOOSE_NODES:
         for index, node in enumerate(group.own_nodes):
-            by_step["nodes from", group.own_nodes[index - index % _RUN].name].append(([], node))
+            by_step["nodes from", group.own_nodes[index - index % _CHUNK].name].append(([], node))
         group.own_nodes = []
     for child_level, child in sorted(by_step, key=lambda step: (step[0], _natural(step[1]))):
         members = by_step[child_level, child]

@@ -7,7 +7,7 @@ from django.views.decorators.gzip import gzip_page
 
 from controlplane.accounts.pages import signed_in
 from controlplane.foundation.pages.requests import choice
-from controlplane.web.pages.cellmap.drawing import MOST_GPUS_DRAWN, cluster_tree, draw
+from controlplane.web.pages.cellmap.drawing import MAX_GPUS_DRAWN, cluster_tree, draw
 from controlplane.web.pages.cellmap.paint import COLOURINGS, Palette
 from controlplane.web.pages.cellmap.virtual_cells import group_cells
 from scheduling.cellmap import virtual_cells
@@ -24,7 +24,7 @@ def cell_map(request: HttpRequest) -> HttpResponse:
 
     uid = _uid(request.GET.get("workload", ""))
     gang = list(Allocation.objects.filter(claim__holder=uid).order_by("node")) if uid else []
-    if gang and scope is tree and tree.gpus > MOST_GPUS_DRAWN:
+    if gang and scope is tree and tree.gpus > MAX_GPUS_DRAWN:
         scope = tree.around({allocation.node for allocation in gang})
 
     colours = queue_colours()

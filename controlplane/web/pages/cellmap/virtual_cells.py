@@ -1,4 +1,4 @@
-"""A queue's promised cells, folded so that a large quota still fits on a page."""
+"""A queue's virtual cells, grouped so that a large quota still fits on a page."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from controlplane.foundation.schema import Json
 
-_MOST_SINGLE = 24
+_MAX_UNGROUPED = 24
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,7 +20,7 @@ class Cells:
 
 def group_cells(cells: Sequence[Json]) -> list[Cells]:
     """Unbound cells of one kind are shown together; bound ones too, once they are many."""
-    few_bound = sum(bool(cell["nodes"]) for cell in cells) <= _MOST_SINGLE
+    few_bound = sum(bool(cell["nodes"]) for cell in cells) <= _MAX_UNGROUPED
     kinds = defaultdict(list)
     for index, cell in enumerate(cells):
         alone = cell["pinned"] or (cell["nodes"] and few_bound)
