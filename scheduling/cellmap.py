@@ -24,8 +24,8 @@ _MOST_NAMES = 500
 class CellState(StrEnum):
     FREE = "Free"
     USED = "Used"
-    RESERVING = "Reserving"  # held for a waiter while its user leaves
-    RESERVED = "Reserved"  # held for a waiter, and empty
+    RESERVING = "Reserving"  # reserved for a waiter while its user leaves
+    RESERVED = "Reserved"  # reserved for a waiter, and empty
 
 
 @dataclass(frozen=True, slots=True)

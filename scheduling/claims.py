@@ -45,9 +45,9 @@ def submit_claim(
     queued_at: datetime | None = None,
     delegation: Report | None = None,
 ) -> Claim:
-    """Put a gang in line. The demand's id, name, queue and queued_at are filled in here.
+    """Queue a gang. The demand's id, name, queue and queued_at are filled in here.
 
-    With a `delegation` Kueue admits it, and the scheduler only books what its holder reports.
+    With a `delegation` Kueue admits it, and the scheduler only records what its holder reports.
     """
     claim = Claim(
         uid=uid or uuid.uuid4(),
@@ -102,7 +102,7 @@ def release_claims(uids: Collection[uuid.UUID]) -> None:
 
 @transaction.atomic(savepoint=False)
 def requeue_claim(claim: Claim, avoid_nodes: Iterable[str] = (), keep_nodes: bool = False) -> None:
-    """Wait again, in the old turn. The pods of placement `claim.placements` must be gone.
+    """Queue again, at its old position. The pods of placement `claim.placements` must be gone.
 
     With `keep_nodes` it restarts whole, on its healthy nodes and replacements for the others.
     """

@@ -21,7 +21,7 @@ NEVER_FITS: frozenset[str] = frozenset(
 
 
 def check_feasible(queue: Queue | None, demand: ClaimSpec) -> tuple[str, str] | None:
-    """The reason and the sentence if it could never run; None also while no node is known."""
+    """The reason and the message if it could never run; None also while no node is known."""
     if queue and demand.pinned and (missing := _missing_pin(queue, demand.pinned)):
         return WaitReason.UNSCHEDULABLE.value, missing
     if (hardware := known_hardware()) is None:

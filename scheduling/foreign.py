@@ -8,8 +8,8 @@ from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from controlplane.cluster import labels
 from controlplane.cluster.models import Pod
 from controlplane.foundation.queries import prepared
-from scheduling.hived.models import Member
 from scheduling.models import Allocation
+from scheduling.plugins import claimed_pods
 
 
 def unfinished_pods() -> QuerySet[Pod]:
@@ -26,9 +26,9 @@ def foreign_pods() -> QuerySet[Pod]:
         claim__holder=OuterRef("workload_uid"), node=OuterRef("node_name")
     )
     in_gang = Q(labels__has_key=labels.POD_SET) & Exists(placed_there)
-    seated = Exists(Member.objects.filter(uid=OuterRef("uid"), slot__isnull=False))
+    unclaimed = (~Exists(pods.filter(uid=OuterRef("uid"))) for pods in claimed_pods())
     unaccounted = Q(workload_uid=None) | (~Q(node_name="") & ~in_gang)
-    return unfinished_pods().filter(unaccounted, ~seated)
+    return unfinished_pods().filter(unaccounted, *unclaimed)
 
 
 def outside_claims(pods: Sequence[Pod]) -> list[Pod]:

@@ -11,9 +11,8 @@ from controlplane.cluster.models import Installation, Node, NodeProblem
 from controlplane.foundation.queries import iterate, prepared
 from controlplane.foundation.schema import Json
 from scheduling.engine import Config, GpuPool, NodeSpec, Taint
-from scheduling.hived.configuration.config import Configuration
-from scheduling.hived.configuration.current import current_config
 from scheduling.models import HardwareVersion
+from scheduling.plugins import PLUGINS
 
 _CONDITION_TAINT = "node.kubernetes.io/"
 _SOFT = "PreferNoSchedule"
@@ -23,7 +22,6 @@ _SOFT = "PreferNoSchedule"
 class Hardware:
     nodes: dict[str, NodeSpec] = field(default_factory=dict)
     level_labels: dict[str, str] = field(default_factory=dict)  # label key -> level name
-    hived: Configuration | None = None  # its cells replace what the labels say of its nodes
 
     @property
     def config(self) -> Config:
@@ -36,14 +34,12 @@ def read_hardware(names: Collection[str] | None = None) -> Hardware:
     if names is not None:
         nodes = nodes.filter(name__in=names)
     bad = set(NodeProblem.objects.values_list("node", flat=True))
-    hardware = Hardware(hived=current_config())
+    hardware = Hardware()
     for node in iterate(nodes):
         hardware.nodes[node.name] = _node_spec(node, has_problem=node.name in bad)
         hardware.level_labels.update((step["label"], step["level"]) for step in node.topology)
-    if config := hardware.hived:
-        written = config.physical.nodes
-        for name in written if names is None else sorted(written.keys() & names):
-            hardware.nodes[name] = config.overlay(name, hardware.nodes.get(name))
+    for plugin in PLUGINS:
+        plugin.describe_nodes(hardware.nodes, names)
     return hardware
 
 
@@ -90,7 +86,7 @@ def _node_spec(node: Node, *, has_problem: bool) -> NodeSpec:
     pooled = {pool.resource for pool in pools}
     lasting = [taint for taint in node.taints if not taint["key"].startswith(_CONDITION_TAINT)]
     # Kubernetes lifts these taints by itself, so they make a node Bad and not unsuitable for good.
-    ailing = any(taint not in lasting and taint["effect"] != _SOFT for taint in node.taints)
+    has_condition = any(taint not in lasting and taint["effect"] != _SOFT for taint in node.taints)
     return NodeSpec(
         name=node.name,
         gpus=pools,
@@ -99,7 +95,7 @@ def _node_spec(node: Node, *, has_problem: bool) -> NodeSpec:
         topology=tuple((step["level"], step["value"]) for step in node.topology),
         labels=node.labels,
         taints=tuple(map(_taint, lasting)),
-        healthy=node.ready and not (node.cordoned or ailing or has_problem),
+        healthy=node.ready and not (node.cordoned or has_condition or has_problem),
     )
 
 

@@ -12,7 +12,7 @@ from scheduling.models import Change
 
 WAKEUP = Wakeup("scheduling.schedule", queue="scheduler")
 
-# Bounds a pass, and with it the time between two renewals of the lease.
+# Bounds a scheduling cycle, and with it the time between two renewals of the lease.
 _MOST_CHANGES = 5000
 
 Topic = Change.Topic

@@ -23,7 +23,7 @@ from scheduling.specs import QueueSpec, default_namespace
 from scheduling.waiting import Waiting
 
 TITLE_LENGTH = 400
-LINE_ORDER = ("-priority", "queued_at", "uid")  # as the engine orders a queue
+QUEUE_ORDER = ("-priority", "queued_at", "uid")  # as the engine orders a queue
 
 
 class QueueQuerySet(models.QuerySet["Queue"]):
@@ -38,7 +38,7 @@ class Queue(models.Model):
     labels: "models.JSONField[dict[str, str], dict[str, str]]" = models.JSONField(default=dict)
     annotations: "models.JSONField[dict[str, str], dict[str, str]]" = models.JSONField(default=dict)
     spec: "models.JSONField[Json, Json]" = models.JSONField(default=dict)  # a QueueSpec
-    teams = models.ManyToManyField(Team, blank=True, related_name="queues")  # mirrors spec.teams
+    teams = models.ManyToManyField(Team, blank=True, related_name="queues")  # as in spec.teams
     status: "models.JSONField[QueueFigures, QueueFigures]" = models.JSONField(default=dict)
     version = models.PositiveIntegerField(default=1)  # rises with each edit
     created_at = models.DateTimeField(auto_now_add=True)
@@ -101,7 +101,7 @@ class ClaimQuerySet(models.QuerySet["Claim"]):
         return self.filter(delegation__isnull=False)
 
     def with_position(self) -> "models.QuerySet[Any]":
-        return self.waiting().annotate(position=Window(RowNumber(), "queue", LINE_ORDER))
+        return self.waiting().annotate(position=Window(RowNumber(), "queue", QUEUE_ORDER))
 
     def without_deep_waiters(self, depth: int) -> Self:
         """Leave out the claims that hold nothing and stand further back than `depth`."""
@@ -110,13 +110,13 @@ class ClaimQuerySet(models.QuerySet["Claim"]):
         return self.filter(~Q(state=Claim.State.WAITING) | Q(uid__in=heads) | Q(uid__in=reserving))
 
     def positions(self, holders: Collection[uuid.UUID]) -> dict[uuid.UUID, int]:
-        """Each waiting holder's place in its queue's line, from 1, in one query.
+        """Each waiting holder's position in its queue, from 1, in one query.
 
-        Worked out on read, because one start would otherwise rewrite the whole line.
+        Worked out on read, because one start would otherwise rewrite every position.
         """
         if not holders:
             return {}
-        if len(holders) == 1:  # as after a submit: counting is far cheaper than ranking the line
+        if len(holders) == 1:  # as after a submit: counting is far cheaper than ranking the queue
             return {holder: ahead + 1 for holder, ahead in _count_ahead(*holders)}
         theirs = self.waiting().filter(holder__in=holders).values("queue")
         ranked = self.filter(queue__in=theirs).with_position()
@@ -177,10 +177,10 @@ def _count_ahead(holder: uuid.UUID) -> "models.QuerySet[Claim, Any]":
     """The holder, and how many claims stand before its first."""
     priority, queued_at, uid = map(OuterRef, ("priority", "queued_at", "uid"))
     earlier = Q(queued_at__lt=queued_at) | Q(queued_at=queued_at, uid__lt=uid)
-    line = Claim.objects.waiting().filter(queue=OuterRef("queue"))
-    ahead = line.filter(Q(priority__gt=priority) | (Q(priority=priority) & earlier))
+    pending = Claim.objects.waiting().filter(queue=OuterRef("queue"))
+    ahead = pending.filter(Q(priority__gt=priority) | (Q(priority=priority) & earlier))
     count = ahead.values_list(Func(template="COUNT(*)", output_field=models.IntegerField()))
-    own = Claim.objects.filter(holder=holder, queue__isnull=False).order_by(*LINE_ORDER)
+    own = Claim.objects.filter(holder=holder, queue__isnull=False).order_by(*QUEUE_ORDER)
     # As an exclusion, or SQLite would find it by reading the index of all that wait.
     waiting = own.exclude(state__in=[Claim.State.PLACED, Claim.State.EVICTING])
     return waiting.values_list("holder", Subquery(count))[:1]
@@ -198,17 +198,21 @@ class Allocation(models.Model):
     # The GPUs' planned indices.
     devices: "models.JSONField[list[int], list[int]]" = models.JSONField(default=list)
     shared = models.BooleanField(default=False)  # other claims may use the same cards
-    reserved = models.BooleanField(default=False)  # held for it until its victims are gone
+    reserved = models.BooleanField(default=False)  # reserved for it until its victims are gone
 
     def __str__(self) -> str:
         return f"{self.gpus} GPUs on {self.node}"
 
 
-class IdleOffer(models.Model):
-    """An idle GPU user that may be evicted for a waiter. See scheduling.idle."""
+class IdleCandidate(models.Model):
+    """An idle owner that was warned and is past its grace period. See scheduling.idle."""
 
     owner = models.CharField(max_length=64, primary_key=True)  # a holder's or foreign owner's uid
     title = models.CharField(max_length=TITLE_LENGTH)
+    queue = models.CharField(max_length=63, blank=True)
+    gpus = models.BigIntegerField(default=0)
+    # Why it stops even if nobody waits. Empty if it stops only for a claim that needs its GPUs.
+    stop_message = models.TextField(blank=True)
     # The uids of a foreign owner's pods; empty for a workload.
     pods: "models.JSONField[list[str], list[str]]" = models.JSONField(default=list)
     since = models.DateTimeField()

@@ -27,8 +27,8 @@ from scheduling.waiting import waiting_for
 # A snapshot of this many nodes and claims is slow enough to build that it is kept for a while.
 _LARGE = 1000
 _KEEP_SECONDS = 10.0
-# Those further back in a line hold nothing, and reading them would take most of the time.
-_LINE_DEPTH = 100
+# Those further back in a queue hold nothing, and reading them would take most of the time.
+_QUEUE_DEPTH = 100
 _KUEUE_DECIDES = ("KueueDecides", "Kueue decides when it starts, and says so only once it has it.")
 
 
@@ -59,12 +59,12 @@ class QuotaOutlook:
     quota_gpus: int | None = None
     shortfall_gpus: int | None = None
     cells: list[PromisedCell] = field(default_factory=list)
-    left: dict[str, int] = field(default_factory=dict)  # by model, GPUs promised to nobody
+    left: dict[str, int] = field(default_factory=dict)  # by model, GPUs in no queue's quota
     borrowers: list[Claim] = field(default_factory=list)  # guaranteed now, and then borrowed
 
 
 def _snapshot() -> Cache:
-    return Cache(timezone.now(), claims=Claim.objects.without_deep_waiters(_LINE_DEPTH))
+    return Cache(timezone.now(), claims=Claim.objects.without_deep_waiters(_QUEUE_DEPTH))
 
 
 class _Snapshots:
@@ -98,13 +98,15 @@ def preview_claim(queue: Queue | None, demand: ClaimSpec) -> StartOutlook:
             reason, message = unknown
             waiting: Json = {**waiting_for(reason, message), "position": None}
             return StartOutlook(False, message, waiting=waiting)
-        outcome = cache.engine.preview_claim(cache.with_policy(spec), now)
+        outcome = cache.engine.preview_claim(cache.claims.with_queue_policy(spec), now)
         if outcome.state.phase is Phase.WAITING and outcome.wait:
             ahead = Claim.objects.waiting().filter(queue=queue, priority__gte=spec.priority)
             waiting = {**public_wait(cache, spec, outcome.wait), "position": ahead.count() + 1}
             return StartOutlook(False, outcome.wait.message, waiting=waiting)
         victims = [
-            Victim(cache.holder_of(e.victim), cache.title_of(e.victim), e.gpus, e.reason.value)
+            Victim(
+                cache.claims.holder_of(e.victim), cache.title_of(e.victim), e.gpus, e.reason.value
+            )
             for e in outcome.evictions
         ]
     state = outcome.state

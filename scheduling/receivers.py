@@ -1,6 +1,5 @@
 """Passes on to the scheduler what other apps have changed."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from django.apps import AppConfig
@@ -19,9 +18,7 @@ from scheduling import inbox
 from scheduling.engine import DEFAULT_QUEUE
 from scheduling.foreign import outside_claims
 from scheduling.hardware import note_hardware_change
-from scheduling.idle import count_idle_evictions, hold_idle_cap
-from scheduling.models import Preemption, Queue
-from scheduling.signals import preemptions_started
+from scheduling.models import Queue
 
 
 @receiver(nodes_changed)
@@ -49,16 +46,6 @@ def _on_namespaces_changed(names: set[str], **_: Any) -> None:
 @receiver(settings_changed)
 def _on_settings_changed(**_: Any) -> None:
     inbox.post(inbox.Topic.SETTINGS)
-
-
-@receiver(preemptions_started)
-def _on_preemptions(preemptions: Sequence[Preemption], **_: Any) -> None:
-    """Undoes a scheduler's commit if the measuring cycle has used up the cap since it decided."""
-    for_waiters = [each for each in preemptions if each.preemptor]
-    if count_idle_evictions(for_waiters) and hold_idle_cap(for_waiters[0].created_at) < 0:
-        from scheduling.scheduler.cache import Outdated  # only the scheduler gets here
-
-        raise Outdated
 
 
 @receiver(post_migrate)

@@ -13,6 +13,7 @@ RECONCILE = RowController(
 ADOPT = Controller(
     "workloads.adopt", "workloads.adoption.intake.take_in", every=timedelta(seconds=15)
 )
+EVICT = Controller("workloads.evict", "workloads.evictor.evict", every=timedelta(seconds=30))
 RESYNC = Controller(
     "workloads.resync", "workloads.housekeeping.resync", every=timedelta(seconds=10)
 )

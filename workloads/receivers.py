@@ -19,10 +19,11 @@ from controlplane.cluster.signals import (
 )
 from controlplane.foundation.errors import Conflict
 from controlplane.foundation.queries import in_batches
-from scheduling.models import Allocation, Claim, Queue
-from scheduling.signals import claims_changed, queue_saved
+from scheduling.hived.gangs.groups import is_group_claim
+from scheduling.models import Allocation, Claim, Preemption, Queue
+from scheduling.signals import claims_changed, preemptions_started, queue_saved
 from scheduling.specs import QueueSpec
-from workloads.controllers import RECONCILE, enqueue
+from workloads.controllers import EVICT, RECONCILE, enqueue
 from workloads.models import ResourceProfile, Workload
 from workloads.phases import Phase
 from workloads.reconciler.kueue import workloads_owning
@@ -52,6 +53,15 @@ def _on_new_admission(before: SettingsSpec, after: SettingsSpec, **signal: Any) 
 @receiver(claims_changed)
 def _on_claims_changed(claims: Sequence[Claim], **signal: Any) -> None:
     enqueue(claim.holder for claim in claims)
+    if any(claim.state == Claim.State.EVICTING and is_group_claim(claim) for claim in claims):
+        EVICT.wake()
+
+
+@receiver(preemptions_started)
+def _on_preemptions(preemptions: Sequence[Preemption], **signal: Any) -> None:
+    """A victim without slots is a foreign owner or a whole workload."""
+    if any(not (each.slots or each.finished_at) for each in preemptions):
+        EVICT.wake()
 
 
 @receiver(nodes_changed)

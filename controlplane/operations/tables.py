@@ -40,7 +40,8 @@ BOUNDED = {
         cluster.AdmissionObject
     """,
     "the work that is under way": """
-        hived.AffinityGroup hived.Member scheduling.Allocation scheduling.Claim scheduling.IdleOffer
+        hived.AffinityGroup hived.Member scheduling.Allocation scheduling.Claim
+        scheduling.IdleCandidate
     """,
     "deleted once handled": """
         foundation.ReconcileRequest scheduling.Change utilization.EndedPod

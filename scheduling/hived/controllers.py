@@ -2,4 +2,8 @@ from datetime import timedelta
 
 from controlplane.foundation.controllers import Controller
 
-ACT = Controller("hived.act", "scheduling.hived.gangs.acting.act", every=timedelta(seconds=30))
+WAKE_PODS = Controller(
+    "hived.wake_pods",
+    "scheduling.hived.gangs.pod_updates.wake_placed_pods",
+    every=timedelta(seconds=30),
+)

@@ -7,7 +7,8 @@ from django.dispatch import receiver
 from django.utils import timezone
 
 from scheduling import inbox
-from scheduling.hived.controllers import ACT
+from scheduling.hived.controllers import WAKE_PODS
+from scheduling.hived.gangs.groups import is_group_claim
 from scheduling.hived.models import AffinityGroup
 from scheduling.models import Claim
 from scheduling.signals import claims_changed
@@ -15,7 +16,7 @@ from scheduling.signals import claims_changed
 
 @receiver(claims_changed)
 def _on_claims_changed(claims: Sequence[Claim], **_: Any) -> None:
-    ours = [c for c in claims if any(pods.get("by_index") for pods in c.demand["pod_sets"])]
+    ours = list(filter(is_group_claim, claims))
     if not ours:
         return
     demoted = [claim for claim in ours if _is_demoted(claim)]
@@ -30,7 +31,7 @@ def _on_claims_changed(claims: Sequence[Claim], **_: Any) -> None:
     if victims := [claim.pk for claim in ours if claim.state == Claim.State.EVICTING]:
         inbox.post(inbox.Topic.CLAIM, victims)
     if any(claim.slots for claim in ours):
-        ACT.wake()
+        WAKE_PODS.wake()
 
 
 def _is_demoted(claim: Claim) -> bool:
@@ -38,7 +39,7 @@ def _is_demoted(claim: Claim) -> bool:
 
 
 def _preemptor_of(victim: Claim, changed: Sequence[Claim]) -> str:
-    """The higher priority that took quota in the same pass; itself, if the quota has gone."""
+    """The claim of higher priority that took its quota in this cycle, or else the victim itself."""
     takers = (
         claim
         for claim in changed

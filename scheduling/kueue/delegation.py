@@ -17,24 +17,24 @@ from scheduling.translate import public_slot
 from scheduling.waiting import waiting_for
 
 
-class Delegated:
+class DelegatedClaims:
     def __init__(self, engine: Engine, hardware: Hardware, claims: Mapping[str, Claim]) -> None:
         self._engine, self._hardware, self._claims = engine, hardware, claims
         self.reports: dict[str, Report] = {}  # by claim id
         self._on_node: dict[str, set[str]] = defaultdict(set)
 
-    def take(self, claim: Claim) -> None:
+    def load(self, claim: Claim) -> None:
         """Note a new claim, or a new report."""
         id, report = str(claim.uid), from_json(claim.delegation, Report)
         self._forget(id)
         self.reports[id] = report
         pod_sets = {pods.name: pods for pods in claim.spec.pod_sets}
         usage = []
-        for seat in report.seats:
-            self._on_node[seat.node].add(id)
-            if pods := pod_sets.get(seat.pod_set):
+        for pod in report.assignments:
+            self._on_node[pod.node].add(id)
+            if pods := pod_sets.get(pod.pod_set):
                 gpus = 0 if pods.share else pods.gpus
-                usage.append(ForeignPod(seat.node, gpus, report.resource, pods.requests))
+                usage.append(ForeignPod(pod.node, gpus, report.resource, pods.requests))
         self._engine.set_foreign(id, usage)
         if claim.eviction:
             self._engine.stop(id)
@@ -48,16 +48,16 @@ class Delegated:
         return sorted(self._on_node.get(node, ()))
 
     def admitted(self) -> list[Claim]:
-        """Oldest first."""
+        """Those that Kueue has admitted, oldest first."""
         times = {id: each.admitted_at for id, each in self.reports.items() if each.admitted_at}
         return [self._claims[id] for id in sorted(times, key=lambda id: (times[id], id))]
 
     def model_of(self, claim: Claim, likely: Collection[str] = ()) -> str:
-        """That of its nodes. Until it has some, the first of `likely` is as good as any."""
+        """The GPU model of its nodes or, until it has any, the first of `likely`."""
         known = (slot["model"] for slot in claim.slots if slot["model"])
         return str(next(known, None) or next(iter(likely), ""))
 
-    def write_row(self, claim: Claim) -> None:
+    def update_row(self, claim: Claim) -> None:
         """Bring the scheduler's columns of its row up to the report."""
         report = self.reports[str(claim.uid)]
         if report.admitted_at is None:
@@ -75,29 +75,30 @@ class Delegated:
         claim.booking = {"phase": "Delegated", "slots": booked}
 
     def _forget(self, id: str) -> None:
-        for seat in self.reports.pop(id, Report()).seats:
-            self._on_node[seat.node].discard(id)
+        for pod in self.reports.pop(id, Report()).assignments:
+            self._on_node[pod.node].discard(id)
 
     def _slots(self, claim: Claim, report: Report) -> list[StoredSlot]:
         known = {(slot["podSet"], slot["index"], slot["node"]): slot for slot in claim.slots}
         sizes = {pods.name: pods.gpus for pods in claim.spec.pod_sets}
-        slots = [known[key] for s in report.seats if (key := (s.pod_set, s.index, s.node)) in known]
-        for seat in report.seats:
-            if (seat.pod_set, seat.index, seat.node) in known:
+        keys = ((pod.pod_set, pod.index, pod.node) for pod in report.assignments)
+        slots = [known[key] for key in keys if key in known]
+        for pod in report.assignments:
+            if (pod.pod_set, pod.index, pod.node) in known:
                 continue
-            node = self._hardware.nodes.get(seat.node)
+            node = self._hardware.nodes.get(pod.node)
             first, pool = _pool_on(node, report.resource)
-            free = self._free_devices(claim, seat.node, slots, first, pool)
-            devices = tuple(islice(free, sizes.get(seat.pod_set, 0)))
+            free = self._free_devices(claim, pod.node, slots, first, pool)
+            devices = tuple(islice(free, sizes.get(pod.pod_set, 0)))
             model = pool.model if pool and devices else ""
-            slot = Slot(seat.pod_set, seat.index, seat.node, devices, model)
+            slot = Slot(pod.pod_set, pod.index, pod.node, devices, model)
             slots.append(public_slot(slot, node))
         return slots
 
     def _free_devices(
         self, claim: Claim, node: str, own: list[StoredSlot], first: int, pool: GpuPool | None
     ) -> Iterator[int]:
-        """Indices to draw on the map until an exporter says. The least used come first."""
+        """GPU indices to show on the map until an exporter names them, the least used first."""
         others = {*self._engine.claims_on(node), *self.on(node)} - {str(claim.uid)}
         slots = [*own, *(slot for id in others for slot in self._claims[id].slots)]
         taken = Counter(i for slot in slots if slot["node"] == node for i in slot["devices"])

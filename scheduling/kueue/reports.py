@@ -6,7 +6,7 @@ from enum import StrEnum
 
 
 class Shortage(StrEnum):
-    """Why it waits, as far as stopping others could help."""
+    """What a waiting claim lacks, of the things that stopping other work could give it."""
 
     NOTHING = ""
     QUOTA = "quota"  # Kueue has not admitted it
@@ -26,7 +26,7 @@ class Assignment:
 class Report:
     resource: str = ""  # the GPU resource that its pods ask for
     admitted_at: datetime | None = None
-    seats: tuple[Assignment, ...] = ()
+    assignments: tuple[Assignment, ...] = ()
     lacks: Shortage = Shortage.NOTHING
     reason: str = "Queued"  # while it is not admitted
     message: str = "Waiting for Kueue."

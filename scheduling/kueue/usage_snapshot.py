@@ -12,7 +12,8 @@ from controlplane.cluster.models import KueueWorkload, OwnedObject, Pod
 from scheduling.engine import EvictionReason
 from scheduling.engine.hardware.matching import level_name
 from scheduling.foreign import foreign_pods
-from scheduling.kueue.reclaim import Share, User, Waiter
+from scheduling.kueue.delegation import DelegatedClaims
+from scheduling.kueue.reclaim import ClusterQueue, GpuUser, Waiter
 from scheduling.kueue.reports import Shortage
 from scheduling.models import Claim
 from scheduling.pod_sets import pod_set_of
@@ -23,12 +24,12 @@ Quotas = Mapping[str, Mapping[str, int]]  # by queue, then model
 _MOST_FOREIGN_WAITERS = 500
 
 
-def shares(cache: Cache, quotas: Quotas) -> dict[str, Share]:
-    usual = cache.settings.kueue.cohort
+def cluster_queues(cache: Cache, quotas: Quotas) -> dict[str, ClusterQueue]:
+    default = cache.settings.kueue.cohort
     return {
-        name: Share(
+        name: ClusterQueue(
             quotas.get(name, {}),
-            usual if spec.kueue is None or spec.kueue.cohort is None else spec.kueue.cohort,
+            default if spec.kueue is None or spec.kueue.cohort is None else spec.kueue.cohort,
             spec.borrow,
             spec.limits.gpus,
         )
@@ -40,28 +41,30 @@ def is_overdue(claim: Claim, now: datetime) -> bool:
     return claim.overdue_at is not None and claim.overdue_at <= now
 
 
-def own_users(cache: Cache, quotas: Quotas, now: datetime) -> Iterator[User]:
-    """Those that the engine placed hold nodes too, and none of Kueue's quota."""
+def own_users(
+    cache: Cache, delegated: DelegatedClaims, quotas: Quotas, now: datetime
+) -> Iterator[GpuUser]:
+    """Our running claims. Those that the engine placed occupy nodes, but none of Kueue's quota."""
     for id, claim in cache.claims.items():
         if not (claim.gpus and claim.placed_at) or claim.eviction:
             continue
         queue = claim.demand["queue"] if claim.delegation else ""
-        seats: Counter[str] = Counter()
+        by_node: Counter[str] = Counter()
         for slot in claim.slots:
-            seats[slot["node"]] += slot["gpus"]
+            by_node[slot["node"]] += slot["gpus"]
         reason = EvictionReason.OVERDUE if is_overdue(claim, now) else None
-        offer = cache.offer_on.get(id)
-        if offer and not (offer.report_only and reason):
+        idle = cache.idle.by_victim.get(id)
+        if idle and not (idle.report_only and reason):
             reason = EvictionReason.IDLE
-        model = cache.delegated.model_of(claim, quotas.get(queue, ()))
-        yield User(id, queue, model, claim.gpus, seats, reason)
+        model = delegated.model_of(claim, quotas.get(queue, ()))
+        yield GpuUser(id, queue, model, claim.gpus, by_node, reason)
 
 
-def foreign_users(cache: Cache, leaving: Collection[str]) -> Iterator[User]:
-    owners = {uid: offer.owner for offer in cache.offers.values() for uid in offer.pods}
+def foreign_users(cache: Cache, leaving: Collection[str]) -> Iterator[GpuUser]:
+    owners = cache.idle.pod_owners()
     admitted = KueueWorkload.objects.exclude(cluster_queue="")
     queues = dict(admitted.values_list("job_uid", "cluster_queue"))
-    seats: dict[str, Counter[str]] = defaultdict(Counter)
+    by_node: dict[str, Counter[str]] = defaultdict(Counter)
     accounts = {}
     bound = foreign_pods().filter(workload_uid=None, gpus__gt=0, deleting_at=None)
     for pod in bound.exclude(node_name="").defer("annotations", "status"):
@@ -69,17 +72,18 @@ def foreign_users(cache: Cache, leaving: Collection[str]) -> Iterator[User]:
         pools = (p for p in (node.gpus if node else ()) if p.resource in gpu_requests(pod.requests))
         jobs = (pod.uid, (pod.controller or {}).get("uid"), pod.owner_uid)
         queue = next((queues[uid] for uid in jobs if uid in queues), "")
-        seats[owner][pod.node_name] += pod.gpus
+        by_node[owner][pod.node_name] += pod.gpus
         accounts[owner] = queue, next((pool.model for pool in pools), "")
-    for owner in seats.keys() - leaving:
-        reason = EvictionReason.IDLE if owner in cache.offer_on else None
-        yield User(owner, *accounts[owner], seats[owner].total(), seats[owner], reason)
+    for owner in by_node.keys() - leaving:
+        reason = EvictionReason.IDLE if owner in cache.idle.by_victim else None
+        yield GpuUser(owner, *accounts[owner], by_node[owner].total(), by_node[owner], reason)
 
 
-def own_waiter(cache: Cache, claim: Claim) -> Waiter:
-    report, spec = cache.delegated.reports[str(claim.uid)], claim.spec
-    seated = Counter(seat.pod_set for seat in report.seats)
-    missing = (replace(pods, count=pods.count - seated[pods.name]) for pods in spec.pod_sets)
+def own_waiter(cache: Cache, claim: Claim, delegated: DelegatedClaims, now: datetime) -> Waiter:
+    report, spec = delegated.reports[str(claim.uid)], claim.spec
+    threshold = cache.settings.scheduling.pending_threshold_for_preemption
+    bound = Counter(pod.pod_set for pod in report.assignments)
+    missing = (replace(pods, count=pods.count - bound[pods.name]) for pods in spec.pod_sets)
     return Waiter(
         id=spec.id,
         title=claim.title,
@@ -87,6 +91,7 @@ def own_waiter(cache: Cache, claim: Claim) -> Waiter:
         resource=report.resource,
         pod_sets=[pods for pods in missing if pods.gpus and pods.count > 0],
         level=level_name(spec.required_level, cache.config),
+        takes_overdue=now >= claim.queued_at + threshold,
     )
 
 

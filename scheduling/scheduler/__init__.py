@@ -1,1 +1,1 @@
-"""The scheduler process: reads what changed, lets the engine decide, and commits once a pass."""
+"""The scheduler process: reads what changed, lets the engine decide, and commits once a cycle."""

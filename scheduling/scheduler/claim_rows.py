@@ -6,12 +6,14 @@ from datetime import UTC, datetime, timedelta
 from scheduling.engine import ClaimSpec, ClaimState, Decisions, Wait, WaitReason, to_json
 from scheduling.feasibility import never_reason
 from scheduling.models import Claim
-from scheduling.scheduler.cache import RUNNING, Cache
+from scheduling.scheduler.cache import Cache
+from scheduling.scheduler.claim_cache import RUNNING
 from scheduling.scheduler.commit import SCHEDULERS_COLUMNS, Batch
 from scheduling.translate import public_slot
 from scheduling.waiting import Waiting, waiting_for
 
-# The numbers in a sentence move with every start and finish. A new reason never waits for this.
+# The numbers in a wait's message change with every start and finish, so new wordings are written
+# in batches. A new reason is written at once.
 _REWORD_EVERY = timedelta(seconds=2)
 _REWORD_EACH = timedelta(milliseconds=25)  # each one also gives a worker a workload to reconcile
 
@@ -44,6 +46,7 @@ class ClaimRows:
             # A record that has no key yet is new, though `eviction_id` has not changed.
             if _columns(claim) != before or (claim.eviction and claim.eviction.pk is None):
                 batch.claims.append(claim)
+                self._cache.namespaces.note_claim(claim)
             if _held(claim) != held:
                 batch.moved.append(claim)
 
@@ -93,7 +96,7 @@ def public_wait(cache: Cache, claim: ClaimSpec, wait: Wait) -> Waiting:
     reason = wait.reason.value
     if wait.reason is WaitReason.UNSCHEDULABLE:
         reason = never_reason(claim, cache.hardware.nodes.values())
-    blockers = dict.fromkeys(cache.holder_of(id) for id in wait.blocked_by)
+    blockers = dict.fromkeys(cache.claims.holder_of(id) for id in wait.blocked_by)
     return waiting_for(reason, wait.message, blockers)
 
 

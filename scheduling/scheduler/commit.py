@@ -1,4 +1,4 @@
-"""All that one pass writes, in one transaction that checks the lease."""
+"""All that one scheduling cycle writes, in one transaction that checks the lease."""
 
 import time
 from collections import defaultdict
@@ -18,6 +18,7 @@ from controlplane.foundation.queries import (
 )
 from controlplane.foundation.schema import Json
 from scheduling import inbox
+from scheduling.columns import QueueFigures
 from scheduling.models import Allocation, Claim, Preemption, Queue, QueueCells
 from scheduling.scheduler.lease import TERM, SchedulerLease
 from scheduling.signals import claims_changed, preemptions_started
@@ -49,13 +50,28 @@ class Batch:
     started: list[Preemption] = field(default_factory=list)
     finished: list[int] = field(default_factory=list)
     called_off: list[Preemption] = field(default_factory=list)
-    statuses: dict[str, Json] = field(default_factory=dict)
-    promises: list[QueueCells] = field(default_factory=list)
+    statuses: dict[str, QueueFigures] = field(default_factory=dict)
+    queue_cells: list[QueueCells] = field(default_factory=list)
     queues_gone: list[str] = field(default_factory=list)
 
     @property
     def empty(self) -> bool:
         return self == Batch(self.now)
+
+
+@dataclass(slots=True)
+class Unsaved:
+    """What has changed in the scheduler's cache, and is not yet in a batch."""
+
+    touched: set[str] = field(default_factory=set)  # claim ids
+    released: list[Claim] = field(default_factory=list)
+    finished: list[int] = field(default_factory=list)  # the keys of Preemptions
+
+    def move_to(self, batch: Batch) -> set[str]:
+        """Returns the ids of the touched claims."""
+        touched, batch.released, batch.finished = self.touched, self.released, self.finished
+        self.touched, self.released, self.finished = set(), [], []
+        return touched
 
 
 def commit(batch: Batch, lease: SchedulerLease) -> None:
@@ -118,8 +134,8 @@ def _drop_allocations(claims: list[UUID]) -> Delete:
 def _write_queues(batch: Batch) -> None:
     statuses = [{"name": name, "status": status} for name, status in batch.statuses.items()]
     update_rows(Queue, statuses, key="name")
-    promises = [{"queue": p.queue, "cells": p.cells, "pinned": p.pinned} for p in batch.promises]
-    upsert_rows(QueueCells, promises)
+    cells = [{"queue": c.queue, "cells": c.cells, "pinned": c.pinned} for c in batch.queue_cells]
+    upsert_rows(QueueCells, cells)
     if batch.queues_gone:
         QueueCells.objects.filter(queue__in=batch.queues_gone).delete()
 

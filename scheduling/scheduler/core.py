@@ -1,7 +1,12 @@
-"""One pass: read the mail, tell the engine, let it decide, commit."""
+"""One scheduling cycle: load changes, schedule, evict, commit.
+
+Its steps are numbered. Steps 1, 2 and 7 are in `Scheduler._cycle`, and may write. Steps 3 to 6 are
+in `Session.decide`, and only read.
+"""
 
 import logging
 import time
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
 from django.utils import timezone
@@ -9,97 +14,108 @@ from django.utils import timezone
 from controlplane.cluster.heartbeats import inventory_ready
 from scheduling import inbox
 from scheduling.engine import Decisions, EvictionReason
-from scheduling.hived.configuration.current import current_config
-from scheduling.hived.gangs.keeper import Keeper
-from scheduling.idle import RATE_WINDOW, idle_evictions_left
-from scheduling.kueue.accounting import KueueAccounting
 from scheduling.models import Allocation, Claim
-from scheduling.scheduler import evictions
-from scheduling.scheduler.cache import Cache, Outdated, Unsaved
+from scheduling.plugins import create_plugins
+from scheduling.scheduler.cache import Cache, Outdated
 from scheduling.scheduler.claim_rows import ClaimRows
 from scheduling.scheduler.commit import Batch, commit
+from scheduling.scheduler.evictions import CAP_RECHECK, Evictions
 from scheduling.scheduler.lease import TERM, LeaseLost, SchedulerLease
 from scheduling.scheduler.statuses import Statuses
-from scheduling.scheduler.timing import note_pass
+from scheduling.scheduler.timing import observe_cycle
 
 logger = logging.getLogger(__name__)
 
 _RENEW_SECONDS = TERM.total_seconds() / 5
-# The end of a stray pod goes unannounced if its workload has a claim on that node by then.
-_RECHECK_ORPHANS = timedelta(seconds=5)
-_TIMER_GAP_A_CLAIM = timedelta(microseconds=200)
+_TIMER_GAP_PER_CLAIM = timedelta(microseconds=200)
 _LONGEST_TIMER_GAP = timedelta(seconds=3)
+_DRY_RUN_EVERY = timedelta(minutes=1)  # each one builds an engine
 
 
 class Session:
-    """An engine and its bookkeeping, from one rebuild to the next."""
+    """A cache and the timers that go with it, from one rebuild to the next."""
 
-    def __init__(self, cache: Cache, now: datetime) -> None:
-        self.cache = cache
-        self._rows = ClaimRows(cache, now)
-        self._kueue = KueueAccounting(cache, now)
-        self._statuses = Statuses(cache, now, self._kueue.amend)
+    def __init__(self, cache: Cache, now: datetime, keep_alive: Callable[[], None]) -> None:
+        self.cache, self._keep_alive = cache, keep_alive
+        self._claim_rows = ClaimRows(cache, now)
+        self._statuses = Statuses(cache, now)
         self._engine_due_at: datetime | None = now
-        self._orphans_due_at = now + _RECHECK_ORPHANS
-        self._budget_due_at: datetime | None = None  # when the cap on idle evictions has eased
+        self._cap_due_at: datetime | None = None  # when the cap on idle evictions has eased
+        self._next_dry_run = now
 
     @property
     def due_at(self) -> datetime | None:
-        """When a pass is needed even if no mail comes."""
+        """When a cycle is needed even if nothing changes."""
         cache = self.cache
-        timers = [self._engine_due_at, self._rows.due_at, self._statuses.due_at, self._kueue.due_at]
+        timers = [self._engine_due_at, self._claim_rows.due_at, self._statuses.due_at]
+        timers += [cache.unmanaged_pods.due_at, *(plugin.due_at for plugin in cache.plugins)]
         if cache.drains and not cache.pause:
             timers.append(cache.drains[0].drain_at)
-        if cache.unmanaged_pods.orphans:
-            timers.append(self._orphans_due_at)
-        if cache.offers and not cache.pause:
-            timers.append(self._budget_due_at)
+        if cache.idle.by_owner and not cache.pause:
+            timers.append(self._cap_due_at)
         return min(filter(None, timers), default=None)
 
     def decide(self, changes: inbox.ChangeBatch, now: datetime) -> Batch:
+        """Returns all that the cycle is to write."""
         cache, batch = self.cache, Batch(now, changes=changes.ids)
-        cache.take_in(changes, now)
-        if cache.unmanaged_pods.orphans and now >= self._orphans_due_at:
-            cache.unmanaged_pods.refresh(set(cache.unmanaged_pods.orphans))
-            self._orphans_due_at = now + _RECHECK_ORPHANS
-        decisions = Decisions() if cache.pause else self._schedule(batch)
-        self._engine_due_at = self._next_timed_pass(decisions.next_pass_at, now)
+        evictions = Evictions(cache, batch)
 
-        unsaved, cache.unsaved = cache.unsaved, Unsaved()
-        batch.released, batch.finished = unsaved.released, unsaved.finished
-        self._rows.add_to(batch, decisions, unsaved.touched)
-        for claim in batch.claims:
-            cache.namespaces.note_claim(claim)
-        self._kueue.add_to(batch, changes, unsaved.touched)
-        if inbox.Topic.QUEUES in changes.keys:
-            self._statuses.forget(now)
-        elif changes.keys or batch.claims:
-            self._statuses.note_change()
-        self._statuses.add_to(batch)
+        # 3. Load the rows that changed into the cache and its engine.
+        cache.load_changes(changes, now)
+
+        # 4. Place claims and choose victims. Idle owners that stop in any case get the cap first.
+        evictions.evict_idle()
+        if cache.pause:
+            decisions = Decisions()
+            self._dry_run(evictions, now)
+        else:
+            decisions = self._schedule(evictions, now)
+            evictions.drain_nodes()
+        self._engine_due_at = self._next_timed_cycle(decisions.next_pass_at, now)
+
+        # 5. Bring the claims' rows up to date. Plug-ins decide for the claims that are theirs.
+        touched = cache.unsaved.move_to(batch)
+        self._claim_rows.add_to(batch, decisions, touched)
+        for plugin in cache.plugins:
+            plugin.decide(batch, changes, touched)
+
+        # 6. Bring the queues' figures up to date.
+        self._statuses.add_to(batch, changes)
         return batch
 
-    def _next_timed_pass(self, wanted_at: float | None, now: datetime) -> datetime | None:
-        """Thousands of claims have a stream of timers, and one pass serves those that are close."""
+    def _schedule(self, evictions: Evictions, now: datetime) -> Decisions:
+        cache = self.cache
+        budget = evictions.idle_budget() if cache.idle.by_owner else 0
+        decisions = cache.engine.schedule(now.timestamp(), max_idle_evictions=budget)
+        evictions.call_off(decisions.resumed)
+        for eviction in decisions.evictions:
+            evictions.preempt(eviction)
+        for eviction in decisions.reported:
+            evictions.report(eviction)
+        spent = any(each.reason is EvictionReason.IDLE for each in decisions.evictions)
+        is_limited = spent or budget < cache.settings.idle.max_evictions_per_minute
+        self._cap_due_at = now + CAP_RECHECK if is_limited else None
+        return decisions
+
+    def _dry_run(self, evictions: Evictions, now: datetime) -> None:
+        """In observe mode, report the idle victims that a throwaway engine would choose."""
+        cache = self.cache
+        if now < self._next_dry_run or cache.idle.by_owner.keys() <= cache.idle.handled:
+            return
+        waits = (claim.state == Claim.State.WAITING for claim in cache.claims.values())
+        if cache.settings.observing and (cache.unmanaged_pods.demands or any(waits)):
+            self._next_dry_run = now + _DRY_RUN_EVERY
+            for eviction in Cache(now, self._keep_alive).engine.schedule(now.timestamp()).reported:
+                if eviction.victim in cache.idle.by_victim:
+                    evictions.report(eviction)
+
+    def _next_timed_cycle(self, wanted_at: float | None, now: datetime) -> datetime | None:
+        """Thousands of claims have a stream of timers, so one cycle serves those that are close."""
         if not wanted_at:
             return None
         wanted = datetime.fromtimestamp(wanted_at, UTC)
-        gap = min(_TIMER_GAP_A_CLAIM * len(self.cache.claims), _LONGEST_TIMER_GAP)
+        gap = min(_TIMER_GAP_PER_CLAIM * len(self.cache.claims), _LONGEST_TIMER_GAP)
         return max(wanted, now + gap) if wanted > now else wanted
-
-    def _schedule(self, batch: Batch) -> Decisions:
-        cache, now = self.cache, batch.now
-        budget = idle_evictions_left(now) if cache.offers else 0
-        decisions = cache.engine.schedule(now.timestamp(), max_idle_evictions=budget)
-        batch.called_off += evictions.call_off(cache, decisions.resumed, now)
-        batch.started += [evictions.evict(cache, each, now) for each in decisions.evictions]
-        batch.started += evictions.drain_due_nodes(cache, now)
-        spent = any(each.reason is EvictionReason.IDLE for each in decisions.evictions)
-        if spent or budget < cache.settings.idle.max_evictions_per_minute:
-            self._budget_due_at = now + RATE_WINDOW / 4
-        else:
-            self._budget_due_at = None
-        batch.started += evictions.report(cache, decisions.reported, now)
-        return decisions
 
 
 class Scheduler:
@@ -108,13 +124,12 @@ class Scheduler:
     def __init__(self) -> None:
         self.lease = SchedulerLease()
         self.session: Session | None = None
-        self._keeper: Keeper | None = None  # only while there is a HiveD configuration
         self._renewed_at = 0.0
 
     def step(self, now: datetime | None = None) -> bool:
-        """Run a pass if there is cause for one and we lead. Returns whether there was."""
+        """Run a cycle if this scheduler leads and one is needed. Returns whether it ran one."""
         try:
-            return self._step(now)
+            return self._cycle(now)
         except LeaseLost:
             logger.warning("Another scheduler has taken the lease; standing by.")
             self.session = None
@@ -127,41 +142,46 @@ class Scheduler:
             self.session = None
             raise
 
-    def _step(self, now: datetime | None) -> bool:
+    def _cycle(self, now: datetime | None) -> bool:
+        # 1. Take or renew the lease.
         if self.session is None and not self.lease.acquire():
             return False
         self._keep_alive()
-        # Mail is read before the rows that it names, so nothing that it announces is missed.
+
+        # 2. Read what has changed, and let the plug-ins add to that. The changes are read before
+        # the rows that they name, so that none is missed.
         changes = inbox.read()
         if self.session is None:
             self.session = self._rebuild(now or timezone.now())
             changes = inbox.ChangeBatch(changes.ids, {})
         elif not self.session.cache.listed and inventory_ready():
             raise Outdated
-        elif self._keeper:
-            changes = self._keeper.tend(changes)
+        else:
+            for plugin in self.session.cache.plugins:
+                changes = plugin.before_cycle(changes)
         now, due_at = now or timezone.now(), self.session.due_at
         if not changes.ids and (due_at is None or due_at > now):
             return False
+
+        # 3 to 6. Decide, in memory.
         began = time.monotonic()
         batch = self.session.decide(changes, now)
         decided = time.monotonic()
+
+        # 7. Commit all decisions in one transaction.
         if not batch.empty:
             commit(batch, self.lease)
-        note_pass(batch, deciding=decided - began, committing=time.monotonic() - decided)
+            observe_cycle(batch, deciding=decided - began, committing=time.monotonic() - decided)
         if changes.full:
             inbox.WAKEUP.send()
         return True
 
     def _rebuild(self, now: datetime) -> Session:
         began = time.monotonic()
-        config = current_config()
-        self._keeper = Keeper(config, self.lease.renew) if config else None
-        if self._keeper:
-            self._keeper.tend_all()
-        cache = Cache(now, self._keep_alive)
-        if cache.hardware.hived is not config:
-            raise Outdated
+        plugins = create_plugins()
+        for plugin in plugins:
+            plugin.before_rebuild(self.lease.renew)
+        cache = Cache(now, self._keep_alive, plugins=plugins)
         # Claims that were released while no scheduler was there to see it.
         orphans = Allocation.objects.exclude(claim__in=Claim.objects.values("uid"))
         released = orphans.values_list("claim", flat=True).distinct()
@@ -174,7 +194,7 @@ class Scheduler:
             len(cache.claims),
             time.monotonic() - began,
         )
-        return Session(cache, now)
+        return Session(cache, now, self._keep_alive)
 
     def _keep_alive(self) -> None:
         if time.monotonic() - self._renewed_at > _RENEW_SECONDS:

@@ -1,4 +1,4 @@
-"""Keeps the engine told of namespaces: their labels, and what is left of their ResourceQuotas.
+"""Tells the engine of namespaces: their labels, and what is left of their ResourceQuotas.
 
 The engine charges each claim in full, whether or not its pods exist yet. So it is told of a quota's
 usage without those pods, which the quota's own status cannot tell apart.

@@ -19,15 +19,15 @@ from scheduling.scheduler.wakeup_listener import WakeupListener
 
 logger = logging.getLogger(__name__)
 
-_LOOK_SECONDS = 1.0  # the longest that a lost wake-up, a free lease or a signal goes unnoticed
+_POLL_SECONDS = 1.0  # the longest that a lost wake-up, a free lease or a signal goes unnoticed
 _BEAT_SECONDS = 3.0
 _LONGEST_BACKOFF_SECONDS = 10.0
 
 
 class Process:
-    def __init__(self, chore: Callable[[], None] = lambda: None) -> None:
-        """`chore` is called at least once a second, while this scheduler leads."""
-        self._chore = chore
+    def __init__(self, on_tick: Callable[[], None] = lambda: None) -> None:
+        """`on_tick` is called at least once a second, while this scheduler leads."""
+        self._on_tick = on_tick
         # kube-scheduler asks the extender of one pod at a time, so a pause would gather nothing.
         self._pauses = not settings.EXTENDER_PORT
         self.stopping = threading.Event()
@@ -43,7 +43,7 @@ class Process:
             while not self.stopping.is_set():
                 pulse()
                 try:
-                    self._turn(pacer)
+                    self._tick(pacer)
                     self._failures = 0
                 except Exception as error:
                     self._recover(error)
@@ -52,29 +52,29 @@ class Process:
             with suppress(DatabaseError):
                 self._scheduler.lease.release()
 
-    def _turn(self, pacer: Pacer) -> None:
+    def _tick(self, pacer: Pacer) -> None:
         began = time.monotonic()
-        passed = self._scheduler.step()
+        ran = self._scheduler.step()
         session = self._scheduler.session
         if session is None:
             self._listener.close()
-            self.stopping.wait(_LOOK_SECONDS)
+            self.stopping.wait(_POLL_SECONDS)
             return
-        self._chore()
+        self._on_tick()
         if time.monotonic() >= self._beat_at:
             beat("scheduler")
             self._beat_at = time.monotonic() + _BEAT_SECONDS
-        if passed and self._pauses:
+        if ran and self._pauses:
             self.stopping.wait(pacer.pause(began))
         due_at = session.due_at
-        until_due = (due_at - timezone.now()).total_seconds() if due_at else _LOOK_SECONDS
-        self._listener.wait(min(max(until_due, 0.001), _LOOK_SECONDS))
+        until_due = (due_at - timezone.now()).total_seconds() if due_at else _POLL_SECONDS
+        self._listener.wait(min(max(until_due, 0.001), _POLL_SECONDS))
 
     def _recover(self, error: Exception) -> None:
         if isinstance(error, DatabaseError):
             logger.warning("The database failed, so the scheduler starts afresh: %s", error)
         else:
-            logger.exception("A pass failed, so the scheduler starts afresh.")
+            logger.exception("A scheduling cycle failed, so the scheduler starts afresh.")
             with suppress(DatabaseError):
                 beat("scheduler", "The scheduler's passes fail; its log says why.")
         connection.close()

@@ -1,10 +1,10 @@
 """The queues' figures and cells, written when they change."""
 
 import time
-from collections.abc import Callable
 from datetime import datetime, timedelta
 
-from controlplane.foundation.schema import Json
+from scheduling.columns import QueueFigures
+from scheduling.inbox import ChangeBatch, Topic
 from scheduling.models import Queue, QueueCells
 from scheduling.scheduler.cache import Cache
 from scheduling.scheduler.commit import Batch
@@ -16,41 +16,40 @@ _LARGE = 100  # nodes; from here on a placement is committed first, and the list
 
 
 class Statuses:
-    def __init__(self, cache: Cache, now: datetime, amend: Callable[[str, Json], Json]) -> None:
-        """`amend` adds to a queue's figures what the engine does not know of."""
-        self._cache, self._amend = cache, amend
-        self._statuses: dict[str, Json] = dict(Queue.objects.values_list("name", "status"))
-        self._cells: dict[str, list[Json]] = dict(QueueCells.objects.values_list("queue", "cells"))
+    def __init__(self, cache: Cache, now: datetime) -> None:
+        self._cache = cache
+        self._statuses: dict[str, QueueFigures] = dict(Queue.objects.values_list("name", "status"))
+        self._cells = dict(QueueCells.objects.values_list("queue", "cells"))
         self._not_before = now
-        self._put_off = False
+        self._deferred = False
         self.due_at: datetime | None = now
 
-    def note_change(self) -> None:
-        self.due_at = self._not_before
-
-    def forget(self, now: datetime) -> None:
-        """An admin's edit writes figures of its own, so ours are all written again, at once."""
-        self._statuses.clear()
-        self.due_at = self._not_before = now
-
-    def add_to(self, batch: Batch) -> None:
+    def add_to(self, batch: Batch, changes: ChangeBatch) -> None:
+        if Topic.QUEUES in changes.keys:
+            # An admin's edit writes figures of its own, so ours are all written again, at once.
+            self._statuses.clear()
+            self.due_at = self._not_before = batch.now
+        elif changes.keys or batch.claims:
+            self.due_at = self._not_before
         if self.due_at is None or self.due_at > batch.now:
             return
         is_large = len(self._cache.hardware.nodes) >= _LARGE
-        self._put_off = is_large and bool(batch.moved) and not self._put_off
-        if self._put_off:
+        self._deferred = is_large and bool(batch.moved) and not self._deferred
+        if self._deferred:
             return
         began = time.process_time()
         current = self._cache.engine.queue_statuses()
         for name, status in current.items():
-            public = self._amend(name, public_status(status, listed=self._cache.listed))
+            public = public_status(status, listed=self._cache.listed)
+            for plugin in self._cache.plugins:
+                public = plugin.amend_figures(name, public)
             if self._statuses.get(name) != public:
                 self._statuses[name] = batch.statuses[name] = public
             cells = [public_cell(cell) for cell in status.cells]
             if self._cells.get(name) != cells:
                 self._cells[name] = cells
                 pinned = [node for cell in cells if cell["pinned"] for node in cell["nodes"]]
-                batch.promises.append(QueueCells(queue=name, cells=cells, pinned=pinned))
+                batch.queue_cells.append(QueueCells(queue=name, cells=cells, pinned=pinned))
         batch.queues_gone = sorted(self._cells.keys() - current.keys())
         for name in batch.queues_gone:
             del self._cells[name]

@@ -1,8 +1,9 @@
-"""Keeps the engine told of pods that no claim accounts for: what they occupy and what they want."""
+"""Tells the engine of pods that no claim accounts for: what they occupy and what they want."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 
 from django.db.models import Q
 
@@ -12,8 +13,11 @@ from controlplane.cluster.models import Pod
 from controlplane.foundation.conditions import find_condition
 from scheduling.engine import ClaimKind, ClaimSpec, Engine, ForeignPod
 from scheduling.foreign import foreign_pods, unfinished_pods
-from scheduling.hived.gangs.annotations import foreign_use
+from scheduling.plugins import PLUGINS
 from scheduling.pod_sets import pod_set_of, split_requests, with_traits
+
+# No change announces the end of an orphan if its workload has a claim on that node by then.
+_RECHECK_ORPHANS = timedelta(seconds=5)
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,15 +27,20 @@ class _Occupant:
 
 
 class UnmanagedPods:
-    """Each pod is its own owner, named namespace/name, unless `adopt` has given it one."""
+    """Each pod is its own owner, named namespace/name, unless `set_owners` has given it one."""
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, now: datetime) -> None:
         self._engine = engine
         self._occupants: dict[str, _Occupant] = {}  # by pod uid
-        self._adopted: Mapping[str, str] = {}  # pod uid -> owner
+        self.owners: Mapping[str, str] = {}  # by pod uid
         self._pods_of: dict[str, set[str]] = defaultdict(set)
         self.demands: dict[str, str] = {}  # the uids and titles of unschedulable GPU pods
-        self.orphans: set[str] = set()  # the occupants that carry this installation's id
+        self._orphans: set[str] = set()  # the occupants that carry this installation's id
+        self._recheck_at = now + _RECHECK_ORPHANS
+
+    @property
+    def due_at(self) -> datetime | None:
+        return self._recheck_at if self._orphans else None
 
     def load(self) -> None:
         by_index = Q(requests__has_key=HIVED_ENABLE)  # only their annotations are read
@@ -44,7 +53,7 @@ class UnmanagedPods:
     def find_orphans(self, holders: Collection[object], evicted: Collection[object]) -> None:
         """Count the pods that outlive their claim, as those on a lost node do.
 
-        Those of `evicted` holders are still leaving, so the room stays held for their preemptor.
+        Those of `evicted` holders are still leaving, so their preemptor keeps its reservation.
         """
         # There seldom are any, and this query is much the cheaper of the two.
         if not unfinished_pods().filter(workload_uid__in=holders).exists():
@@ -55,12 +64,23 @@ class UnmanagedPods:
             if pod.workload_uid in evicted and POD_SET in pod.labels:
                 self._engine.stop(self._owner(pod.uid))
 
-    def adopt(self, owners: Mapping[str, str]) -> None:
+    def recheck_orphans(self, now: datetime) -> None:
+        if self._orphans and now >= self._recheck_at:
+            self.refresh(set(self._orphans))
+            self._recheck_at = now + _RECHECK_ORPHANS
+
+    def cancel_reservation(self, uid: str) -> None:
+        """Free the room that is reserved for an unschedulable pod, if this is one."""
+        if uid in self.demands:
+            self._engine.release(uid)
+            self.refresh([uid])
+
+    def set_owners(self, owners: Mapping[str, str]) -> None:
         """Group pods, by uid, under the owners with which they would be evicted."""
-        moved = {uid for uid, _ in owners.items() ^ self._adopted.items()} & self._occupants.keys()
+        moved = {uid for uid, _ in owners.items() ^ self.owners.items()} & self._occupants.keys()
         changed = {self._leave(uid) for uid in moved}
-        self._adopted = owners
-        self._tell(changed | {self._join(uid) for uid in moved})
+        self.owners = owners
+        self._tell_engine(changed | {self._join(uid) for uid in moved})
 
     def any_left(self, uids: Iterable[str]) -> bool:
         return any(uid in self._occupants for uid in uids)
@@ -73,12 +93,12 @@ class UnmanagedPods:
             self._set_demand(pod.uid, _demand(pod))
             owners |= self._set_occupant(pod.uid, _occupant(pod))
             if pod.workload_uid:
-                self.orphans.add(pod.uid)
+                self._orphans.add(pod.uid)
         for uid in gone:
             self._set_demand(uid, None)
             owners |= self._set_occupant(uid, None)
-        self.orphans -= gone
-        self._tell(owners)
+        self._orphans -= gone
+        self._tell_engine(owners)
 
     def _set_demand(self, uid: str, demand: ClaimSpec | None) -> None:
         if demand:
@@ -101,7 +121,7 @@ class UnmanagedPods:
         return owners
 
     def _owner(self, uid: str) -> str:
-        return self._adopted.get(uid) or self._occupants[uid].title
+        return self.owners.get(uid) or self._occupants[uid].title
 
     def _join(self, uid: str) -> str:
         self._pods_of[self._owner(uid)].add(uid)
@@ -111,7 +131,7 @@ class UnmanagedPods:
         self._pods_of[self._owner(uid)].remove(uid)
         return self._owner(uid)
 
-    def _tell(self, owners: set[str]) -> None:
+    def _tell_engine(self, owners: set[str]) -> None:
         # Emptied owners first, so that a pod that moves is never counted twice.
         for owner in sorted(owners, key=lambda owner: (bool(self._pods_of[owner]), owner)):
             uids = sorted(self._pods_of[owner])
@@ -125,7 +145,7 @@ def _occupant(pod: Pod) -> _Occupant | None:
     if not pod.node_name:
         return None
     gpus, others = split_requests(pod)
-    if HIVED_ENABLE in pod.requests and (held := foreign_use(pod.annotations)):
+    if held := next(filter(None, (plugin.gpus_of(pod) for plugin in PLUGINS)), None):
         use = ForeignPod(pod.node_name, held[0], "", others, by_index=True, devices=held[1])
         return _Occupant(str(pod), (with_traits(use, pod),))
     cards = [ForeignPod(pod.node_name, count, name, pods=0) for name, count in gpus.items()]

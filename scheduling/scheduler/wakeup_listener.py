@@ -6,14 +6,12 @@ from contextlib import suppress
 
 from celery import current_app
 from kombu import Connection, Consumer
-from kombu.exceptions import KombuError
-from redis import RedisError
 
+from controlplane.foundation.wakeups import BROKER_ERRORS
 from scheduling.inbox import WAKEUP
 
 logger = logging.getLogger(__name__)
 
-_BROKER_ERRORS = (KombuError, RedisError, OSError)
 _POLL_SECONDS = 0.25  # while Redis is down
 _RECONNECT_SECONDS = 5.0
 
@@ -36,13 +34,13 @@ class WakeupListener:
                 with suppress(TimeoutError):
                     self._connection.drain_events(timeout=seconds)
                     WAKEUP.acknowledge()
-        except _BROKER_ERRORS as error:
+        except BROKER_ERRORS as error:
             self._lose(error)
 
     def close(self) -> None:
         connection, self._connection = self._connection, None
         if connection is not None:
-            with suppress(*_BROKER_ERRORS):
+            with suppress(*BROKER_ERRORS):
                 connection.release()
 
     def _connect(self) -> None:

@@ -21,8 +21,8 @@ from controlplane.cluster.models import KueueWorkload, NodeSample, Pod
 from controlplane.cluster.signals import pods_changed
 from controlplane.notifications.channels import apply_channel
 from scheduling import inbox
-from scheduling.idle import offer_idle
-from scheduling.models import IdleOffer, Lease
+from scheduling.idle import set_idle_candidates
+from scheduling.models import IdleCandidate, Lease
 from tests.scheduling.hived.support import NODE, HivedWorld, config
 from workloads.models import Workload
 from workloads.utilization.metering.history import sum_past_days
@@ -59,7 +59,7 @@ def add_hived_pod():
 
 def add_rows_in_passing(idle):
     now = timezone.now()
-    offer_idle([IdleOffer(owner=idle.uid, title=str(idle), since=now, expires_at=now)])
+    set_idle_candidates([IdleCandidate(owner=idle.uid, title=str(idle), since=now, expires_at=now)])
     inbox.post(inbox.Topic.SETTINGS)
     Workload.objects.filter(pk=idle.pk).mark_due()
     foreign = Pod.objects.get(name="foreign")

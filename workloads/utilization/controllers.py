@@ -21,11 +21,6 @@ MEASURE = Controller(
     due=_interval_has_elapsed,
     lease=lambda: longest_cycle(metrics_settings()),
 )
-EVICT = Controller(
-    "utilization.evict_foreign",
-    "workloads.utilization.idle.foreign_evictions.evict_foreign",
-    queue=SLOW,
-)
 ROLL_UP = Controller(
     "utilization.roll_up",
     "workloads.utilization.metering.history.roll_up",

@@ -1,4 +1,4 @@
-"""Everyone who holds or wants GPUs now, each with its GpuWorkload and its pods."""
+"""Every owner that has or wants GPUs now, each with its GpuWorkload and its pods."""
 
 import logging
 from collections.abc import Callable, Hashable, Mapping
@@ -15,15 +15,17 @@ from controlplane.cluster import labels
 from controlplane.cluster.inventory.gpu_models import gpu_requests
 from controlplane.cluster.kube.client import Kube
 from controlplane.cluster.kube.errors import Unreachable
+from controlplane.cluster.metrics.readings import current_readings
 from controlplane.cluster.models import Pod
 from controlplane.foundation.conditions import find_condition
 from controlplane.foundation.queries import in_batches, read_rows, update_rows
 from controlplane.foundation.schema import API_VERSION, Json
-from scheduling.hived.gangs.holdings import holdings, seated
+from scheduling.hived.gangs.assigned_gpus import assigned_gpus
+from scheduling.hived.gangs.groups import assigned_members
 from workloads.models import Workload
 from workloads.phases import Phase
 from workloads.utilization.columns import OwnerReference
-from workloads.utilization.idle.judging import GpuPod
+from workloads.utilization.gpu_pods import GpuPod, attribute
 from workloads.utilization.idle.policy import idle_annotations
 from workloads.utilization.models import GpuWorkload
 from workloads.utilization.owners import NOT_OURS, Root, find_root, read_again, reference_to
@@ -46,7 +48,7 @@ V = TypeVar("V")
 
 
 @dataclass(slots=True)
-class Holder:
+class Owner:
     row: GpuWorkload
     stored: Json  # the row as the database has it; empty if it is new
     workload: Json | None = None  # some columns of its Workload, while there is one
@@ -54,27 +56,36 @@ class Holder:
 
 
 class UsageSnapshot:
+    """Taking one writes nothing."""
+
     def __init__(self, kube: Kube, now: datetime) -> None:
-        self.holders: dict[str, Holder] = {}
+        self.owners: dict[str, Owner] = {}
         self.unowned: list[GpuPod] = []  # foreign pods whose controllers are yet to be followed
         self._kube, self._now = kube, now
         self._unreachable = False
+        self._new_pod_owners: list[Json] = []
+        self._load_pods()
+        self._read_roots_again()
+        attribute((pod for each in self.owners.values() for pod in each.pods), current_readings())
 
-    def take(self) -> None:
+    def save_pod_owners(self) -> None:
+        """Store each foreign pod's root owner, so that its controllers are followed only once."""
+        update_rows(Pod, self._new_pod_owners)
+
+    def _load_pods(self) -> None:
         live = Pod.objects.filter(gpus__gt=0).exclude(phase__in=["Succeeded", "Failed"])
         ours = read_rows(live.exclude(workload_uid=None), *_POD_COLUMNS, "workload_uid")
-        self._load({pod["workload_uid"] for pod in ours})
+        self._load_owners({pod["workload_uid"] for pod in ours})
         lost = []
         for pod in ours:
-            if holder := self.holders.get(str(pod["workload_uid"])):
-                holder.pods.append(_gpu_pod(pod))
+            if owner := self.owners.get(str(pod["workload_uid"])):
+                owner.pods.append(_gpu_pod(pod))
             else:
                 lost.append(pod["uid"])
         foreign = live.filter(Q(workload_uid=None, adoption_key="") | Q(uid__in=lost[:_MOST_LOST]))
-        self._place_foreign(read_rows(foreign, *_POD_COLUMNS, *_FOREIGN_COLUMNS) + _hived_pods())
-        self._read_roots_again()
+        self._add_foreign_pods(read_rows(foreign, *_POD_COLUMNS, *_FOREIGN_COLUMNS) + _hived_pods())
 
-    def _load(self, with_pods: set[UUID]) -> None:
+    def _load_owners(self, with_pods: set[UUID]) -> None:
         wanting = Workload.objects.unfinished().filter(gpus__gt=0)
         queued = dict(wanting.filter(phase=Phase.PENDING).values_list("uid", "utilization"))
         # A long queue costs only its uids: what waited last time and still does is left alone.
@@ -87,52 +98,52 @@ class UsageSnapshot:
         for some in [~waiting, *(Q(uid__in=uids) for uids in in_batches(moved))]:
             for stored in read_rows(rows.filter(some), *COLUMNS):
                 row = GpuWorkload.from_db(rows.db, COLUMNS, list(stored.values()))
-                self.holders[row.uid] = Holder(row, stored)
+                self.owners[row.uid] = Owner(row, stored)
 
-        found = self._adopt_all(wanting.exclude(phase=Phase.PENDING))
+        found = self._add_workloads(wanting.exclude(phase=Phase.PENDING))
         # By uid, so that one whose phase changed between two queries is not taken for gone.
-        known = {holder.row.workload_uid for holder in self.holders.values()}
+        known = {owner.row.workload_uid for owner in self.owners.values()}
         others = (queued.keys() | with_pods | known) - skipped - found - {None}
         for uids in in_batches(list(others)):
-            self._adopt_all(Workload.objects.filter(uid__in=uids))
-        for holder in self.holders.values():
-            if holder.row.workload_uid and holder.workload is None:
-                holder.row.root_gone = True
+            self._add_workloads(Workload.objects.filter(uid__in=uids))
+        for owner in self.owners.values():
+            if owner.row.workload_uid and owner.workload is None:
+                owner.row.root_gone = True
 
-    def _adopt_all(self, workloads: QuerySet[Workload]) -> set[UUID]:
+    def _add_workloads(self, workloads: QuerySet[Workload]) -> set[UUID]:
         found = read_rows(workloads, *_WORKLOAD_COLUMNS)
         for workload in found:
-            self._adopt(workload)
+            self._add_workload(workload)
         return {workload["uid"] for workload in found}
 
-    def _adopt(self, workload: Json) -> None:
+    def _add_workload(self, workload: Json) -> None:
         uid = str(workload["uid"])
         root = reference_to(API_VERSION, "Workload", workload["name"], uid)
-        holder = self._holder(workload["namespace"], [root])
-        holder.workload, row = workload, holder.row
+        owner = self._owner(workload["namespace"], [root])
+        owner.workload, row = workload, owner.row
         row.workload_uid, row.root_gone = workload["uid"], workload["finished_at"] is not None
         row.queue, row.user = workload["queue_name"], workload["owner__username"] or ""
         row.annotations = idle_annotations(workload["annotations"])
         row.protected = "It tests the hardware." if workload["internal"] else ""
 
-    def _holder(self, namespace: str, chain: list[OwnerReference]) -> Holder:
+    def _owner(self, namespace: str, chain: list[OwnerReference]) -> Owner:
         root = chain[-1]
-        if root["uid"] not in self.holders:
+        if root["uid"] not in self.owners:
             name = f"{root['kind'].lower()[:63]}-{root['name'][:253]}-{root['uid'][:8]}"
             row = GpuWorkload(root["uid"], name, namespace, chain, created_at=self._now)
-            self.holders[row.uid] = Holder(row, {})
-        return self.holders[root["uid"]]
+            self.owners[row.uid] = Owner(row, {})
+        return self.owners[root["uid"]]
 
-    def _place_foreign(self, pods: list[Json]) -> None:
-        unresolved = [pod for pod in pods if pod["owner_uid"] not in self.holders]
+    def _add_foreign_pods(self, pods: list[Json]) -> None:
+        unresolved = [pod for pod in pods if pod["owner_uid"] not in self.owners]
         self._resolve(unresolved)
         for pod in pods:
-            holder = self.holders.get(pod["owner_uid"])
-            (holder.pods if holder else self.unowned).append(_gpu_pod(pod))
-            if holder and holder.row.uid == pod["uid"]:
-                holder.row.annotations = idle_annotations(pod["annotations"])
-            if holder and labels.INSTALLATION in pod["labels"]:
-                holder.row.protected = NOT_OURS
+            owner = self.owners.get(pod["owner_uid"])
+            (owner.pods if owner else self.unowned).append(_gpu_pod(pod))
+            if owner and owner.row.uid == pod["uid"]:
+                owner.row.annotations = idle_annotations(pod["annotations"])
+            if owner and labels.INSTALLATION in pod["labels"]:
+                owner.row.protected = NOT_OURS
 
     def _resolve(self, pods: list[Json]) -> None:
         lookups = {
@@ -140,24 +151,22 @@ class UsageSnapshot:
             for pod in pods
             if (key := _controller_key(pod))
         }
-        roots = self._ask(lookups)
-        resolved = []
+        roots = self._look_up(lookups)
         for pod in pods:
             key = _controller_key(pod)
             if key and key not in roots:
                 continue
             itself = reference_to("v1", "Pod", pod["name"], pod["uid"])
             root = roots[key] if key else None
-            if root is None or self._is_anothers(root, pod["namespace"]):
+            if root is None or self._is_taken(root, pod["namespace"]):
                 root = Root([itself])
-            self._refresh(self._holder(pod["namespace"], root.chain).row, root)
+            self._refresh(self._owner(pod["namespace"], root.chain).row, root)
             pod["owner_uid"] = root.chain[-1]["uid"]
-            resolved.append({"uid": pod["uid"], "owner_uid": pod["owner_uid"]})
-        update_rows(Pod, resolved)
+            self._new_pod_owners.append({"uid": pod["uid"], "owner_uid": pod["owner_uid"]})
 
-    def _is_anothers(self, root: Root, namespace: str) -> bool:
-        """A reference that we may not follow can name any uid at all."""
-        known = self.holders.get(root.chain[-1]["uid"])
+    def _is_taken(self, root: Root, namespace: str) -> bool:
+        """Whether another owner has this uid. A reference that we may not follow can name any."""
+        known = self.owners.get(root.chain[-1]["uid"])
         return known is not None and bool(
             known.row.workload_uid or known.row.namespace != namespace
         )
@@ -165,14 +174,14 @@ class UsageSnapshot:
     def _read_roots_again(self) -> None:
         """Owners opt in, opt out and go at any time. The longest unread come first."""
         due = []
-        for holder in self.holders.values():
-            row = holder.row
+        for owner in self.owners.values():
+            row = owner.row
             if row.workload_uid or row.checked_at == self._now:
                 continue
             if (row.root["apiVersion"], row.root["kind"]) == ("v1", "Pod") and (
-                holder.pods == [] or holder.pods[0].uid == row.uid
+                owner.pods == [] or owner.pods[0].uid == row.uid
             ):
-                row.root_gone = not holder.pods  # the watcher keeps a bare pod current
+                row.root_gone = not owner.pods  # the watcher keeps a bare pod current
             elif not row.root_gone:
                 due.append(row)
         # Finished Jobs can far outnumber the rest, and matter less.
@@ -182,8 +191,8 @@ class UsageSnapshot:
         lookups = {
             row.uid: partial(read_again, self._kube, row.namespace, row.chain) for row in due
         }
-        for uid, root in self._ask(lookups).items():
-            self._refresh(self.holders[uid].row, root)
+        for uid, root in self._look_up(lookups).items():
+            self._refresh(self.owners[uid].row, root)
 
     def _refresh(self, row: GpuWorkload, root: Root) -> None:
         row.checked_at, row.root_gone = self._now, root.gone
@@ -191,11 +200,11 @@ class UsageSnapshot:
             row.chain, row.annotations = root.chain, root.annotations
             row.protected = NOT_OURS if row.protected == NOT_OURS else root.protected
 
-    def _ask(self, lookups: Mapping[K, Callable[[], V]]) -> dict[K, V]:
+    def _look_up(self, lookups: Mapping[K, Callable[[], V]]) -> dict[K, V]:
         """As many answers as the cluster gives. The rest are asked for again next time."""
         answers: dict[K, V] = {}
 
-        def ask(key: K) -> None:
+        def look_up(key: K) -> None:
             try:
                 if not self._unreachable:
                     answers[key] = lookups[key]()
@@ -204,7 +213,7 @@ class UsageSnapshot:
                 logger.warning("Cannot follow a GPU pod's owners: %s", error)
 
         with ThreadPoolExecutor(_THREADS) as pool:
-            list(pool.map(ask, list(lookups)[:MOST_LOOKUPS]))
+            list(pool.map(look_up, list(lookups)[:MOST_LOOKUPS]))
         return answers
 
 
@@ -222,10 +231,11 @@ _FOREIGN_COLUMNS = ("owner_uid", "controller", "annotations", "labels", "unsched
 
 
 def _hived_pods() -> list[Json]:
-    held = holdings()
-    bound = Pod.objects.filter(uid__in=seated().values("uid"), gpus=0).exclude(node_name="")
-    pods = read_rows(bound, *_POD_COLUMNS, *_FOREIGN_COLUMNS) if held else []
-    return [pod | {"holding": held[pod["uid"]]} for pod in pods if pod["uid"] in held]
+    gpus = assigned_gpus()
+    members = assigned_members().values("uid")
+    bound = Pod.objects.filter(uid__in=members, gpus=0).exclude(node_name="")
+    pods = read_rows(bound, *_POD_COLUMNS, *_FOREIGN_COLUMNS) if gpus else []
+    return [pod | {"assigned": gpus[pod["uid"]]} for pod in pods if pod["uid"] in gpus]
 
 
 def _controller_key(pod: Json) -> tuple[str, str] | None:
@@ -251,7 +261,7 @@ def _gpu_pod(pod: Json) -> GpuPod:
         deleting=pod["deleting_at"] is not None,
         lacks_gpus=bool(refusal) and any(f"Insufficient {name}" in refusal for name in gpus),
     )
-    if holding := pod.get("holding"):
-        found.gpus, found.indices = {holding.resource: len(holding.devices)}, holding.devices
-        found.queue, found.guaranteed = holding.queue, holding.guaranteed
+    if assigned := pod.get("assigned"):
+        found.gpus, found.indices = {assigned.resource: len(assigned.devices)}, assigned.devices
+        found.queue, found.guaranteed = assigned.queue, assigned.guaranteed
     return found

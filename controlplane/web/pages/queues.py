@@ -11,7 +11,7 @@ from controlplane.foundation.pages.requests import choice
 from controlplane.web.pages.cellmap.virtual_cells import group_cells
 from controlplane.web.pages.totals import SPANS, latest_samples, totals_chart
 from scheduling.cellmap import virtual_cells
-from scheduling.models import LINE_ORDER, Claim, Queue
+from scheduling.models import QUEUE_ORDER, Claim, Queue
 from scheduling.pages import queue_colours
 from scheduling.permissions import submittable_queues
 from workloads.pages.mentions import mentions
@@ -41,7 +41,7 @@ def queue_detail(request: HttpRequest, name: str) -> HttpResponse:
     user = signed_in(request)
     queue = get_object_or_404(Queue, name=name)
     claims = queue.claims.defer("demand", "booking", "slots")
-    line = paginate(request, claims.waiting().order_by(*LINE_ORDER), _SHOWN, key="line")
+    line = paginate(request, claims.waiting().order_by(*QUEUE_ORDER), _SHOWN, key="line")
     holding = claims.exclude(state=Claim.State.WAITING).order_by("-gpus", "placed_at", "uid")
     page = paginate(request, holding, size=_SHOWN)
     (row,) = queue_rows([queue])

@@ -14,7 +14,7 @@ from scheduling.hived.configuration.refusals import note_acceptance, note_refusa
 
 logger = logging.getLogger(__name__)
 
-_LOOK_SECONDS = 1.0
+_POLL_SECONDS = 1.0
 _RETRY_SECONDS = 60.0  # another queue's quota, or the cluster, may have been the obstacle
 
 
@@ -27,14 +27,14 @@ class WatchedFile:
         self._tried: bytes | None = None
         self._applied: object = None
         self._problem = ""
-        self._look_at = self._retry_at = 0.0
+        self._poll_at = self._retry_at = 0.0
 
-    def look_if_due(self) -> None:
-        if time.monotonic() >= self._look_at:
-            self.look()
-            self._look_at = time.monotonic() + _LOOK_SECONDS
+    def poll_if_due(self) -> None:
+        if time.monotonic() >= self._poll_at:
+            self.poll()
+            self._poll_at = time.monotonic() + _POLL_SECONDS
 
-    def look(self) -> None:
+    def poll(self) -> None:
         try:
             with self._path.open("rb") as file:
                 content = file.read(MAX_BYTES + 1)

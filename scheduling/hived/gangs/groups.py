@@ -29,7 +29,7 @@ from scheduling.queues import keep_queue
 
 
 def lock_groups() -> None:
-    """Hold off the scheduler and other extenders until the commit."""
+    """Lock out the scheduler and other extenders until the commit."""
     Lease.objects.select_for_update().get_or_create(name="affinity-groups")
 
 
@@ -49,8 +49,23 @@ def departed_members() -> QuerySet[Member]:
     return Member.objects.filter(~Exists(Pod.objects.filter(uid=OuterRef("uid"))))
 
 
+def assigned_members() -> QuerySet[Member]:
+    return Member.objects.exclude(slot=None)
+
+
+def evicted_members() -> QuerySet[Member]:
+    """The pods that are on an evicted group's GPUs, and are not yet being deleted."""
+    deleting = Pod.objects.exclude(deleting_at=None).values("uid")
+    victims = assigned_members().filter(group__claim__state=Claim.State.EVICTING)
+    return victims.exclude(uid__in=deleting).select_related("group__claim")
+
+
 def empty_groups() -> QuerySet[AffinityGroup]:
     return AffinityGroup.objects.filter(~Exists(Member.objects.filter(group=OuterRef("pk"))))
+
+
+def is_group_claim(claim: Claim) -> bool:
+    return any(pods.get("by_index") for pods in claim.demand["pod_sets"])
 
 
 def is_placed(claim: Claim) -> bool:
@@ -62,7 +77,7 @@ def is_reserving(claim: Claim) -> bool:
 
 
 def slot_of(member: Member) -> StoredSlot:
-    """The member must have been seated."""
+    """The member must have a slot."""
     place = pod_set_name(member.gpus), member.slot
     return next(s for s in member.group.claim.slots if (s["podSet"], s["index"]) == place)
 
@@ -82,11 +97,11 @@ def join(pod: Pod, config: Configuration, suggested: Collection[str] | None = No
         queue = admitting_queue(spec, pod.namespace, config)
         keep_queue(queue)
         demand = gang_demand(spec, _examples(pod, spec), config)
-        group = found_group(pod, spec, config, queue, demand)
+        group = create_group(pod, spec, config, queue, demand)
     else:
-        _check_fellow(pod, spec, group, config)
+        _check_joining(pod, spec, group, config)
     if not (group.claim.slots or is_reserving(group.claim)):
-        _restate(group.claim, pod, spec, suggested)
+        _update_demand(group.claim, pod, spec, suggested)
     Member.objects.update_or_create(
         uid=pod.uid,
         defaults={"group": group, "name": pod.name, "gpus": spec.leaf_cell_number, "asleep": True},
@@ -94,7 +109,7 @@ def join(pod: Pod, config: Configuration, suggested: Collection[str] | None = No
 
 
 @transaction.atomic
-def seat(uid: str, config: Configuration) -> Member | None:
+def assign_slot(uid: str, config: Configuration) -> Member | None:
     """Give a member the next empty slot of its size, if its group has been placed."""
     lock_groups()
     member = find_member(uid)
@@ -122,7 +137,7 @@ def leave(uid: str) -> None:
         dissolve(empty_groups().filter(pk=member.group_id))
 
 
-def found_group(
+def create_group(
     pod: Pod, spec: SchedulingSpec, config: Configuration, queue: Queue | None, demand: ClaimSpec
 ) -> AffinityGroup:
     uid, name = uuid.uuid4(), spec.group_name(pod.namespace, pod.name)
@@ -176,7 +191,7 @@ def _examples(pod: Pod, spec: SchedulingSpec) -> dict[int, Pod]:
     return found
 
 
-def _check_fellow(
+def _check_joining(
     pod: Pod, spec: SchedulingSpec, group: AffinityGroup, config: Configuration
 ) -> None:
     if differing := [key for key, value in spec.terms.items() if group.terms[key] != value]:
@@ -184,10 +199,10 @@ def _check_fellow(
     if not is_placed(group.claim):  # a gang that has begun is completed, whatever has changed
         admitting_queue(spec, pod.namespace, config)
     gpus = spec.leaf_cell_number
-    fellows = group.members.filter(gpus=gpus).exclude(uid=pod.uid)
+    peers = group.members.filter(gpus=gpus).exclude(uid=pod.uid)
     if group.claim.state == Claim.State.EVICTING:
-        fellows = fellows.filter(slot=None)
-    staying = Pod.objects.filter(uid__in=fellows.values("uid"), deleting_at=None)
+        peers = peers.filter(slot=None)
+    staying = Pod.objects.filter(uid__in=peers.values("uid"), deleting_at=None)
     if staying.count() >= spec.sizes[gpus]:
         raise Conflict(
             f"The group {group} has more pods with leafCellNumber {gpus} "
@@ -195,10 +210,10 @@ def _check_fellow(
         )
 
 
-def _restate(
+def _update_demand(
     claim: Claim, pod: Pod, spec: SchedulingSpec, suggested: Collection[str] | None
 ) -> None:
-    """While a gang waits, each pod speaks for those of its size."""
+    """While a gang waits, the latest pod of each size sets the demand for that size."""
     demand, own = claim.spec, pods_like(pod, spec, spec.leaf_cell_number)
     own = replace(own, models=demand.pod_sets[0].models)
     pod_sets = [own if pods.name == own.name else pods for pods in demand.pod_sets]

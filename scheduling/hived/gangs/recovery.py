@@ -1,4 +1,4 @@
-"""Takes in the gangs that were bound without us: by HiveD, or before the database was lost."""
+"""Restores the gangs that were bound without us: by HiveD, or before the database was lost."""
 
 import logging
 from collections import Counter, defaultdict
@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 
 
 def recover(pod: Pod, config: Configuration) -> None:
-    """Seat a bound pod, and restore its whole gang if it is the first. Hold the groups' lock.
+    """Give a bound pod its slot, and restore its gang if it is the first. Lock the groups first.
 
     A pod whose annotations do not add up stays a foreign one.
     """
@@ -50,7 +50,7 @@ def _placed_group(
     waiting = list(group.members.all()) if group and group.terms == spec.terms else []
     groups.dissolve([group] if group else [])
     demand = gang_demand(spec, {spec.leaf_cell_number: pod}, config)
-    group = groups.found_group(pod, spec, config, queue, demand)
+    group = groups.create_group(pod, spec, config, queue, demand)
     group.chain = info.cell_chain
     group.save(update_fields=["chain"])
     group.claim.demand["queue"] = name  # even if there is none yet

@@ -1,4 +1,4 @@
-"""A picture of the cells, in the JSON of HiveD's inspect API. Pure."""
+"""The cells and their bindings, in the JSON of HiveD's inspect API. Pure."""
 
 from collections import defaultdict
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 from controlplane.foundation.schema import Json
 from scheduling.engine import SPARE_ONLY
 from scheduling.hived.configuration.cells import PhysicalCell
-from scheduling.hived.inspect_api.picture import Gang, Picture, VirtualCell
+from scheduling.hived.inspect_api.bindings import CellBindings, Gang, VirtualCell
 
 
 class _Standing(NamedTuple):
@@ -18,29 +18,29 @@ _FREE = _Standing("Free", -2)
 
 
 class CellStatus:
-    def __init__(self, picture: Picture) -> None:
-        self._picture = picture
+    def __init__(self, bindings: CellBindings) -> None:
+        self._bindings = bindings
         self._standings: dict[PhysicalCell | VirtualCell, _Standing] = {}
         self._opportunistic: dict[str, list[PhysicalCell]] = defaultdict(list)
-        for leaf in picture.users:
+        for leaf in bindings.users:
             if name := self._borrower(leaf):
                 self._opportunistic[name].append(leaf)
 
     def physical_cluster(self) -> list[Json]:
-        return [self._physical_tree(root) for root in self._picture.physical.roots]
+        return [self._physical_tree(root) for root in self._bindings.physical.roots]
 
     def virtual_clusters(self) -> dict[str, list[Json]]:
-        return {name: self.virtual_cluster(name) for name in self._picture.roots}
+        return {name: self.virtual_cluster(name) for name in self._bindings.roots}
 
     def virtual_cluster(self, name: str) -> list[Json]:
-        own = [self._virtual_tree(root) for root in self._picture.roots[name]]
+        own = [self._virtual_tree(root) for root in self._bindings.roots[name]]
         return own + [self._opportunistic_root(leaf) for leaf in self._opportunistic[name]]
 
     def _physical_tree(self, cell: PhysicalCell) -> Json:
         status = self._physical(cell)
         if cell.children:
             status["cellChildren"] = [self._physical_tree(child) for child in cell.children]
-        if virtual := self._picture.bound.get(cell):
+        if virtual := self._bindings.bound.get(cell):
             status["virtualCell"] = self._virtual(virtual)
         return status
 
@@ -53,19 +53,19 @@ class CellStatus:
         return status
 
     def _opportunistic_root(self, leaf: PhysicalCell) -> Json:
-        status = self._fields(leaf, _Standing("Used", SPARE_ONLY), leaf in self._picture.bad)
+        status = self._fields(leaf, _Standing("Used", SPARE_ONLY), leaf in self._bindings.bad)
         physical = self._physical(leaf)
         return {**status, "cellAddress": f"{leaf.address}-opp", "physicalCell": physical}
 
     def _physical(self, cell: PhysicalCell) -> Json:
-        status = self._fields(cell, self._standing(cell), cell in self._picture.bad)
-        virtual = self._picture.bound.get(cell)
+        status = self._fields(cell, self._standing(cell), cell in self._bindings.bad)
+        virtual = self._bindings.bound.get(cell)
         if owner := virtual.virtual_cluster if virtual else self._borrower(cell):
             status["vc"] = owner
         return status
 
     def _virtual(self, cell: VirtualCell) -> Json:
-        is_bad = cell.physical in self._picture.bad or cell.root.doomed
+        is_bad = cell.physical in self._bindings.bad or cell.root.doomed
         return self._fields(cell, self._standing(cell), is_bad)
 
     def _fields(self, cell: PhysicalCell | VirtualCell, standing: _Standing, is_bad: bool) -> Json:
@@ -82,8 +82,8 @@ class CellStatus:
 
     def _borrower(self, cell: PhysicalCell) -> str:
         """The virtual cluster that has opportunistic work on a leaf."""
-        user = self._picture.users.get(cell)
-        borrows = user and user.priority < 0 and user.virtual_cluster in self._picture.roots
+        user = self._bindings.users.get(cell)
+        borrows = user and user.priority < 0 and user.virtual_cluster in self._bindings.roots
         return user.virtual_cluster if user and borrows else ""
 
     def _standing(self, cell: PhysicalCell | VirtualCell) -> _Standing:
@@ -94,7 +94,7 @@ class CellStatus:
 
     def _leaf_standing(self, cell: PhysicalCell | VirtualCell) -> _Standing:
         if isinstance(cell, PhysicalCell):
-            return _of_leaf(self._picture.users.get(cell), self._picture.waiters.get(cell))
+            return _of_leaf(self._bindings.users.get(cell), self._bindings.waiters.get(cell))
         standing = self._standing(cell.physical) if cell.physical else _FREE
         return standing if standing.priority >= 0 else _FREE  # a borrower uses no virtual cell
 

@@ -13,9 +13,10 @@ from scheduling.engine import SPARE_ONLY, ClaimState, Phase, from_json
 from scheduling.hardware import current_hardware
 from scheduling.hived.configuration.cells import PhysicalCluster
 from scheduling.hived.configuration.config import Configuration
+from scheduling.hived.configuration.current import current_config
 from scheduling.hived.gangs.groups import is_reserving
+from scheduling.hived.inspect_api.bindings import CellBindings, Gang, Granted, preassigned_level
 from scheduling.hived.inspect_api.cell_status import CellStatus
-from scheduling.hived.inspect_api.picture import Gang, Granted, Picture, preassigned_level
 from scheduling.hived.models import AffinityGroup, Member
 from scheduling.models import Allocation, Claim, Queue, QueueCells
 
@@ -37,31 +38,31 @@ def inspect(route: str) -> Json | list[Json]:
         case ["affinitygroups", *name]:
             return _Snapshot().group("/".join(name))
         case ["clusterstatus"]:
-            status = CellStatus(_Snapshot().picture)
+            status = CellStatus(_Snapshot().bindings)
             physical, virtual = status.physical_cluster(), status.virtual_clusters()
             return {"physicalCluster": physical, "virtualClusters": virtual}
         case ["clusterstatus", "physicalcluster"]:
-            return CellStatus(_Snapshot().picture).physical_cluster()
+            return CellStatus(_Snapshot().bindings).physical_cluster()
         case ["clusterstatus", "virtualclusters"]:
-            return CellStatus(_Snapshot().picture).virtual_clusters()
+            return CellStatus(_Snapshot().bindings).virtual_clusters()
         case ["clusterstatus", "virtualclusters", *name]:
-            picture, wanted = _Snapshot().picture, "/".join(name)
-            if wanted not in picture.roots:
+            bindings, wanted = _Snapshot().bindings, "/".join(name)
+            if wanted not in bindings.roots:
                 raise NotFound(f"There is no virtual cluster {wanted[:253]}.")
-            return CellStatus(picture).virtual_cluster(wanted)
+            return CellStatus(bindings).virtual_cluster(wanted)
     raise NotFound(f"There is no path {PREFIX}{route[:253]}.")
 
 
 class _Snapshot:
     def __init__(self) -> None:
         hardware = current_hardware()
-        self._config = config = hardware.hived or _NO_CONFIG
+        self._config = config = current_config() or _NO_CONFIG
         holding = Claim.objects.filter(uid__in=Allocation.objects.values("claim"))
         claims = holding.only("demand", "priority", "state", "booking")
         self._claims = {claim.uid: claim for claim in claims.order_by("placed_at", "queued_at")}
         healthy = {name for name, node in hardware.nodes.items() if node.healthy}
         gangs = sorted(map(self._gang, self._claims.values()), key=lambda gang: gang.reserving)
-        self.picture = Picture(config.physical, healthy, _granted(config), gangs)
+        self.bindings = CellBindings(config.physical, healthy, _granted(config), gangs)
 
     def _gang(self, claim: Claim) -> Gang:
         state, queue = from_json(claim.booking, ClaimState), claim.demand["queue"]
@@ -93,7 +94,7 @@ class _Snapshot:
         physical, virtual = defaultdict[str, list[int]](list), defaultdict(list)
         for slot in claim.booking["slots"]:
             physical[slot["node"]] += slot["gpus"]
-        for leaf in self.picture.virtual_leaves[str(claim.uid)]:
+        for leaf in self.bindings.virtual_leaves[str(claim.uid)]:
             virtual[leaf.root.address].append(leaf.address)
         lazily = {
             "preemptor": group.lazy_preemptor,
@@ -119,17 +120,17 @@ def _state(claim: Claim) -> str:
 
 def _granted(config: Configuration) -> dict[str, list[Granted]]:
     """The virtual clusters, and any other queue with a quota of its own in their hardware."""
-    promises = dict(QueueCells.objects.values_list("queue", "cells"))
+    stored = dict(QueueCells.objects.values_list("queue", "cells"))
     granted = {}
     for queue in Queue.objects.oldest_first():
-        cells = list(_cells_of(queue, promises.get(queue.name, []), config.physical))
+        cells = list(_cells_of(queue, stored.get(queue.name, []), config.physical))
         if cells or queue.name in config.virtual_clusters:
             granted[config.virtual_clusters.get(queue.name, queue.name)] = cells
     return granted
 
 
 def _cells_of(
-    queue: Queue, promised: list[PromisedCell], physical: PhysicalCluster
+    queue: Queue, virtual: list[PromisedCell], physical: PhysicalCluster
 ) -> Iterator[Granted]:
     """In the order written, pinned ones last. Any other kind of quota is shown as it came out."""
     lines = queue.settings.quota or []
@@ -137,7 +138,7 @@ def _cells_of(
     if all(cells and zone in physical.chains for zone, cells in asked):
         kinds = [(zone, cells.level) for zone, cells in asked if cells for _ in range(cells.count)]
     else:
-        kinds = [(cell["zone"], cell["level"]) for cell in promised if not cell["pinned"]]
+        kinds = [(cell["zone"], cell["level"]) for cell in virtual if not cell["pinned"]]
     for zone, level in kinds:
         if chain := physical.chains.get(zone or ""):
             yield Granted(chain, preassigned_level(chain, level) or 0)

@@ -19,9 +19,9 @@ from scheduling.foreign import unfinished_pods
 from scheduling.hived.configuration.config import Configuration
 from scheduling.hived.configuration.current import current_config
 from scheduling.hived.gangs import annotations, groups
-from scheduling.hived.gangs.acting import warn
 from scheduling.hived.gangs.annotations import BindInfo, MemberBindInfo, PodPlacement
-from scheduling.hived.inspect_api.picture import preassigned_level
+from scheduling.hived.gangs.pod_updates import warn
+from scheduling.hived.inspect_api.bindings import preassigned_level
 from scheduling.hived.models import Member
 from scheduling.hived.serving.calls import BindCall, FilterCall, PreemptCall
 from scheduling.models import Change, Claim, Preemption
@@ -32,15 +32,15 @@ _PATIENCE_SECONDS = 4.0  # within kube-scheduler's time-out
 T = TypeVar("T")
 
 
-def await_pass() -> None:
+def await_cycle() -> None:
     """Return once the leading scheduler has decided on all that has been posted to it."""
     if last := Change.objects.order_by("-pk").values_list("pk", flat=True).first():
         _poll(lambda: not Change.objects.filter(pk__lte=last).exists(), _PATIENCE_SECONDS)
 
 
-def _poll(look: Callable[[], T], seconds: float) -> T:
+def _poll(check: Callable[[], T], seconds: float) -> T:
     deadline, pause = time.monotonic() + seconds, 0.002
-    while not (found := look()) and time.monotonic() < deadline:
+    while not (found := check()) and time.monotonic() < deadline:
         time.sleep(pause)
         pause = min(pause * 1.5, 0.05)
     return found
@@ -50,7 +50,7 @@ class Extender:
     """Each verb takes the call's body and returns the reply's, or raises a CellwrightError."""
 
     def __init__(
-        self, decide: Callable[[], None] = await_pass, patience: float = _PATIENCE_SECONDS
+        self, decide: Callable[[], None] = await_cycle, patience: float = _PATIENCE_SECONDS
     ) -> None:
         self._decide = decide
         self._patience = patience  # for the watcher to see a pod that kube-scheduler has
@@ -64,7 +64,7 @@ class Extender:
             Member.objects.filter(uid=pod.uid).update(repeats=F("repeats") + 1)
         else:
             self._queue(pod, config, call.node_names)
-            member = groups.seat(pod.uid, config)
+            member = groups.assign_slot(pod.uid, config)
         if member is None or member.slot is None or not groups.is_placed(member.group.claim):
             return call.refusal(_obstacles(member))
         node = groups.slot_of(member)["node"]
@@ -152,7 +152,7 @@ def _obstacles(member: Member | None) -> dict[str, str]:
 
 
 def _victims(claim: Claim) -> dict[str, set[str]]:
-    """By node, the uids of the pods that must go from the nodes that are held for a claim."""
+    """By node, the uids of the pods that must go from the nodes that are reserved for a claim."""
     if not groups.is_reserving(claim):
         return {}
     nodes = {slot["node"] for slot in claim.booking["slots"]}
@@ -162,8 +162,8 @@ def _victims(claim: Claim) -> dict[str, set[str]]:
     others = unfinished_pods().filter(
         Q(workload_uid__in=leaving.values("holder")) | Q(uid__in=idle)
     )
-    seated = Member.objects.filter(group__claim__in=leaving.values("uid")).exclude(slot=None)
-    places = [(groups.slot_of(m)["node"], m.uid) for m in seated.select_related("group__claim")]
+    members = groups.assigned_members().filter(group__claim__in=leaving.values("uid"))
+    places = [(groups.slot_of(m)["node"], m.uid) for m in members.select_related("group__claim")]
     victims = defaultdict(set)
     for node, uid in [*places, *others.values_list("node_name", "uid")]:
         if node in nodes:

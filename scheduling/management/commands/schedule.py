@@ -30,7 +30,7 @@ class Command(BaseCommand):
 def _config_watch() -> Callable[[], None]:
     from scheduling.hived.configuration.watched_file import WatchedFile
 
-    return WatchedFile(Path(settings.HIVED_CONFIG)).look_if_due
+    return WatchedFile(Path(settings.HIVED_CONFIG)).poll_if_due
 
 
 def _listen(cleanup: ExitStack) -> None:

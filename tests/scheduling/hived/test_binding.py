@@ -12,7 +12,7 @@ from controlplane.cli.up import up
 from controlplane.cluster.models import Node, Pod
 from controlplane.sandbox.pki import Authority
 from controlplane.sandbox.processes import LOOPBACK, Process, free_port, port_is_open
-from scheduling.hived.gangs import acting, annotations
+from scheduling.hived.gangs import annotations, pod_updates
 from scheduling.hived.models import AffinityGroup
 from scheduling.hived.serving import protocol
 from scheduling.hived.serving.endpoint import Endpoint
@@ -23,6 +23,7 @@ from tests.scheduling.hived.support import NODE, HivedWorld, add_hived_pod, conf
 from tests.support.kube import node_name_of
 from tests.support.servers import running
 from tests.support.waiting import wait_for
+from workloads.evictor import evict
 
 
 @pytest.fixture
@@ -102,14 +103,14 @@ def test_a_victim_gets_the_borrowers_grace_and_a_finished_pod_counts_as_deleted(
     guest, owner = add(kube, "guest", "B", 4, -1, group=("g", (2, 4))), add(kube, "owner", "A")
     hived.filter(guest, [])
     assert hived.filter(owner)["FailedNodes"]
-    acting.act()
+    evict()
     stopping = kube.get("Pod", "guest", "default")
     assert stopping["metadata"]["deletionGracePeriodSeconds"] == 7
     kube.finish_pod(stopping)
     wait_for(lambda: not Pod.objects.filter(name="guest").exists())
     hived.run()
-    acting.act()
-    assert acting.PLACED_AT in kube.get("Pod", "owner", "default")["metadata"]["annotations"]
+    pod_updates.wake_placed_pods()
+    assert pod_updates.PLACED_AT in kube.get("Pod", "owner", "default")["metadata"]["annotations"]
 
 
 def test_a_standby_answers_over_tls_for_the_leader_and_then_leads(

@@ -153,7 +153,7 @@ def test_a_watched_file_counts_once_it_is_steady_and_says_something_new(db, tmp_
     def save(text, looks=2):
         path.write_text(text)
         for _ in range(looks):
-            watched.look()
+            watched.poll()
         return list(current_config().quotas), HivedConfig.objects.get().version
 
     first = yaml.safe_dump(config(A={NODE: 1}, B={NODE: 1}))
@@ -172,8 +172,8 @@ def test_admins_see_a_refused_edit_on_the_overview_until_a_file_is_accepted(api,
 
     def is_shown_after(watched, text):
         path.write_text(text)
-        watched.look()
-        watched.look()
+        watched.poll()
+        watched.poll()
         return b"was refused, and the running configuration stays" in client.get("/").content
 
     watched = WatchedFile(path)

@@ -10,7 +10,7 @@ from controlplane.cluster import heartbeats
 from controlplane.cluster.inventory import health
 from controlplane.cluster.metrics.scraping import metrics_settings
 from controlplane.cluster.models import Node
-from scheduling.models import Claim, IdleOffer, Preemption
+from scheduling.models import Claim, IdleCandidate, Preemption
 from tests.scheduling.hived.support import NODE, config
 from tests.support.inventory import dcgm
 from workloads.utilization.cycle import run_cycle
@@ -50,7 +50,7 @@ def test_a_pod_is_measured_by_its_indices_and_stopped_if_it_is_idle(kube, hived,
     sample = TotalsSample.objects.filter(queue="a").latest("at")
     assert (sample.allocated, sample.busy, sample.idle) == (4, 2, 2)
 
-    IdleOffer.objects.update(expires_at=hived.now + timedelta(hours=1))  # its clock runs fast
+    IdleCandidate.objects.update(expires_at=hived.now + timedelta(hours=1))  # its clock runs fast
     waiter = hived.pod("A", 2)
     hived.filter(waiter)
     eviction = Preemption.objects.under_way().get()

@@ -9,8 +9,8 @@ import pytest
 
 from scheduling.engine import Phase
 from scheduling.hived.configuration.config import Configuration
+from scheduling.hived.inspect_api.bindings import CellBindings, Gang, Granted
 from scheduling.hived.inspect_api.cell_status import CellStatus
-from scheduling.hived.inspect_api.picture import Gang, Granted, Picture
 from scheduling.specs import QueueSpec
 from scheduling.translate import engine_queue
 from tests.scheduling.engine.support import Cluster, node, pods
@@ -89,7 +89,7 @@ class History:
                 leaves = [self.config.physical.leaves[slot.node, gpu] for gpu in slot.gpus]
                 assert {leaf.parent.pin for leaf in leaves} == {spec.pinned}
                 assert "@" not in slot.cell or len({leaf.parent for leaf in leaves}) == 1
-        self.check_picture()
+        self.check_bindings()
         if not self.plugin_share and all(spec.healthy for spec in cluster.nodes.values()):
             self.check_guarantee()
 
@@ -100,7 +100,7 @@ class History:
                 cells = self.cluster.status(spec.queue).cells
                 assert all(c.used_gpus == c.gpus for c in cells if c.pinned == spec.pinned)
 
-    def check_picture(self):
+    def check_bindings(self):
         cluster, physical = self.cluster, self.config.physical
         rack = physical.chains["RACK"]
         granted = {
@@ -117,7 +117,7 @@ class History:
             if (state := cluster.states[id]).phase is Phase.PLACED
         ]
         healthy = {name for name, spec in cluster.nodes.items() if spec.healthy}
-        status = CellStatus(Picture(physical, healthy, granted, gangs))
+        status = CellStatus(CellBindings(physical, healthy, granted, gangs))
         assert status.virtual_clusters().keys() == set("abc")
 
 

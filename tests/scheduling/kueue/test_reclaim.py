@@ -1,4 +1,4 @@
-"""The scheduler's books of what Kueue admits, and the evictions that stay Cellwright's."""
+"""The scheduler's accounting of what Kueue admits, and the evictions that stay Cellwright's."""
 
 import uuid
 from dataclasses import replace
@@ -9,12 +9,12 @@ from controlplane.cluster.models import Installation, NodeProblem
 from controlplane.cluster.signals import nodes_changed
 from scheduling.claims import report_claim, submit_claim, update_claim
 from scheduling.engine import ClaimKind, ClaimSpec, PodSet
-from scheduling.idle import offer_idle
+from scheduling.idle import set_idle_candidates
 from scheduling.kueue.avoiding import nodes_to_avoid
 from scheduling.kueue.reports import Assignment, Report, Shortage
 from scheduling.models import Allocation, Claim, Preemption, Queue
 from scheduling.previews import preview_claim
-from tests.scheduling.test_idle import UNSCHEDULABLE, offer
+from tests.scheduling.test_idle import UNSCHEDULABLE, candidate
 from tests.scheduling.world import GPU, demand, fresh
 
 
@@ -81,7 +81,7 @@ def test_a_suspended_waiter_takes_just_the_idle_gpus_that_let_it_start(world):
     small, whole = running(world, "a", 4, "n0"), running(world, "b", 8, "n1")
     running(world, "a", 4, "n0")
     world.run()
-    offer_idle([offer(world, claim.holder) for claim in (small, whole)])
+    set_idle_candidates([candidate(world, claim.holder) for claim in (small, whole)])
     waiting(world, "a", 8, Shortage.NOTHING)
     assert stopping(world) == {}, "it waits for something else than quota"
 
@@ -101,7 +101,7 @@ def test_nothing_is_stopped_that_kueues_quota_would_not_give_to_the_waiter(world
     running(world, "a", 8, "n0")
     idle = running(world, "b", 8, "n1")
     world.run()
-    offer_idle([offer(world, idle.holder)])
+    set_idle_candidates([candidate(world, idle.holder)])
     waiting(world, "a", 8)
     assert stopping(world) == {}
 
@@ -109,13 +109,13 @@ def test_nothing_is_stopped_that_kueues_quota_would_not_give_to_the_waiter(world
 def test_report_only_and_the_cap_hold_under_kueue(world):
     first, second = running(world, "a", 8, "n0"), running(world, "b", 8, "n1")
     world.run()
-    offer_idle([offer(world, first.holder, report_only=True)])
+    set_idle_candidates([candidate(world, first.holder, report_only=True)])
     waiting(world, "a", 8)
     assert stopping(world) == {}
     assert Preemption.objects.get().report_only
 
     world.settings(idle={"maxEvictionsPerMinute": 0})
-    offer_idle([offer(world, second.holder)])
+    set_idle_candidates([candidate(world, second.holder)])
     assert stopping(world) == {}
 
 
@@ -135,7 +135,7 @@ def test_an_overdue_workload_ends_only_for_a_gpu_waiter_that_has_waited(world):
 def test_an_admitted_pod_without_a_node_takes_an_idle_foreign_owners(world):
     running(world, "b", 8, "n1")
     pod, waiter = world.add_pod("n0", 8), waiting(world, "a", 8)
-    offer_idle([offer(world, "notebook", pods=[pod])])
+    set_idle_candidates([candidate(world, "notebook", pods=[pod])])
     report_claim(waiter.uid, Report(GPU, world.now, lacks=Shortage.ROOM))
     world.run()
     assert Preemption.objects.get().foreign_pods == [pod.uid]
@@ -145,7 +145,7 @@ def test_an_unschedulable_foreign_pod_takes_idle_gpus_from_kueues_work(world):
     idle = running(world, "a", 8, "n0")
     running(world, "b", 8, "n1")
     world.run()
-    offer_idle([offer(world, idle.holder)])
+    set_idle_candidates([candidate(world, idle.holder)])
     world.add_pod("", 8, status=UNSCHEDULABLE)
     assert stopping(world) == {idle: "Idle"}
 

@@ -10,9 +10,9 @@ from controlplane.cluster import labels
 from controlplane.cluster.installation import the_installation, update_settings
 from controlplane.cluster.kueue.names import JOB_UID
 from controlplane.cluster.models import KueueWorkload, Node, Pod
-from scheduling.idle import offer_idle
+from scheduling.idle import set_idle_candidates
 from scheduling.kueue.sync import sync_kueue
-from scheduling.models import Allocation, Claim, IdleOffer, Preemption, Queue
+from scheduling.models import Allocation, Claim, IdleCandidate, Preemption, Queue
 from scheduling.queues import apply_queue
 from tests.scheduling.world import queue_document
 from tests.support import wait_for
@@ -161,7 +161,9 @@ def test_anothers_job_that_kueue_holds_takes_idle_gpus_from_anothers_pod(plant, 
     seen = KueueWorkload.objects.filter(Q(cluster_queue="lab") | Q(demand__isnull=False))
     wait_for(lambda: seen.count() == 2 and Pod.objects.filter(uid=uid).exists())
     now = timezone.now()
-    offer_idle([IdleOffer(uid, "notebook", [uid], now, now + timedelta(hours=1))])
+    set_idle_candidates(
+        [IdleCandidate(uid, "notebook", pods=[uid], since=now, expires_at=now + timedelta(hours=1))]
+    )
     plant.scheduler.step()
     record = Preemption.objects.get()
     assert (record.foreign_pods, record.preemptor_title) == ([uid], "default/training")

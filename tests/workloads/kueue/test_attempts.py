@@ -133,7 +133,7 @@ def test_half_a_gang_gives_its_gpus_back():
     refused = condition("PodScheduled", "False", reason="Unschedulable", message="No room")
     story.pod("p1", gates=[], status={"conditions": [refused]})
     assert story.step() is Phase.STARTING
-    assert (len(story.report.seats), story.report.lacks) == (1, Shortage.ROOM)
+    assert (len(story.report.assignments), story.report.lacks) == (1, Shortage.ROOM)
     assert story.step(121) is Phase.PENDING and story.status.reason == "BindTimeout"
     story.finish_removal()
     assert (story.status.attempts, story.status.progress.failures) == (2, 0)

@@ -8,10 +8,23 @@ from django.utils import timezone
 from controlplane.cluster import heartbeats
 from controlplane.cluster.metrics.scraping import metrics_settings
 from controlplane.cluster.models import Pod
+from scheduling.claims import submit_claim
+from scheduling.kueue.reports import Report
+from scheduling.scheduler.core import Scheduler
+from tests.scheduling.world import World, demand
 from tests.support.inventory import add_node_row, dcgm
+from workloads.evictor import evict
 from workloads.models import Workload
 from workloads.utilization.cycle import run_cycle
 from workloads.utilization.models import GpuWorkload, UsageWatermark
+
+
+def schedule_and_evict():
+    """What the scheduler and a worker do once a measuring cycle has woken them."""
+    scheduler = Scheduler()
+    scheduler.step()
+    scheduler.lease.release()
+    evict()
 
 
 class Bench:
@@ -20,6 +33,7 @@ class Bench:
     def __init__(self, exporters):
         self.exporters = exporters
         add_node_row("n1")
+        World().finish_listing()
 
     def run(self, name, *, pods=1, gpus=1, idle=None, **columns):
         """A running workload, whose pods are <name>-0 and so on."""
@@ -36,6 +50,10 @@ class Bench:
             plan={},
             gpus=gpus * max(pods, 1),
             **columns,
+        )
+        admitted = Report(admitted_at=timezone.now() - timedelta(days=3))
+        submit_claim(
+            holder=workload.uid, title=name, queue=None, demand=demand(0), delegation=admitted
         )
         for index in range(pods):
             self.add_pod(f"{name}-{index}", gpus, workload_uid=workload.uid)
@@ -66,6 +84,7 @@ class Bench:
             self.read(*gpus)
         heartbeats.beat("watcher")
         run_cycle(metrics_settings())
+        schedule_and_evict()
 
     def skip(self, **duration):
         """As if the last cycle's readings had held for that long."""

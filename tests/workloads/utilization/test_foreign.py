@@ -8,12 +8,12 @@ from controlplane.cluster.installation import installation_id, update_settings
 from controlplane.cluster.metrics.scraping import metrics_settings
 from controlplane.cluster.models import Pod
 from controlplane.sandbox.hardware import Layout
-from scheduling.idle import record_eviction
 from scheduling.models import Preemption
 from tests.support import wait_for
 from tests.support.kube import pod_spec, simulated
+from tests.workloads.utilization.conftest import schedule_and_evict
+from workloads.evictor import evict
 from workloads.utilization.cycle import run_cycle
-from workloads.utilization.idle.foreign_evictions import evict_foreign
 from workloads.utilization.idle.policy import ANNOTATION_PREFIX
 from workloads.utilization.models import GpuWorkload
 
@@ -42,6 +42,7 @@ def add_deployment(kube, name, annotations=()):
 def wait_for_phases(**expected):
     def reached():
         run_cycle(metrics_settings())
+        schedule_and_evict()
         found = {row.root["name"]: row.phase for row in GpuWorkload.objects.all()}
         assert expected.items() <= found.items(), found
         return True
@@ -106,9 +107,9 @@ def test_a_decision_that_no_longer_holds_deletes_nothing(kube):
 
     def obstacle_after(change):
         eviction = Preemption(victim=tracked("web").uid, reason="Idle", foreign_pods=["any"])
-        record_eviction(eviction)
+        eviction.save()
         change()
-        evict_foreign()
+        evict()
         assert kube.get("Deployment", "web")
         eviction.refresh_from_db()
         return eviction.evidence["abandoned"]

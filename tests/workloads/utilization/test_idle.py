@@ -8,23 +8,20 @@ from django.utils import timezone
 from controlplane.cluster import heartbeats
 from controlplane.cluster.installation import current_settings, update_settings
 from controlplane.cluster.kube.client import connect
-from controlplane.cluster.metrics.readings import current_readings
 from controlplane.cluster.metrics.scraping import metrics_settings
 from controlplane.cluster.models import Event, Namespace, Pod
-from controlplane.foundation.models import ControllerLease
-from scheduling.models import IdleOffer, Preemption, Queue
-from scheduling.signals import preemptions_started
+from scheduling.models import IdleCandidate, Preemption, Queue
 from tests.scheduling.test_idle import UNSCHEDULABLE
-from tests.scheduling.world import World
 from tests.support.inventory import dcgm
+from tests.workloads.utilization.conftest import schedule_and_evict
+from workloads.evictor import evict
 from workloads.models import Workload
 from workloads.utilization.cycle import run_cycle
 from workloads.utilization.idle.assessing import assess
-from workloads.utilization.idle.foreign_evictions import MOST_WARNINGS
-from workloads.utilization.idle.judging import attribute
+from workloads.utilization.idle.candidates import publish
 from workloads.utilization.idle.policy import ANNOTATION_PREFIX
-from workloads.utilization.idle.reclaiming import reclaim
 from workloads.utilization.idle.rules import Rules
+from workloads.utilization.idle.warning import MOST_WARNINGS
 from workloads.utilization.models import GpuWorkload
 from workloads.utilization.objects import add_utilization
 from workloads.utilization.snapshot import UsageSnapshot
@@ -33,8 +30,12 @@ ON = {"enabled": True}
 ALWAYS = {"policy": "Always"}
 
 
-def offered():
-    return sorted(IdleOffer.objects.values_list("title", flat=True))
+def on_pressure():
+    return IdleCandidate.objects.filter(stop_message="")
+
+
+def preemptible():
+    return sorted(on_pressure().values_list("title", flat=True))
 
 
 def stopped():
@@ -47,7 +48,7 @@ def status_of(workload):
     return public["status"]
 
 
-def test_the_owner_is_warned_at_once_and_the_gpus_offered_after_the_grace(bench):
+def test_the_owner_is_warned_at_once_and_preemptible_after_the_grace(bench):
     workload, bystander = bench.run("a", idle=ON), bench.run("b")
     bench.cycle(("a-0", 2), ("b-0", 0))
     row = bench.tracked(workload)
@@ -62,11 +63,11 @@ def test_the_owner_is_warned_at_once_and_the_gpus_offered_after_the_grace(bench)
 
     bench.skip(minutes=9)
     bench.cycle()
-    assert offered() == []
+    assert preemptible() == []
     bench.skip(minutes=1)
     bench.cycle()
-    assert (offered(), stopped()) == (["default/a"], [])
-    evidence = IdleOffer.objects.get().evidence
+    assert (preemptible(), stopped()) == (["default/a"], [])
+    evidence = IdleCandidate.objects.get().evidence
     assert [reading["utilization"] for reading in evidence["readings"]] == [2, 2, 2]
     assert evidence["gpus"] == [{"pod": "a-0", "node": "n1", "gpu": "0", "utilization": 2}]
     assert [event.subject for event in Event.objects.filter(reason="GpusIdle")] == [row.uid]
@@ -104,13 +105,13 @@ def test_anything_but_idle_readings_restarts_the_clock(bench, interrupt):
     bench.cycle(*BOTH_IDLE)
     bench.skip(hours=1)
     bench.cycle()
-    assert offered() == ["default/a"]
+    assert preemptible() == ["default/a"]
     interrupted_at = timezone.now()
     interrupt(bench)
     bench.cycle()
-    assert offered() == []
+    assert preemptible() == []
     bench.cycle(*BOTH_IDLE)
-    assert offered() == []
+    assert preemptible() == []
     assert bench.tracked(workload).idle_since > interrupted_at
 
 
@@ -126,6 +127,7 @@ def test_nothing_is_idle_while_the_watcher_is_down(bench):
     bench.cycle(("a-0", 0))
     heartbeats.beat("watcher", "The cluster is unreachable.")
     run_cycle(metrics_settings())
+    schedule_and_evict()
     assert (bench.tracked(workload).idle_since, stopped()) == (None, [])
 
 
@@ -168,7 +170,7 @@ def test_changed_terms_restart_the_clock_and_warn_again(bench, terms):
     bench.skip(hours=1)
     update_settings({"idle": terms}, actor=None)
     bench.cycle()
-    assert (stopped(), offered()) == ([], [])
+    assert (stopped(), preemptible()) == ([], [])
     assert Event.objects.filter(reason="GpusIdle").count() == 2
 
 
@@ -201,7 +203,7 @@ def test_always_stops_the_longest_idle_first_within_the_cap(bench):
     bench.cycle(("a-0", 0), ("b-0", 0), ("c-0", 0))
     bench.skip(minutes=10)
     bench.cycle(), bench.cycle()
-    assert (stopped(), offered()) == (["b", "c"], [])
+    assert (stopped(), preemptible()) == (["b", "c"], [])
     assert {(each.reason, each.requeue) for each in Preemption.objects.all()} == {("Idle", False)}
 
     Preemption.objects.update(created_at=timezone.now() - timedelta(minutes=1))
@@ -218,11 +220,10 @@ def test_report_only_records_once_and_stops_nothing(bench, spec):
     bench.cycle(), bench.cycle()
     record = Preemption.objects.get()
     assert (record.victim_title, record.report_only, stopped()) == ("default/a", True, [])
-    assert IdleOffer.objects.get().report_only
+    assert on_pressure().get().report_only
 
 
 def test_an_observer_reports_the_longest_idle_owner_whose_gpus_a_waiting_pod_would_get(bench):
-    World().finish_listing()
     update_settings({"mode": "observe"}, actor=None)
     for name in "ab":
         bench.add_pod(name, 4, annotations={f"{ANNOTATION_PREFIX}enabled": "true"})
@@ -230,41 +231,54 @@ def test_an_observer_reports_the_longest_idle_owner_whose_gpus_a_waiting_pod_wou
     bench.cycle(*[("a", 0)] * 4, *[("b", 0)] * 4)
     bench.skip(minutes=10)
     bench.cycle()
-    assert (len(offered()), Preemption.objects.count()) == (2, 0)
+    assert (len(preemptible()), Preemption.objects.count()) == (2, 0)
 
     bench.add_pod("waiter", 4, node_name="", phase="Pending", bound_at=None, status=UNSCHEDULABLE)
     for _ in range(2):
         bench.cycle()
-        ControllerLease.objects.all().delete()
     record = Preemption.objects.get()
     assert (record.victim_title, record.preemptor_title) == ("default/b", "default/waiter")
     assert record.report_only and record.finished_at and record.evidence["idleSince"]
 
 
-def test_the_cap_counts_what_the_scheduler_stops_during_a_cycle(bench):
-    def rival(preemptions, **_):
-        Preemption.objects.create(reason="Idle", preemptor="waiter")
-
+def test_always_gets_only_what_evictions_for_waiters_have_left_of_the_cap(bench):
     update_settings({"idle": {"maxEvictionsPerMinute": 2}}, actor=None)
     bench.run("a", idle=ALWAYS), bench.run("b", idle=ALWAYS)
     bench.cycle(("a-0", 0), ("b-0", 0))
     bench.skip(minutes=10)
-    preemptions_started.connect(rival)
-    try:
-        bench.cycle()
-    finally:
-        preemptions_started.disconnect(rival)
+    Preemption.objects.create(reason="Idle", preemptor="waiter")
+    bench.cycle()
     assert (len(stopped()), Preemption.objects.count()) == (1, 2)
 
 
-def test_report_only_withdraws_offers_without_waiting_for_a_cycle(bench):
+def test_a_measuring_cycle_stops_nothing_by_itself(bench):
+    bench.run("a", idle=ALWAYS)
+    bench.cycle(("a-0", 0))
+    bench.skip(minutes=10)
+    run_cycle(metrics_settings())
+    assert (stopped(), Preemption.objects.count()) == ([], 0)
+    schedule_and_evict()
+    assert Workload.objects.get().stop == {
+        "reason": "Idle",
+        "message": "Its GPU use was under 5% for 10m, and its idle policy is Always.",
+    }
+
+
+def test_a_victim_that_cannot_be_stopped_keeps_no_other_running(bench):
+    Preemption.objects.create(victim="not a uid", reason="Idle")
+    Preemption.objects.create(victim=bench.run("a").uid, reason="Idle")
+    evict()
+    assert stopped() == ["a"]
+
+
+def test_report_only_withdraws_candidates_without_waiting_for_a_cycle(bench):
     bench.run("a", idle=ON)
     bench.cycle(("a-0", 0))
     bench.skip(minutes=10)
     bench.cycle()
-    assert offered() == ["default/a"]
+    assert preemptible() == ["default/a"]
     update_settings({"idle": {"reportOnly": True}}, actor=None)
-    assert offered() == []
+    assert preemptible() == []
 
 
 def test_a_cycle_that_outlasts_its_readings_stops_nothing(bench):
@@ -272,15 +286,13 @@ def test_a_cycle_that_outlasts_its_readings_stops_nothing(bench):
     bench.cycle(("a-0", 0))
     bench.skip(minutes=10)
     now, rules = timezone.now(), Rules(current_settings())
-    snapshot = UsageSnapshot(connect(), now)
-    snapshot.take()
-    (holder,) = snapshot.holders.values()
-    attribute(holder.pods, current_readings())
-    assessment = assess(holder, rules, None, now, trusted=True)
+    (owner,) = UsageSnapshot(connect(), now).owners.values()
+    assessment = assess(owner, rules, None, now, trusted=True)
     assessment.measurement.read_at = now
     for expires_at, expected in ((now, []), (now + timedelta(hours=1), ["a"])):
         assessment.measurement.expires_at = expires_at
-        reclaim([assessment], set(), rules)
+        publish([assessment], set(), rules)
+        schedule_and_evict()
         assert stopped() == expected
 
 

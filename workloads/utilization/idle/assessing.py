@@ -1,4 +1,4 @@
-"""Moves one GpuWorkload on by one cycle: its readings, clocks, phase and conditions. No I/O."""
+"""Updates one GpuWorkload for one cycle: its readings, clocks, phase and conditions. No I/O."""
 
 import hashlib
 from bisect import bisect_left
@@ -10,12 +10,13 @@ from controlplane.cluster.settings_spec import IdlePolicy
 from controlplane.foundation.conditions import with_condition
 from scheduling.models import Preemption
 from workloads.phases import Phase as WorkloadPhase
-from workloads.utilization.idle.judging import GpuPod, Measurement, Verdict, idle_since, measure
+from workloads.utilization.gpu_pods import GpuPod
+from workloads.utilization.idle.judging import Measurement, Verdict, idle_since, measure
 from workloads.utilization.idle.policy import Policy
 from workloads.utilization.idle.rules import Rules
 from workloads.utilization.metering.history import FINEST_SECONDS
 from workloads.utilization.models import GpuWorkload
-from workloads.utilization.snapshot import Holder
+from workloads.utilization.snapshot import Owner
 
 Phase = GpuWorkload.Phase
 
@@ -25,20 +26,20 @@ _RECENT_READINGS = 20
 
 @dataclass(frozen=True, slots=True)
 class Assessment:
-    holder: Holder
+    owner: Owner
     policy: Policy
     measurement: Measurement | None
 
 
 def assess(
-    holder: Holder, rules: Rules, eviction: Preemption | None, now: datetime, *, trusted: bool
+    owner: Owner, rules: Rules, eviction: Preemption | None, now: datetime, *, trusted: bool
 ) -> Assessment:
-    """`eviction` is the last that idleness earned it. Unless `trusted`, no clock may run."""
-    row = holder.row
-    policy = rules.policy_of(row, holder.workload)
-    pods = [pod for pod in holder.pods if not pod.deleting]
+    """`eviction` is its latest eviction for idleness. Unless `trusted`, no clock may run."""
+    row = owner.row
+    policy = rules.policy_of(row, owner.workload)
+    pods = [pod for pod in owner.pods if not pod.deleting]
     measurement = measure(pods)
-    digest = _digest(pods, rules.underuse_terms(holder.workload, policy))
+    digest = _digest(pods, rules.underuse_terms(owner.workload, policy))
     unbroken = digest == row.pods_digest and row.read_until is not None and now < row.read_until
 
     verdict = low = Verdict.UNKNOWN
@@ -62,14 +63,14 @@ def assess(
         row.policy = policy.public
 
     _note_readings(row, measurement, policy, now)
-    _note_gpus(holder, pods)
-    row.phase, row.message = _phase(holder, pods, verdict, policy)
+    _note_gpus(owner, pods)
+    row.phase, row.message = _phase(owner, pods, verdict, policy)
     if eviction:
         _note_eviction(row, eviction)
-    if row.root_gone and not holder.pods:
+    if row.root_gone and not owner.pods:
         _end(row, now)
-    _note_conditions(holder, low, rules, now)
-    return Assessment(holder, policy, measurement)
+    _note_conditions(owner, low, rules, now)
+    return Assessment(owner, policy, measurement)
 
 
 def _digest(pods: list[GpuPod], underuse_terms: str) -> str:
@@ -92,24 +93,24 @@ def _note_readings(
         row.recent = [*kept, [second, row.utilization, aggregated]]
 
 
-def _note_gpus(holder: Holder, pods: list[GpuPod]) -> None:
+def _note_gpus(owner: Owner, pods: list[GpuPod]) -> None:
     resources: dict[str, int] = {}
     for pod in pods:
         for name, count in pod.gpus.items():
             resources[name] = min(resources.get(name, 0) + count, 2**31)
-    if resources or not (holder.row.root_gone or holder.pods):  # one that ends keeps its last size
-        wanted = holder.workload["gpus"] if holder.workload else 0
-        holder.row.resources, holder.row.gpus = resources, sum(resources.values()) or wanted
+    if resources or not (owner.row.root_gone or owner.pods):  # one that ends keeps its last size
+        wanted = owner.workload["gpus"] if owner.workload else 0
+        owner.row.resources, owner.row.gpus = resources, sum(resources.values()) or wanted
 
 
-def _phase(holder: Holder, pods: list[GpuPod], verdict: Verdict, policy: Policy) -> tuple[str, str]:
-    queued = holder.workload is not None and holder.workload["phase"] == WorkloadPhase.PENDING
+def _phase(owner: Owner, pods: list[GpuPod], verdict: Verdict, policy: Policy) -> tuple[str, str]:
+    queued = owner.workload is not None and owner.workload["phase"] == WorkloadPhase.PENDING
     if (queued and not pods) or any(pod.lacks_gpus for pod in pods):
         return Phase.PENDING_GPU, "It is waiting for GPUs."
     if not any(pod.running for pod in pods):
         return Phase.PENDING_OTHER, "None of its GPU pods is running."
     if verdict is Verdict.IDLE:
-        return Phase.IDLE, _warning(holder.row, policy)
+        return Phase.IDLE, _warning(owner.row, policy)
     if verdict is Verdict.UNKNOWN:
         return Phase.ACTIVE, "Not all of its GPUs have a current reading, so it is not called idle."
     return Phase.ACTIVE, ""
@@ -155,27 +156,27 @@ def _end(row: GpuWorkload, now: datetime) -> None:
     row.ended_at, row.expires_at = now, now + ttl if ttl else None
 
 
-def _note_conditions(holder: Holder, low: Verdict, rules: Rules, now: datetime) -> None:
-    row = holder.row
+def _note_conditions(owner: Owner, low: Verdict, rules: Rules, now: datetime) -> None:
+    row = owner.row
     holds = {IDLE: row.deadline is not None, UNDERUSED: low is not Verdict.UNKNOWN}
     conditions = [condition for condition in row.conditions if holds[condition["type"]]]
     if holds[IDLE]:
         conditions = with_condition(conditions, IDLE, True, "GpusIdle", row.message, now)
     if holds[UNDERUSED]:
-        reason, message = _underuse(holder, rules)
+        reason, message = _underuse(owner, rules)
         conditions = with_condition(
             conditions, UNDERUSED, low is Verdict.IDLE, reason, message, now
         )
     row.conditions = conditions
 
 
-def _underuse(holder: Holder, rules: Rules) -> tuple[str, str]:
-    monitoring, since = rules.settings.resource_monitoring, holder.row.low_since
+def _underuse(owner: Owner, rules: Rules) -> tuple[str, str]:
+    monitoring, since = rules.settings.resource_monitoring, owner.row.low_since
     threshold = f"{monitoring.low_utilization_threshold:g}%"
     if since is None:
         return "GpuUtilizationNormal", f"At least one of its GPUs is {threshold} busy or more."
     message = f"Every one of its GPUs is under {threshold} busy."
-    if rules.ends_underused(holder.workload) and not holder.row.policy["reportOnly"]:
+    if rules.ends_underused(owner.workload) and not owner.row.policy["reportOnly"]:
         deadline = format_time(since + monitoring.terminate_underutilized_after)
         message += f" Unless one gets busy it will be stopped at {deadline}."
     return "GpuUtilizationLow", message

@@ -5,15 +5,16 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, date, datetime, time, timedelta
 from typing import NamedTuple
 
+from django.db import transaction
 from django.utils import timezone
 
 from controlplane.cluster.inventory.gpu_models import gpu_requests, gpu_vendor
 from controlplane.cluster.models import Node, NodeProblem, Pod
 from controlplane.foundation.queries import in_batches, upsert_rows
 from controlplane.foundation.schema import Json
-from scheduling.hived.gangs.holdings import unoffered_pools
+from scheduling.hived.gangs.assigned_gpus import unadvertised_pools
 from workloads.models import Workload
-from workloads.utilization.idle.judging import GpuPod
+from workloads.utilization.gpu_pods import GpuPod
 from workloads.utilization.metering.history import FINEST_SECONDS
 from workloads.utilization.models import (
     EndedPod,
@@ -23,7 +24,7 @@ from workloads.utilization.models import (
     UsageDay,
     UsageWatermark,
 )
-from workloads.utilization.snapshot import Holder, UsageSnapshot
+from workloads.utilization.snapshot import Owner, UsageSnapshot
 
 _SECONDS = ("allocated", "busy", "idle")
 
@@ -50,37 +51,36 @@ class _Charge(NamedTuple):
     end: datetime | None = None  # None: it still holds them
 
 
+@transaction.atomic
 def count_usage(
     snapshot: UsageSnapshot, now: datetime, *, threshold: float, fresh: timedelta
 ) -> None:
-    """Call in a transaction. Over a longer time than `fresh`, today's readings prove nothing."""
+    """If the last cycle is longer ago than `fresh`, the time since counts as unmeasured."""
     pools = {
         name: {pool["resource"]: pool for pool in node_pools}
         for name, node_pools in Node.objects.values_list("name", "gpu_pools")
-    } | unoffered_pools()
-    held = [
-        (_account(holder, pod), pod) for holder in snapshot.holders.values() for pod in holder.pods
-    ]
-    held += [(Account(pod.uid, pod.name, pod.namespace), pod) for pod in snapshot.unowned]
-    charges = [charge for account, pod in held for charge in _charges(account, pod, threshold)]
+    } | unadvertised_pools()
+    pods = [(_account(owner, pod), pod) for owner in snapshot.owners.values() for pod in owner.pods]
+    pods += [(Account(pod.uid, pod.name, pod.namespace), pod) for pod in snapshot.unowned]
+    charges = [charge for account, pod in pods for charge in _charges(account, pod, threshold)]
     _sample_totals(charges, pools, now)
 
     since = UsageWatermark.objects.get_or_create(pk=1, defaults={"until": now})[0].until
-    # Conditional, so that a cycle which overran its turn cannot count the same seconds again.
+    # Conditional, so that a cycle which outlasted its lease cannot count the same seconds again.
     if since < now and UsageWatermark.objects.filter(until=since).update(until=now):
-        charges += _take_ended({pod.uid for _, pod in held})
+        charges += _take_ended({pod.uid for _, pod in pods})
         rows = _usage_rows(charges, pools, since, now, measured=now - since <= fresh)
         upsert_rows(UsageDay, rows, key=("day", "owner", "gpu_model", "tenure"), add=_SECONDS)
 
 
-def _account(holder: Holder, pod: GpuPod) -> Account:
-    row = holder.row
+def _account(owner: Owner, pod: GpuPod) -> Account:
+    row = owner.row
     if pod.queue:
         tenure = _tenure(pod.guaranteed)
         return Account(row.uid, row.root["name"], row.namespace, pod.queue, "", tenure)
     if row.workload_uid is None:
         return Account(row.uid, row.root["name"], row.namespace)
-    tenure = _tenure(holder.workload and holder.workload["guaranteed"])
+    tenure = _tenure(owner.workload and owner.workload["guaranteed"])
     return Account(row.uid, row.root["name"], row.namespace, row.queue, row.user, tenure)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from itertools import pairwise
+from statistics import fmean
 from typing import Any
 
 from django.db import transaction
@@ -12,7 +13,6 @@ from django.utils import timezone
 
 from controlplane.foundation.queries import upsert_rows
 from controlplane.foundation.schema import Json
-from workloads.utilization.idle.judging import mean
 from workloads.utilization.models import (
     GpuWorkload,
     TotalsSample,
@@ -94,7 +94,7 @@ def finished_minute(row: GpuWorkload, earlier: list[list[float]], now: datetime)
     minute = int(earlier[-1][0]) // FINEST_SECONDS * FINEST_SECONDS
     if now.timestamp() < minute + FINEST_SECONDS and row.read_until:
         return None
-    value = round(mean([value for at, value, _ in earlier if at >= minute]), 2)
+    value = round(fmean([value for at, value, _ in earlier if at >= minute]), 2)
     return {"owner": row.uid, "step": FINEST_SECONDS, "at": minute, "utilization": value}
 
 
@@ -112,12 +112,12 @@ def roll_up(now: datetime | None = None) -> None:
 
 @transaction.atomic
 def sum_past_days() -> None:
-    """Days before the ledger's no longer change. Its lock keeps them from counting twice."""
-    ledger = UsageWatermark.objects.select_for_update().first()
-    if ledger is None:
+    """Days before the watermark no longer change. Locking it keeps them from being summed twice."""
+    watermark = UsageWatermark.objects.select_for_update().first()
+    if watermark is None:
         return
     summed = UsageSum.objects.aggregate(last=Max("day", default=date.min))["last"]
-    days = UsageDay.objects.filter(day__gt=summed, day__lt=ledger.until.astimezone(UTC).date())
+    days = UsageDay.objects.filter(day__gt=summed, day__lt=watermark.until.astimezone(UTC).date())
     keys = ("day", "gpu_model", "tenure", "gpu_product", "namespace", "queue", "user")
     figures = ("allocated", "busy", "idle")
     sums = days.values_list(*keys).annotate(*map(Sum, figures))

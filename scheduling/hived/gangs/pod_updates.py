@@ -1,17 +1,14 @@
-"""What is done to HiveD pods in the cluster: victims are deleted, and waiters woken."""
+"""What HiveD's pods are told in the cluster: that their group is placed, and warnings."""
 
 import hashlib
 import logging
-from collections.abc import Callable
 from contextlib import suppress
 
-from django.db.models import QuerySet
 from django.utils import timezone
 
 from controlplane.cluster.kube.client import Kube, connect
 from controlplane.cluster.kube.errors import AlreadyExists, ClusterError, Missing, Rejected
 from controlplane.cluster.kube.events import event_about
-from controlplane.cluster.models import Pod
 from scheduling.hived.models import Member
 from scheduling.models import Claim
 
@@ -20,21 +17,12 @@ logger = logging.getLogger(__name__)
 PLACED_AT = "cellwright/placed-at"
 
 
-def act() -> None:
-    """Safe to repeat. What fails is tried again by the periodic run."""
-    if not Member.objects.exists():
-        return
-    members = Member.objects.select_related("group__claim__eviction")
-    leaving = Pod.objects.exclude(deleting_at=None).values("uid")
-    victims = members.filter(group__claim__state=Claim.State.EVICTING).exclude(slot=None)
-    _each(victims.exclude(uid__in=leaving), _evict)
-    _each(members.filter(group__claim__state=Claim.State.PLACED, asleep=True), _wake)
-
-
-def _each(members: QuerySet[Member], do: Callable[[Kube, Member], None]) -> None:
-    for member in members:
+def wake_placed_pods() -> None:
+    """kube-scheduler retries a pod when it changes, and otherwise only after minutes."""
+    asleep = Member.objects.filter(group__claim__state=Claim.State.PLACED, asleep=True)
+    for member in asleep.select_related("group"):
         try:
-            do(connect(), member)
+            _wake(connect(), member)
         except Rejected as error:
             logger.warning("The cluster refused a change to the pod %s: %s", member, error)
         except ClusterError as error:
@@ -42,20 +30,7 @@ def _each(members: QuerySet[Member], do: Callable[[Kube, Member], None]) -> None
             return
 
 
-def _evict(kube: Kube, member: Member) -> None:
-    namespace, eviction = member.group.namespace, member.group.claim.eviction
-    pod = kube.get("v1", "Pod", namespace, member.name)
-    if pod is None or eviction is None or pod["metadata"].get("deletionTimestamp"):
-        return
-    grace = pod["spec"].get("terminationGracePeriodSeconds", 30)
-    if eviction.grace_seconds is not None:
-        grace = min(grace, eviction.grace_seconds)
-    if kube.delete("v1", "Pod", namespace, member.name, member.uid, grace):
-        warn(kube, namespace, member.name, member.uid, "Preempted", eviction.message)
-
-
 def _wake(kube: Kube, member: Member) -> None:
-    """kube-scheduler tries a pod again when it changes, and otherwise only after minutes."""
     metadata = {"uid": member.uid, "annotations": {PLACED_AT: timezone.now().isoformat()}}
     with suppress(Missing):
         kube.patch("v1", "Pod", member.group.namespace, member.name, {"metadata": metadata})

@@ -1,4 +1,4 @@
-"""Keeps affinity groups in step with their pods. The scheduler runs it before each pass."""
+"""Keeps affinity groups in step with their pods. The scheduler runs it before each cycle."""
 
 import logging
 from collections.abc import Callable, Collection, Iterator
@@ -14,9 +14,8 @@ from controlplane.foundation.errors import CellwrightError
 from controlplane.foundation.queries import in_batches
 from scheduling.claims import requeue_claim
 from scheduling.hived.configuration.config import Configuration
-from scheduling.hived.controllers import ACT
+from scheduling.hived.controllers import WAKE_PODS
 from scheduling.hived.gangs import groups
-from scheduling.hived.gangs.holdings import seated
 from scheduling.hived.gangs.recovery import recover
 from scheduling.hived.models import AffinityGroup
 from scheduling.inbox import ChangeBatch, Topic
@@ -25,32 +24,34 @@ from scheduling.models import Change, Claim
 logger = logging.getLogger(__name__)
 
 
-class Keeper:
+class GroupReconciler:
     def __init__(self, config: Configuration, renew_lease: Callable[[], None]) -> None:
         self._config = config
         self._renew_lease = renew_lease
         self._wrote = False
 
-    def tend_all(self) -> None:
-        self._tend(list(_unseated_pods()))
+    def reconcile_all(self) -> None:
+        self._reconcile(list(_unassigned_pods()))
 
-    def tend(self, changes: ChangeBatch) -> ChangeBatch:
-        """Returns the mail with its own changes, so that the same pass takes them in."""
+    def reconcile(self, changes: ChangeBatch) -> ChangeBatch:
+        """Returns the batch with the claims that this changed, so that this cycle loads them."""
         if Topic.POD not in changes.keys and Topic.CLAIM not in changes.keys:
             return changes
         uids = list(changes.keys.get(Topic.POD, ()))
-        self._tend([p for some in in_batches(uids) for p in _unseated_pods().filter(uid__in=some)])
+        self._reconcile(
+            [p for some in in_batches(uids) for p in _unassigned_pods().filter(uid__in=some)]
+        )
         if not self._wrote:
             return changes
         posted = Change.objects.filter(topic=Topic.CLAIM).values_list("keys", flat=True)
         claims = {uid for uids in posted for uid in uids}
         return ChangeBatch(changes.ids, {**changes.keys, Topic.CLAIM: claims})
 
-    def _tend(self, pods: Collection[Pod]) -> None:
+    def _reconcile(self, pods: Collection[Pod]) -> None:
         self._wrote = False
         if groups.departed_members().exists() or _vacated_groups().exists():
             with self._writing():
-                self._see_off()
+                self._remove_departed()
         for pod in pods:
             if pod.node_name:
                 with self._writing():
@@ -67,15 +68,15 @@ class Keeper:
             self._wrote = True
             yield
 
-    def _see_off(self) -> None:
+    def _remove_departed(self) -> None:
         groups.departed_members().delete()
         groups.dissolve(groups.empty_groups())
         for group in _vacated_groups().select_related("claim"):
             requeue_claim(group.claim)
-        ACT.wake()  # a replacement may be waiting for a slot that is empty now
+        WAKE_PODS.wake()  # a replacement may be waiting for a slot that is empty now
 
     def _recover(self, pod: Pod) -> None:
-        if not seated().filter(uid=pod.uid).exists():
+        if not groups.assigned_members().filter(uid=pod.uid).exists():
             recover(pod, self._config)
 
     def _join(self, pod: Pod) -> None:
@@ -86,15 +87,16 @@ class Keeper:
             logger.info("The HiveD pod %s cannot be queued. %s", pod, error)
 
 
-def _unseated_pods() -> QuerySet[Pod]:
+def _unassigned_pods() -> QuerySet[Pod]:
     pods = Pod.objects.filter(workload_uid=None, requests__has_key=HIVED_ENABLE)
-    return pods.filter(~Exists(seated().filter(uid=OuterRef("uid")))).order_by("created_at", "uid")
+    has_slot = Exists(groups.assigned_members().filter(uid=OuterRef("uid")))
+    return pods.filter(~has_slot).order_by("created_at", "uid")
 
 
 def _vacated_groups() -> QuerySet[AffinityGroup]:
     """Victims that have no pod left on their GPUs."""
     victims = AffinityGroup.objects.filter(claim__state=Claim.State.EVICTING)
-    return victims.filter(~Exists(seated().filter(group=OuterRef("pk"))))
+    return victims.filter(~Exists(groups.assigned_members().filter(group=OuterRef("pk"))))
 
 
 def _is_crowded_out(pod: Pod) -> bool:

@@ -1,6 +1,6 @@
 """Every virtual cell, and the physical one that it is bound to, at one moment. Pure.
 
-The engine counts promised cells and gives them no addresses, so they are numbered here: running
+The engine counts virtual cells and gives them no addresses, so they are numbered here: running
 gangs, oldest first, take the first virtual cells of the shape that they are charged to.
 """
 
@@ -43,7 +43,7 @@ class VirtualCell:
     parent: VirtualCell | None
     children: list[VirtualCell] = field(default_factory=list)
     physical: PhysicalCell | None = None
-    doomed: bool = False  # no healthy cell is left for it
+    doomed: bool = False  # HiveD's word: no healthy cell is left for it
 
     @property
     def root(self) -> VirtualCell:
@@ -58,7 +58,7 @@ def preassigned_level(chain: Chain, cell: str) -> int | None:
     return chain.node_level if name else None
 
 
-class Picture:
+class CellBindings:
     def __init__(
         self,
         physical: PhysicalCluster,
@@ -123,7 +123,7 @@ class Picture:
         return virtual
 
     def _bind_root(self, gang: Gang, slot: Slot, path: list[PhysicalCell]) -> VirtualCell | None:
-        """Around a Bad node the engine promises smaller cells than the quota names."""
+        """Around a Bad node the engine grants smaller cells than the quota names."""
         charged = preassigned_level(path[0].chain, slot.cell) or 0
         for cell in path[charged:] + path[:charged][::-1]:
             unbound = self._unbound[gang.virtual_cluster, cell.chain, cell.level]

@@ -1,0 +1,112 @@
+"""Carries out the scheduler's Preemptions. It chooses no victims, and is safe to repeat.
+
+- A HiveD affinity group: its pods are deleted.
+- An idle foreign owner: its root object is deleted.
+- An idle workload that stops with nobody waiting: it is told to end, as if it were cancelled.
+
+Any other victim is a workload's claim. That workload's life cycle reads `claim.eviction`, and stops
+the attempt itself.
+"""
+
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+
+from django.db import DatabaseError
+from django.utils import timezone
+
+from cellwright.common.durations import format_time
+from controlplane.cluster.installation import current_settings
+from controlplane.cluster.kube.client import Kube, connect
+from controlplane.cluster.kube.errors import ObserveOnly, Rejected, Unreachable
+from controlplane.cluster.kube.pods import stop_pod
+from scheduling.hived.gangs.groups import evicted_members
+from scheduling.hived.gangs.pod_updates import warn
+from scheduling.hived.models import Member
+from scheduling.idle import abandon_eviction
+from scheduling.models import Preemption
+from workloads.models import Workload
+from workloads.services import stop_workload
+from workloads.utilization.idle.candidates import stop_reason
+from workloads.utilization.idle.rules import Rules
+from workloads.utilization.models import GpuWorkload
+from workloads.utilization.owners import read_again
+
+logger = logging.getLogger(__name__)
+
+
+def evict() -> None:
+    """Stop the victim of every Preemption under way. What fails is tried again in the next run."""
+    preemptions = list(Preemption.objects.under_way().order_by("pk"))
+    members = defaultdict(list)
+    for member in evicted_members() if preemptions else ():
+        members[member.group.claim.eviction_id].append(member)
+    for preemption in preemptions:
+        try:
+            if preemption.pk in members:
+                _delete_pods(connect(), preemption, members[preemption.pk])
+            elif preemption.foreign_pods:
+                _delete_owner(connect(), preemption)
+            elif not preemption.preemptor and preemption.reason == Preemption.Reason.IDLE:
+                _end_workload(preemption)
+        except (Unreachable, ObserveOnly) as error:
+            logger.warning("Cannot stop %s yet: %s", preemption.victim_title, error)
+            if not connect().is_reachable():
+                return
+        except DatabaseError:
+            raise
+        except Exception:  # one victim must not keep the others running
+            logger.exception("Cannot stop %s.", preemption.victim_title)
+
+
+def _delete_pods(kube: Kube, preemption: Preemption, members: Sequence[Member]) -> None:
+    for member in members:
+        namespace = member.group.namespace
+        try:
+            pod = kube.get("v1", "Pod", namespace, member.name)
+            metadata = pod["metadata"] if pod else {}
+            if not pod or metadata["uid"] != member.uid or metadata.get("deletionTimestamp"):
+                continue
+            if stop_pod(kube, pod, preemption.grace_seconds):
+                warn(kube, namespace, member.name, member.uid, "Preempted", preemption.message)
+        except Rejected as error:
+            logger.warning("The cluster refused to delete the pod %s: %s", member, error)
+
+
+def _end_workload(preemption: Preemption) -> None:
+    if workload := Workload.objects.unfinished().filter(uid=preemption.victim).first():
+        stop_workload(workload, stop_reason(preemption), preemption.message)
+
+
+def _delete_owner(kube: Kube, preemption: Preemption) -> None:
+    if "deletedAt" in preemption.evidence:
+        return
+    try:
+        obstacle = _delete_root(kube, preemption)
+    except (Rejected, ObserveOnly) as error:
+        obstacle = str(error)
+    if obstacle:
+        abandon_eviction(preemption, obstacle)
+    else:
+        preemption.evidence["deletedAt"] = format_time(timezone.now())
+        preemption.save(update_fields=["evidence"])
+
+
+def _delete_root(kube: Kube, preemption: Preemption) -> str:
+    """Returns what stands in the way. The decision may be stale, so it is checked once more."""
+    row = GpuWorkload.objects.filter(uid=preemption.victim).first()
+    if row is None:
+        return "It is no longer tracked."
+    root = read_again(kube, row.namespace, row.chain)
+    if root.gone or root.deleting:
+        return ""
+    row.annotations, row.protected = root.annotations, row.protected or root.protected
+    policy = Rules(current_settings()).policy_of(row)
+    if not policy.enabled or policy.report_only:
+        return row.protected or "No idle policy allows it any more."
+    if not policy.has_terms_of(row.policy):
+        return "Its idle policy has changed."
+    if not (row.is_measured and row.idle_since and row.idle_since <= preemption.created_at):
+        return "It is not known to have stayed idle."
+    kube.delete(row.root["apiVersion"], row.root["kind"], row.namespace, row.root["name"], row.uid)
+    return ""

@@ -1,0 +1,95 @@
+"""Tells the scheduler which idle owners it may stop. Nothing is stopped here."""
+
+from collections.abc import Collection, Mapping, Sequence
+from datetime import UTC, datetime
+
+from django.utils import timezone
+
+from cellwright.common.durations import format_duration, format_time
+from controlplane.cluster.installation import current_settings
+from controlplane.cluster.settings_spec import IdlePolicy
+from scheduling.columns import Evidence
+from scheduling.idle import set_idle_candidates
+from scheduling.models import IdleCandidate, Preemption
+from workloads.utilization.idle.assessing import Assessment
+from workloads.utilization.idle.rules import Rules
+from workloads.utilization.snapshot import Owner
+
+_UNDERUSE = "resourceMonitoring"  # the source of the policy, in the evidence
+_MOST_GPUS_SHOWN = 256
+_MOST_READINGS_SHOWN = 20
+
+
+def publish(assessments: Sequence[Assessment], spared: Collection[str], rules: Rules) -> None:
+    """`spared` are the owners that are being stopped, and those that lately could not be."""
+    now = timezone.now()
+    found = (_candidate(a, rules, now) for a in assessments if a.owner.row.uid not in spared)
+    set_idle_candidates(list(filter(None, found)))
+
+
+def withdraw_if_only_reporting(**_: object) -> None:
+    """Switching `reportOnly` on is the emergency brake, so it cannot wait for the next cycle."""
+    if current_settings().idle.report_only:
+        set_idle_candidates(list(IdleCandidate.objects.filter(report_only=True)))
+
+
+def stop_reason(preemption: Preemption) -> str:
+    """The reason that a workload ends with, if it was evicted with nobody waiting."""
+    source = preemption.evidence.get("policy", {}).get("source")
+    return "GpuUtilizationLow" if source == _UNDERUSE else "Idle"
+
+
+def _candidate(assessment: Assessment, rules: Rules, now: datetime) -> IdleCandidate | None:
+    owner, policy, measurement = assessment.owner, assessment.policy, assessment.measurement
+    row, monitoring = owner.row, rules.settings.resource_monitoring
+    # Readings expire here if this cycle was held up.
+    if not measurement or measurement.expires_at <= now or (owner.workload or {}).get("stop"):
+        return None
+
+    def candidate(since: datetime, terms: Mapping[str, object], message: str = "") -> IdleCandidate:
+        return IdleCandidate(
+            owner=row.uid,
+            title=row.title,
+            queue=row.queue,
+            gpus=row.gpus,
+            pods=[] if row.workload_uid else [pod.uid for pod in owner.pods],
+            since=since,
+            expires_at=measurement.expires_at,
+            report_only=policy.report_only,
+            stop_message=message,
+            evidence=_evidence(owner, since, terms),
+        )
+
+    # By the readings' time, not ours: they must show the whole grace period as idle.
+    past_grace = row.warned_at and row.deadline and measurement.read_at >= row.deadline
+    idle_since = row.idle_since if past_grace else None
+    if idle_since and policy.policy is IdlePolicy.ALWAYS:
+        grace = format_duration(policy.grace_period)
+        message = f"Its GPU use was under {policy.threshold:g}% for {grace}"
+        return candidate(idle_since, policy.public, f"{message}, and its idle policy is Always.")
+    if row.low_since and rules.ends_underused(owner.workload):
+        threshold = monitoring.low_utilization_threshold
+        limit = monitoring.terminate_underutilized_after
+        if measurement.read_at >= row.low_since + limit:
+            after = format_duration(limit)
+            terms = {"source": _UNDERUSE, "threshold": threshold, "gracePeriod": after}
+            message = f"Every one of its GPUs was under {threshold:g}% busy for {after}."
+            return candidate(row.low_since, terms, message)
+    return candidate(idle_since, policy.public) if idle_since else None
+
+
+def _evidence(owner: Owner, since: datetime, terms: Mapping[str, object]) -> Evidence:
+    gpus = [
+        {"pod": pod.name, "node": pod.node, "gpu": device.key, "utilization": device.utilization}
+        for pod in owner.pods
+        for device in pod.devices
+    ]
+    return {
+        "idleSince": format_time(since),
+        "policy": terms,
+        "readings": [
+            {"time": format_time(datetime.fromtimestamp(at, UTC)), "utilization": aggregated}
+            for at, _, aggregated in owner.row.recent[-_MOST_READINGS_SHOWN:]
+        ],
+        "gpus": gpus[:_MOST_GPUS_SHOWN],
+    }
