@@ -6,6 +6,8 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from controlplane.foundation.schema import Json, LabelKey, LabelValue, Schema
+from scheduling import engine
+from scheduling.engine.hardware.matching import labels_match
 
 
 class Requirement(Schema):
@@ -19,9 +21,8 @@ class Requirement(Schema):
             raise ValueError(f"{self.operator} takes {'no ' if self.values else ''}values.")
         return self
 
-    def matches(self, labels: Mapping[str, str]) -> bool:
-        found = labels.get(self.key) in self.values if self.values else self.key in labels
-        return found == (self.operator in ("In", "Exists"))
+    def for_engine(self) -> engine.Requirement:
+        return engine.Requirement(self.key, self.operator, tuple(self.values))
 
 
 class TaintSelector(Schema):
@@ -54,7 +55,7 @@ class Target(Schema):
         return (
             (self.node_names is None or name in self.node_names)
             and self.node_selector.items() <= labels.items()
-            and all(requirement.matches(labels) for requirement in self.match_expressions)
+            and labels_match((each.for_engine() for each in self.match_expressions), labels)
             and all(any(map(selector.matches, taints)) for selector in self.taint_selectors)
         )
 

@@ -1,15 +1,15 @@
-"""The engine's one entry point."""
+"""`Engine`, the one entry point to a running engine."""
 
 import math
 from collections.abc import Iterable
 from dataclasses import replace
 
 from controlplane.foundation.collector import collector_paused
-from scheduling.engine.checks import check_quotas
-from scheduling.engine.cycle.backfill import Holds
-from scheduling.engine.cycle.passes import Pass
-from scheduling.engine.cycle.reservations import call_off_evictions
-from scheduling.engine.quotas.layout import lay_out
+from scheduling.engine.cycle.preemptors import call_off_evictions
+from scheduling.engine.cycle.publish import publish_states, publish_waits
+from scheduling.engine.cycle.scheduling_cycle import SchedulingCycle
+from scheduling.engine.placement.backfill import Backfill
+from scheduling.engine.quotas.validation import check_quotas
 from scheduling.engine.reasons.explain import explain
 from scheduling.engine.reasons.status import queue_statuses
 from scheduling.engine.results import (
@@ -29,103 +29,103 @@ from scheduling.engine.specs import (
     NodeSpec,
     QueueSpec,
 )
-from scheduling.engine.state import inputs, timers
+from scheduling.engine.state import timers, updates
 from scheduling.engine.state.claims import Claim
 from scheduling.engine.state.cluster_state import ClusterState
+from scheduling.engine.state.layout import lay_out
 from scheduling.engine.state.pending import by_order
-from scheduling.engine.state.publish import publish_states, publish_waits
 
 
 class Engine:
-    """Holds a cluster in memory and decides who runs where.
+    """Keeps a cluster in memory and decides which claims run where.
 
-    Tell it what changed, in any order, then call `schedule`. Telling it the same thing twice is
-    cheap and harmless, and an unknown id is ignored. To rebuild it, give a new engine the nodes,
-    queues, namespaces and foreign pods, and `restore` every claim. It is not thread-safe.
+    Tell it what changed, in any order, and then call `schedule`. Repeating an update is cheap and
+    harmless, and an unknown id is ignored. To rebuild it, give a new engine the nodes, queues,
+    namespaces and foreign pods, and `restore` every claim. It is not thread-safe.
     """
 
     def __init__(self, config: Config | None = None) -> None:
         self._cluster = ClusterState(config or Config())
-        self._holds = Holds(self._cluster)
-        self._idle_budget = math.inf  # what the last pass had left
+        self._backfill = Backfill(self._cluster)
+        self._idle_budget = math.inf  # the idle evictions that the last cycle left unused
         self._explained_at = (-1, -1)
 
     def set_node(self, node: NodeSpec) -> None:
         """Add or change a node. Turning Bad evicts nothing: its claims keep their slots."""
-        inputs.set_node(self._cluster, node)
+        updates.set_node(self._cluster, node)
 
     def remove_node(self, name: str) -> None:
         """Forget a node. Claims on it keep their slots until they are released or requeued."""
-        inputs.remove_node(self._cluster, name)
+        updates.remove_node(self._cluster, name)
 
     def set_queues(self, queues: Iterable[QueueSpec]) -> None:
-        """Replace all queues, oldest first: a shortfall is charged to the last ones first.
+        """Replace all queues. Give the oldest first, since a shortfall falls on the last ones.
 
-        `default` exists even if it is not given. Nothing is refused here (see `check_quotas`)
-        and nothing stops: what the hardware cannot honour is a shortfall, and work beyond a
+        `default` exists even if it is not given. No quota is refused here (see `check_quotas`) and
+        nothing is stopped: what the hardware cannot provide is a shortfall, and work beyond a
         lowered quota becomes borrowed.
         """
-        inputs.set_queues(self._cluster, list(queues))
+        updates.set_queues(self._cluster, list(queues))
 
     def set_namespace(self, namespace: NamespaceSpec) -> None:
         """Replace its labels and ResourceQuotas. A lowered quota stops nothing."""
-        inputs.set_namespace(self._cluster, namespace)
+        updates.set_namespace(self._cluster, namespace)
 
     def set_foreign(self, owner: str, pods: Iterable[ForeignPod]) -> None:
-        """Replace the pods of one foreign owner; none removes it. Owners and claims share ids."""
-        inputs.set_foreign(self._cluster, owner, tuple(pods))
+        """Replace a foreign owner's pods, or with none remove it. Owners and claims share ids."""
+        updates.set_foreign(self._cluster, owner, tuple(pods))
 
     def set_idle(self, id: str, since: float | None, *, report_only: bool = False) -> None:
-        """Offer a running claim or a foreign owner as an idle victim, or with None withdraw it.
+        """Mark a running claim or a foreign owner as idle and evictable, or with None as busy.
 
-        This is not part of the stored state: say it again after a rebuild.
+        This is not part of the stored state, so repeat it after a rebuild.
         """
-        inputs.set_idle(self._cluster, id, since, report_only)
+        updates.set_idle(self._cluster, id, since, report_only)
 
     def submit(self, claim: ClaimSpec) -> None:
-        """Add a claim, or change one. A running claim keeps its pod sets, less `given_back`."""
-        inputs.submit(self._cluster, claim)
+        """Add a claim, or change one. A running claim keeps its pods, except for `given_back`."""
+        updates.submit(self._cluster, claim)
 
     def restore(self, claim: ClaimSpec, state: ClaimState) -> None:
         """Add a claim in the state that `Decisions.states` last gave for it."""
-        inputs.restore(self._cluster, claim, state)
+        updates.restore(self._cluster, claim, state)
 
     def stop(self, id: str) -> None:
-        """Note that a claim or foreign owner is on its way out, so nobody is evicted in its place.
+        """Mark a claim or foreign owner as terminating, so that nobody is evicted in its place.
 
-        Its quota and its GPUs go to the next in line. So a gang that is to restart is not
-        stopped: leave it PLACED until its pods are gone, and then `requeue` it.
+        Its quota and its GPUs go to the next pending claim. So do not stop a gang that is to
+        restart: leave it PLACED until its pods are gone, and then `requeue` it.
         """
-        inputs.stop(self._cluster, id)
+        updates.stop(self._cluster, id)
 
     def release(self, id: str) -> None:
         """Forget a claim in any phase, and free its slots. Its pods must be gone."""
-        inputs.release(self._cluster, id)
+        updates.release(self._cluster, id)
 
     def requeue(self, id: str, *, restart: bool = False) -> None:
-        """Free a claim's slots and put it back at its old place in line. Its pods must be gone.
+        """Free a claim's slots and make it pending, at its old position. Its pods must be gone.
 
-        With `restart`, for a gang that lost a node or a pod or never bound, it goes first in the
-        next pass and keeps its healthy nodes; if no replacement is found it waits, holding nothing.
-        To have it avoid a node, `submit` it first with `avoid_nodes`.
+        `restart` is for a gang that lost a node or a pod, or was never bound. It goes first in the
+        next cycle and keeps its healthy nodes; if no replacement is found it waits, with no slots.
+        To make it avoid a node, first `submit` it with `avoid_nodes`.
         """
-        inputs.requeue(self._cluster, id, restart)
+        updates.requeue(self._cluster, id, restart)
 
     def schedule(self, now: float, *, max_idle_evictions: int | None = None) -> Decisions:
-        """Run one pass, book its decisions, and return all that changed since the last one."""
+        """Run one scheduling cycle, and return everything that changed since the last one."""
         cluster, out = self._cluster, Decisions()
         timers.advance(cluster, now)
         budget = math.inf if max_idle_evictions is None else max_idle_evictions
         if budget > self._idle_budget and cluster.idle:
             cluster.note_change_everywhere()
-        if cluster.leaving:
+        if cluster.terminating:
             out.resumed = call_off_evictions(cluster)
-        one_pass = Pass(cluster, self._holds, out, budget)
-        finished = one_pass.run()
-        self._idle_budget = one_pass.admission.idle_budget
+        cycle = SchedulingCycle(cluster, self._backfill, out, budget)
+        finished = cycle.run()
+        self._idle_budget = cycle.idle_budget
         publish_states(cluster, out)
-        moment = cluster.changes, cluster.starts
-        publish_waits(cluster, self._holds, out, anything_moved=moment != self._explained_at)
+        moment = cluster.changes, cluster.departures
+        publish_waits(cluster, self._backfill, out, anything_moved=moment != self._explained_at)
         self._explained_at = moment
         out.next_pass_at = timers.next_time(cluster) if finished else now
         return out
@@ -135,41 +135,42 @@ class Engine:
         return claim.state() if claim else None
 
     def explain(self, id: str) -> Wait | None:
-        """Why a claim waits. Ask after a pass."""
+        """Why a claim waits, as of the last cycle."""
         claim = self._current().claims.get(id)
         if claim is None or claim.phase not in (Phase.WAITING, Phase.RESERVING):
             return None
-        return explain(self._cluster, self._holds, claim)
+        return explain(self._cluster, self._backfill, claim)
 
-    def line(self, queue: str) -> list[str]:
-        """The ids of a queue's WAITING and RESERVING claims; position 1 is first."""
+    def pending(self, queue: str) -> list[str]:
+        """The ids of a queue's WAITING and RESERVING claims, in order."""
         found = self._cluster.queues.get(queue)
         if found is None:
             return []
         reserving = (c for c in self._cluster.reserving if c.queue is found and c.is_workload)
-        return [c.id for c in sorted([*found.line, *found.line.parked, *reserving], key=by_order)]
+        pending = self._cluster.pending[found]
+        return [c.id for c in sorted([*pending, *pending.inadmissible, *reserving], key=by_order)]
 
     def claims_on(self, node: str) -> list[str]:
         """The PLACED and STOPPING claims with a pod on a node."""
-        found = self._cluster.nodes.get(node) or self._cluster.lost.get(node)
-        holders = dict.fromkeys(booking.holder for booking in found.bookings) if found else {}
-        return [c.id for c in holders if isinstance(c, Claim) and c.phase is not Phase.RESERVING]
+        found = self._cluster.nodes.get(node) or self._cluster.missing_nodes.get(node)
+        owners = dict.fromkeys(booking.owner for booking in found.bookings) if found else {}
+        return [c.id for c in owners if isinstance(c, Claim) and c.phase is not Phase.RESERVING]
 
     def queue_statuses(self) -> dict[str, QueueStatus]:
-        """Every queue's figures and cells. Costs time in proportion to the cells."""
+        """Every queue's usage and cells. Takes time in proportion to the number of cells."""
         return queue_statuses(self._current())
 
     def preview_claim(self, claim: ClaimSpec, now: float) -> ClaimPreview:
-        """What a pass would do with this claim. Works on a copy."""
+        """What a cycle would do with this claim. Works on a copy."""
         copy = self._copy()
         copy.submit(claim)
         evictions = copy.schedule(now).evictions
-        line = copy.line(claim.queue)
+        pending = copy.pending(claim.queue)
         return ClaimPreview(
             state=copy.state(claim.id) or ClaimState(),
             evictions=tuple(each for each in evictions if each.preemptor == claim.id),
             wait=copy.explain(claim.id),
-            position=line.index(claim.id) + 1 if claim.id in line else None,
+            position=pending.index(claim.id) + 1 if claim.id in pending else None,
         )
 
     def preview_queues(self, queues: Iterable[QueueSpec]) -> QuotaPreview:
@@ -183,6 +184,7 @@ class Engine:
         return QuotaPreview(tuple(problems), statuses, tuple(demoted))
 
     def _current(self) -> ClusterState:
+        """The cluster state, with its layout brought up to date."""
         if self._cluster.layout_stale:
             lay_out(self._cluster)
         return self._cluster
@@ -194,17 +196,17 @@ class Engine:
         copy._cluster.now = cluster.now
         for node in cluster.nodes.values():
             copy.set_node(node.spec)
-        copy.set_queues(queue.spec for queue in cluster.queues.values() if queue.known)
-        labels = cluster.rivals.namespace_labels
-        for name in labels.keys() | cluster.quotas.keys():
-            quotas = cluster.quotas[name].specs if name in cluster.quotas else ()
-            copy.set_namespace(NamespaceSpec(name, labels.get(name, {}), quotas))
+        copy.set_queues(queue.spec for queue in cluster.queues.values() if queue.exists)
+        labels, quotas = cluster.conflicts.namespace_labels, cluster.resource_quotas.by_namespace
+        for name in labels.keys() | quotas.keys():
+            specs = quotas[name].specs if name in quotas else ()
+            copy.set_namespace(NamespaceSpec(name, labels.get(name, {}), specs))
         for owner in cluster.foreign.values():
             copy.set_foreign(owner.id, owner.pods)
-            if owner in cluster.leaving:
+            if owner in cluster.terminating:
                 copy.stop(owner.id)
         for claim in cluster.claims.values():
             copy.restore(claim.spec, claim.state())
-        for holder in cluster.idle:
-            copy.set_idle(holder.id, holder.idle_since, report_only=holder.report_only)
+        for idle in cluster.idle:
+            copy.set_idle(idle.id, idle.idle_since, report_only=idle.report_only)
         return copy

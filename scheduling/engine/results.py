@@ -1,4 +1,4 @@
-"""What the engine answers. Every type here survives `to_json` and `from_json`."""
+"""The engine's outputs. Every type here round-trips through `to_json` and `from_json`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,9 +7,9 @@ from enum import StrEnum
 
 class Phase(StrEnum):
     WAITING = "Waiting"
-    RESERVING = "Reserving"  # its slots are held for it until its victims are gone
+    RESERVING = "Reserving"  # its slots are reserved for it until its victims are gone
     PLACED = "Placed"
-    STOPPING = "Stopping"  # on its way out; holds its slots until `release` or `requeue`
+    STOPPING = "Stopping"  # terminating; it keeps its slots until `release` or `requeue`
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,17 +21,17 @@ class Slot:
     node: str
     gpus: tuple[int, ...] = ()  # planned indices; a node's pools are numbered one after another
     model: str = ""
-    cell: str = ""  # the promised cell that it is charged to; only the engine reads this
-    # What it was granted of each resource in its pod set's `least`; the same for the whole set.
+    cell: str = ""  # the virtual cell that it is charged to; only the engine reads this
+    # The amount assigned of each resource in its pod set's `least`; the same for the whole set.
     requests: Mapping[str, int] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True, slots=True)
 class ClaimState:
-    """All that must be stored of a claim, beside its spec, to rebuild the engine.
+    """Everything that must be stored for a claim, besides its spec, to rebuild the engine.
 
     Pods may exist only in PLACED and STOPPING. A WAITING claim has slots only while it restarts:
-    they are the places it had, and it holds none of them.
+    they are the places that it had before, and they are not reserved for it.
     """
 
     phase: Phase = Phase.WAITING
@@ -43,7 +43,7 @@ class ClaimState:
 
 class WaitReason(StrEnum):
     QUOTA_IN_USE = "QuotaInUse"
-    NO_QUOTA = "NoQuota"  # the queue's cells could not hold it even if empty, and it can't borrow
+    NO_QUOTA = "NoQuota"  # it cannot borrow, and would not fit even its queue's empty cells
     NO_SPARE_GPUS = "NoSpareGpus"  # it can only borrow, and too few GPUs are free
     FRAGMENTED = "Fragmented"  # enough GPUs are free, but not together
     INSUFFICIENT_RESOURCES = "InsufficientResources"  # CPU, memory or another resource
@@ -51,9 +51,9 @@ class WaitReason(StrEnum):
     NAMESPACE_QUOTA = "NamespaceQuota"  # a ResourceQuota has no room for the whole gang
     SHORTFALL = "Shortfall"  # Bad hardware or foreign pods keep the queue from its quota
     PREEMPTING = "Preempting"  # its victims are stopping
-    BEHIND_OTHERS = "BehindOthers"  # strict order, or room held for an earlier claim
+    BEHIND_OTHERS = "BehindOthers"  # strict order, or an earlier claim's backfill reservation
     QUEUE_HELD = "QueueHeld"
-    NODES_BUSY = "NodesBusy"  # the nodes that it is held to are in use
+    NODES_BUSY = "NodesBusy"  # the only nodes that it can use are in use
     UNKNOWN_QUEUE = "UnknownQueue"
     UNSCHEDULABLE = "Unschedulable"  # no nodes of this cluster could ever hold it
 
@@ -66,12 +66,12 @@ class Wait:
 
 
 class EvictionReason(StrEnum):
-    BORROWED = "Borrowed"  # the owner of the cells, or a certification, needs them
+    BORROWED = "Borrowed"  # a queue reclaims its cells, or a certification needs the nodes
     FAIR_SHARE = "FairShare"  # its queue borrows more than its weight allows
     PRIORITY = "Priority"
     OVERDUE = "Overdue"
     IDLE = "Idle"
-    CERTIFICATION = "Certification"  # guaranteed work, for a certification that was told to
+    CERTIFICATION = "Certification"  # guaranteed work, for one with `evict_guaranteed`
 
     @property
     def requeues(self) -> bool:
@@ -91,7 +91,7 @@ class Eviction:
 
 @dataclass(slots=True)
 class Decisions:
-    """What changed since the last pass."""
+    """What changed since the last scheduling cycle."""
 
     # Each claim whose state changed, for any cause. Store these, and give them to `restore`.
     states: dict[str, ClaimState] = field(default_factory=dict)
@@ -102,10 +102,10 @@ class Decisions:
     evictions: list[Eviction] = field(default_factory=list)  # stop these, then tell the engine
     # Victims marked `report_only` that would have been evicted. Each is reported once.
     reported: list[Eviction] = field(default_factory=list)
-    # New and changed explanations. Far down a long line they are refreshed only as it moves up.
+    # New and changed explanations. Those far back in a long queue are refreshed as they move up.
     waits: dict[str, Wait] = field(default_factory=dict)
     next_pass_at: float | None = None  # call `schedule` then, even if nothing else happens
-    attempts: int = 0  # how many placements the pass tried
+    attempts: int = 0  # how many placements the cycle tried
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,14 +117,14 @@ class VirtualCellStatus:
     nodes: tuple[str, ...] = ()  # where it is bound; empty while nothing guaranteed runs in it
     used_gpus: int = 0
     pinned: str = ""
-    healthy: bool = True  # False: it holds a Bad node or, with no nodes, is doomed
+    healthy: bool = True  # False if it has a Bad node or, when unbound, no usable hardware backs it
 
 
 @dataclass(frozen=True, slots=True)
 class QueueStatus:
     name: str
     quota_gpus: int = 0
-    used_gpus: int = 0  # of the quota; a pod that asks for more CPU or memory takes more
+    used_gpus: int = 0  # of the quota; a pod with more than its GPUs' CPU or memory uses more
     borrowed_gpus: int = 0
     shortfall_gpus: int = 0  # of the quota, what Bad hardware or foreign pods keep from it
     pending: int = 0

@@ -1,7 +1,7 @@
-"""What the engine is told: hardware, queues and demand.
+"""The engine's inputs: nodes, queues and claims.
 
 Amounts are integers: `cpu` in millicores, everything else in its own unit (bytes, pods, devices).
-Times and durations are seconds. Every type here survives `to_json` and `from_json`.
+Times and durations are seconds. Every type here round-trips through `to_json` and `from_json`.
 """
 
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ MAX_PRIORITY = 1000
 
 @dataclass(frozen=True, slots=True)
 class Config:
-    # How long smaller claims may pass a waiting one before room is held for it.
+    # How long smaller claims may overtake a waiting one before it gets a backfill reservation.
     starvation_seconds: float = 3600.0
     # Overdue claims are evicted only for a claim that has been queued this long.
     overdue_wait_seconds: float = 0.0
@@ -77,7 +77,7 @@ class HostPort:
 
 @dataclass(frozen=True, slots=True)
 class Pin:
-    """A cell that a quota can name, and which holds some or all of a pool."""
+    """A cell of a tree that a quota can pin by name. It contains some or all of a pool."""
 
     name: str
     level: int  # index into the tree's levels
@@ -86,7 +86,7 @@ class Pin:
 
 @dataclass(frozen=True, slots=True)
 class Tree:
-    """A pool's place in cells that an admin wrote out. Its chain counts as a zone of its own."""
+    """A pool's place in a HiveD cell tree that an admin wrote. Each chain counts as a zone."""
 
     chain: str
     levels: tuple[tuple[str, int], ...]  # (name, GPUs), from one GPU up to the chain's root
@@ -106,7 +106,7 @@ class GpuPool:
     product: str = ""
     vendor: str = ""
     resource: str = ""
-    memory_gib: int = 0  # of one card; 0 is unknown, and then only percentages limit sharing
+    memory_gib: int = 0  # of one GPU; 0 is unknown, and then only percentages limit sharing
     tree: Tree | None = None  # with no `resource`, only pods that go `by_index` can use it
 
 
@@ -135,7 +135,7 @@ class ForeignPod:
     pods: int = 1
     by_index: bool = False  # as in PodSet
     devices: tuple[int, ...] = ()  # its GPUs, if it goes by index and they are known
-    # For the pods that it keeps off nodes, as in PodSet and ClaimSpec.
+    # These can conflict with other pods, as in PodSet and ClaimSpec.
     namespace: str = ""
     labels: Mapping[str, str] = field(default_factory=dict)
     anti_affinity: tuple[AntiAffinityTerm, ...] = ()
@@ -150,9 +150,9 @@ class NamespaceQuota:
     name: str
     hard: Mapping[str, int]
     scopes: tuple[tuple[str, str, tuple[str, ...]], ...] = ()
-    others: Mapping[str, int] = field(default_factory=dict)  # used by pods outside claims' charges
-    # The rest of what admission counts: pods that have just come or gone, or that have no node.
-    # It holds a start back, but nothing is evicted and no reservation is dropped because of it.
+    others: Mapping[str, int] = field(default_factory=dict)  # used by pods of no claim
+    # The rest of the quota's `status.used`: pods that have just come or gone, or have no node.
+    # It delays a start, but never causes an eviction or cancels a reservation.
     unexplained: Mapping[str, int] = field(default_factory=dict)
 
 
@@ -172,15 +172,15 @@ class QuotaLine:
     level: str = ""  # gpu, pair, half-node, node, or a topology level by name or label key
     count: int = 0
     pinned: str = ""  # a node's name, or a topology value such as a rack's
-    zone: str = ""  # empty: wherever it can be promised
+    zone: str = ""  # empty: any zone that has the hardware
 
 
 @dataclass(frozen=True, slots=True)
 class QueueSpec:
     name: str
-    # None: nothing, except that the queue `default` then holds what no other queue does.
+    # None means no quota, except that the queue `default` then gets all that no other queue has.
     quota: tuple[QuotaLine, ...] | None = None
-    # Caps on all that the queue runs, borrowed or not: `cpu`, `memory`, `gpus`.
+    # Limits on all that the queue runs, borrowed or not: `cpu`, `memory`, `gpus`.
     limits: Mapping[str, int] = field(default_factory=dict)
     weight: float = 1.0  # its share of the spare GPUs; above 0
     min_run_seconds: float = 0.0
@@ -192,7 +192,7 @@ class QueueSpec:
 
 @dataclass(frozen=True, slots=True)
 class GpuShare:
-    """The part of each of its cards that a pod uses."""
+    """The part of each of its GPUs that a pod uses."""
 
     percent: int
     memory_gib: int = 0
@@ -217,7 +217,7 @@ class PodSet:
     nodes: tuple[str, ...] = ()  # if given, pod i runs on nodes[i]; needs `count` names
     spread: bool = False  # CPU-only pods: emptiest node first, instead of fullest
     anywhere: bool = False  # exempt from the gang's level and zone, as a Ray head is
-    # It is handed its slot's very GPUs, unseen by the device plugin. So it runs only on pools
+    # It is given its slot's exact GPUs, bypassing the device plugin. So it runs only on pools
     # with a tree, and never on one node with pods that get theirs from the plugin.
     by_index: bool = False
     # scheduling.pod_templates reads these five from a pod template.
@@ -226,36 +226,37 @@ class PodSet:
     host_ports: tuple[HostPort, ...] = ()
     limits: Mapping[str, int] = field(default_factory=dict)  # per pod, if it gets all of `requests`
     quota_scopes: Mapping[str, str] = field(default_factory=dict)
-    # For CPU and memory that Cellwright defaulted: the smallest requests that the whole pod can do
-    # with. It fits wherever these do, and its slot says how much of `requests` it was granted.
+    # For CPU and memory that Cellwright defaulted: the smallest requests that the whole pod can
+    # run with. It fits wherever these do, and its slot says how much of `requests` it got.
     least: Mapping[str, int] = field(default_factory=dict)
-    # The pod's limits when it is granted only `least`. Where none is given, the limit is taken to
-    # shrink in proportion to the request, which is too hopeful beside a sidecar with a high limit.
+    # The pod's limits when it gets only `least`. Where none is given, the limit is assumed to
+    # shrink with the request, which underestimates it if a sidecar has a high limit.
     least_limits: Mapping[str, int] = field(default_factory=dict)
-    # Those of the claim's volume claims that these pods mount; None for all.
+    # Which of the claim's PersistentVolumeClaims these pods mount; None for all.
     volume_claims: tuple[str, ...] | None = None
     # The indices of the slots that it no longer needs, while it runs. Their pods must be gone.
     given_back: tuple[int, ...] = ()
 
     @property
     def needs(self) -> Mapping[str, int]:
-        """The requests that a node must have room for."""
+        """The requests that a node must have room for: with the defaulted ones at their least."""
         return self.requests_at(self.least)
 
-    def requests_at(self, granted: Mapping[str, int]) -> Mapping[str, int]:
-        if not granted:
+    def requests_at(self, assigned: Mapping[str, int]) -> Mapping[str, int]:
+        """Its requests, given a slot's `requests`."""
+        if not assigned:
             return self.requests
-        return {name: min(n, granted.get(name, n)) for name, n in self.requests.items()}
+        return {name: min(n, assigned.get(name, n)) for name, n in self.requests.items()}
 
-    def limits_at(self, granted: Mapping[str, int]) -> Mapping[str, int]:
-        """The most that its limits may be, rounded up, with a slot's `requests`."""
+    def limits_at(self, assigned: Mapping[str, int]) -> Mapping[str, int]:
+        """An upper bound on its limits, given a slot's `requests`."""
         limits = dict(self.limits)
-        for name in limits.keys() & granted.keys() & self.least.keys():
+        for name in limits.keys() & assigned.keys() & self.least.keys():
             wanted, least = self.requests.get(name, 0), self.least[name]
-            if wanted > max(granted[name], least):
+            if wanted > max(assigned[name], least):
                 lowest = self.least_limits.get(name, -(-limits[name] * least // wanted))
                 limits[name] -= (
-                    (limits[name] - lowest) * (wanted - granted[name]) // (wanted - least)
+                    (limits[name] - lowest) * (wanted - assigned[name]) // (wanted - least)
                 )
         return limits
 
@@ -270,7 +271,7 @@ class ClaimKind(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class ClaimSpec:
-    """A gang's demand. A queue's line is ordered by (-priority, queued_at, id)."""
+    """A gang's demand. A queue's pending claims are ordered by (-priority, queued_at, id)."""
 
     id: str
     pod_sets: tuple[PodSet, ...]
@@ -280,7 +281,7 @@ class ClaimSpec:
     priority: int = 0
     queued_at: float = 0.0
     borrow: bool = True
-    lazy_preemption: bool = False  # becomes borrowed, rather than stop, for a higher priority
+    lazy_preemption: bool = False  # a higher priority makes it a borrower instead of evicting it
     required_level: str = ""  # a level's name or a node label key
     preferred_level: str = ""
     one_zone: bool = True
@@ -288,13 +289,13 @@ class ClaimSpec:
     pinned: str = ""  # run in this pinned cell of the queue
     avoid_nodes: tuple[str, ...] = ()  # used only if it could never run without them
     duration: float | None = None  # once it has run this long it is overdue
-    expected_duration: float | None = None  # lets it use room held for a later start
+    expected_duration: float | None = None  # lets it backfill reserved nodes, if it ends in time
     evict_guaranteed: bool = False  # certification only
     namespace: str = ""  # of its pods, for ResourceQuotas, anti-affinity and volume claims
     # The volume claims that its pods mount, by access mode.
     read_write_once: tuple[str, ...] = ()  # used on one node at a time
     read_write_once_pod: tuple[str, ...] = ()  # used by one pod at a time
-    # Its pods wait behind the gate. A workload is then charged to ResourceQuotas while it waits.
+    # Its pods exist, behind the scheduling gate, so they use ResourceQuotas while it waits.
     pods_exist: bool = False
     # It adds pods to the claims of the same `name`. It evicts none of them, and stops with them.
     joins: bool = False

@@ -1,4 +1,4 @@
-"""Reports as one HTML page that needs nothing else: no script, font or link."""
+"""Renders reports as one self-contained HTML page, with no script, font or link."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence

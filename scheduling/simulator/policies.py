@@ -1,4 +1,4 @@
-"""The cluster, queues and claims that each policy gives the engine."""
+"""Builds the nodes, queues and claims with which the engine simulates each policy."""
 
 import math
 from collections.abc import Mapping
@@ -47,7 +47,7 @@ class Setup:
 
 
 def build_engines(setup: Setup) -> list[tuple[list[str], Engine]]:
-    """Each independent cluster, with the queues that submit to it."""
+    """One engine for each independent cluster, with the queues that submit to it."""
     size = setup.gpus_per_node
     if setup.policy is Policy.PRIVATE:
         clusters = [([name], _own_nodes(gpus, size)) for name, gpus in setup.quotas.items()]
@@ -59,7 +59,7 @@ def build_engines(setup: Setup) -> list[tuple[list[str], Engine]]:
         engine = Engine(Config(explain=False))
         for gpus in node_sizes:
             engine.set_node(NodeSpec(f"node-{next(numbers):04d}", (GpuPool(_MODEL, gpus),)))
-        # `default` would otherwise hold the GPUs by which the last node exceeds the quotas.
+        # `default` would otherwise get the last node's GPUs that are in no quota.
         default = [] if DEFAULT_QUEUE in queues else [QueueSpec(DEFAULT_QUEUE, quota=())]
         engine.set_queues([*(_queue(name, setup) for name in queues), *default])
         engines.append((queues, engine))
@@ -67,7 +67,7 @@ def build_engines(setup: Setup) -> list[tuple[list[str], Engine]]:
 
 
 def _own_nodes(gpus: int, size: int) -> list[int]:
-    """The cells of a quota as nodes: whole ones, and then a half, a pair or a single GPU."""
+    """Node sizes that match a quota's cells: whole nodes, then a half node, a pair, a GPU."""
     whole, rest = divmod(gpus, size)
     return [size] * whole + [
         1 << bit for bit in reversed(range(rest.bit_length())) if rest >> bit & 1
@@ -77,8 +77,8 @@ def _own_nodes(gpus: int, size: int) -> list[int]:
 def _queue(name: str, setup: Setup) -> QueueSpec:
     gpus = setup.quotas[name]
     if setup.policy is Policy.COUNTS:
-        # No cells: it takes any free GPUs, up to its count. To the engine that is borrowing,
-        # so an endless minimum run keeps it from preempting for a fair share.
+        # It has no cells, and takes any free GPUs up to its limit. The engine sees that as
+        # borrowing, so an infinite minimum run time turns fair-share preemption off.
         return QueueSpec(name, quota=(), limits={"gpus": gpus}, min_run_seconds=math.inf)
     return QueueSpec(name, quota=(QuotaLine(_MODEL, gpus),) if gpus else ())
 

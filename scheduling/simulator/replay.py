@@ -54,6 +54,8 @@ def replay(
 
 
 class _Cluster:
+    """Drives one engine through its jobs."""
+
     def __init__(
         self,
         engine: Engine,
@@ -91,7 +93,7 @@ class _Cluster:
         return math.inf
 
     def _schedule(self, now: float) -> float:
-        """Pass until nobody is evicted, since victims leave at once. Returns the engine's timer."""
+        """Run cycles until none evicts, since victims stop at once. Returns the next timer."""
         while True:
             decisions = self._engine.schedule(now)
             for id in decisions.placed:

@@ -1,4 +1,4 @@
-"""What a replay came to, by queue and overall."""
+"""Summarizes a replay, by queue and overall."""
 
 import csv
 import math
@@ -97,14 +97,14 @@ def _gpu_seconds(outcomes: Sequence[Outcome], until: float = math.inf) -> float:
 def _figures(outcomes: Sequence[Outcome], quota: int, period: tuple[float, float]) -> Figures:
     delays = sorted(delay for each in outcomes if (delay := each.delay) is not None)
     start, until = period
-    offered = quota * (until - start)
+    available = quota * (until - start)
     return Figures(
         quota_gpus=quota,
         jobs=len(outcomes),
         never_ran=len(outcomes) - len(delays),
         delays=delays,
         gpu_hours=_gpu_seconds(outcomes) / 3600,
-        use_percent=100 * _gpu_seconds(outcomes, until) / offered if offered else None,
+        use_percent=100 * _gpu_seconds(outcomes, until) / available if available else None,
         preemptions=sum(each.preemptions for each in outcomes),
         lost_gpu_hours=sum(each.job.gpus * each.lost for each in outcomes) / 3600,
     )

@@ -10,7 +10,7 @@ from controlplane.foundation.errors import FieldError, Invalid
 from scheduling.simulator.tables import Parsers, read_table
 
 _NUMBER = re.compile(r"\+?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d{1,2})?", re.ASCII)
-# Thousands marked beyond doubt: by spaces or apostrophes, twice, or with decimals after them.
+# Thousands separators that are unambiguous: spaces, apostrophes, repeated, or before decimals.
 _GROUPED = re.compile(
     r"(?P<whole>\d{1,3}(?P<mark>[ \xa0\u202f'’.,])\d{3}((?P=mark)\d{3})*)"
     r"((?!(?P=mark))[.,](?P<part>\d+))?",
@@ -121,7 +121,7 @@ def _seconds(text: str) -> float:
 
 
 def _time(text: str) -> float:
-    """Seconds on any clock, or an ISO 8601 time, which becomes seconds since 1970."""
+    """Parses seconds from any origin, or a date and time, which becomes seconds since 1970."""
     if not re.match(r"\d+[-/]\d+[-/]|\d+\.\d+\.\d{4}", text):
         return _seconds(text)
     try:
@@ -141,7 +141,7 @@ def _with_iso_date(text: str) -> str:
 
 
 def _are_day_numbers(times: list[float]) -> bool:
-    """A column of dates that has lost its format. As seconds, weeks would pass in a moment."""
+    """Whether these are spreadsheet dates saved as day numbers, which would be read as seconds."""
     first, last = min(times), max(times)
     in_range = _SPREADSHEET_DAYS[0] <= first and last < _SPREADSHEET_DAYS[1]
     return in_range and last - first < 1000 and not all(each.is_integer() for each in times)

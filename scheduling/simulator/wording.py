@@ -1,4 +1,4 @@
-"""A report's figures as the table and the page write them."""
+"""Formats a report's figures, for both the table and the HTML page."""
 
 import math
 
@@ -26,7 +26,7 @@ def delay(seconds: float | None) -> str:
 
 
 def cells(figures: Figures) -> list[str]:
-    """In the order of HEADERS."""
+    """One table row, in the order of HEADERS."""
     return [
         number(figures.quota_gpus),
         number(figures.jobs),

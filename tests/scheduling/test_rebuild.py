@@ -109,7 +109,7 @@ def assert_rebuilt_agrees(world):
     for id in live.claims:
         assert rebuilt.engine.state(id) == live.engine.state(id)
     for name, status in rebuilt.engine.queue_statuses().items():
-        assert rebuilt.engine.line(name) == live.engine.line(name)
+        assert rebuilt.engine.pending(name) == live.engine.pending(name)
         assert public_status(status) == world.status(name)
     decisions = rebuilt.engine.schedule(world.now.timestamp())
     assert (decisions.placed, decisions.evictions, decisions.demoted) == ([], [], [])

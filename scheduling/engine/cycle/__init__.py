@@ -1,1 +1,1 @@
-"""One scheduling cycle: which pending claim is tried next, and in which way."""
+"""One scheduling cycle: which pending claim is tried next, in which way, and what is reported."""

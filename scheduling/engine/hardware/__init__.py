@@ -1,1 +1,1 @@
-"""Real nodes, what is left of them, and the cells that they form."""
+"""Physical nodes, the pods booked on them, the cells that they form, and the node filters."""

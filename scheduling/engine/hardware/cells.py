@@ -1,49 +1,46 @@
-"""The hardware as chains of cells, and buddy allocation within a chain.
+"""Physical cells, the chains that they form, and buddy allocation within a chain, as in HiveD.
 
-A chain keeps two counts for each level: the cells on its free list, which are the largest subtrees
-with nothing bound in them, and the cells promised to queues but not yet bound. Borrowers do not
-appear here. `spare` is what is left at a level once every promise at or above it is met, and
-**the invariant** is that it is never negative.
+For each level, a chain keeps a free list (the largest cells to which no virtual cell is bound) and
+counts the queues' virtual cells that are not yet bound. Borrowers do not appear here. `Chain.spare`
+is what would be left at each level if every virtual cell were bound, and **the invariant** is that
+it is never negative.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from scheduling.engine.hardware.matching import NODE
 from scheduling.engine.hardware.nodes import Pool
-from scheduling.engine.hardware.room import sizes_within
+from scheduling.engine.hardware.resources import cell_sizes, mask_of
 from scheduling.engine.specs import GpuPool
-
-if TYPE_CHECKING:
-    from scheduling.engine.quotas.virtual_cells import VirtualCell
 
 
 class Cell:
-    __slots__ = ("chain", "children", "is_free", "level", "offset", "owner", "parent", "pools")
+    """A GPU, a part of a node, a node, a rack or a block."""
+
+    __slots__ = ("chain", "children", "is_free", "level", "offset", "parent", "pools")
 
     def __init__(self, chain: Chain, level: int, pools: list[Pool], offset: int = 0) -> None:
         self.chain = chain
         self.level = level
-        self.pools = pools  # one for each node that it covers or lies in
-        self.offset = offset  # of its first GPU, within a node
+        self.pools = pools  # one for each node that it covers or is part of
+        self.offset = offset  # the position of its first GPU, if it is part of a node
         self.parent: Cell | None = None
-        self.children: list[Cell] = []  # below a node, made when first needed
+        self.children: list[Cell] = []  # below the node level, created when first needed
         self.is_free = False  # on the free list
-        self.owner: VirtualCell | None = None
 
     @property
     def size(self) -> int:
         return self.chain.sizes[self.level]
 
-    def adopt(self, children: list[Cell]) -> None:
+    def set_children(self, children: list[Cell]) -> None:
         self.children = children
         for child in children:
             child.parent = self
 
     def at_level(self, level: int, offset: int = 0) -> Cell | None:
-        """Its ancestor at a level or, within a node, the part that holds this GPU."""
+        """Its ancestor at a higher level or, at a lower one, its part with the GPU at `offset`."""
         cell: Cell | None = self
         while cell is not None and cell.level < level:
             cell = cell.parent
@@ -52,15 +49,27 @@ class Cell:
             cell = parts[offset // parts[0].size % len(parts)]
         return cell
 
+    def part_with(self, device: int, level: int) -> Cell | None:
+        """For a node with a tree: the cell at a level that contains the GPU with this index."""
+        tree = self.pools[0].spec.tree
+        if tree is None or device not in tree.devices:
+            return None
+        return self.at_level(level, tree.devices.index(device))
+
+    def mask_on(self, pool: Pool) -> int:
+        """Its GPUs on one node. Without a tree they are not known, so all of the pool's."""
+        tree = pool.spec.tree
+        return mask_of(tree.devices[self.offset : self.offset + self.size]) if tree else pool.mask
+
     def _parts(self) -> list[Cell]:
         if not self.children:
             step = self.chain.sizes[self.level - 1]
             offsets = range(self.offset, self.offset + self.size, step)
-            self.adopt([Cell(self.chain, self.level - 1, self.pools, at) for at in offsets])
+            self.set_children([Cell(self.chain, self.level - 1, self.pools, at) for at in offsets])
         return self.children
 
     def descendants(self, level: int) -> Iterator[Cell]:
-        """Its cells at a level; of those within one node, which are alike, only the first."""
+        """Its cells at a level, but only the first within each node, since those are equivalent."""
         if self.level == level:
             yield self
         elif self.level <= self.chain.node_level:
@@ -69,14 +78,14 @@ class Cell:
             for child in self.children:
                 yield from child.descendants(level)
 
-    def every_part(self, level: int) -> list[Cell]:
-        """All of a node's cells at a level."""
+    def parts_at(self, level: int) -> list[Cell]:
+        """For a node: all of its cells at a level."""
         if self.level == level:
             return [self]
-        return [cell for part in self._parts() for cell in part.every_part(level)]
+        return [cell for part in self._parts() for cell in part.parts_at(level)]
 
     def free_ancestor(self) -> Cell | None:
-        """The cell on the free list that holds this one."""
+        """The cell on the free list that contains this one, or is this one."""
         cell: Cell | None = self
         while cell is not None and not cell.is_free:
             cell = cell.parent
@@ -91,15 +100,15 @@ class Cell:
 
 
 class Chain:
-    """Interchangeable nodes: one GPU model and node size, in one zone.
+    """The cells of interchangeable nodes: one GPU model and node size, in one zone.
 
-    Bad nodes form chains of their own, on which nothing new is promised.
+    Bad nodes form chains of their own, from which no new quota is served.
     """
 
     def __init__(
         self, pool: GpuPool, zone: str, above: list[tuple[str, int]], *, healthy: bool
     ) -> None:
-        """`above` gives each level over the node, narrowest first, with its number of children."""
+        """`above` has the name and number of children of each level over the node, lowest first."""
         self.pool = pool
         self.model = pool.model.lower()
         self.zone = zone
@@ -109,7 +118,7 @@ class Chain:
             self.sizes = [*(size for _, size in below), pool.count]
             self.names = [*(name for name, _ in below), NODE]
         else:
-            self.sizes = sizes_within(pool.count)
+            self.sizes = cell_sizes(pool.count)
             self.names = [_name_within(size, pool.count) for size in self.sizes]
         self.node_level = len(self.sizes) - 1
         for name, children in above:
@@ -117,7 +126,7 @@ class Chain:
             self.sizes.append(self.sizes[-1] * children)
         self.roots: list[Cell] = []
         self.free: list[dict[Cell, None]] = [{} for _ in self.sizes]
-        self.promised = [0] * len(self.sizes)
+        self.unbound = [0] * len(self.sizes)  # virtual cells that are not yet bound, by level
 
     def level_named(self, name: str) -> int | None:
         if name in self.names:
@@ -128,56 +137,57 @@ class Chain:
         return self.sizes.index(int(size)) if size in self.sizes[: self.node_level + 1] else None
 
     def spare(self) -> list[int]:
+        """For each level, the cells that would be left if every virtual cell were bound."""
         spare = [0] * len(self.sizes)
         from_above = 0
         for level in reversed(range(len(self.sizes))):
-            spare[level] = from_above + len(self.free[level]) - self.promised[level]
+            spare[level] = from_above + len(self.free[level]) - self.unbound[level]
             if level:
                 from_above = spare[level] * (self.sizes[level] // self.sizes[level - 1])
         return spare
 
-    def promisable(self, level: int) -> int:
-        """How many more cells of a level can be promised with the invariant intact."""
+    def spare_cells(self, level: int) -> int:
+        """How many more virtual cells of a level it can back without breaking the invariant."""
         spare = self.spare()
         return min(spare[k] // (self.sizes[level] // self.sizes[k]) for k in range(level + 1))
 
     def splittable(self, level: int) -> range:
-        """The levels whose free cells may be split to bind a cell promised at this level."""
+        """The levels whose free cells may be split to bind a virtual cell of this level."""
         spare = self.spare()
         top = level + 1
         while top < len(spare) and spare[top] >= 1:
             top += 1
         return range(level, top)
 
-    def may_bind(self, cell: Cell) -> bool:
-        """Whether a cell promised at this level can be bound here with the invariant intact."""
+    def can_bind(self, cell: Cell) -> bool:
+        """Whether binding a virtual cell of the same level here would keep the invariant."""
         free = cell.free_ancestor()
         return free is not None and (free is cell or free.level in self.splittable(cell.level))
 
-    def take(self, cell: Cell) -> None:
-        """Cut a cell out of the free cell that holds it. Its buddies join the free lists."""
+    def allocate(self, cell: Cell) -> None:
+        """Split a cell out of the free cell that contains it. Its buddies join the free lists."""
         while not cell.is_free:
             assert cell.parent is not None, "the cell is not free"
             for buddy in cell.parent.children:
                 if buddy is not cell:
-                    self._list(buddy)
+                    self._add_free(buddy)
             cell = cell.parent
-        self._unlist(cell)
+        self._remove_free(cell)
 
-    def give_back(self, cell: Cell) -> None:
+    def release(self, cell: Cell) -> None:
         """Put a cell on the free list, merging it upwards with its free buddies."""
         while cell.parent and all(b.is_free or b is cell for b in cell.parent.children):
             for buddy in cell.parent.children:
                 if buddy is not cell:
-                    self._unlist(buddy)
+                    self._remove_free(buddy)
             cell = cell.parent
-        self._list(cell)
+        self._add_free(cell)
 
-    def _list(self, cell: Cell) -> None:
+    def _add_free(self, cell: Cell) -> None:
         cell.is_free = True
         self.free[cell.level][cell] = None
 
-    def _unlist(self, cell: Cell) -> None:
+    def _remove_free(self, cell: Cell) -> None:
         cell.is_free = False
         del self.free[cell.level][cell]
 

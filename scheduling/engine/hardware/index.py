@@ -1,9 +1,7 @@
-"""Hosts and groups of hosts, bucketed by free GPUs so that no search scans the cluster.
+"""Hosts and topology domains, indexed by free GPUs so that no search scans the whole cluster.
 
-One index holds the real nodes of a GPU model; each queue has another for its promised cells.
+There is one index for the physical nodes of each GPU model, and one for each virtual cluster.
 """
-
-from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Iterable, Iterator
 from operator import attrgetter
@@ -12,15 +10,15 @@ from typing import Any, Generic, TypeVar
 T = TypeVar("T")
 H = TypeVar("H", bound="Host")
 
-# (pod size, how many pods of that size the gang amounts to), for each of its sizes
+# For each pod size in a gang: (GPUs per pod, how many such pods the whole gang amounts to)
 Sizes = tuple[tuple[int, int], ...]
 
-_SORTED_ON_DEMAND = 64  # a larger group is read through the index's buckets
+_SORTED_ON_DEMAND = 64  # a larger domain is read through the index's buckets instead
 _by_free = attrgetter("free")
 
 
 class Buckets(dict[int, dict[T, None]]):
-    """Items by a count. Within a bucket the oldest is first, which no name or address affects."""
+    """Items grouped by a count. A bucket keeps insertion order, so ties never depend on names."""
 
     __slots__ = ()
 
@@ -38,28 +36,28 @@ class Buckets(dict[int, dict[T, None]]):
             del self[old]
         self.put(item, new)
 
-    def ascending(self, least: int) -> Iterator[T]:
-        """The items with at least this count. Nothing may move until the caller is done."""
+    def ascending(self, minimum: int) -> Iterator[T]:
+        """The items whose count is at least `minimum`. None may move while the caller iterates."""
         for count in sorted(self):
-            if count >= least:
+            if count >= minimum:
                 yield from self[count]
 
-    def snapshot(self, least: int, *, descending: bool = False) -> Iterator[T]:
-        """The same, for a caller that moves items and puts them back as it goes."""
+    def snapshot(self, minimum: int, *, descending: bool = False) -> Iterator[T]:
+        """Like `ascending`, but the caller may move items and put them back while it iterates."""
         for count in sorted(self, reverse=descending):
-            if count >= least:
+            if count >= minimum:
                 yield from list(self.get(count, ()))
 
 
 class Host:
-    """GPUs on one node, real or promised: the most that one pod can have."""
+    """The GPUs of one physical or virtual node. A pod never spans two hosts."""
 
-    __slots__ = ("free", "groups", "index", "size")
+    __slots__ = ("domains", "free", "index", "size")
 
     def __init__(self, size: int) -> None:
         self.size = size
         self.free = size
-        self.groups: tuple[Group[Any], ...] = ()
+        self.domains: tuple[Domain[Any], ...] = ()
         self.index: HostIndex[Any] | None = None
 
     def set_free(self, free: int) -> None:
@@ -73,10 +71,10 @@ class Host:
         emptied = (free == self.size) - (old == self.size)
         self.index.free += change
         self.index.by_free.move(self, old, free)
-        for group in self.groups:
-            group.peers.move(group, group.free, group.free + change)
-            group.free += change
-            group.empty_hosts += emptied
+        for domain in self.domains:
+            domain.peers.move(domain, domain.free, domain.free + change)
+            domain.free += change
+            domain.empty_hosts += emptied
 
     def set_sharing(self, sharing: bool) -> None:
         if self.index is None:
@@ -87,8 +85,8 @@ class Host:
             self.index.sharing.pop(self, None)
 
 
-class Group(Generic[H]):
-    """The hosts of one rack, block or zone."""
+class Domain(Generic[H]):
+    """A topology domain: the hosts of one rack, block or zone."""
 
     __slots__ = ("empty_hosts", "free", "hosts", "key", "level", "peers", "size")
 
@@ -99,19 +97,19 @@ class Group(Generic[H]):
         self.size = sum(host.size for host in hosts)
         self.free = sum(host.free for host in hosts)
         self.empty_hosts = sum(host.free == host.size for host in hosts)
-        self.peers: Buckets[Group[H]] = Buckets()
+        self.peers: Buckets[Domain[H]] = Buckets()  # the indexed domains of its level, if it is one
 
-    def holds(self, host: H) -> bool:
-        return self in host.groups if self.peers else host in self.hosts
+    def contains(self, host: H) -> bool:
+        return self in host.domains if self.peers else host in self.hosts
 
 
 class HostIndex(Generic[H]):
     def __init__(self, hosts: Iterable[tuple[H, Iterable[tuple[str, Hashable]]]]) -> None:
-        """Each host comes with the (level, key) of its groups, narrowest first."""
+        """Each host comes with the (level, key) of its domains, narrowest first."""
         self.hosts: list[H] = []
         self.by_free: Buckets[H] = Buckets()
-        self.levels: dict[str, Buckets[Group[H]]] = {}
-        self.sharing: dict[H, None] = {}  # hosts with a card that is shared
+        self.levels: dict[str, Buckets[Domain[H]]] = {}
+        self.sharing: dict[H, None] = {}  # the hosts that have a shared GPU
         members: dict[tuple[str, Hashable], list[H]] = {}
         paths = []
         for host, path in hosts:
@@ -121,40 +119,43 @@ class HostIndex(Generic[H]):
             paths.append(tuple(path))
             for place in paths[-1]:
                 members.setdefault(place, []).append(host)
-        groups = {place: self._group(*place, inside) for place, inside in members.items()}
+        domains = {place: self._domain(*place, inside) for place, inside in members.items()}
         for host, places in zip(self.hosts, paths, strict=True):
-            host.groups = tuple(groups[place] for place in places)
+            host.domains = tuple(domains[place] for place in places)
         self.size = sum(host.size for host in self.hosts)
         self.free = sum(host.free for host in self.hosts)
         self.largest_host = max((host.size for host in self.hosts), default=0)
-        self.largest_group: dict[str, int] = {}
-        for group in groups.values():
-            largest = self.largest_group.get(group.level, 0)
-            self.largest_group[group.level] = max(largest, group.size)
+        self.largest_domain: dict[str, int] = {}
+        for domain in domains.values():
+            largest = self.largest_domain.get(domain.level, 0)
+            self.largest_domain[domain.level] = max(largest, domain.size)
 
-    def _group(self, level: str, key: Hashable, hosts: list[H]) -> Group[H]:
-        group = Group(level, key, hosts)
-        group.peers = self.levels.setdefault(level, group.peers)
-        group.peers.put(group, group.free)
-        return group
+    def _domain(self, level: str, key: Hashable, hosts: list[H]) -> Domain[H]:
+        domain = Domain(level, key, hosts)
+        domain.peers = self.levels.setdefault(level, domain.peers)
+        domain.peers.put(domain, domain.free)
+        return domain
 
-    def fullest_first(self, group: Group[H] | None, least: int) -> Iterable[H]:
-        """The hosts of a group, or all, that have this many GPUs free: the best fit first."""
-        if group is None:
-            return self.by_free.ascending(least)
-        if len(group.hosts) <= _SORTED_ON_DEMAND or not group.peers:
-            return sorted([host for host in group.hosts if host.free >= least], key=_by_free)
-        return (host for host in self.by_free.ascending(least) if group in host.groups)
+    def fullest_first(self, domain: Domain[H] | None, minimum: int) -> Iterable[H]:
+        """The hosts of a domain (None: all) with at least `minimum` free GPUs, best fit first."""
+        if domain is None:
+            return self.by_free.ascending(minimum)
+        if len(domain.hosts) <= _SORTED_ON_DEMAND or not domain.peers:
+            return sorted([host for host in domain.hosts if host.free >= minimum], key=_by_free)
+        return (host for host in self.by_free.ascending(minimum) if domain in host.domains)
 
-    def has_room(self, sizes: Sizes, without: Collection[object] = ()) -> bool:
-        """Whether the free GPUs could hold pods of these sizes, if nothing else mattered."""
+    def pods_that_fit(self, gpus: int) -> int:
+        return sum(len(hosts) * (free // gpus) for free, hosts in self.by_free.items())
+
+    def can_fit(self, sizes: Sizes, excluded: Collection[object] = ()) -> bool:
+        """Whether the free GPUs could hold pods of these sizes, ignoring every other filter."""
         for size, needed in sizes:
             if self.free < size * needed:
                 return False
-            room = sum(len(hosts) * (free // size) for free, hosts in self.by_free.items())
-            for host in without:
+            count = self.pods_that_fit(size)
+            for host in excluded:
                 if isinstance(host, Host) and host.index is self:
-                    room -= host.free // size
-            if room < needed:
+                    count -= host.free // size
+            if count < needed:
                 return False
         return True

@@ -1,4 +1,4 @@
-"""Which nodes and GPUs a pod may use, judged as kube-scheduler will judge them."""
+"""Node filters: which nodes and GPUs a pod may use, by the same rules as kube-scheduler."""
 
 from collections.abc import Iterable, Mapping
 
@@ -22,12 +22,12 @@ _LEVEL_ALIASES = {HOSTNAME: NODE, ZONE_LABEL: ZONE}
 
 
 def level_name(level: str, config: Config) -> str:
-    """A level's own name, given that or its node label key."""
+    """The name of a topology level, given either that name or its node label key."""
     return config.level_labels.get(level) or _LEVEL_ALIASES.get(level, level)
 
 
 def domain_of(node: NodeSpec, level: str) -> object | None:
-    """A value that nodes share exactly when they are in one cell of the level; None if in none."""
+    """A key for the node's domain at a level, such as its rack. None if it is in none."""
     if level == NODE:
         return node.name
     if level == ZONE:
@@ -46,6 +46,7 @@ def is_model(pool: GpuPool, name: str) -> bool:
 
 
 def pool_matches(pods: PodSet, pool: GpuPool) -> bool:
+    """Whether the pool has the model, vendor, resource name and memory that the pods request."""
     if pods.by_index:
         return pool.tree is not None and (not pods.models or pool.model in pods.models)
     if pool.tree and not pool.resource:
@@ -65,7 +66,7 @@ def selects(pods: PodSet, node: NodeSpec) -> bool:
     for key, value in pods.node_selector.items():
         if labels.get(key) != value:
             return False
-    return not pods.affinity or any(_term_holds(term, node) for term in pods.affinity)
+    return not pods.affinity or any(_term_matches(term, node) for term in pods.affinity)
 
 
 def untolerated(pods: PodSet, node: NodeSpec) -> Taint | None:
@@ -73,9 +74,9 @@ def untolerated(pods: PodSet, node: NodeSpec) -> Taint | None:
     for taint in node.taints:
         if taint.effect == "PreferNoSchedule":
             continue
-        plugged = pods.gpus and not pods.by_index
-        if plugged and any(taint.key == pool.resource for pool in node.gpus):
-            continue  # a GPU pod is given this toleration once its model is known
+        uses_device_plugin = pods.gpus and not pods.by_index
+        if uses_device_plugin and any(taint.key == pool.resource for pool in node.gpus):
+            continue  # the rendered pod will tolerate the taint of its GPU resource
         if not any(_tolerates(toleration, taint) for toleration in pods.tolerations):
             return taint
     return None
@@ -89,7 +90,7 @@ def _tolerates(toleration: Toleration, taint: Taint) -> bool:
     return toleration.key == taint.key and toleration.value == taint.value
 
 
-def _term_holds(term: NodeTerm, node: NodeSpec) -> bool:
+def _term_matches(term: NodeTerm, node: NodeSpec) -> bool:
     if not term.match_expressions and not term.match_fields:
         return False  # Kubernetes: an empty term matches nothing
     fields = {"metadata.name": node.name}
@@ -99,10 +100,10 @@ def _term_holds(term: NodeTerm, node: NodeSpec) -> bool:
 
 
 def labels_match(selector: Iterable[Requirement], labels: Mapping[str, str]) -> bool:
-    return all(_holds(requirement, labels) for requirement in selector)
+    return all(_requirement_matches(requirement, labels) for requirement in selector)
 
 
-def _holds(requirement: Requirement, labels: Mapping[str, str]) -> bool:
+def _requirement_matches(requirement: Requirement, labels: Mapping[str, str]) -> bool:
     value = labels.get(requirement.key)
     match requirement.operator:
         case "In":

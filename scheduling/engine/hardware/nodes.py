@@ -1,144 +1,84 @@
-"""Real nodes, and the bookings on them."""
+"""Physical nodes, and the pods that are booked on them."""
 
 from __future__ import annotations
 
+from collections.abc import Collection
+from dataclasses import dataclass, field
 from enum import Enum
-from typing import TYPE_CHECKING
 
-from scheduling.engine.exclusion.traits import NO_TRAITS, Traits
-from scheduling.engine.hardware.index import Host
-from scheduling.engine.hardware.room import Requests, Room, mask_of
-from scheduling.engine.specs import GpuPool, GpuShare, NodeSpec
-
-if TYPE_CHECKING:
-    from scheduling.engine.hardware.cells import Cell
-    from scheduling.engine.quotas.virtual_cells import VirtualNode
-    from scheduling.engine.state.claims import Holder
+from scheduling.engine.hardware.exclusion import NO_CONSTRAINTS, Constraints
+from scheduling.engine.hardware.resources import Devices, Footprint, FreeResources, Requests
+from scheduling.engine.specs import GpuPool, NodeSpec
 
 
 class Stage(Enum):
-    LIVE = "live"
-    HELD = "held"  # for a claim that waits for its victims; may overlap what is LEAVING
-    LEAVING = "leaving"
+    RUNNING = "running"
+    RESERVED = "reserved"  # for a claim that waits for its victims; may overlap TERMINATING pods
+    TERMINATING = "terminating"
 
 
-class Booking:
+@dataclass(slots=True, eq=False, repr=False)
+class PodOwner:
+    """A claim or a foreign owner: the unit that is evicted, with all of its pods."""
+
+    id: str
+    bookings: list[Booking] = field(default_factory=list)
+    gpus: int = 0
+    idle_since: float | None = None  # set while its idle policy makes it a possible victim
+    report_only: bool = False  # its idle eviction is reported, and not carried out
+    reported: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.id
+
+    def set_stage(self, stage: Stage) -> None:
+        for booking in self.bookings:
+            booking.node.set_stage(booking, stage)
+
+
+Owners = Collection[PodOwner]
+
+
+@dataclass(slots=True, eq=False, repr=False, kw_only=True)
+class Booking(Footprint):
     """One pod's place on a node."""
 
-    __slots__ = (
-        "by_index",
-        "cell",
-        "count",
-        "gpus",
-        "hint",
-        "holder",
-        "index",
-        "mask",
-        "model",
-        "node",
-        "pod_set",
-        "pool",
-        "requests",
-        "share",
-        "stage",
-        "traits",
-    )
-
-    def __init__(
-        self,
-        holder: Holder,
-        node: Node,
-        requests: Requests,
-        *,
-        pool: Pool | None = None,
-        model: str = "",
-        gpus: tuple[int, ...] = (),
-        share: GpuShare | None = None,
-        pod_set: str = "",
-        index: int = 0,
-        stage: Stage = Stage.LIVE,
-        by_index: bool = False,
-        traits: Traits = NO_TRAITS,
-    ) -> None:
-        self.traits = traits
-        self.by_index = by_index
-        self.holder = holder
-        self.node = node
-        self.requests = requests
-        self.pool = pool
-        self.model = model  # finds the pool again when the node changes
-        self.share = share
-        self.pod_set = pod_set
-        self.index = index
-        self.stage = stage
-        self.cell: VirtualNode | None = None  # the promised cell that it is charged to
-        self.hint = ""  # where that cell was bound, for the next layout
-        self.set_gpus(gpus)
-
-    def set_gpus(self, gpus: tuple[int, ...]) -> None:
-        self.gpus = gpus
-        self.count = len(gpus)
-        self.mask = 0
-        for index in gpus:
-            self.mask |= 1 << index
+    owner: PodOwner
+    node: Node
+    stage: Stage
+    constraints: Constraints = NO_CONSTRAINTS
+    pool: Pool | None = None
+    model: str = ""  # finds the pool again after the node has changed
+    pod_set: str = ""
+    index: int = 0
+    cell_name: str = ""  # stored as Slot.cell, so that the next layout can find the same cell
 
 
-class Pool(Host):
-    """A node's GPUs of one model. `free` counts those that a pod could start on now."""
+class Pool(Devices):
+    """A node's GPUs of one model. `free` counts those on which a pod could start now."""
 
-    __slots__ = ("cell", "mask", "model", "node", "offset", "position", "promises", "spec")
-    cell: Cell
+    __slots__ = ("model", "node")
 
     def __init__(self, node: Node, spec: GpuPool, position: int, offset: int) -> None:
-        super().__init__(spec.count)
+        super().__init__(spec, position, offset)
         self.node = node
-        self.spec = spec
         self.model = spec.model.lower()
-        self.position = position
-        self.offset = offset
-        self.mask = mask_of(spec.tree.devices) if spec.tree else ((1 << spec.count) - 1) << offset
-        self.promises: list[VirtualNode] = []  # the promised cells that are bound here
 
     @property
     def zone(self) -> str:
         return self.spec.tree.chain if self.spec.tree else self.node.spec.zone
 
-    def part_with(self, device: int, level: int) -> Cell | None:
-        """The cell of a level that holds one of its GPUs."""
-        tree = self.spec.tree
-        if tree is None or device not in tree.devices:
-            return None
-        return self.cell.at_level(level, tree.devices.index(device))
-
-    def mask_of(self, part: Cell) -> int:
-        """The GPUs of a cell within the node."""
-        tree = self.spec.tree
-        return mask_of(tree.devices[part.offset : part.offset + part.size]) if tree else self.mask
-
 
 class Node:
-    """A node has two rooms: `room` is what a pod could have now, `future` once victims are gone."""
-
-    __slots__ = (
-        "bookings",
-        "future",
-        "gpus",
-        "healthy",
-        "leaving",
-        "name",
-        "pools",
-        "repelling",
-        "room",
-        "spec",
-        "version",
-    )
+    """`free_now` is what a pod could use at once; `free_later`, once terminating pods are gone."""
 
     def __init__(self, spec: NodeSpec) -> None:
         self.name = spec.name
         self.bookings: dict[Booking, None] = {}
-        self.leaving = 0
-        self.repelling = 0  # bookings with anti-affinity
-        self.version = 0
+        self.terminating_pods = 0
+        self.anti_affinity_pods = 0
+        self.version = 0  # rises with every change, so that results can be cached
         self.pools: list[Pool] = []
         self.set_spec(spec)
 
@@ -150,86 +90,90 @@ class Node:
             for position, pool in enumerate(spec.gpus):
                 self.pools.append(Pool(self, pool, position, sum(p.size for p in self.pools)))
         self.gpus = sum(pool.size for pool in self.pools)
-        self.future = Room.empty(spec)
+        self.free_later = FreeResources.of_empty(spec)
         for booking in self.bookings:
             booking.pool = self.pool_of(booking)
-            if booking.stage is not Stage.LEAVING:
-                self.future.add(booking)
+            if booking.stage is not Stage.TERMINATING:
+                self.free_later.add_pod(booking)
         self._refresh()
 
     def pool_of(self, booking: Booking) -> Pool | None:
         if booking.by_index and booking.mask:
             return next((pool for pool in self.pools if pool.mask & booking.mask), None)
-        return self.pool_for(booking.model) if booking.count else None
+        return self.pool_named(booking.model) if booking.count else None
 
-    def pool_for(self, name: str) -> Pool | None:
-        """The pool with this model or resource name; the first one if none is named."""
+    def pool_named(self, name: str) -> Pool | None:
+        """The pool with this model or resource name. An empty name gives the first pool."""
         for pool in self.pools:
             if name in (pool.spec.model, pool.spec.resource, ""):
                 return pool
-        # A pod does not leave its GPUs because their label changed.
+        # A running pod keeps its GPUs when their model label changes.
         return self.pools[0] if len(self.pools) == 1 else None
 
     def add(self, booking: Booking) -> None:
         self.bookings[booking] = None
-        if booking.traits.terms:
-            self.repelling += 1
+        if booking.constraints.anti_affinity:
+            self.anti_affinity_pods += 1
         self._count(booking)
         self._refresh()
 
     def remove(self, booking: Booking) -> None:
         del self.bookings[booking]
-        if booking.traits.terms:
-            self.repelling -= 1
-        self._discount(booking)
+        if booking.constraints.anti_affinity:
+            self.anti_affinity_pods -= 1
+        self._uncount(booking)
         self._refresh()
 
     def resize(self, booking: Booking, requests: Requests) -> None:
         if booking.requests != requests:
-            self._discount(booking)
+            self._uncount(booking)
             booking.requests = requests
             self._count(booking)
             self._refresh()
 
-    def restage(self, booking: Booking, stage: Stage) -> None:
+    def set_stage(self, booking: Booking, stage: Stage) -> None:
         if booking.stage is not stage:
-            self._discount(booking)
+            self._uncount(booking)
             booking.stage = stage
             self._count(booking)
             self._refresh()
 
     def _count(self, booking: Booking) -> None:
-        if booking.stage is Stage.LEAVING:
-            self.leaving += 1
+        if booking.stage is Stage.TERMINATING:
+            self.terminating_pods += 1
         else:
-            self.future.add(booking)
+            self.free_later.add_pod(booking)
 
-    def _discount(self, booking: Booking) -> None:
-        if booking.stage is Stage.LEAVING:
-            self.leaving -= 1
+    def _uncount(self, booking: Booking) -> None:
+        if booking.stage is Stage.TERMINATING:
+            self.terminating_pods -= 1
             return
-        self.future.remove(booking)
-        if booking.by_index or self.future.indexed:
-            # Pods that were found bound may have been given the same GPUs as others.
+        self.free_later.remove_pod(booking)
+        if booking.by_index or self.free_later.index_pods:
+            # Pods that were already bound when they were first seen may overlap on a GPU.
             for other in self.bookings:
-                if other is not booking and other.pool and other.stage is not Stage.LEAVING:
-                    self.future.taken |= other.mask
+                if other is not booking and other.pool and other.stage is not Stage.TERMINATING:
+                    self.free_later.taken |= other.mask
 
     def _refresh(self) -> None:
+        """Recompute `free_now`, and update the index of each pool."""
         self.version += 1
-        room = self.room = self.future.meet(self._present()) if self.leaving else self.future
+        free = self.free_later
+        if self.terminating_pods:
+            free = free.intersection(self._free_without_reservations())
+        self.free_now = free
         for pool in self.pools:
-            free = room.free[pool.position]
-            if self.leaving:
-                taken = room.taken & pool.mask
-                free = room.free[pool.position] = min(free, pool.size - taken.bit_count())
-            pool.set_free(free if free > 0 and self.healthy else 0)
-            if room.cards or (pool.index is not None and pool.index.sharing):
-                pool.set_sharing(bool(room.cards))
+            gpus = free.gpus[pool.position]
+            if self.terminating_pods:
+                taken = free.taken & pool.mask
+                gpus = free.gpus[pool.position] = min(gpus, pool.size - taken.bit_count())
+            pool.set_free(gpus if gpus > 0 and self.healthy else 0)
+            if free.shared or (pool.index is not None and pool.index.sharing):
+                pool.set_sharing(bool(free.shared))
 
-    def _present(self) -> Room:
-        room = Room.empty(self.spec)
+    def _free_without_reservations(self) -> FreeResources:
+        free = FreeResources.of_empty(self.spec)
         for booking in self.bookings:
-            if booking.stage is not Stage.HELD:
-                room.add(booking)
-        return room
+            if booking.stage is not Stage.RESERVED:
+                free.add_pod(booking)
+        return free

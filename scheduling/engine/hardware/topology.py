@@ -1,6 +1,4 @@
-"""From nodes and their labels to chains of cells."""
-
-from __future__ import annotations
+"""Builds the chains of cells, and the indexes of free GPUs, from nodes and their labels."""
 
 from collections.abc import Hashable, Iterable
 from itertools import pairwise
@@ -13,7 +11,7 @@ from scheduling.engine.hardware.nodes import Node, Pool
 
 
 class Hardware:
-    """The GPU nodes, as chains for promises and as an index for each model for placement."""
+    """The GPU nodes: as chains of cells for quotas, and indexed by model for placement."""
 
     def __init__(self, nodes: Iterable[Node]) -> None:
         ordered = sorted(
@@ -22,20 +20,20 @@ class Hardware:
         )
         self.pools = [pool for node in ordered for pool in node.pools if pool.size]
         self.levels = _level_names(self.pools)  # between the node and the zone, narrowest first
-        self._places = {pool: self._places_of(pool) for pool in self.pools}
+        self._domains = {pool: self._domains_of(pool) for pool in self.pools}
+        self.node_cells: dict[Pool, Cell] = {}
         alike: dict[tuple[str, str, str, int, str], list[Pool]] = {}
         by_model: dict[str, list[Pool]] = {}
         for pool in self.pools:
-            pool.promises = []
             spec = pool.spec
             kind = ("", 0, "") if spec.tree else (spec.product, spec.count, spec.resource)
             alike.setdefault((pool.model, pool.zone, *kind), []).append(pool)
             by_model.setdefault(pool.model, []).append(pool)
         self.chains = [chain for key in sorted(alike) for chain in self._chains(alike[key])]
         self.by_model = {model: self._index(by_model[model]) for model in sorted(by_model)}
-        del self._places
+        del self._domains
 
-    def _places_of(self, pool: Pool) -> dict[str, Hashable]:
+    def _domains_of(self, pool: Pool) -> dict[str, Hashable]:
         if tree := pool.spec.tree:
             return {level: (tree.chain, value) for level, value in reversed(tree.places)}
         node = pool.node
@@ -46,75 +44,75 @@ class Hardware:
         zoned = len({pool.zone for pool in pools}) > 1
 
         def path(pool: Pool) -> list[tuple[str, Hashable]]:
-            return [*self._places[pool].items(), *([(ZONE, pool.zone)] if zoned else [])]
+            return [*self._domains[pool].items(), *([(ZONE, pool.zone)] if zoned else [])]
 
         index = HostIndex((pool, path(pool)) for pool in pools)
-        index.sharing = {pool: None for pool in pools if pool.node.room.cards}
+        index.sharing = {pool: None for pool in pools if pool.node.free_now.shared}
         return index
 
     def _chains(self, pools: list[Pool]) -> list[Chain]:
-        # Under a tree, some nodes may offer the device plugin's resource and others not.
+        # In a tree, only some of the nodes may advertise the device plugin's resource.
         spec, zone = next((p.spec for p in pools if p.spec.resource), pools[0].spec), pools[0].zone
-        # Bad nodes count towards the size of a rack, so that a fault does not redefine one.
-        ladder = self._ladder(pools)
+        # Bad nodes count towards the size of a rack, so that a fault does not change it.
+        levels = self._levels_above_node(pools)
         chains = []
         for healthy in (True, False):
             if members := [pool for pool in pools if pool.node.healthy is healthy]:
-                above = ladder if healthy else []
+                above = levels if healthy else []
                 chains.append(Chain(spec, zone, above, healthy=healthy))
-                self._grow(chains[-1], members, above)
+                self._build_cells(chains[-1], members, above)
         return chains
 
-    def _ladder(self, pools: list[Pool]) -> list[tuple[str, int]]:
-        """For each level, its number of children: that of the median node's rack or block."""
+    def _levels_above_node(self, pools: list[Pool]) -> list[tuple[str, int]]:
+        """Each level's name and number of children, taken from the median node's rack or block."""
         if tree := pools[0].spec.tree:
             steps = pairwise(tree.levels[tree.node_level :])
             return [(name, size // child) for (_, child), (name, size) in steps]
-        ladder = []
-        cells = pools  # each stands for the cell that it begins
+        levels = []
+        cells = pools  # a cell is represented by its first pool
         for level in self.levels:
-            members = self._by_place(cells, level)
+            members = self._by_domain(cells, level)
             members.pop(None, None)
             if not members:
                 continue
             children = median_low(len(inside) for inside in members.values() for _ in inside)
-            ladder.append((level, children))
+            levels.append((level, children))
             cells = [
                 inside[start]
                 for inside in members.values()
                 for start in range(0, len(inside) - children + 1, children)
             ]
-        return ladder
+        return levels
 
-    def _by_place(self, pools: Iterable[Pool], level: str) -> dict[Hashable, list[Pool]]:
+    def _by_domain(self, pools: Iterable[Pool], level: str) -> dict[Hashable, list[Pool]]:
         members: dict[Hashable, list[Pool]] = {}
         for pool in pools:
-            members.setdefault(self._places[pool].get(level), []).append(pool)
+            members.setdefault(self._domains[pool].get(level), []).append(pool)
         return members
 
-    def _grow(self, chain: Chain, pools: list[Pool], ladder: list[tuple[str, int]]) -> None:
-        """Cut each real rack and block into whole cells. What is left over never merges."""
+    def _build_cells(self, chain: Chain, pools: list[Pool], levels: list[tuple[str, int]]) -> None:
+        """Cut each rack and block into whole cells. The leftover cells become roots."""
         cells = {}
         for pool in pools:
-            cells[pool] = pool.cell = Cell(chain, chain.node_level, [pool])
-        for level, (name, count) in enumerate(ladder, chain.node_level + 1):
+            cells[pool] = self.node_cells[pool] = Cell(chain, chain.node_level, [pool])
+        for level, (name, count) in enumerate(levels, chain.node_level + 1):
             parents = {}
-            for place, firsts in self._by_place(cells, name).items():
-                whole = 0 if place is None else len(firsts) - len(firsts) % count
+            for domain, firsts in self._by_domain(cells, name).items():
+                whole = 0 if domain is None else len(firsts) - len(firsts) % count
                 for start in range(0, whole, count):
                     children = [cells[first] for first in firsts[start : start + count]]
                     parent = Cell(chain, level, [pool for c in children for pool in c.pools])
-                    parent.adopt(children)
+                    parent.set_children(children)
                     parents[firsts[start]] = parent
                 chain.roots += [cells[first] for first in firsts[whole:]]
             cells = parents
         chain.roots += cells.values()
         for root in chain.roots:
-            chain.give_back(root)
+            chain.release(root)
 
 
 def _level_names(pools: list[Pool]) -> list[str]:
-    """One order for the levels of all nodes, though some nodes may lack some of them."""
+    """The topology levels of all nodes, narrowest first. A node may lack some of them."""
     places = (p.spec.tree.places if p.spec.tree else p.node.spec.topology for p in pools)
     paths = {tuple(name for name, _ in steps) for steps in places}
     names: list[str] = []

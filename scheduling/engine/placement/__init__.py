@@ -1,1 +1,1 @@
-"""The search for a gang's nodes, and for the victims that make room there."""
+"""Finds nodes for one gang, and the victims that would make room on them."""

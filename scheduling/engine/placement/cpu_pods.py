@@ -1,49 +1,45 @@
-"""Places for pods that need no GPU. They keep off GPU nodes while other nodes have room."""
+"""Places pods that need no GPU. They avoid GPU nodes while other nodes have room."""
 
 from collections.abc import Callable, Iterable, Iterator
 
 from scheduling.engine.hardware.nodes import Node
-from scheduling.engine.placement.sites import best_of
-from scheduling.engine.placement.trial import Trial
-from scheduling.engine.state.claims import Pods
-from scheduling.engine.state.cluster_state import ClusterState
+from scheduling.engine.placement.strategies import best_of
+from scheduling.engine.placement.tentative import Placement
+from scheduling.engine.state.pod_sets import PodSetInfo
 
 
 def place_cpu_pods(
-    cluster: ClusterState,
-    trial: Trial,
-    pods: Pods,
-    indices: Iterable[int],
-    within: Callable[[Node], bool],
+    placement: Placement, pods: PodSetInfo, indices: Iterable[int], within: Callable[[Node], bool]
 ) -> bool:
-    trial.particular = True
-    beside_gang = dict.fromkeys(booking.node for booking in trial.bookings if booking.count)
+    """Try CPU nodes, then the gang's own GPU nodes, then any other. `within` filters them."""
+    cluster, placement.shape_specific = placement.cluster, True
+    beside_gang = dict.fromkeys(booking.node for booking in placement.bookings if booking.count)
     sources: list[Iterable[Node]] = [
         cluster.cpu_nodes,
         beside_gang,
         (node for node in cluster.nodes.values() if node.gpus),
     ]
-    tiers: list[list[Node]] = []
-    # A pod that must do with less than its defaults goes where the most is left.
-    spread = pods.spec.spread or bool(pods.spec.least and not trial.ample)
+    tiers: list[list[Node]] = []  # the sources, each sorted when it is first needed
+    # A pod that cannot have its defaults goes where the most is free.
+    spread = pods.spec.spread or bool(pods.spec.least and not placement.generous)
 
-    def cost_of_use(node: Node) -> tuple[float, str]:
-        room = node.room.resources.get("cpu", 0)
-        return (-room if spread else room), node.name
+    def preference(node: Node) -> tuple[float, str]:
+        free = node.free_now.resources.get("cpu", 0)
+        return (-free if spread else free), node.name
 
-    def candidates() -> Iterator[Node]:
+    def nodes() -> Iterator[Node]:
         for number, source in enumerate(sources):
             if number == len(tiers):
-                tiers.append(sorted(filter(within, source), key=cost_of_use))
+                tiers.append(sorted(filter(within, source), key=preference))
             yield from tiers[number]
 
     for index in indices:
-        offer = best_of(trial.offer(pods, node, None) for node in candidates())
-        if offer is None:
+        candidate = best_of(placement.evaluate(pods, node, None) for node in nodes())
+        if candidate is None:
             return False
-        trial.take(offer, pods, index)
+        placement.assume(candidate, pods, index)
         if spread:
-            tier = next(tier for tier in tiers if offer.node in tier)
-            tier.remove(offer.node)
-            tier.append(offer.node)
+            tier = next(tier for tier in tiers if candidate.place.node in tier)
+            tier.remove(candidate.place.node)
+            tier.append(candidate.place.node)
     return True

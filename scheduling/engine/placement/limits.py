@@ -1,68 +1,66 @@
-"""Making room under a queue's caps and a namespace's ResourceQuotas."""
+"""Preemption to make room under a queue's limits and a namespace's ResourceQuotas."""
 
 from collections.abc import Callable, Collection
 
-from scheduling.engine.placement.search import SECOND_THOUGHTS, Search
-from scheduling.engine.placement.trial import Trial
+from scheduling.engine.hardware.nodes import PodOwner
+from scheduling.engine.placement.reprieve import minimal_victims
+from scheduling.engine.placement.search import MAX_REPRIEVES
+from scheduling.engine.placement.tentative import Placement
 from scheduling.engine.placement.victims import Victim, VictimRules
-from scheduling.engine.state.claims import Claim, Holder
+from scheduling.engine.state.claims import Claim
 
 
-def room_under_limits(rules: VictimRules, new_search: Callable[[], Search]) -> Trial | None:
-    """A place for the claim, with victims enough for both the place and the caps."""
-    lower = rules.under_caps()
+def preempt_under_limits(
+    rules: VictimRules, search: Callable[[], Placement | None]
+) -> Placement | None:
+    """A placement whose victims make room both on its nodes and under the limits."""
+    candidates = rules.limit_victims()
 
-    def place(only: Collection[Holder] | None) -> Trial | None:
-        allowed = [victim for victim in lower if only is None or victim.holder in only]
+    def place(only: Collection[PodOwner] | None) -> Placement | None:
+        allowed = [victim for victim in candidates if only is None or victim.owner in only]
         if _over_limit(rules, allowed):
             return None
         rules.only = only
-        search = new_search()
-        if not search.run():
-            return None
-        _meet_limits(rules, search.trial, allowed)
-        return search.trial
+        if placement := search():
+            _meet_limits(rules, placement, allowed)
+        return placement
 
-    # Some of them go in any case, so their GPUs are tried before anyone else's.
-    trial = place({victim.holder for victim in lower}) or place(None)
-    if trial is None:
+    # Some of these must be evicted anyway, so first try to use only their GPUs.
+    placement = place({victim.owner for victim in candidates}) or place(None)
+    if placement is None:
         return None
-    # Those that went for the caps may have freed a better place.
-    for doubtful in trial.victims[:SECOND_THOUGHTS]:
-        steps, victims = trial.steps, trial.victims
-        if all(victim.holder is not doubtful.holder for victim in victims):
+    # The victims added for the limits may have freed a place that needs fewer others.
+    for reprieved in placement.victims[:MAX_REPRIEVES]:
+        victims = placement.victims
+        if all(victim.owner is not reprieved.owner for victim in victims):
             continue
-        trial.undo()
-        if cheaper := place({victim.holder for victim in victims} - {doubtful.holder}):
-            trial = cheaper
+        steps = placement.undo()
+        if cheaper := place({victim.owner for victim in victims} - {reprieved.owner}):
+            placement = cheaper
         else:
-            trial.redo(steps)
-            for victim in victims[len(trial.victims) :]:
-                trial.lift(victim)
-    return trial
+            placement.redo(steps)
+            for victim in victims[len(placement.victims) :]:
+                placement.assume_evicted(victim)
+    return placement
 
 
-def _meet_limits(rules: VictimRules, trial: Trial, lower: list[Victim]) -> None:
-    """Add the cheapest of `lower` that must go as well."""
-    gone = {victim.holder for victim in trial.victims}
-    chosen: list[Victim] = []
-    for victim in lower:
-        if not _over_limit(rules, trial.victims + chosen):
-            break
-        if victim.holder not in gone:
-            chosen.append(victim)
-    for victim in chosen[-2::-1]:  # the last one was needed; then the dearest first
-        others = [other for other in chosen if other is not victim]
-        if not _over_limit(rules, trial.victims + others):
-            chosen = others
-    for victim in chosen:
-        trial.lift(victim)
+def _meet_limits(rules: VictimRules, placement: Placement, candidates: list[Victim]) -> None:
+    """Add the cheapest candidates that must also be evicted to get under the limits."""
+    victims = list(placement.victims)
+    if _over_limit(rules, victims):
+        owners = {victim.owner for victim in victims}
+        others = (victim for victim in candidates if victim.owner not in owners)
+        extra = minimal_victims(
+            others, victims.append, victims.remove, lambda: not _over_limit(rules, victims)
+        )
+        for victim in extra or ():
+            placement.assume_evicted(victim)
 
 
 def _over_limit(rules: VictimRules, victims: list[Victim]) -> bool:
     claim = rules.claim
-    gone = [victim.holder for victim in victims if isinstance(victim.holder, Claim)]
-    own = [holder for holder in gone if holder.queue is claim.queue and holder.is_workload]
+    evicted = [victim.owner for victim in victims if isinstance(victim.owner, Claim)]
+    own = [owner for owner in evicted if owner.queue is claim.queue and owner.is_workload]
     if claim.is_workload and claim.queue.over_limit(claim, without=own):
         return True
-    return rules.cluster.over_quota(claim, without=gone) is not None
+    return rules.cluster.resource_quotas.excess(claim, without=evicted) is not None

@@ -1,232 +1,224 @@
-"""The search for a whole gang's place: in the smallest cell that holds it, at the least cost."""
+"""Searches for a gang's nodes: in the smallest domain that fits, with the cheapest victims."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
-from scheduling.engine.hardware.index import Group, HostIndex
+from scheduling.engine.hardware.index import Domain, HostIndex
 from scheduling.engine.hardware.matching import NODE, ZONE, domain_of, level_name
 from scheduling.engine.hardware.nodes import Node, Pool
 from scheduling.engine.placement.cpu_pods import place_cpu_pods
-from scheduling.engine.placement.sites import (
-    InPlaceSites,
-    Sites,
-    SpareSites,
-    VirtualCellSites,
+from scheduling.engine.placement.strategies import (
+    InPlaceStrategy,
+    SpareStrategy,
+    Strategy,
+    VirtualCellStrategy,
     best_of,
 )
-from scheduling.engine.placement.trial import Step, Trial
-from scheduling.engine.placement.victims import Cost, Right, VictimRules
-from scheduling.engine.state.claims import Claim, Pods
-from scheduling.engine.state.cluster_state import ClusterState
-from scheduling.engine.state.pending import Source
+from scheduling.engine.placement.tentative import Placement, Step
+from scheduling.engine.placement.victims import Cost, Preemption, VictimRules
+from scheduling.engine.quotas.virtual_cells import VirtualNode
+from scheduling.engine.state.claims import Source
+from scheduling.engine.state.pod_sets import WHOLE_GPU, PodSetInfo
 
 Attempt = Callable[[], bool]
 Fixed = Mapping[tuple[str, int], str]  # (pod set, index) -> the node that it must have
 
-_COMPARED_PER_LEVEL = 8  # cells of one level whose victims are compared
-SECOND_THOUGHTS = 8  # victims for which the search is run again without them
+_COMPARED_PER_LEVEL = 8  # domains of one level whose victims are compared
+MAX_REPRIEVES = 8  # how often the search is repeated to do without one of its victims
 
 
 class Search:
-    """Finds a place for a claim and leaves it booked in `trial`."""
+    """Finds nodes for a claim. If `run` succeeds, its pods are left booked in `placement`."""
 
-    def __init__(
-        self,
-        cluster: ClusterState,
-        claim: Claim,
-        source: Source,
-        *,
-        rules: VictimRules | None = None,
-        held: Collection[object] = (),
-        fixed: Fixed,
-        level: str = "",
-        ample: bool = False,
-    ) -> None:
-        """`level` is the widest cell that the gang may span, if any."""
-        self.cluster = cluster
-        self.claim = claim
-        self.source = source
-        self.trial = Trial(claim, rules, held, cluster.rivals, ample=ample)
+    def __init__(self, placement: Placement, fixed: Fixed, level: str) -> None:
+        """`level` is the widest domain that the gang may span, if it is limited."""
+        self.placement = placement
+        self.cluster = placement.cluster
+        self.claim = placement.claim
         self.fixed = fixed
-        self.level = level_name(level, cluster.config) if level else ""
+        self.level = level_name(level, self.cluster.config) if level else ""
         self.tried = False  # whether it got further than counting free GPUs
 
     def run(self) -> bool:
-        trial = self.trial
-        if trial.rules is None:
-            for attempts in self._levels():
+        placement = self.placement
+        if placement.rules is None:
+            for attempts in self._attempts_by_level():
                 for attempt in attempts:
                     if attempt():
                         return True
-                    trial.undo()
+                    placement.undo()
             return False
         if not self._cheapest():
             return False
-        self._spare_victims(trial.rules)
+        self._reprieve_victims(placement.rules)
         return True
 
     def _cheapest(self) -> bool:
-        """Fewer busy GPUs stopped counts for more than a smaller cell."""
-        trial = self.trial
+        """Compare placements with victims. Evicting fewer busy GPUs beats a smaller domain."""
+        placement = self.placement
         best: tuple[tuple[float, int, int, Cost], list[Step]] | None = None
-        for rank, attempts in enumerate(self._levels()):
+        for rank, attempts in enumerate(self._attempts_by_level()):
             compared = 0
             for attempt in attempts:
                 if attempt():
-                    if not trial.victims:
+                    if not placement.victims:
                         return True
-                    price = trial.cost.busy_gpus, rank, self._left_in_cells(), trial.cost
+                    price = placement.cost.busy_gpus, rank, self._free_in_cells(), placement.cost
                     if best is None or price < best[0]:
-                        best = price, trial.steps
+                        best = price, placement.steps
                     compared += 1
-                trial.undo()
+                placement.undo()
                 if compared == _COMPARED_PER_LEVEL:
                     break
         if best is not None:
-            trial.redo(best[1])
+            placement.redo(best[1])
         return best is not None
 
-    def _left_in_cells(self) -> int:
-        """Which borrowers ran longest must not decide how a queue's cells are cut up."""
-        trial = self.trial
-        if trial.rules is None or trial.rules.right is not Right.GUARANTEE:
+    def _free_in_cells(self) -> int:
+        """A reclaim fills the queue's fullest cells, however cheap the borrowers elsewhere are."""
+        rules, charged = self.placement.rules, self.cluster.bindings.charged
+        if rules is None or rules.mode is not Preemption.RECLAIM:
             return 0
-        return sum(cell.free for cell in {b.cell for b in trial.bookings if b.cell})
+        return sum(c.free for c in {charged.get(b) for b in self.placement.bookings} if c)
 
-    def _spare_victims(self, rules: VictimRules) -> None:
-        """Victims are chosen pod by pod, so a later one may make an earlier one needless."""
-        trial = self.trial
-        kept = set()
-        for _ in range(SECOND_THOUGHTS):
-            if len(trial.victims) < 2 or len(trial.bookings) < 2:
+    def _reprieve_victims(self, rules: VictimRules) -> None:
+        """Victims are chosen pod by pod, so a later one may make an earlier one unnecessary."""
+        placement = self.placement
+        needed = set()
+        for _ in range(MAX_REPRIEVES):
+            if len(placement.victims) < 2 or len(placement.bookings) < 2:
                 return
-            nodes = {b.node for b in trial.bookings} | {b.node for b, _, _ in trial.lifted}
-            surplus = sum(sum(node.future.free) for node in nodes)
-            doubtful = [v for v in trial.victims if v.holder.gpus <= surplus and v not in kept]
-            if not doubtful:
+            nodes = {booking.node for booking in placement.bookings}
+            nodes |= {booking.node for booking, _, _ in placement.victim_pods}
+            surplus = sum(sum(node.free_later.gpus) for node in nodes)
+            optional = [v for v in placement.victims if v.owner.gpus <= surplus and v not in needed]
+            if not optional:
                 return
-            dearest = max(doubtful, key=lambda victim: victim.cost)
-            rules.only = {victim.holder for victim in trial.victims} - {dearest.holder}
-            steps = trial.steps
-            trial.undo()
+            costliest = max(optional, key=lambda victim: victim.cost)
+            rules.only = {victim.owner for victim in placement.victims} - {costliest.owner}
+            steps = placement.undo()
             if not self._cheapest():
-                kept.add(dearest)
-                trial.redo(steps)
+                needed.add(costliest)
+                placement.redo(steps)
 
-    def _levels(self) -> Iterator[Iterable[Attempt]]:
-        """For each level, narrowest first, an attempt for each cell that might hold the gang."""
-        cluster, claim, trial = self.cluster, self.claim, self.trial
+    def _attempts_by_level(self) -> Iterator[Iterable[Attempt]]:
+        """For each level, narrowest first, an attempt for each domain that might fit the gang."""
+        cluster, claim, placement = self.cluster, self.claim, self.placement
         if not claim.gpu_pods:
             yield self._without_gpus()
             return
-        real = cluster.hardware.by_model
-        if self.source is Source.SPARE:
+        physical = cluster.hardware.by_model
+        if placement.source is Source.SPARE:
             for model in cluster.models_for(claim):
-                yield from self._levels_of(SpareSites(trial, real[model]))
+                yield from self._attempts_with(SpareStrategy(placement, physical[model]))
             return
-        for model, view in cluster.views_for(claim).items():
-            promised = VirtualCellSites(trial, view, real[model])
-            if not self._has_room(promised):
+        for model, vc in cluster.vcs_for(claim).items():
+            virtual = VirtualCellStrategy(placement, vc, physical[model])
+            if not self._can_fit(virtual):
                 continue
             if not self.fixed:
-                yield from self._levels_of(promised)
-            # Its cells may promise no such shape, and the hardware offer it all the same.
-            if self.fixed or self.level or (trial.particular and len(trial.claim.sizes) > 0):
-                for roomy in (False, True):
-                    yield from self._levels_of(InPlaceSites(trial, real[model], view, roomy=roomy))
+                yield from self._attempts_with(virtual)
+            # Its quota may have no cell of this shape, but its cells may still be bound to one.
+            if self.fixed or self.level or (placement.shape_specific and claim.sizes):
+                for largest_first in (False, True):
+                    in_place = InPlaceStrategy(placement, physical[model], vc, largest_first)
+                    yield from self._attempts_with(in_place)
 
-    def _has_room(self, sites: Sites[Any]) -> bool:
-        if sites.evicts:
-            return sites.index.size * 100 >= self.claim.amount
-        return sites.index.has_room(self.claim.sizes, self.trial.held)
+    def _can_fit(self, strategy: Strategy[Any]) -> bool:
+        if strategy.evicts:
+            return strategy.index.size * WHOLE_GPU >= self.claim.gpu_percent
+        return strategy.index.can_fit(self.claim.sizes, self.placement.excluded)
 
-    def _levels_of(self, sites: Sites[Any]) -> Iterator[Iterable[Attempt]]:
+    def _attempts_with(self, strategy: Strategy[Any]) -> Iterator[Iterable[Attempt]]:
         if self.fixed:
-            self.tried = self.trial.particular = True
-            yield from self._around_fixed(sites)
+            self.tried = self.placement.shape_specific = True
+            yield from self._around_fixed(strategy)
             return
-        if not self._has_room(sites):
+        if not self._can_fit(strategy):
             return
         self.tried = True
         pods = [p for p in self.claim.gpu_pods if not p.spec.anywhere]
         if sum(p.count for p in pods) <= 1 and not (self.level and self.claim.cpu_pods):
-            yield [partial(self._pack, sites, None)]
+            yield [partial(self._pack, strategy, None)]
             return
         whole = sum(p.count * p.gpus for p in pods if p.share is None)
-        for level in self._ladder(sites):
-            yield (partial(self._pack, sites, s) for s in self._scopes(sites, level, whole, pods))
+        for level in self._level_names(strategy):
+            domains = self._domains(strategy, level, whole, pods)
+            yield (partial(self._pack, strategy, domain) for domain in domains)
 
-    def _ladder(self, sites: Sites[Any]) -> list[str]:
-        """The levels to try. The empty name stands for all the hosts."""
-        index = sites.index
-        ladder = [NODE, *self.cluster.hardware.levels, ZONE]
-        if self.level and self.level not in ladder:
+    def _level_names(self, strategy: Strategy[Any]) -> list[str]:
+        """The levels to try, narrowest first. The empty name stands for all hosts."""
+        index = strategy.index
+        levels = [NODE, *self.cluster.hardware.levels, ZONE]
+        if self.level and self.level not in levels:
             return [NODE, self.level]  # any other node label
         if self.level:
-            ladder = ladder[: ladder.index(self.level) + 1]
+            levels = levels[: levels.index(self.level) + 1]
         elif not self.claim.spec.one_zone and ZONE in index.levels:
-            ladder.append("")
-        return [level if level != ZONE or ZONE in index.levels else "" for level in ladder]
+            levels.append("")
+        return [level if level != ZONE or ZONE in index.levels else "" for level in levels]
 
-    def _scopes(
-        self, sites: Sites[Any], level: str, gpus: int, pods: list[Pods]
-    ) -> Iterator[Group[Any] | None]:
-        index = sites.index
+    def _domains(
+        self, strategy: Strategy[Any], level: str, gpus: int, pods: list[PodSetInfo]
+    ) -> Iterator[Domain[Any] | None]:
+        """The domains of a level that might fit the gang, without equivalent ones."""
+        index = strategy.index
         if not level:
             yield None
             return
-        least, emptiest = (0, True) if sites.evicts else (gpus, False)
+        minimum, emptiest = (0, True) if strategy.evicts else (gpus, False)
         if level == NODE:
             if gpus <= index.largest_host:
-                yield from self._single_hosts(sites, gpus, least)
+                yield from self._single_hosts(strategy, gpus, minimum)
             return
-        groups: Iterable[Group[Any]] = ()
+        domains: Iterable[Domain[Any]] = ()
         if level in index.levels:
-            if gpus <= index.largest_group[level]:
-                groups = index.levels[level].snapshot(least, descending=emptiest)
-        elif isinstance(sites, SpareSites):
-            groups = _by_label(index, level, self.claim.spec.one_zone)
+            if gpus <= index.largest_domain[level]:
+                domains = index.levels[level].snapshot(minimum, descending=emptiest)
+        elif isinstance(strategy, SpareStrategy):
+            domains = _by_label(index, level, self.claim.spec.one_zone)
         whole_hosts = sum(p.count for p in pods if p.gpus == index.largest_host and not p.share)
         tried = set()
-        for group in groups:
-            if group.size < gpus or not (sites.evicts or group.empty_hosts >= whole_hosts):
+        for domain in domains:
+            if domain.size < gpus or not (strategy.evicts or domain.empty_hosts >= whole_hosts):
                 continue
-            if group.free >= least and (twins := sites.twins(group)) not in tried:
-                tried.add(twins)
-                yield group
+            if domain.free >= minimum and (key := strategy.equivalence_key(domain)) not in tried:
+                tried.add(key)
+                yield domain
 
-    def _single_hosts(self, sites: Sites[Any], gpus: int, least: int) -> Iterator[Group[Any]]:
+    def _single_hosts(
+        self, strategy: Strategy[Any], gpus: int, minimum: int
+    ) -> Iterator[Domain[Any]]:
         tried = set()
-        for host in sites.index.by_free.snapshot(least, descending=sites.evicts):
-            if host.size >= gpus and host not in self.trial.held:
-                unbound = isinstance(sites, VirtualCellSites) and host.pool is None
-                if (twins := host.virtual.twins() if unbound else host) not in tried:
-                    tried.add(twins)
-                    yield Group(NODE, host, [host])
+        for host in strategy.index.by_free.snapshot(minimum, descending=strategy.evicts):
+            if host.size >= gpus and host not in self.placement.excluded:
+                unbound = isinstance(host, VirtualNode) and host.pool is None
+                if (key := host.virtual.equivalence_key() if unbound else host) not in tried:
+                    tried.add(key)
+                    yield Domain(NODE, host, [host])
 
-    def _around_fixed(self, sites: Sites[Pool]) -> Iterator[Iterable[Attempt]]:
-        """The other pods go as near as they can to those whose nodes are given."""
+    def _around_fixed(self, strategy: Strategy[Any]) -> Iterator[Iterable[Attempt]]:
+        """Attempts that put the remaining pods as near as possible to those with fixed nodes."""
         names = [
             name
             for (pod_set, _), name in self.fixed.items()
             if any(p.spec.name == pod_set and not p.spec.anywhere for p in self.claim.gpu_pods)
         ]
         nodes = [self.cluster.nodes[name] for name in names if name in self.cluster.nodes]
-        pools = [pool for node in nodes for pool in node.pools if pool.index is sites.index]
+        pools = [pool for node in nodes for pool in node.pools if pool.index is strategy.index]
         if len(names) == sum(pods.count for pods in self.claim.gpu_pods):
-            yield [partial(self._pack, sites, None)]
+            yield [partial(self._pack, strategy, None)]
             return
-        for level in self._ladder(sites):
-            scopes: Iterable[Group[Pool] | None] = self._scopes(sites, level, 0, [])
+        for level in self._level_names(strategy):
+            domains: Iterable[Domain[Any] | None] = self._domains(strategy, level, 0, [])
             if pools and level:
-                scopes = (scope for scope in scopes if scope and scope.holds(pools[0]))
-            yield (partial(self._pack, sites, scope) for scope in scopes)
+                domains = (domain for domain in domains if domain and domain.contains(pools[0]))
+            yield (partial(self._pack, strategy, domain) for domain in domains)
 
     def _without_gpus(self) -> Iterator[Attempt]:
-        self.tried = self.trial.particular = True
+        """An attempt for each domain, those with the most free CPU on CPU nodes first."""
+        self.tried = self.placement.shape_specific = True
         bounds = self._bounds()
         bound_pods = sum(pods.count for pods in self.claim.pods if not pods.spec.anywhere)
         if not bounds or bound_pods <= 1 or self.fixed:
@@ -238,44 +230,47 @@ class Search:
             place = tuple(domain_of(node.spec, level) for level in bounds)
             if None not in place:
                 anchors.setdefault(place, node)
-                free = 0 if node.gpus or not node.healthy else node.room.resources.get("cpu", 0)
+                free = 0 if node.gpus or not node.healthy else node.free_now.resources.get("cpu", 0)
                 spare_cpu[place] = spare_cpu.get(place, 0) + free
         for key in sorted(anchors, key=lambda key: (-spare_cpu[key], anchors[key].name)):
             yield partial(self._place_cpu_pods, anchors[key])
 
     def _bounds(self) -> list[str]:
+        """The levels at which the whole gang must stay within one domain."""
         return [*([self.level] if self.level else []), *([ZONE] * self.claim.spec.one_zone)]
 
-    def _pack(self, sites: Sites[Any] | None, scope: Group[Any] | None) -> bool:
-        """Best fit, which can strand GPUs that mixed sizes need: 3+3+2+2+2+2 on two of 7."""
-        if self._pack_once(sites, scope, spread=False):
+    def _pack(self, strategy: Strategy[Any] | None, domain: Domain[Any] | None) -> bool:
+        """Best fit, then spread, since best fit can strand mixed sizes: 3+3+2+2+2+2 on two 7s."""
+        if self._pack_once(strategy, domain, spread=False):
             return True
-        if len(self.claim.gpu_pods) < 2 or not self.trial.bookings:
+        if len(self.claim.gpu_pods) < 2 or not self.placement.bookings:
             return False
-        self.trial.undo()
-        return self._pack_once(sites, scope, spread=True)
+        self.placement.undo()
+        return self._pack_once(strategy, domain, spread=True)
 
-    def _pack_once(self, sites: Sites[Any] | None, scope: Group[Any] | None, spread: bool) -> bool:
-        """Pods with a given node first, then the largest."""
-        trial, fixed = self.trial, self.fixed
-        if fixed and not self._place_fixed(sites):
+    def _pack_once(
+        self, strategy: Strategy[Any] | None, domain: Domain[Any] | None, spread: bool
+    ) -> bool:
+        """Place the pods with fixed nodes, then GPU pods from the largest, then CPU-only pods."""
+        placement, fixed = self.placement, self.fixed
+        if fixed and not self._place_fixed(strategy):
             return False
         for pods in self.claim.gpu_pods:
-            assert sites is not None
+            assert strategy is not None
             for index in range(pods.count):
                 if fixed and (pods.spec.name, index) in fixed:
                     continue
-                offer = sites.best(pods, None if pods.spec.anywhere else scope, spread=spread)
-                if offer is None:
+                candidate = strategy.best(pods, None if pods.spec.anywhere else domain, spread)
+                if candidate is None:
                     return False
-                trial.take(offer, pods, index)
+                placement.assume(candidate, pods, index)
         if not self.claim.cpu_pods:
             return True
         exempt = {pods.spec.name for pods in self.claim.pods if pods.spec.anywhere}
-        anchor = next((b.node for b in trial.bookings if b.pod_set not in exempt), None)
+        anchor = next((b.node for b in placement.bookings if b.pod_set not in exempt), None)
         return self._place_cpu_pods(anchor)
 
-    def _place_fixed(self, sites: Sites[Any] | None) -> bool:
+    def _place_fixed(self, strategy: Strategy[Any] | None) -> bool:
         for pods in (*self.claim.gpu_pods, *self.claim.cpu_pods):
             for index in range(pods.count):
                 if (name := self.fixed.get((pods.spec.name, index))) is None:
@@ -283,17 +278,18 @@ class Search:
                 node = self.cluster.nodes.get(name)
                 if node is None:
                     return False
-                if pods.gpus and sites is not None:
-                    pools = [pool for pool in node.pools if pool.index is sites.index]
-                    offer = best_of(sites.offers(pods, pools))
+                if pods.gpus and strategy is not None:
+                    pools = [pool for pool in node.pools if pool.index is strategy.index]
+                    candidate = best_of(strategy.candidates(pods, pools))
                 else:
-                    offer = self.trial.offer(pods, node, None)
-                if offer is None:
+                    candidate = self.placement.evaluate(pods, node, None)
+                if candidate is None:
                     return False
-                self.trial.take(offer, pods, index)
+                self.placement.assume(candidate, pods, index)
         return True
 
     def _place_cpu_pods(self, anchor: Node | None) -> bool:
+        """Place the CPU-only pods in the same domains as `anchor`, unless they may go anywhere."""
         place = [(b, domain_of(anchor.spec, b)) for b in self._bounds()] if anchor else []
 
         def with_the_gang(node: Node) -> bool:
@@ -302,16 +298,17 @@ class Search:
         for pods in self.claim.cpu_pods:
             indices = [i for i in range(pods.count) if (pods.spec.name, i) not in self.fixed]
             within = (lambda node: True) if pods.spec.anywhere else with_the_gang
-            if not place_cpu_pods(self.cluster, self.trial, pods, indices, within):
+            if not place_cpu_pods(self.placement, pods, indices, within):
                 return False
         return True
 
 
-def _by_label(index: HostIndex[Pool], label: str, one_zone: bool) -> list[Group[Pool]]:
+def _by_label(index: HostIndex[Pool], label: str, one_zone: bool) -> list[Domain[Any]]:
+    """The domains of a node label that is not a topology level, fullest first."""
     members: dict[Hashable, list[Pool]] = {}
     for pool in index.hosts:
         spec = pool.node.spec
         if (value := spec.labels.get(label)) is not None:
             members.setdefault((value, spec.zone if one_zone else ""), []).append(pool)
-    groups = [Group(label, key, pools) for key, pools in members.items()]
-    return sorted(groups, key=lambda group: group.free)
+    domains = [Domain(label, key, pools) for key, pools in members.items()]
+    return sorted(domains, key=lambda domain: domain.free)

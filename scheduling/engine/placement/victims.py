@@ -3,326 +3,303 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field
 from enum import Enum
 from functools import reduce
 from typing import NamedTuple
 
-from scheduling.engine.hardware.nodes import Booking, Node, Stage
-from scheduling.engine.hardware.room import Room
+from scheduling.engine.hardware.nodes import Booking, Node, Owners, PodOwner, Stage
+from scheduling.engine.hardware.resources import FreeResources
 from scheduling.engine.placement.reprieve import minimal_victims
 from scheduling.engine.results import EvictionReason, Phase
 from scheduling.engine.specs import ClaimKind
-from scheduling.engine.state.claims import WHOLE, Claim, Holder
+from scheduling.engine.state.claims import Claim, Queue, Source
 from scheduling.engine.state.cluster_state import ACTIVE, ClusterState
-from scheduling.engine.state.pending import Source
-from scheduling.engine.state.queues import Queue
+from scheduling.engine.state.pod_sets import WHOLE_GPU
 
+# Whether the pod fits in what is free, once these owners are evicted.
+Fits = Callable[[FreeResources, Owners], bool]
+
+_LIMITED_REASONS = (EvictionReason.IDLE, EvictionReason.FAIR_SHARE)  # see `allows_all`
 _CPU_ONLY_WEIGHT = 0.25  # in GPUs
-_CERTIFICATION_WEIGHT = 4  # it gives way to a guarantee, but after the borrowers
+_CERTIFICATION_WEIGHT = 4  # a certification is reclaimed too, but after the borrowers
 
 
 class Cost(NamedTuple):
-    """Compared field by field."""
+    """The cost of evicting. Costs are compared field by field, so the first matters most."""
 
     busy_gpus: float = 0.0
-    priority: float = 0.0
-    recently_idle: float = 0.0
-    gpu_seconds: float = 0.0  # the younger victim loses less
+    priority: float = 0.0  # weighted by GPUs
+    recently_idle: float = 0.0  # falls as the idle time grows
+    gpu_seconds: float = 0.0  # the work that would be lost
 
     def plus(self, other: Cost) -> Cost:
         return Cost(self[0] + other[0], self[1] + other[1], self[2] + other[2], self[3] + other[3])
 
 
-FREE = Cost()
+NO_COST = Cost()
 
 
-class Right(Enum):
-    """On what ground a claim evicts."""
+class Preemption(Enum):
+    """Whom a claim may evict. In every mode that includes idle and overdue work."""
 
-    GUARANTEE = "its queue has room, so borrowers must go"
-    PRIORITY = "the same, and it may also make room in its queue's cells"
-    SPARE = "it has no more right than to idle, overdue or unfairly borrowed GPUs"
+    RECLAIM = "borrowers, since its queue's cells have room; none of the queue's guaranteed work"
+    WITHIN_QUEUE = "borrowers, and lower priorities in its queue's cells"
+    AS_BORROWER = "other queues' borrowers above their fair share, and its own lower ones"
 
 
 class Victim(NamedTuple):
     cost: Cost
-    holder: Holder
+    owner: PodOwner
     reason: EvictionReason
-    gang: Holder | None = None  # the same for the claims of a grown gang, which each cost the whole
+    gang: PodOwner | None = None  # shared by a grown gang's claims, which each cost the whole gang
 
 
+@dataclass(slots=True)
 class VictimRules:
-    def __init__(
-        self,
-        cluster: ClusterState,
-        claim: Claim,
-        right: Right,
-        idle_budget: float,
-        *,
-        dry: bool = False,
-    ) -> None:
-        """A `dry` search also takes the idle victims that are marked `report_only`."""
-        self.cluster = cluster
-        self.claim = claim
-        self.right = right
-        self.idle_budget = idle_budget
-        self.dry = dry
-        self.only: Collection[Holder] | None = None
-        self._verdicts: dict[Holder, Victim | None] = {}
-        waited = cluster.now - claim.spec.queued_at
-        patience = cluster.config.overdue_wait_seconds
-        self._takes_overdue = claim.is_workload and (not patience or waited >= patience)
+    """The preemption policy for one waiting claim, in one mode."""
 
-    def any_victims(self) -> bool:
-        """False only if a search is sure to find no victim that a lesser right would not."""
+    cluster: ClusterState
+    claim: Claim
+    mode: Preemption
+    idle_budget: float
+    dry_run: bool = False  # also take the idle owners that are marked `report_only`
+    only: Owners | None = None  # if set, nobody else is a victim
+    _victims: dict[PodOwner, Victim | None] = field(default_factory=dict)
+
+    def may_have_victims(self) -> bool:
+        """A quick check: False only if this mode cannot succeed where the earlier ones failed."""
         cluster, claim, queue = self.cluster, self.claim, self.claim.queue
-        if self.right is Right.GUARANTEE:
+        if self.mode is Preemption.RECLAIM:
             return cluster.may_fit(claim, Source.QUOTA)
         if not claim.is_workload:
             return claim.spec.kind is ClaimKind.CERTIFICATION or bool(cluster.idle)
-        if self.right is Right.PRIORITY:
-            lower = min(queue.priorities, default=claim.priority)
-            if claim.cpu_pods:  # on CPU nodes too, lower priorities give way
+        if self.mode is Preemption.WITHIN_QUEUE:
+            lower = min(queue.guaranteed_priorities, default=claim.priority)
+            if claim.cpu_pods:  # lower priorities can be evicted from CPU nodes too
                 lower = min([lower, *queue.uncharged_priorities])
-            spent = (*cluster.idle, *cluster.overdue)
-            return lower < claim.priority or any(holder in queue.guaranteed for holder in spent)
-        if cluster.leaving or cluster.idle or cluster.overdue:
+            expendable = (*cluster.idle, *cluster.overdue)
+            return lower < claim.priority or any(owner in queue.guaranteed for owner in expendable)
+        if cluster.terminating or cluster.idle or cluster.overdue:
             return True
         if min(queue.uncharged_priorities, default=claim.priority) < claim.priority:
             return True
         return any(self._could_rebalance(model) for model in cluster.models_for(claim))
 
     def _could_rebalance(self, model: str) -> bool:
+        """Whether other queues borrow enough above this one's share to make room."""
         share = self._share_after(model)
         excess = 0.0
         for queue in self.cluster.queues.values():
             excess += max(queue.borrowed.get(model, 0) - share * queue.spec.weight, 0)
-        free = self.cluster.hardware.by_model[model].free * WHOLE
-        return excess > 0 and free + excess >= self.claim.amount
+        free = self.cluster.hardware.by_model[model].free * WHOLE_GPU
+        return excess > 0 and free + excess >= self.claim.gpu_percent
 
     def _share_after(self, model: str) -> float:
+        """What the claim's queue would borrow, for its weight, if the claim started."""
         queue = self.claim.queue
-        return (queue.borrowed.get(model, 0) + self.claim.amount) / queue.spec.weight
-
-    def on_node(self, node: Node) -> list[tuple[Victim, list[Booking]]]:
-        """The possible victims on a node, cheapest first, each with its bookings there."""
-        found: dict[Holder, tuple[Victim, list[Booking]]] = {}
-        for booking in node.bookings:
-            holder = booking.holder
-            if booking.stage is Stage.LEAVING:
-                continue
-            if holder in found:
-                found[holder][1].append(booking)
-            elif victim := self.victim_at(booking):
-                found[holder] = victim, [booking]
-        return sorted(found.values(), key=lambda item: (item[0].cost, item[0].holder.id))
+        return (queue.borrowed.get(model, 0) + self.claim.gpu_percent) / queue.spec.weight
 
     def victim_at(self, booking: Booking) -> Victim | None:
-        """The booking's holder, if it may be evicted to be rid of that booking."""
-        holder = booking.holder
-        if holder is self.claim or (self.only is not None and holder not in self.only):
+        """The pod's owner, if it may be evicted in order to remove this pod."""
+        owner = booking.owner
+        if owner is self.claim or (self.only is not None and owner not in self.only):
             return None
-        return self._judge(holder) or self._judge_exposed(booking)
+        if owner not in self._victims:
+            reason = self._reason(owner)
+            self._victims[owner] = self._victim(owner, reason) if reason else None
+        return self._victims[owner] or self._as_uncharged_cpu_pod(booking)
 
-    def _judge(self, holder: Holder) -> Victim | None:
-        if holder not in self._verdicts:
-            reason = self._reason(holder)
-            self._verdicts[holder] = self._victim(holder, reason) if reason else None
-        return self._verdicts[holder]
+    def _as_uncharged_cpu_pod(self, booking: Booking) -> Victim | None:
+        """A guaranteed gang's CPU-only pod borrows, if it is on a GPU node outside its cells."""
+        owner = booking.owner
+        if booking.count or not booking.node.pools or self.mode is Preemption.AS_BORROWER:
+            return None
+        charged = booking in self.cluster.bindings.charged
+        if charged or not (isinstance(owner, Claim) and owner.guaranteed):
+            return None
+        if owner.queue is self.claim.queue or not self.claim.gpus:
+            return None
+        return self._victim(owner, EvictionReason.BORROWED)
 
-    def _judge_exposed(self, booking: Booking) -> Victim | None:
-        """A guaranteed gang's CPU-only pod, on a GPU node but outside its cells, is a borrower."""
-        holder = booking.holder
-        if booking.count or booking.cell or not booking.node.pools or self.right is Right.SPARE:
+    def _reason(self, owner: PodOwner) -> EvictionReason | None:
+        cluster, claim = self.cluster, self.claim
+        if self.mode is Preemption.RECLAIM and owner in claim.queue.guaranteed:
             return None
-        if not (isinstance(holder, Claim) and holder.guaranteed):
-            return None
-        if holder.queue is self.claim.queue or not self.claim.gpus:
-            return None
-        return self._victim(holder, EvictionReason.BORROWED)
-
-    def _reason(self, holder: Holder) -> EvictionReason | None:
-        claim = self.claim
-        if self.right is Right.GUARANTEE and holder in claim.queue.guaranteed:
-            return None
-        if claim.spec.joins and holder.name == claim.name:
+        if claim.spec.joins and owner.name == claim.name:
             return None
         if claim.spec.kind is ClaimKind.CERTIFICATION:
-            return self._reason_for_certification(holder)
-        if holder.idle_since is not None and (
-            self.dry if holder.report_only else self.idle_budget > 0
+            return self._reason_for_certification(owner)
+        if owner.idle_since is not None and (
+            self.dry_run if owner.report_only else self.idle_budget > 0
         ):
             return EvictionReason.IDLE
-        if not (isinstance(holder, Claim) and claim.is_workload):
+        if not (isinstance(owner, Claim) and claim.is_workload):
             return None
-        if self._takes_overdue and holder in self.cluster.overdue:
+        wait, waited = cluster.config.overdue_wait_seconds, cluster.now - claim.spec.queued_at
+        if owner in self.cluster.overdue and (not wait or waited >= wait):
             return EvictionReason.OVERDUE
-        if self.right is not Right.SPARE and not holder.guaranteed:
-            return None if self._is_protected(holder) else EvictionReason.BORROWED
-        return self._reason_between_peers(holder)
+        if self.mode is not Preemption.AS_BORROWER and not owner.guaranteed:
+            return None if self._is_protected(owner) else EvictionReason.BORROWED
+        return self._reason_between_peers(owner)
 
     def _is_protected(self, borrower: Claim) -> bool:
-        return borrower.spec.evict_guaranteed or self._safe_from_own_queue(borrower)
+        """Whether a borrower is safe from a reclaim.
 
-    def _reason_for_certification(self, holder: Holder) -> EvictionReason | None:
-        if not (isinstance(holder, Claim) and holder.is_workload):
+        The queue's own borrowers get their minimum run time, unless they started while the claim
+        was waiting: a stream of those could starve it.
+        """
+        own = borrower in self.claim.queue.uncharged and self._in_minimum_run(borrower)
+        earlier = (borrower.started_at or 0) <= self.claim.spec.queued_at
+        return borrower.spec.evict_guaranteed or (own and earlier)
+
+    def _reason_for_certification(self, owner: PodOwner) -> EvictionReason | None:
+        if not (isinstance(owner, Claim) and owner.is_workload):
             return None
-        if not holder.guaranteed:
+        if not owner.guaranteed:
             return EvictionReason.BORROWED
         return EvictionReason.CERTIFICATION if self.claim.spec.evict_guaranteed else None
 
-    def _reason_between_peers(self, holder: Claim) -> EvictionReason | None:
-        claim, queue = self.claim, holder.queue
-        if not holder.is_workload or self._in_minimum_run(holder):
+    def _reason_between_peers(self, owner: Claim) -> EvictionReason | None:
+        """Priority within the claim's own queue, or fair share between borrowing queues."""
+        claim, queue = self.claim, owner.queue
+        if not owner.is_workload or self._in_minimum_run(owner):
             return None
         if queue is claim.queue:
-            # A borrower never evicts guaranteed work, which would come straight back for it.
-            able = self.right is Right.PRIORITY or holder in queue.uncharged
-            lower = holder.priority < claim.priority
-            return EvictionReason.PRIORITY if able and lower else None
-        if holder.guaranteed or not (holder.gpus and claim.gpus):
+            # A borrower never evicts guaranteed work, which would reclaim its GPUs at once.
+            allowed = self.mode is Preemption.WITHIN_QUEUE or owner in queue.uncharged
+            lower = owner.priority < claim.priority
+            return EvictionReason.PRIORITY if allowed and lower else None
+        if owner.guaranteed or not (owner.gpus and claim.gpus):
             return None
-        fair = self._keeps_its_share(queue, holder.model, holder.amount)
+        fair = self._keeps_its_share(queue, owner.model, owner.gpu_percent)
         return EvictionReason.FAIR_SHARE if fair else None
 
-    def _safe_from_own_queue(self, borrower: Claim) -> bool:
-        """One that started while the claim waited is not, or such borrowers could starve it."""
-        own = borrower in self.claim.queue.uncharged and self._in_minimum_run(borrower)
-        return own and (borrower.started_at or 0) <= self.claim.spec.queued_at
-
-    def _in_minimum_run(self, holder: Claim) -> bool:
-        if holder.started_at is None or holder.fresh:
+    def _in_minimum_run(self, owner: Claim) -> bool:
+        if owner.started_at is None or owner.just_placed:
             return False
-        return self.cluster.now < holder.started_at + holder.queue.spec.min_run_seconds
+        return self.cluster.now < owner.started_at + owner.queue.spec.min_run_seconds
 
     def _keeps_its_share(self, queue: Queue, model: str, lost: int) -> bool:
-        """The victim's queue must end with no less than the waiter's, so it cannot strike back."""
+        """The victim's queue must keep at least the preemptor's share, or it would evict back."""
         return (queue.borrowed[model] - lost) / queue.spec.weight >= self._share_after(model)
 
-    def _victim(self, holder: Holder, reason: EvictionReason) -> Victim:
-        if not isinstance(holder, Claim) or reason is EvictionReason.IDLE:
-            idle = max(self.cluster.now - (holder.idle_since or 0), 0)
-            return Victim(Cost(recently_idle=1 / (1 + idle)), holder, reason)
-        gang = self.cluster.gangs.ended_by_evicting(holder)
+    def _victim(self, owner: PodOwner, reason: EvictionReason) -> Victim:
+        if not isinstance(owner, Claim) or reason is EvictionReason.IDLE:
+            idle = max(self.cluster.now - (owner.idle_since or 0), 0)
+            return Victim(Cost(recently_idle=1 / (1 + idle)), owner, reason)
+        gang = self.cluster.gangs.ended_by_evicting(owner)
         if len(gang) < 2:
-            return Victim(self._cost(holder, reason), holder, reason)
+            return Victim(self._cost(owner, reason), owner, reason)
         running = [each for each in gang if each.phase is Phase.PLACED]
         cost = reduce(Cost.plus, (self._cost(each, reason) for each in running))
-        return Victim(cost, holder, reason, running[0])
+        return Victim(cost, owner, reason, running[0])
 
-    def _cost(self, holder: Claim, reason: EvictionReason) -> Cost:
+    def _cost(self, owner: Claim, reason: EvictionReason) -> Cost:
         now = self.cluster.now
-        gpus = holder.amount / WHOLE or _CPU_ONLY_WEIGHT
-        if holder.spec.kind is ClaimKind.CERTIFICATION:
+        gpus = owner.gpu_percent / WHOLE_GPU or _CPU_ONLY_WEIGHT
+        if owner.spec.kind is ClaimKind.CERTIFICATION:
             gpus *= _CERTIFICATION_WEIGHT
-        standing = 0 if reason is EvictionReason.OVERDUE else (holder.priority + 2) * gpus
-        if holder.phase is Phase.RESERVING or holder.fresh:
-            return Cost(0.0, standing)  # it has no pods to stop
-        return Cost(gpus, standing, 0.0, gpus * (now - (holder.started_at or 0)))
+        priority = 0 if reason is EvictionReason.OVERDUE else (owner.priority + 2) * gpus
+        if owner.is_unstarted:
+            return Cost(0.0, priority)  # it has no pods to stop
+        return Cost(gpus, priority, 0.0, gpus * (now - (owner.started_at or 0)))
 
-    def under_caps(self) -> list[Victim]:
-        """Those that may go to make room under a queue's limits or a ResourceQuota, cheapest first.
+    def limit_victims(self) -> list[Victim]:
+        """Those who may be evicted to get under a queue limit or a ResourceQuota, cheapest first.
 
-        A borrower must not keep a queue from its cells by using up their common namespace.
+        Borrowers are included for ResourceQuotas, or they could keep a queue out of its own cells
+        by filling a namespace that the two share.
         """
-        victims = {victim.holder: victim for victim in self._lower_priorities()}
-        quotas = self.cluster.quotas_over(self.claim)
-        if quotas and self.right is not Right.SPARE and self.cluster.over_quota(self.claim):
-            for holder in filter(self._borrows_quota, quotas.charges):
-                victims.setdefault(holder, self._victim(holder, EvictionReason.BORROWED))
-        return sorted(victims.values(), key=lambda victim: (victim.cost, victim.holder.id))
+        victims = {victim.owner: victim for victim in self._lower_priorities()}
+        claim, all_quotas = self.claim, self.cluster.resource_quotas
+        quotas = all_quotas.to_satisfy(claim)
+        if quotas and self.mode is not Preemption.AS_BORROWER and all_quotas.excess(claim):
+            for owner in filter(self._is_evictable_borrower, quotas.charges):
+                victims.setdefault(owner, self._victim(owner, EvictionReason.BORROWED))
+        return sorted(victims.values(), key=lambda victim: (victim.cost, victim.owner.id))
 
-    def _borrows_quota(self, holder: Claim) -> bool:
-        if holder.phase not in ACTIVE or holder.guaranteed or self._is_protected(holder):
+    def _is_evictable_borrower(self, owner: Claim) -> bool:
+        if owner.phase not in ACTIVE or owner.guaranteed or self._is_protected(owner):
             return False
         # The queue's own CPU-only work would use the quota in a private cluster too.
-        return bool(holder.gpus) or holder.priority < 0 or holder.queue is not self.claim.queue
+        return bool(owner.gpus) or owner.priority < 0 or owner.queue is not self.claim.queue
 
     def _lower_priorities(self) -> list[Victim]:
-        claim, queue = self.claim, self.claim.queue
-        if min([claim.priority, *queue.priorities, *queue.uncharged_priorities]) == claim.priority:
+        queue, priority = self.claim.queue, self.claim.priority
+        if min([priority, *queue.guaranteed_priorities, *queue.uncharged_priorities]) == priority:
             return []
-        return [
-            self._victim(holder, reason)
-            for holder in (*queue.guaranteed, *queue.uncharged)
-            if (reason := self._reason_between_peers(holder))
-        ]
+        reasons = ((owner, self._reason_between_peers(owner)) for owner in queue.active())
+        return [self._victim(owner, reason) for owner, reason in reasons if reason]
 
-    def affordable(self, victims: Iterable[Victim]) -> bool:
-        """Whether victims that may each go may also all go."""
+    def allows_all(self, victims: Iterable[Victim]) -> bool:
+        """Whether evicting all of these together stays within the idle budget and fair shares."""
         idle = 0
         lost: dict[tuple[Queue, str], int] = {}
-        for _, holder, reason, _ in victims:
+        for _, owner, reason, _ in victims:
             if reason is EvictionReason.IDLE:
-                idle += not holder.report_only
-            elif reason is EvictionReason.FAIR_SHARE and isinstance(holder, Claim):
-                key = holder.queue, holder.model
-                lost[key] = lost.get(key, 0) + holder.amount
+                idle += not owner.report_only
+            elif reason is EvictionReason.FAIR_SHARE and isinstance(owner, Claim):
+                key = owner.queue, owner.model
+                lost[key] = lost.get(key, 0) + owner.gpu_percent
         return idle <= self.idle_budget and all(
             self._keeps_its_share(*key, amount) for key, amount in lost.items()
         )
 
-    def cheapest(
-        self,
-        node: Node,
-        fits: Callable[[Room, Collection[Holder]], object],
-        already: Collection[Victim],
-    ) -> list[Victim] | None:
-        """The cheapest victims on a node after which `fits` holds; none of them can be spared."""
-        candidates = self.on_node(node)
+    def cheapest(self, node: Node, fits: Fits, already: Collection[Victim]) -> list[Victim] | None:
+        """A cheap, minimal set of victims on a node after which `fits` holds."""
+        candidates = self._on_node(node)
         if not candidates:
             return None
-        room = node.future.copy()
-        chosen: dict[Holder, Victim] = {}
+        free = node.free_later.without()
+        chosen: dict[PodOwner, Victim] = {}
 
-        def remove(entry: tuple[Victim, list[Booking]]) -> None:
-            chosen[entry[0].holder] = entry[0]
-            for booking in entry[1]:
-                room.remove(booking)
+        def remove(victim: Victim) -> None:
+            chosen[victim.owner] = victim
+            for booking in candidates[victim]:
+                free.remove_pod(booking)
 
-        def restore(entry: tuple[Victim, list[Booking]]) -> None:
-            del chosen[entry[0].holder]
-            for booking in entry[1]:
-                room.add(booking)
+        def restore(victim: Victim) -> None:
+            del chosen[victim.owner]
+            for booking in candidates[victim]:
+                free.add_pod(booking)
 
-        allowed = (
-            entry
-            for entry in candidates
-            if entry[0].reason not in _RATIONED
-            or self.affordable([*already, entry[0], *chosen.values()])
-        )
-        if minimal_victims(allowed, remove, restore, lambda: fits(room, chosen)) is None:
+        def is_allowed(victim: Victim) -> bool:
+            unlimited = victim.reason not in _LIMITED_REASONS
+            return unlimited or self.allows_all([*already, victim, *chosen.values()])
+
+        allowed = filter(is_allowed, candidates)
+        if minimal_victims(allowed, remove, restore, lambda: fits(free, chosen)) is None:
             return None
-        best = list(chosen.values())
-        if len(best) > 1:
-            limit = total_cost(best)
-            for victim, bookings in candidates:
-                alone = victim.cost < limit and _fits_without(node, victim, bookings, fits)
-                if alone and self.affordable([*already, victim]):
+        if len(chosen) > 1:  # one larger victim may be cheaper than several small ones
+            cost = total_cost(chosen.values())
+            for victim, bookings in candidates.items():
+                if victim.cost >= cost:
+                    break
+                enough = fits(node.free_later.without(bookings), (victim.owner,))
+                if enough and self.allows_all([*already, victim]):
                     return [victim]
-        return best
+        return list(chosen.values())
 
-
-_RATIONED = (EvictionReason.IDLE, EvictionReason.FAIR_SHARE)
+    def _on_node(self, node: Node) -> dict[Victim, list[Booking]]:
+        """The possible victims on a node, cheapest first, each with its pods there."""
+        found: dict[PodOwner, tuple[Victim, list[Booking]]] = {}
+        for booking in node.bookings:
+            if booking.stage is Stage.TERMINATING:
+                continue
+            if booking.owner in found:
+                found[booking.owner][1].append(booking)
+            elif victim := self.victim_at(booking):
+                found[booking.owner] = victim, [booking]
+        return dict(sorted(found.values(), key=lambda item: (item[0].cost, item[0].owner.id)))
 
 
 def total_cost(victims: Iterable[Victim]) -> Cost:
-    cost, gangs = FREE, set[Holder]()
+    """The sum of the victims' costs, counting each grown gang once."""
+    cost, gangs = NO_COST, set[PodOwner]()
     for victim in victims:
         if victim.gang not in gangs:
             cost = cost.plus(victim.cost)
         if victim.gang:
             gangs.add(victim.gang)
     return cost
-
-
-def _fits_without(
-    node: Node,
-    victim: Victim,
-    bookings: list[Booking],
-    fits: Callable[[Room, Collection[Holder]], object],
-) -> bool:
-    room = node.future.copy()
-    for booking in bookings:
-        room.remove(booking)
-    return bool(fits(room, (victim.holder,)))

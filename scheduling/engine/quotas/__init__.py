@@ -1,1 +1,1 @@
-"""From quotas to each queue's virtual cells, and their binding to real ones."""
+"""Turns each queue's quota into virtual cells, and binds those to physical cells."""

@@ -1,14 +1,12 @@
-"""Turns quotas into the cells that each queue is promised.
+"""Decides which virtual cells each quota request gets.
 
-The plan is first made from the hardware and the quotas alone. If running guaranteed work does not
-fit that plan, as after a fault or a changed quota, it is made again around that work and marked
-`makeshift`, to be tried afresh when some of the work has ended.
+The plan is first made from the hardware and the quotas alone. If the running guaranteed work does
+not fit that plan, as after a fault or a change of quota, the plan is made again around that work.
+It is then `provisional`, and is retried after some of the work has ended.
 """
 
-from __future__ import annotations
-
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -17,15 +15,17 @@ from scheduling.engine.hardware.matching import NODE
 from scheduling.engine.quotas.requests import QuotaRequest
 from scheduling.engine.specs import QuotaLine
 
-# The cells that a queue's running work is in: each promised cell, with the nodes or parts in use.
+# The physical cells that a queue's guaranteed work runs in, each with its nodes or parts in use.
 InUse = Mapping[Cell, Sequence[Cell]]
 
 
 @dataclass(slots=True, eq=False)
-class Grant:
+class PlannedCell:
+    """One root of a virtual cluster."""
+
     chain: Chain
     level: int
-    cell: Cell | None = None  # where it must be bound
+    physical: Cell | None = None  # where it must be bound, if it is pinned or in use
 
     @property
     def size(self) -> int:
@@ -33,98 +33,97 @@ class Grant:
 
 
 class Planner:
-    """Works on the chains' own free lists, and leaves them as it found them."""
+    """Plans on the chains' own free lists, and restores them afterwards."""
 
-    def __init__(self, chains: list[Chain], asks: list[QuotaRequest]) -> None:
+    def __init__(self, chains: list[Chain], requests: list[QuotaRequest]) -> None:
         self.chains = chains
-        self.asks = asks
-        self.grants: dict[QuotaRequest, list[Grant]] = {ask: [] for ask in asks}
-        self.granted = Counter[QuotaRequest]()  # GPUs
+        self.requests = requests
+        self.planned: dict[QuotaRequest, list[PlannedCell]] = {request: [] for request in requests}
+        self.planned_gpus = Counter[QuotaRequest]()
         self.provisional = False
 
     def plan(
-        self, in_use: Mapping[str, InUse], rest_for: str | None
-    ) -> dict[QuotaRequest, list[Grant]]:
-        """`rest_for` is the queue that holds whatever is left."""
-        for ask in self.asks:
-            for cell in ask.pins:
-                self._add(ask, Grant(cell.chain, cell.level, cell))
-        movable = [ask for ask in self.asks if ask.chains]
-        others = {queue: cells for queue, cells in in_use.items() if queue != rest_for}
-        self._plan_afresh(movable)
-        if not all(self._fits_plan(queue, cells) for queue, cells in others.items()):
+        self, in_use: Mapping[str, InUse], remainder_queue: str | None
+    ) -> dict[QuotaRequest, list[PlannedCell]]:
+        """`in_use` is by queue. `remainder_queue` gets whatever no request takes."""
+        for request in self.requests:
+            for cell in request.pins:
+                self._add(request, PlannedCell(cell.chain, cell.level, cell))
+        unpinned = [request for request in self.requests if request.chains]
+        others = {queue: cells for queue, cells in in_use.items() if queue != remainder_queue}
+        self._plan_from_quotas(unpinned)
+        if not all(self._bind_in_use(queue, cells) for queue, cells in others.items()):
             self.provisional = True
-            for ask in movable:
-                self._withdraw(ask)
-            self._plan_around(movable, others)
-        if rest_for is not None:
-            parts = [part for parts in in_use.get(rest_for, {}).values() for part in parts]
-            self._spare_if_possible(movable, others, parts)
-            self._give_rest(rest_for, parts)
-        plan = {ask: list(grants) for ask, grants in self.grants.items()}
-        for ask in plan:
-            self._withdraw(ask)
+            self._clear(unpinned)
+            self._plan_around(unpinned, others)
+        if remainder_queue is not None:
+            parts = [part for parts in in_use.get(remainder_queue, {}).values() for part in parts]
+            self._avoid_if_possible(unpinned, others, parts)
+            self._plan_remainder(remainder_queue, parts)
+        plan = {request: list(cells) for request, cells in self.planned.items()}
+        self._clear(plan)
         return plan
 
-    def _plan_afresh(self, asks: list[QuotaRequest]) -> None:
-        # What is missing is charged to the last queues, whatever kind of line they have.
+    def _plan_from_quotas(self, requests: list[QuotaRequest]) -> None:
+        # Share out GPU counts first, so that the last queues bear any shortfall.
         left = {chain: chain.spare()[0] for chain in self.chains if chain.healthy}
         allowed = {}
-        for ask in sorted(asks, key=lambda ask: not ask.line.zone):
-            allowed[ask] = 0
-            for chain in ask.chains:
-                if share := min(left.get(chain, 0), ask.gpus - allowed[ask]):
+        for request in sorted(requests, key=lambda request: not request.line.zone):
+            allowed[request] = 0
+            for chain in request.chains:
+                if share := min(left.get(chain, 0), request.gpus - allowed[request]):
                     left[chain] -= share
-                    allowed[ask] += share
-        for ask in asks:
-            if ask.level:
-                self._fill(ask, allowed[ask], whole_only=True)
-        for ask, gpus in allowed.items():
-            self._fill(ask, gpus)
-        for ask in asks:
-            self._fill(ask, ask.gpus)
+                    allowed[request] += share
+        for request in requests:
+            if request.level:
+                self._fill(request, allowed[request], whole_only=True)
+        for request, gpus in allowed.items():
+            self._fill(request, gpus)
+        for request in requests:
+            self._fill(request, request.gpus)
 
-    def _fits_plan(self, queue: str, in_use: InUse) -> bool:
-        unbound: dict[tuple[Chain, int], list[Grant]] = {}
-        for ask in self._asks_of(queue):
-            for grant in self.grants[ask]:
-                unbound.setdefault((grant.chain, grant.level), []).append(grant)
+    def _bind_in_use(self, queue: str, in_use: InUse) -> bool:
+        """Match each cell in use to a planned cell. False if the plan has none for one of them."""
+        unbound: dict[tuple[Chain, int], list[PlannedCell]] = {}
+        for request in self._requests_of(queue):
+            for planned in self.planned[request]:
+                unbound.setdefault((planned.chain, planned.level), []).append(planned)
         for cell in in_use:
-            grants = unbound.get((cell.chain, cell.level))
-            if not grants or not cell.chain.may_bind(cell):
+            cells = unbound.get((cell.chain, cell.level))
+            if not cells or not cell.chain.can_bind(cell):
                 return False
-            grants.pop().cell = cell
-            cell.chain.promised[cell.level] -= 1
-            cell.chain.take(cell)
+            cells.pop().physical = cell
+            cell.chain.unbound[cell.level] -= 1
+            cell.chain.allocate(cell)
         return True
 
-    def _spare_if_possible(
-        self, asks: list[QuotaRequest], in_use: Mapping[str, InUse], cells: list[Cell]
+    def _avoid_if_possible(
+        self, requests: list[QuotaRequest], in_use: Mapping[str, InUse], cells: list[Cell]
     ) -> None:
-        """Leave these cells to the work in them, if every line does as well without them."""
+        """Plan around the remainder queue's running work, unless that makes a request worse off."""
         cells = [cell for cell in cells if cell.chain.healthy]
-        with _set_aside(cells) as count:
+        with _temporarily_allocated(cells) as count:
             if count == len(cells):
                 return
-        before = {ask: list(self.grants[ask]) for ask in asks}
-        for ask in asks:
-            self._withdraw(ask)
-        self._plan_around(asks, in_use, cells)
-        if all(_no_worse(self.grants[ask], before[ask]) for ask in asks):
+        before = {request: list(self.planned[request]) for request in requests}
+        self._clear(requests)
+        self._plan_around(requests, in_use, cells)
+        if all(_no_worse(self.planned[request], before[request]) for request in requests):
             self.provisional = True
             return
-        for ask in asks:
-            self._withdraw(ask)
-        for ask in asks:
-            for grant in before[ask]:
-                self._add(ask, grant)
+        self._clear(requests)
+        for request in requests:
+            for planned in before[request]:
+                self._add(request, planned)
 
     def _plan_around(
-        self, asks: list[QuotaRequest], in_use: Mapping[str, InUse], spared: Sequence[Cell] = ()
+        self,
+        requests: list[QuotaRequest],
+        in_use: Mapping[str, InUse],
+        avoided: Sequence[Cell] = (),
     ) -> None:
-        shaped = [ask for ask in asks if ask.level]
-        for ask in shaped:
-            self._fill(ask, ask.gpus, whole_only=True)
+        """Plan again, keeping the cells in use where they are."""
+        self._fill_levels(requests)
         users: dict[Cell, set[str]] = {}
         for queue, cells in in_use.items():
             for part in (part for parts in cells.values() for part in parts):
@@ -133,60 +132,64 @@ class Planner:
                     users.setdefault(above, set()).add(queue)
                     above = above.parent
         for queue, cells in in_use.items():
-            own = self._asks_of(queue)
-            for ask in own:
-                self._withdraw(ask)
+            own = self._requests_of(queue)
+            self._clear(own)
             self._keep_all(own, cells, users)
-            for ask in own:
-                if ask.level:
-                    self._fill(ask, ask.gpus, whole_only=True)
-        with _set_aside(spared):
-            for ask in sorted(asks, key=lambda ask: not ask.line.zone):
-                self._fill(ask, ask.gpus)
-            for ask in asks:
-                self._merge(ask)
+            self._fill_levels(own)
+        with _temporarily_allocated(avoided):
+            for request in sorted(requests, key=lambda request: not request.line.zone):
+                self._fill(request, request.gpus)
+            for request in requests:
+                self._merge(request)
+
+    def _fill_levels(self, requests: list[QuotaRequest]) -> None:
+        """Give the requests that name a level as many whole cells of it as possible."""
+        for request in requests:
+            if request.level:
+                self._fill(request, request.gpus, whole_only=True)
 
     def _keep_all(
-        self, asks: list[QuotaRequest], in_use: InUse, users: Mapping[Cell, set[str]]
+        self, requests: list[QuotaRequest], in_use: InUse, users: Mapping[Cell, set[str]]
     ) -> None:
-        # Under a lowered quota, whole racks would use it up and leave running work outside.
-        affordable = sum(cell.size for cell in in_use) <= sum(ask.gpus for ask in asks)
+        # After a quota is lowered, keeping whole racks would leave some running work outside it.
+        affordable = sum(cell.size for cell in in_use) <= sum(request.gpus for request in requests)
         for cell, parts in in_use.items():
-            if not (affordable and len(users[cell]) == 1 and self._keep(asks, cell)):
+            if not (affordable and len(users[cell]) == 1 and self._keep(requests, cell)):
                 for part in parts:
-                    self._keep(asks, part)
+                    self._keep(requests, part)
 
-    def _keep(self, asks: list[QuotaRequest], cell: Cell) -> bool:
-        """Charge a cell that is in use to the line that suits it best."""
+    def _keep(self, requests: list[QuotaRequest], cell: Cell) -> bool:
+        """Plan a cell in use under the request that suits it best. False if none can have it."""
         chain = cell.chain
-        able = [
-            ask
-            for ask in asks
-            if chain in ask.chains
-            and cell.level <= ask.top_level(chain)
-            and self.granted[ask] + cell.size <= ask.gpus
+        suitable = [
+            request
+            for request in requests
+            if chain in request.chains
+            and cell.level <= request.top_level(chain)
+            and self.planned_gpus[request] + cell.size <= request.gpus
         ]
-        if not able or cell.free_ancestor() is None:
+        if not suitable or cell.free_ancestor() is None:
             return False
-        ask = min(able, key=lambda a: (a.level != chain.names[cell.level], bool(a.level)))
-        grant = Grant(chain, cell.level, cell)
-        self._add(ask, grant)
-        if min(chain.spare()) < 0:
-            self._remove(ask, grant)
-            return False
-        return True
+        request = min(suitable, key=lambda r: (r.level != chain.names[cell.level], bool(r.level)))
+        return self._add_if_safe(request, cell)
 
-    def _fill(self, ask: QuotaRequest, gpus: int, *, whole_only: bool = False) -> None:
-        """Promise the largest cells that can be, until the line has this many GPUs."""
-        if self.granted[ask] >= gpus:
+    def _add_if_safe(self, request: QuotaRequest, cell: Cell) -> bool:
+        """Plan a physical cell, unless that would break the invariant."""
+        planned = PlannedCell(cell.chain, cell.level, cell)
+        self._add(request, planned)
+        if not (safe := min(cell.chain.spare()) >= 0):
+            self._remove(request, planned)
+        return safe
+
+    def _fill(self, request: QuotaRequest, gpus: int, *, whole_only: bool = False) -> None:
+        """Plan the largest cells that the invariant allows, until the request has `gpus`."""
+        if self.planned_gpus[request] >= gpus:
             return
-        zones = self._zones_for(ask, gpus - self.granted[ask])
-        options = [
-            (chain, level)
-            for chain in ask.chains
-            if chain.healthy
-            for level in range(ask.top_level(chain) if whole_only else 0, ask.top_level(chain) + 1)
-        ]
+        zones = self._zones_for(request, gpus - self.planned_gpus[request])
+        options = []
+        for chain in (chain for chain in request.chains if chain.healthy):
+            top = request.top_level(chain)
+            options += [(chain, level) for level in range(top if whole_only else 0, top + 1)]
 
         def preference(option: tuple[Chain, int]) -> tuple[int, ...]:
             chain, level = option
@@ -194,120 +197,123 @@ class Planner:
             return zones.index(chain.zone), -min(size, node), -size, node, level
 
         for chain, level in sorted(options, key=preference):
-            wanted = (gpus - self.granted[ask]) // chain.sizes[level]
-            for _ in range(min(wanted, chain.promisable(level)) if wanted else 0):
-                self._add(ask, Grant(chain, level))
+            wanted = (gpus - self.planned_gpus[request]) // chain.sizes[level]
+            for _ in range(min(wanted, chain.spare_cells(level)) if wanted else 0):
+                self._add(request, PlannedCell(chain, level))
 
-    def _zones_for(self, ask: QuotaRequest, gpus: int) -> list[str]:
-        """Gangs stay in one zone, so a quota is kept in as few as can hold it."""
+    def _zones_for(self, request: QuotaRequest, gpus: int) -> list[str]:
+        """Zones by preference. Gangs stay in one zone, so a quota should span the fewest."""
         spare = Counter[str]()
-        for chain in ask.chains:
+        for chain in request.chains:
             spare[chain.zone] += chain.spare()[0] if chain.healthy else 0
-        used = {grant.chain.zone for own in self._asks_of(ask.queue) for grant in self.grants[own]}
+        used = {c.chain.zone for own in self._requests_of(request.queue) for c in self.planned[own]}
         return sorted(spare, key=lambda zone: (zone not in used, -min(spare[zone], gpus), zone))
 
-    def _merge(self, ask: QuotaRequest) -> None:
-        """Join cells in use, and enough unbound ones, into the larger cell that holds them."""
-        for level in range(max(len(chain.sizes) for chain in ask.chains)):
-            families: dict[Cell, list[Grant]] = {}
-            unbound: dict[Chain, list[Grant]] = {}
-            for grant in self.grants[ask]:
-                if grant.level != level or level >= ask.top_level(grant.chain):
+    def _merge(self, request: QuotaRequest) -> None:
+        """Replace cells in use, plus enough unbound ones, by the larger cell that contains them."""
+        for level in range(max(len(chain.sizes) for chain in request.chains)):
+            siblings: dict[Cell, list[PlannedCell]] = {}
+            unbound: dict[Chain, list[PlannedCell]] = {}
+            for planned in self.planned[request]:
+                if planned.level != level or level >= request.top_level(planned.chain):
                     continue
-                if grant.cell is None:
-                    unbound.setdefault(grant.chain, []).append(grant)
-                elif grant.cell.parent:
-                    families.setdefault(grant.cell.parent, []).append(grant)
-            for parent, bound in sorted(families.items(), key=lambda item: -len(item[1])):
-                self._merge_into(ask, parent, bound, unbound.get(parent.chain, []))
+                if planned.physical is None:
+                    unbound.setdefault(planned.chain, []).append(planned)
+                elif planned.physical.parent:
+                    siblings.setdefault(planned.physical.parent, []).append(planned)
+            for parent, bound in sorted(siblings.items(), key=lambda item: -len(item[1])):
+                self._merge_into(request, parent, bound, unbound.get(parent.chain, []))
 
     def _merge_into(
-        self, ask: QuotaRequest, parent: Cell, bound: list[Grant], unbound: list[Grant]
+        self,
+        request: QuotaRequest,
+        parent: Cell,
+        bound: list[PlannedCell],
+        unbound: list[PlannedCell],
     ) -> None:
         missing = len(parent.children) - len(bound)
         if missing > len(unbound) or missing != sum(child.is_free for child in parent.children):
             return
         parts = bound + unbound[:missing]
         for part in parts:
-            self._remove(ask, part)
-        whole = Grant(parent.chain, parent.level, parent)
-        self._add(ask, whole)
-        if min(parent.chain.spare()) >= 0:
+            self._remove(request, part)
+        if self._add_if_safe(request, parent):
             del unbound[:missing]
             return
-        self._remove(ask, whole)
         for part in parts:
-            self._add(ask, part)
+            self._add(request, part)
 
-    def _give_rest(self, queue: str, in_use: list[Cell]) -> None:
-        """The rest is promised node by node, so that it never stands in another queue's way."""
+    def _plan_remainder(self, queue: str, in_use: list[Cell]) -> None:
+        """Plan what is left in single nodes, so that it never blocks another queue's cells."""
         kept: dict[Chain, list[Cell]] = {}
         for part in in_use:
             kept.setdefault(part.chain, []).append(part)
         for chain in self.chains:
-            ask = QuotaRequest(queue, 0, QuotaLine(), chain.model, NODE, chain.spare()[0], [chain])
-            self.grants[ask] = []
-            whole_nodes = chain.promisable(chain.node_level)
+            gpus = chain.spare()[0]
+            request = QuotaRequest(queue, 0, QuotaLine(), chain.model, NODE, gpus, [chain])
+            self.planned[request] = []
+            whole_nodes = chain.spare_cells(chain.node_level)
             for cell in kept.get(chain, ()):
-                self._keep([ask], cell)
-            self._fill(ask, ask.gpus)
-            self._merge(ask)
+                self._keep([request], cell)
+            self._fill(request, request.gpus)
+            self._merge(request)
             if chain.healthy:
-                nodes = sum(grant.level == chain.node_level for grant in self.grants[ask])
+                nodes = sum(planned.level == chain.node_level for planned in self.planned[request])
                 self.provisional |= nodes < whole_nodes
-            ask.gpus = self.granted[ask]
-        # Its quota does not shrink with a fault: what Bad nodes take from it is its shortfall.
+            request.gpus = self.planned_gpus[request]
+        # A fault does not shrink its quota: the GPUs of Bad nodes become its shortfall.
         unclaimed = Counter[str]()
         for chain in self.chains:
             unclaimed[chain.model] += sum(root.size for root in chain.roots)
-        for ask in self.grants:
-            unclaimed[ask.model] -= ask.gpus
+        for request in self.planned:
+            unclaimed[request.model] -= request.gpus
         for model, gpus in (+unclaimed).items():
-            self.grants[QuotaRequest(queue, 0, QuotaLine(), model, NODE, gpus)] = []
+            self.planned[QuotaRequest(queue, 0, QuotaLine(), model, NODE, gpus)] = []
 
-    def _asks_of(self, queue: str) -> list[QuotaRequest]:
-        return [ask for ask in self.asks if ask.queue == queue and ask.chains]
+    def _requests_of(self, queue: str) -> list[QuotaRequest]:
+        return [request for request in self.requests if request.queue == queue and request.chains]
 
-    def _add(self, ask: QuotaRequest, grant: Grant) -> None:
-        self.grants[ask].append(grant)
-        self.granted[ask] += grant.size
-        if grant.cell:
-            grant.chain.take(grant.cell)
+    def _add(self, request: QuotaRequest, planned: PlannedCell) -> None:
+        self.planned[request].append(planned)
+        self.planned_gpus[request] += planned.size
+        if planned.physical:
+            planned.chain.allocate(planned.physical)
         else:
-            grant.chain.promised[grant.level] += 1
+            planned.chain.unbound[planned.level] += 1
 
-    def _remove(self, ask: QuotaRequest, grant: Grant) -> None:
-        grants = self.grants[ask]
-        grants.pop(-1 if grants[-1] is grant else grants.index(grant))
-        self.granted[ask] -= grant.size
-        if grant.cell:
-            grant.chain.give_back(grant.cell)
+    def _remove(self, request: QuotaRequest, planned: PlannedCell) -> None:
+        cells = self.planned[request]
+        cells.pop(-1 if cells[-1] is planned else cells.index(planned))
+        self.planned_gpus[request] -= planned.size
+        if planned.physical:
+            planned.chain.release(planned.physical)
         else:
-            grant.chain.promised[grant.level] -= 1
+            planned.chain.unbound[planned.level] -= 1
 
-    def _withdraw(self, ask: QuotaRequest) -> None:
-        while self.grants[ask]:
-            self._remove(ask, self.grants[ask][-1])
+    def _clear(self, requests: Iterable[QuotaRequest]) -> None:
+        for request in requests:
+            while self.planned[request]:
+                self._remove(request, self.planned[request][-1])
 
 
 @contextmanager
-def _set_aside(cells: Sequence[Cell]) -> Iterator[int]:
-    """Take off the free lists, for a while, as many of these cells as the invariant allows."""
+def _temporarily_allocated(cells: Sequence[Cell]) -> Iterator[int]:
+    """Allocate as many of these cells as the invariant allows, and yield their number."""
     taken = []
     for cell in cells:
         if cell.free_ancestor():
-            cell.chain.take(cell)
+            cell.chain.allocate(cell)
             if min(cell.chain.spare()) < 0:
-                cell.chain.give_back(cell)
+                cell.chain.release(cell)
             else:
                 taken.append(cell)
     yield len(taken)
     for cell in taken:
-        cell.chain.give_back(cell)
+        cell.chain.release(cell)
 
 
-def _no_worse(grants: list[Grant], others: list[Grant]) -> bool:
-    """As many GPUs, in cells as large, in no more zones."""
-    sizes, other_sizes = (sorted((g.size for g in each), reverse=True) for each in (grants, others))
-    zones, other_zones = (len({g.chain.zone for g in each}) for each in (grants, others))
+def _no_worse(cells: list[PlannedCell], others: list[PlannedCell]) -> bool:
+    """Whether `cells` has at least as many GPUs, in cells as large, in no more zones."""
+    sizes, other_sizes = (sorted((c.size for c in each), reverse=True) for each in (cells, others))
+    zones, other_zones = (len({c.chain.zone for c in each}) for each in (cells, others))
     return sum(sizes) >= sum(other_sizes) and sizes >= other_sizes and zones <= other_zones

@@ -1,43 +1,71 @@
-"""A queue's promised cells, and their dynamic binding to real ones.
+"""Virtual clusters: each queue's cells, and their dynamic binding to physical cells, as in HiveD.
 
-Each promised cell is the root of a virtual tree. Guaranteed work is placed on its virtual nodes,
-which look the same whatever other queues do. A virtual node is bound to a real one, together with
-its ancestors, only while something runs in it.
+Each cell of a quota is the root of a tree of virtual cells. Guaranteed pods are placed on the
+tree's virtual nodes, which look the same whatever other queues do. A virtual node and its
+ancestors are bound to physical cells only while a pod is charged to it.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterator
-from typing import TYPE_CHECKING
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Iterator, Mapping
 
 from scheduling.engine.hardware.cells import Cell, Chain
 from scheduling.engine.hardware.index import Host, HostIndex
 from scheduling.engine.hardware.matching import ZONE
-from scheduling.engine.hardware.nodes import Booking, Pool
-from scheduling.engine.hardware.room import Requests
+from scheduling.engine.hardware.nodes import Booking, Owners, Pool
+from scheduling.engine.hardware.resources import Requests
 
-if TYPE_CHECKING:
-    from scheduling.engine.state.claims import Holder
+SPLIT_BY_GPU = ("cpu", "memory")  # each GPU of a quota comes with its share of these on its node
 
-SHARED_BY_GPU = ("cpu", "memory")  # each GPU carries its share of the node's
+
+class Bindings:
+    """Links the physical side to the virtual one, for all queues. Each layout has its own."""
+
+    def __init__(self, node_cells: Mapping[Pool, Cell]) -> None:
+        self.node_cells = node_cells
+        self.bound: dict[Cell, VirtualCell] = {}
+        self.on_pool: defaultdict[Pool, list[VirtualNode]] = defaultdict(list)
+        self.charged: dict[Booking, VirtualNode] = {}
+
+    def uncharge(self, booking: Booking) -> VirtualNode | None:
+        """Take a pod off its virtual node, if any, and return that node, which stays bound."""
+        if node := self.charged.pop(booking, None):
+            node.charges.remove(booking)
+            node.recount(booking)
+        return node
+
+    def bindable_cell(self, pool: Pool, level: int) -> Cell | None:
+        """The cell at a level that contains the node or, within it, needs the least splitting."""
+        node = self.node_cells[pool]
+        if level >= node.level or node.free_ancestor():
+            return node.at_level(level)
+        parts = [part for part in node.free_parts() if part.level >= level]
+        return next(min(parts, key=lambda part: part.level).descendants(level)) if parts else None
 
 
 class VirtualCell:
-    __slots__ = ("cell", "chain", "children", "level", "node", "parent", "view")
+    __slots__ = ("chain", "children", "level", "node", "parent", "physical", "vc")
 
-    def __init__(self, view: View, chain: Chain, level: int, parent: VirtualCell | None) -> None:
-        self.view = view
+    def __init__(
+        self, vc: VirtualCluster, chain: Chain, level: int, parent: VirtualCell | None
+    ) -> None:
+        self.vc = vc
         self.chain = chain
         self.level = level
         self.parent = parent
-        self.cell: Cell | None = None
+        self.physical: Cell | None = None  # what it is bound to
         self.children: list[VirtualCell] = []
-        self.node: VirtualNode | None = None
+        self.node: VirtualNode | None = None  # at the node level and below, instead of children
         if level > chain.node_level:
             count = chain.sizes[level] // chain.sizes[level - 1]
-            self.children = [VirtualCell(view, chain, level - 1, self) for _ in range(count)]
+            self.children = [VirtualCell(vc, chain, level - 1, self) for _ in range(count)]
         else:
             self.node = VirtualNode(self)
+
+    @property
+    def size(self) -> int:
+        return self.chain.sizes[self.level]
 
     def nodes(self) -> Iterator[VirtualNode]:
         if self.node:
@@ -47,176 +75,179 @@ class VirtualCell:
 
     def top_unbound(self) -> VirtualCell:
         top = self
-        while top.parent and top.parent.cell is None:
+        while top.parent and top.parent.physical is None:
             top = top.parent
         return top
 
-    def twins(self) -> Hashable:
-        """Equal for unbound cells that could be bound to the same places."""
+    def equivalence_key(self) -> Hashable:
+        """Equal for unbound cells that could be bound to the same physical cells."""
         top = self.top_unbound()
         return top.parent or (top.chain, top.level)
 
     def bind(self, cell: Cell) -> None:
-        """Bind it, and its unbound ancestors to the cell's."""
-        self.cell = cell
-        cell.owner = self
+        """Bind it to a physical cell, and its unbound ancestors to that cell's ancestors."""
+        self.physical = cell
+        self.vc.bindings.bound[cell] = self
         if self.node:
             self.node.pool = cell.pools[0]
-            cell.pools[0].promises.append(self.node)
+            self.vc.bindings.on_pool[cell.pools[0]].append(self.node)
         if self.parent is None:
-            self.chain.take(cell)
-            self.chain.promised[self.level] -= 1
-            del self.view.unbound[self.chain, self.level][self]
-        elif self.parent.cell is None:
+            self.chain.allocate(cell)
+            self.chain.unbound[self.level] -= 1
+            del self.vc.unbound[self.chain, self.level][self]
+        elif self.parent.physical is None:
             assert cell.parent is not None
             self.parent.bind(cell.parent)
 
-    def settle(self) -> bool:
-        """Unbind it, and so on upwards, if nothing runs in it. True if a root came free."""
-        cell = self.cell
-        if cell is None or self.view.pinned or any(child.cell for child in self.children):
+    def unbind_if_empty(self) -> bool:
+        """Unbind it and its ancestors, as far as they are empty. True if the root was unbound."""
+        cell = self.physical
+        if cell is None or self.vc.pinned or any(child.physical for child in self.children):
             return False
         if self.node:
             if self.node.charges:
                 return False
-            cell.pools[0].promises.remove(self.node)
+            self.vc.bindings.on_pool[cell.pools[0]].remove(self.node)
             self.node.pool = None
-        self.cell = cell.owner = None
+        self.physical = None
+        del self.vc.bindings.bound[cell]
         if self.parent:
-            return self.parent.settle()
-        self.chain.give_back(cell)
-        self.chain.promised[self.level] += 1
-        self.view.unbound[self.chain, self.level][self] = None
+            return self.parent.unbind_if_empty()
+        self.chain.release(cell)
+        self.chain.unbound[self.level] += 1
+        self.vc.unbound[self.chain, self.level][self] = None
         return True
 
 
 class VirtualNode(Host):
-    """A promised node, or a promised part of one."""
+    """A virtual cell that pods are charged to: a whole node, or a part of one."""
 
-    __slots__ = ("charges", "pool", "virtual")
+    __slots__ = ("bindings", "charges", "pool", "virtual")
 
     def __init__(self, virtual: VirtualCell) -> None:
-        super().__init__(virtual.chain.sizes[virtual.level])
+        super().__init__(virtual.size)
         self.virtual = virtual
-        self.pool: Pool | None = None
+        self.bindings = virtual.vc.bindings
+        self.pool: Pool | None = None  # where it is bound
         self.charges: list[Booking] = []
         if not virtual.chain.healthy:
             self.free = 0
-
-    def charge(self, booking: Booking) -> None:
-        self.charges.append(booking)
-        booking.cell = self
-        self._recount(booking)
-
-    def discharge(self, booking: Booking) -> None:
-        """Free a booking's part. The node stays bound until it is settled."""
-        self.charges.remove(booking)
-        booking.cell = None
-        self._recount(booking)
-
-    def _recount(self, changed: Booking) -> None:
-        whole, cards = self.in_use()
-        if self.virtual.chain.healthy:
-            self.set_free(max(self.size - whole - len(cards), 0))
-        if changed.share:
-            self.set_sharing(bool(cards))
-
-    def in_use(self, gone: Collection[Holder] = ()) -> tuple[int, set[int]]:
-        """The number of whole GPUs, and the shared cards, that are charged to it."""
-        whole, cards = 0, set[int]()
-        for booking in self.charges:
-            if booking.holder in gone:
-                continue
-            if booking.share:
-                cards.update(booking.gpus)
-            else:
-                whole += booking.count
-        return whole, cards
-
-    def asked(self, resource: str, gone: Collection[Holder] = ()) -> int:
-        charges = (booking for booking in self.charges if booking.holder not in gone)
-        return sum(amount for b in charges for name, amount in b.requests if name == resource)
-
-    def carries(self, pool: Pool, requests: Requests, gone: Collection[Holder] = ()) -> bool:
-        """Whether its share of the node's CPU and memory has room for these requests."""
-        node = pool.node
-        return self.size == node.gpus or all(
-            (self.asked(name, gone) + amount) * node.gpus
-            <= node.spec.allocatable.get(name, 0) * self.size
-            for name, amount in requests
-            if name in SHARED_BY_GPU
-        )
-
-    def others_cards(self, pool: Pool) -> set[int]:
-        """Shared cards that another promised cell pays for, and which are therefore not ours."""
-        return {card for other in pool.promises if other is not self for card in other.in_use()[1]}
-
-    def holds(self, booking: Booking, pool: Pool) -> bool:
-        """Whether a booking that is already on the node can be charged here."""
-        if booking.by_index and self.is_part:
-            masks = (pool.mask_of(part) for part in self.parts_on(pool))
-            if not any(booking.mask & mask == booking.mask for mask in masks):
-                return False
-        whole, cards = self.in_use()
-        if booking.share is None:
-            whole += booking.count
-        elif self.others_cards(pool).isdisjoint(booking.gpus):
-            cards.update(booking.gpus)
-        else:
-            return False
-        return whole + len(cards) <= self.size and self.carries(pool, booking.requests)
 
     @property
     def is_part(self) -> bool:
         return self.virtual.level < self.virtual.chain.node_level
 
-    def parts_on(self, pool: Pool) -> list[Cell]:
-        """For a part of a node: where it is bound or else could be, splitting the least first."""
-        if self.virtual.cell:
-            return [self.virtual.cell]
-        parts = filter(self.virtual.chain.may_bind, pool.cell.every_part(self.virtual.level))
-        return sorted(parts, key=lambda part: (part.free_ancestor() or part).level)
+    def charge(self, booking: Booking) -> None:
+        """Count a pod against it. If it is unbound, it is first bound under that pod."""
+        if self.pool is None and booking.pool:
+            self._bind(booking.pool, booking)
+        self.charges.append(booking)
+        self.bindings.charged[booking] = self
+        self.recount(booking)
 
-    def bind(self, pool: Pool, booking: Booking) -> None:
-        """Bind it under its first booking. The device plugin picks GPUs where it likes."""
+    def _bind(self, pool: Pool, booking: Booking) -> None:
+        level = self.virtual.level
         if booking.by_index and self.is_part:
-            cell = pool.part_with(booking.gpus[0], self.virtual.level)
-        else:
-            cell = bindable_cell(pool, self.virtual.level)
+            cell = self.bindings.node_cells[pool].part_with(booking.gpus[0], level)
+        else:  # the device plugin picks the GPUs, so any part of the node will do
+            cell = self.bindings.bindable_cell(pool, level)
         assert cell is not None
         self.virtual.bind(cell)
 
-    def hint(self) -> str:
-        """With the node's name, this says which real cell the promise is bound to."""
+    def recount(self, changed: Booking) -> None:
+        whole, shared = self.in_use()
+        if self.virtual.chain.healthy:
+            self.set_free(max(self.size - whole - len(shared), 0))
+        if changed.share:
+            self.set_sharing(bool(shared))
+
+    def in_use(self, evicted: Owners = ()) -> tuple[int, set[int]]:
+        """The number of whole GPUs, and the indices of the shared GPUs, that are charged to it."""
+        whole, shared = 0, set[int]()
+        for booking in self.charges:
+            if booking.owner in evicted:
+                continue
+            if booking.share:
+                shared.update(booking.gpus)
+            else:
+                whole += booking.count
+        return whole, shared
+
+    def requested(self, resource: str, evicted: Owners = ()) -> int:
+        charges = (booking for booking in self.charges if booking.owner not in evicted)
+        return sum(amount for b in charges for name, amount in b.requests if name == resource)
+
+    def has_resources_for(self, pool: Pool, requests: Requests, evicted: Owners = ()) -> bool:
+        """Whether its share of the node's CPU and memory has room for these requests."""
+        node = pool.node
+        return self.size == node.gpus or all(
+            (self.requested(name, evicted) + amount) * node.gpus
+            <= node.spec.allocatable.get(name, 0) * self.size
+            for name, amount in requests
+            if name in SPLIT_BY_GPU
+        )
+
+    def shared_by_others(self, pool: Pool) -> set[int]:
+        """The shared GPUs that are charged to other virtual nodes, which it must not use."""
+        others = (other for other in self.bindings.on_pool[pool] if other is not self)
+        return {gpu for other in others for gpu in other.in_use()[1]}
+
+    def can_charge(self, booking: Booking, pool: Pool) -> bool:
+        """Whether a pod that is already on the node can be charged here."""
+        if booking.by_index and self.is_part:
+            masks = (part.mask_on(pool) for part in self.parts_on(pool))
+            if not any(booking.mask & mask == booking.mask for mask in masks):
+                return False
+        whole, shared = self.in_use()
+        if booking.share is None:
+            whole += booking.count
+        elif self.shared_by_others(pool).isdisjoint(booking.gpus):
+            shared.update(booking.gpus)
+        else:
+            return False
+        return whole + len(shared) <= self.size and self.has_resources_for(pool, booking.requests)
+
+    def parts_on(self, pool: Pool) -> list[Cell]:
+        """For a part of a node: where it is bound, else where it can be, least splitting first."""
+        virtual = self.virtual
+        if virtual.physical:
+            return [virtual.physical]
+        parts = self.bindings.node_cells[pool].parts_at(virtual.level)
+        parts = [part for part in parts if virtual.chain.can_bind(part)]
+        return sorted(parts, key=lambda part: (part.free_ancestor() or part).level)
+
+    def cell_name(self) -> str:
+        """With the node's name, this identifies the root's physical cell: `rack`, or `pair@4`."""
         root = self.virtual
         while root.parent:
             root = root.parent
         name = root.chain.names[root.level]
-        within_node = root.cell and root.level < root.chain.node_level
-        return f"{name}@{root.cell.offset}" if root.cell and within_node else name
+        within_node = root.level < root.chain.node_level
+        return f"{name}@{root.physical.offset}" if root.physical and within_node else name
 
 
-class View:
-    """One queue's cells of one GPU model, or one of its pinned cells."""
+class VirtualCluster:
+    """One queue's virtual cells of one GPU model, or one of its pinned cells. Short: `vc`."""
 
     index: HostIndex[VirtualNode]
 
-    def __init__(self, queue: str, pinned: str) -> None:
+    def __init__(self, queue: str, pinned: str, bindings: Bindings) -> None:
         self.queue = queue
         self.pinned = pinned
+        self.bindings = bindings
         self.roots: list[VirtualCell] = []
-        self.unbound: dict[tuple[Chain, int], dict[VirtualCell, None]] = {}
+        self.unbound: dict[tuple[Chain, int], dict[VirtualCell, None]] = {}  # roots, by level
 
-    def promise(self, chain: Chain, level: int) -> VirtualCell:
+    def add_root(self, chain: Chain, level: int) -> VirtualCell:
         root = VirtualCell(self, chain, level, None)
         self.roots.append(root)
         self.unbound.setdefault((chain, level), {})[root] = None
-        chain.promised[level] += 1
+        chain.unbound[level] += 1
         return root
 
     def build_index(self) -> None:
         # Small cells first, so that small pods leave the large ones whole.
-        self.roots.sort(key=lambda root: root.chain.sizes[root.level])
+        self.roots.sort(key=lambda root: root.size)
         zoned = len({root.chain.zone for root in self.roots}) > 1
 
         def path(virtual: VirtualCell) -> Iterator[tuple[str, Hashable]]:
@@ -229,38 +260,30 @@ class View:
 
         self.index = HostIndex((n, path(n.virtual)) for root in self.roots for n in root.nodes())
 
-    def places_on(
-        self, pool: Pool, held: Collection[object] = (), *, largest_first: bool = False
+    def nodes_on(
+        self, pool: Pool, excluded: Collection[object], largest_first: bool
     ) -> Iterator[VirtualNode]:
-        """Its virtual nodes that are bound to a pool, then one of each kind that could be."""
-        bound = [node for node in pool.promises if node.virtual.view is self and node not in held]
-        yield from sorted(bound, key=lambda node: node.free)
-        for candidates in self._unbound_over(pool, largest_first):
-            nodes = (node for cell in candidates for node in cell.nodes() if node not in held)
+        """Its virtual nodes that are bound to a pool, then one of each kind that can be."""
+        bound = [n for n in self.bindings.on_pool[pool] if n.virtual.vc is self]
+        yield from sorted((n for n in bound if n not in excluded), key=lambda node: node.free)
+        for cells in self._bindable_on(pool, largest_first):
+            nodes = (node for cell in cells for node in cell.nodes() if node not in excluded)
             if node := next(nodes, None):
                 yield node
 
-    def _unbound_over(self, pool: Pool, largest_first: bool) -> Iterator[Collection[VirtualCell]]:
-        above: Cell | None = pool.cell
-        while above is not None and above.owner is None:
+    def _bindable_on(self, pool: Pool, largest_first: bool) -> Iterator[Collection[VirtualCell]]:
+        """Groups of equivalent unbound cells that can be bound to this pool or around it."""
+        node = self.bindings.node_cells[pool]
+        above: Cell | None = node
+        while above is not None:
+            if virtual := self.bindings.bound.get(above):
+                if virtual.vc is self:
+                    yield [child for child in virtual.children if child.physical is None]
+                return
             above = above.parent
-        if above is not None and above.owner is not None:
-            if above.owner.view is self:
-                yield [child for child in above.owner.children if child.cell is None]
-            return
-        chain = pool.cell.chain
-        levels = range(len(chain.sizes))
+        levels = range(len(node.chain.sizes))
         for level in reversed(levels) if largest_first else levels:
-            if roots := self.unbound.get((chain, level)):
-                cell = bindable_cell(pool, level)
-                if cell is not None and chain.may_bind(cell):
+            if roots := self.unbound.get((node.chain, level)):
+                cell = self.bindings.bindable_cell(pool, level)
+                if cell is not None and node.chain.can_bind(cell):
                     yield roots
-
-
-def bindable_cell(pool: Pool, level: int) -> Cell | None:
-    """The cell of a level that holds a node or, within it, the part that splits the least."""
-    node = pool.cell
-    if level >= node.level or node.free_ancestor():
-        return node.at_level(level)
-    parts = [part for part in node.free_parts() if part.level >= level]
-    return next(min(parts, key=lambda part: part.level).descendants(level)) if parts else None

@@ -1,1 +1,1 @@
-"""Why a claim waits or is evicted, and each queue's figures."""
+"""Explains why a claim waits or is evicted, and reports each queue's usage."""

@@ -1,13 +1,15 @@
-"""The sentence that a victim's owner reads."""
+"""The message that tells a victim's user why it was evicted."""
 
-from scheduling.engine.reasons.words import count_of, span_of
+from scheduling.engine.hardware.nodes import PodOwner
 from scheduling.engine.results import Eviction, EvictionReason
 from scheduling.engine.specs import ClaimKind
-from scheduling.engine.state.claims import WHOLE, Claim, Holder
+from scheduling.engine.state.claims import Claim
+from scheduling.engine.state.pod_sets import WHOLE_GPU
+from scheduling.engine.text import count_of, span_of
 
 
-def describe(victim: Holder, claim: Claim, reason: EvictionReason, now: float) -> Eviction:
-    message = f"Stopped for {_title(claim)}: {_ground(victim, claim, reason, now)}."
+def eviction(victim: PodOwner, claim: Claim, reason: EvictionReason, now: float) -> Eviction:
+    message = f"Stopped for {_title(claim)}: {_cause(victim, claim, reason, now)}."
     foreign = not isinstance(victim, Claim)
     return Eviction(victim.id, claim.id, reason, message, victim.gpus, foreign)
 
@@ -20,7 +22,7 @@ def _title(claim: Claim) -> str:
     return f"{claim.name} of queue {claim.queue.name}"
 
 
-def _ground(victim: Holder, claim: Claim, reason: EvictionReason, now: float) -> str:
+def _cause(victim: PodOwner, claim: Claim, reason: EvictionReason, now: float) -> str:
     if reason is EvictionReason.IDLE or not isinstance(victim, Claim):
         idle = span_of(now - (victim.idle_since or 0))
         return f"its {count_of(victim.gpus, 'GPU')} had been idle for {idle}"
@@ -31,7 +33,7 @@ def _ground(victim: Holder, claim: Claim, reason: EvictionReason, now: float) ->
         case EvictionReason.PRIORITY:
             return f"priority {claim.priority} goes before its {victim.priority}"
         case EvictionReason.FAIR_SHARE:
-            borrowed = count_of(victim.queue.borrowed[victim.model] / WHOLE, "GPU")
+            borrowed = count_of(victim.queue.borrowed[victim.model] / WHOLE_GPU, "GPU")
             return f"queue {victim.queue.name} was borrowing {borrowed}, more than its share"
         case EvictionReason.CERTIFICATION:
             return "it was told to take its nodes from any workload"
@@ -41,4 +43,4 @@ def _ground(victim: Holder, claim: Claim, reason: EvictionReason, now: float) ->
         return "at priority -1 it runs only on what is spare"
     if not victim.gpus or victim.guaranteed:
         return "it was using CPU and memory that go with a node's GPUs"
-    return f"it was borrowing {count_of(victim.amount / WHOLE, 'GPU')}"
+    return f"it was borrowing {count_of(victim.gpu_percent / WHOLE_GPU, 'GPU')}"

@@ -1,4 +1,4 @@
-"""Each queue's figures: its quota, what it uses, and what it cannot have."""
+"""Each queue's status: its quota, its usage, and its shortfall."""
 
 from __future__ import annotations
 
@@ -9,42 +9,41 @@ from math import ceil
 from scheduling.engine.hardware.cells import Cell, Chain
 from scheduling.engine.hardware.matching import NODE
 from scheduling.engine.hardware.nodes import Pool
-from scheduling.engine.quotas.virtual_cells import SHARED_BY_GPU, VirtualCell, VirtualNode
+from scheduling.engine.quotas.virtual_cells import SPLIT_BY_GPU, VirtualCell, VirtualNode
 from scheduling.engine.results import QueueStatus, VirtualCellStatus
 from scheduling.engine.specs import DEFAULT_QUEUE
-from scheduling.engine.state.claims import WHOLE, Foreign
+from scheduling.engine.state.claims import Queue
 from scheduling.engine.state.cluster_state import ClusterState
-from scheduling.engine.state.queues import Queue
+from scheduling.engine.state.pod_sets import WHOLE_GPU
 
 
 def queue_statuses(cluster: ClusterState) -> dict[str, QueueStatus]:
-    queues = [queue for queue in cluster.queues.values() if queue.known]
-    # `default` yields to every other queue, so it is the first to go short.
-    served = sorted(queues, key=lambda q: q.name == DEFAULT_QUEUE and q.spec.quota is None)
-    supply = _Supply(cluster)
-    statuses = {queue.name: _status(cluster, queue, supply) for queue in served}
+    queues = [queue for queue in cluster.queues.values() if queue.exists]
+    # `default` yields to every other queue, so any shortfall falls on it first.
+    ordered = sorted(queues, key=lambda q: q.name == DEFAULT_QUEUE and q.spec.quota is None)
+    usable = _UsableCells(cluster)
+    statuses = {queue.name: _status(cluster, queue, usable) for queue in ordered}
     return {queue.name: statuses[queue.name] for queue in queues}
 
 
-def _status(cluster: ClusterState, queue: Queue, supply: _Supply) -> QueueStatus:
+def _status(cluster: ClusterState, queue: Queue, usable: _UsableCells) -> QueueStatus:
     cells = []
     shortfall = sum(queue.missing.values())
-    roots = [root for view in queue.views.values() for root in view.roots]
-    for root in sorted(roots, key=lambda root: (root.cell is None, -root.chain.sizes[root.level])):
-        lost, whole = supply.serve(root)
+    roots = [root for vc in queue.vcs.values() for root in vc.roots]
+    for root in sorted(roots, key=lambda root: (root.physical is None, -root.size)):
+        lost, whole = usable.serve(root)
         shortfall += lost
         cells.append(_describe(root, whole))
-    cells += [
-        cell for model, gpus in queue.missing.items() for cell in _doomed(cluster, model, gpus)
-    ]
+    for model, gpus in queue.missing.items():
+        cells += _missing_cells(cluster, model, gpus)
     reserving = sum(claim.queue is queue and claim.is_workload for claim in cluster.reserving)
     return QueueStatus(
         name=queue.name,
         quota_gpus=sum(queue.quota.values()),
         used_gpus=sum(cell.used_gpus for cell in cells),
-        borrowed_gpus=ceil(sum(queue.borrowed.values()) / WHOLE),
+        borrowed_gpus=ceil(sum(queue.borrowed.values()) / WHOLE_GPU),
         shortfall_gpus=shortfall,
-        pending=len(queue.line) + reserving,
+        pending=len(cluster.pending[queue]) + reserving,
         quota_by_model=dict(queue.quota),
         cells=tuple(cells),
     )
@@ -55,33 +54,33 @@ def _describe(root: VirtualCell, healthy: bool) -> VirtualCellStatus:
     return VirtualCellStatus(
         model=chain.model,
         level=chain.names[root.level],
-        gpus=chain.sizes[root.level],
+        gpus=root.size,
         zone=chain.zone,
-        nodes=tuple(pool.node.name for pool in root.cell.pools) if root.cell else (),
-        used_gpus=sum(_used(node) for node in root.nodes()) if root.cell else 0,
-        pinned=root.view.pinned,
+        nodes=tuple(pool.node.name for pool in root.physical.pools) if root.physical else (),
+        used_gpus=sum(_used(node) for node in root.nodes()) if root.physical else 0,
+        pinned=root.vc.pinned,
         healthy=healthy,
     )
 
 
 def _used(cell: VirtualNode) -> int:
-    """Its GPUs in use or, if that is more, the GPUs whose CPU or memory is."""
+    """Its GPUs in use or, if that is more, the GPUs whose share of CPU or memory is in use."""
     if cell.pool is None or not cell.charges:
         return 0
-    whole, cards = cell.in_use()
+    whole, shared = cell.in_use()
     if whole >= cell.size:
         return cell.size
     node = cell.pool.node
-    carried = [
-        -(-cell.asked(name) * node.gpus // total)
-        for name in SHARED_BY_GPU
+    by_resource = [
+        -(-cell.requested(name) * node.gpus // total)
+        for name in SPLIT_BY_GPU
         if (total := node.spec.allocatable.get(name))
     ]
-    return min(max([whole + len(cards), *carried]), cell.size)
+    return min(max([whole + len(shared), *by_resource]), cell.size)
 
 
-def _doomed(cluster: ClusterState, model: str, gpus: int) -> Iterator[VirtualCellStatus]:
-    """Quota for which there is no healthy hardware, as cells of up to a node."""
+def _missing_cells(cluster: ClusterState, model: str, gpus: int) -> Iterator[VirtualCellStatus]:
+    """The quota that no healthy hardware backs, shown as unhealthy cells of up to a node."""
     index = cluster.hardware.by_model.get(model)
     node_size = index.largest_host if index else gpus
     while gpus > 0:
@@ -90,15 +89,21 @@ def _doomed(cluster: ClusterState, model: str, gpus: int) -> Iterator[VirtualCel
         gpus -= size
 
 
-class _Supply:
-    """The free cells that foreign pods leave, handed to the unbound promises in turn."""
+class _UsableCells:
+    """Works out the shortfall that foreign pods cause.
+
+    It counts the free physical cells that have no foreign pods, and `serve` hands them to the
+    unbound virtual cells one at a time.
+    """
 
     def __init__(self, cluster: ClusterState) -> None:
-        self.foreign = Counter[Pool]()
-        for holder in cluster.foreign.values():
-            self._count(holder)
-        self.cells: dict[Chain, list[int]] = {}
-        chains = {pool.cell.chain for pool in self.foreign}
+        self.node_cells = cluster.hardware.node_cells
+        self.foreign = Counter[Pool]()  # GPUs that are not yet accounted for
+        for booking in (b for owner in cluster.foreign.values() for b in owner.bookings):
+            if booking.pool:
+                self.foreign[booking.pool] += booking.count
+        self.cells: dict[Chain, list[int]] = {}  # by level, for chains that have foreign pods
+        chains = {self.node_cells[pool].chain for pool in self.foreign}
         for chain in chains:
             self.cells[chain] = [0] * len(chain.sizes)
             parts = Counter[Pool]()
@@ -106,29 +111,25 @@ class _Supply:
                 if cell.level < chain.node_level and cell.pools[0] in self.foreign:
                     parts[cell.pools[0]] += cell.size
                 else:
-                    self._add_clean(cell)
+                    self._add_free_cell(cell)
             for pool, gpus in parts.items():
                 self._add_rest(pool, gpus)
 
-    def _count(self, holder: Foreign) -> None:
-        for booking in holder.bookings:
-            if booking.pool and booking.pool.size:
-                self.foreign[booking.pool] += booking.count
-
-    def _add_clean(self, cell: Cell) -> None:
+    def _add_free_cell(self, cell: Cell) -> None:
         if not any(pool in self.foreign for pool in cell.pools):
             self.cells[cell.chain][cell.level] += 1
         elif cell.level > cell.chain.node_level:
             for child in cell.children:
-                self._add_clean(child)
+                self._add_free_cell(child)
         else:
             self._add_rest(cell.pools[0], cell.size)
 
-    def _add_rest(self, pool: Pool, unpromised: int) -> None:
+    def _add_rest(self, pool: Pool, unbound: int) -> None:
         """Foreign pods count against a node's unbound GPUs first."""
-        taken = min(self.foreign[pool], unpromised)
+        taken = min(self.foreign[pool], unbound)
         self.foreign[pool] -= taken
-        self._add_gpus(pool.cell.chain, unpromised - taken, pool.cell.chain.node_level)
+        node = self.node_cells[pool]
+        self._add_gpus(node.chain, unbound - taken, node.level)
 
     def _add_gpus(self, chain: Chain, gpus: int, top: int) -> None:
         for level in range(top, -1, -1):
@@ -136,19 +137,17 @@ class _Supply:
             self.cells[chain][level] += count
 
     def serve(self, root: VirtualCell) -> tuple[int, bool]:
-        """How many of a promised cell's GPUs it cannot have, and whether it can be had whole."""
-        chain, size = root.chain, root.chain.sizes[root.level]
+        """How many of a virtual cell's GPUs are unusable, and whether it is still in one piece."""
+        chain, size = root.chain, root.size
         if not chain.healthy:
             return size, False
         if chain not in self.cells:
             return 0, True
-        if root.cell is None:
-            lost, whole = self._take(chain, root.level)
-            return lost, whole
+        if root.physical is None:
+            return self._take(chain, root.level)
         lost = 0
-        for pool in root.cell.pools:
-            taken = min(self.foreign[pool], size)
-            if taken:
+        for pool in root.physical.pools:
+            if taken := min(self.foreign[pool], size):
                 self.foreign[pool] -= taken
                 lost += taken
         return lost, True

@@ -1,1 +1,1 @@
-"""What the engine is told, what it holds, and what it reports."""
+"""The engine's picture of the cluster, and the ways in which it changes."""

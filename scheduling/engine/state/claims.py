@@ -1,143 +1,35 @@
-"""What holds or wants GPUs: claims, and the owners of foreign pods."""
+"""Claims, the queues that they run in, and the owners of foreign pods."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
-from typing import TYPE_CHECKING
+from collections import Counter
+from collections.abc import Collection, Mapping
+from enum import IntEnum
 
-from scheduling.engine.exclusion.traits import Traits
-from scheduling.engine.hardware.index import Sizes
-from scheduling.engine.hardware.matching import pool_matches, selects, untolerated
-from scheduling.engine.hardware.nodes import Booking, Node, Pool
-from scheduling.engine.hardware.room import Requests
+from scheduling.engine.hardware.nodes import Booking, Node, PodOwner, Pool
+from scheduling.engine.quotas.virtual_cells import VirtualCluster
 from scheduling.engine.results import ClaimState, Phase, Slot, Wait
-from scheduling.engine.specs import ClaimKind, ClaimSpec, ForeignPod, PodSet
+from scheduling.engine.specs import ClaimKind, ClaimSpec, ForeignPod, QueueSpec
+from scheduling.engine.state.pod_sets import WHOLE_GPU, PodSetInfo, pod_sizes
 
-if TYPE_CHECKING:
-    from scheduling.engine.state.pending import Shape
-    from scheduling.engine.state.queues import Queue
-
-WHOLE = 100  # GPUs are summed in hundredths, so that shares add up exactly
 NEVER_STARTED = ClaimState()
 
 
-def requests_of(requests: Mapping[str, int], pods: int = 1) -> Requests:
-    wanted = [item for item in requests.items() if item[1] > 0 and item[0] != "pods"]
-    return (*sorted(wanted), ("pods", pods))
+class Source(IntEnum):
+    """Where a claim's GPUs come from."""
+
+    QUOTA = 0  # its queue's virtual cells, which makes it guaranteed
+    SPARE = 1  # any free GPUs, which makes it a borrower
 
 
-class Pods:
-    """A pod set, ready to be tried on nodes."""
+class ForeignOwner(PodOwner):
+    """The owner of pods that Cellwright did not place."""
 
-    __slots__ = ("choosy", "count", "gpus", "requests", "selective", "share", "spec", "traits")
-
-    def __init__(self, spec: PodSet, claim: ClaimSpec) -> None:
-        self.traits = Traits.of(claim, spec)
-        self.spec = spec
-        self.count = spec.count
-        self.gpus = spec.gpus
-        self.share = spec.share if spec.gpus else None
-        self.requests = requests_of(spec.needs if spec.least else spec.requests)
-        self.selective = bool(spec.node_selector or spec.affinity)
-        self.choosy = any((spec.models, spec.vendor, spec.gpu_resource, spec.share, spec.by_index))
-
-    def allows(self, node: Node, pool: Pool | None) -> bool:
-        if self.selective and not selects(self.spec, node.spec):
-            return False
-        if node.spec.taints and untolerated(self.spec, node.spec):
-            return False
-        if pool is None or not (self.choosy or pool.spec.tree):
-            return True
-        return pool_matches(self.spec, pool.spec)
-
-    def ample_on(self, node: Node) -> Requests:
-        """Enough of its defaults not to look further: half of what it could expect on the node."""
-        spec, enough = self.spec, {}
-        for name, least in spec.least.items():
-            wanted, there = spec.requests.get(name, 0), node.spec.allocatable.get(name, 0)
-            if self.gpus:
-                percent = self.share.percent if self.share else WHOLE
-                wanted = min(wanted, there * self.gpus * percent // (node.gpus * WHOLE)) // 2
-            enough[name] = max(least, min(wanted, there // 2))
-        return requests_of(spec.requests_at(enough))
-
-    def gpu_key(self) -> Hashable:
-        spec = self.spec
-        kind = spec.models, spec.vendor, spec.gpu_resource, spec.by_index
-        return self.count, self.gpus, self.share, kind
-
-    def other_key(self) -> Hashable:
-        spec = self.spec
-        selector = tuple(spec.node_selector.items())
-        where = selector, spec.affinity, spec.tolerations, spec.nodes, spec.anywhere
-        limits = tuple(spec.limits_at(spec.least).items()) if spec.limits else ()
-        return self.requests, where, limits, tuple(spec.quota_scopes.items())
-
-    def traits_key(self) -> Hashable:
-        return (
-            tuple(self.spec.labels.items()),
-            self.traits.terms,
-            self.traits.ports,
-            self.traits.volumes,
-        )
+    pods: tuple[ForeignPod, ...] = ()
+    evicted_at: float | None = None
 
 
-class Holder:
-    __slots__ = ("amount", "bookings", "gpus", "id", "idle_since", "report_only", "reported")
-
-    def __init__(self, id: str) -> None:
-        self.id = id
-        self.bookings: list[Booking] = []
-        self.gpus = 0
-        self.amount = 0  # hundredths of a GPU
-        self.idle_since: float | None = None
-        self.report_only = False
-        self.reported = False
-
-    @property
-    def name(self) -> str:
-        return self.id
-
-
-class Foreign(Holder):
-    __slots__ = ("evicted_at", "pods")
-
-    def __init__(self, id: str) -> None:
-        super().__init__(id)
-        self.pods: tuple[ForeignPod, ...] = ()
-        self.evicted_at: float | None = None
-
-
-class Claim(Holder):
-    __slots__ = (
-        "avoid",
-        "cpu_pods",
-        "elastic",
-        "exclusive",
-        "fresh",
-        "gpu_pods",
-        "gpu_resource",
-        "granted",
-        "guaranteed",
-        "model",
-        "next_spec",
-        "order",
-        "phase",
-        "pods",
-        "preemptor",
-        "previous",
-        "priority",
-        "published",
-        "queue",
-        "repelled",
-        "shape",
-        "sizes",
-        "spec",
-        "started_at",
-        "totals",
-        "wait",
-    )
-
+class Claim(PodOwner):
     def __init__(self, spec: ClaimSpec, queue: Queue) -> None:
         super().__init__(spec.id)
         self.phase = Phase.WAITING
@@ -145,15 +37,14 @@ class Claim(Holder):
         self.started_at: float | None = None
         self.preemptor = ""
         self.model = ""
-        self.previous: tuple[Slot, ...] = ()  # the slots that it had, while it restarts
-        self.next_spec: ClaimSpec | None = None  # given while it ran, for when it waits again
-        self.fresh = False  # placed in this pass, so it has no pods yet
-        self.shape: Shape | None = None  # while it stands in its queue's line
-        self.published = NEVER_STARTED
-        self.wait: Wait | None = None
-        self.granted: Mapping[str, Mapping[str, int]] = {}  # by pod set, as in Slot.requests
-        self.gpu_resource = ""  # while it is tried, if its namespace has room for only this kind
-        self.repelled = False  # another pod's anti-affinity has kept it off a node
+        self.previous_slots: tuple[Slot, ...] = ()  # kept while it restarts
+        self.next_spec: ClaimSpec | None = None  # submitted while it ran; applies once it requeues
+        self.just_placed = False  # placed in this cycle, so it has no pods yet
+        self.published = NEVER_STARTED  # the state that the caller was last given
+        self.wait: Wait | None = None  # the explanation that the caller was last given
+        self.assigned: Mapping[str, Mapping[str, int]] = {}  # by pod set, as in Slot.requests
+        self.gpu_resource = ""  # during an attempt, the only GPU resource that it may use
+        self.conflicted = False  # another pod's anti-affinity has kept it off a node
         self.set_spec(spec, queue)
 
     def set_spec(self, spec: ClaimSpec, queue: Queue) -> None:
@@ -162,36 +53,39 @@ class Claim(Holder):
         self.priority = spec.priority
         self.order = (-spec.priority, spec.queued_at, spec.id)
         self.avoid = spec.avoid_nodes
-        self.pods = [Pods(pod_set, spec) for pod_set in spec.pod_sets if pod_set.count > 0]
+        self.pods = [PodSetInfo(pod_set, spec) for pod_set in spec.pod_sets if pod_set.count > 0]
         self.gpu_pods = [pods for pods in self.pods if pods.gpus]
         self.cpu_pods = [pods for pods in self.pods if not pods.gpus]
-        if len(self.pods) > 1:
+        if len(self.pods) > 1:  # the largest pods are placed first
             self.gpu_pods.sort(key=lambda pods: (-pods.gpus, pods.share is not None))
             self.cpu_pods.sort(key=lambda pods: -pods.spec.requests.get("cpu", 0))
-        self.elastic = False
-        self.exclusive = bool(spec.read_write_once or spec.read_write_once_pod)
-        self.gpus = self.amount = 0
+        self.named_nodes: dict[tuple[str, int], str] = {}  # by pod set and index
+        self.has_defaults = False
+        self.has_constraints = bool(spec.read_write_once or spec.read_write_once_pod)
+        self.gpus = self.gpu_percent = 0
         for pods in self.pods:
+            for index, name in enumerate(pods.spec.nodes[: pods.count]):
+                self.named_nodes[pods.spec.name, index] = name
             if pods.spec.least:
-                self.elastic = True
+                self.has_defaults = True
             if pods.spec.anti_affinity or pods.spec.host_ports:
-                self.exclusive = True
+                self.has_constraints = True
             self.gpus += pods.count * pods.gpus
-            self.amount += pods.count * pods.gpus * (pods.share.percent if pods.share else WHOLE)
-        self.set_grant(self.granted)
-        self.sizes = _sizes([pods for pods in self.gpu_pods if pods.share is None])
+            self.gpu_percent += pods.count * pods.gpu_percent
+        self.assign_requests(self.assigned)
+        self.sizes = pod_sizes([pods for pods in self.gpu_pods if pods.share is None])
 
-    def set_grant(self, granted: Mapping[str, Mapping[str, int]]) -> None:
-        self.granted = granted
-        self.totals = totals = {"cpu": 0, "memory": 0, "gpus": self.amount}
+    def assign_requests(self, assigned: Mapping[str, Mapping[str, int]]) -> None:
+        self.assigned = assigned
+        self.totals = totals = {"cpu": 0, "memory": 0, "gpus": self.gpu_percent}
         for pods in self.pods:
-            requests = self.requests_of(pods) if self.elastic else pods.spec.requests
+            requests = self.requests_of(pods) if self.has_defaults else pods.spec.requests
             totals["cpu"] += pods.count * requests.get("cpu", 0)
             totals["memory"] += pods.count * requests.get("memory", 0)
 
-    def requests_of(self, pods: Pods) -> Mapping[str, int]:
-        """As granted, or else the least."""
-        return pods.spec.requests_at(self.granted.get(pods.spec.name) or pods.spec.least)
+    def requests_of(self, pods: PodSetInfo) -> Mapping[str, int]:
+        """One pod's requests, with the defaulted ones as assigned, or else at their least."""
+        return pods.spec.requests_at(self.assigned.get(pods.spec.name) or pods.spec.least)
 
     @property
     def name(self) -> str:
@@ -202,15 +96,26 @@ class Claim(Holder):
         return self.spec.kind is ClaimKind.WORKLOAD
 
     @property
+    def is_unstarted(self) -> bool:
+        """It holds slots, but has no pods there yet, so evicting it only requeues it."""
+        return self.just_placed or self.phase is Phase.RESERVING
+
+    @property
     def uses_quota(self) -> bool:
+        """Whether it may run in its queue's virtual cells."""
         return self.gpus > 0 and self.priority >= 0 and self.spec.kind is ClaimKind.WORKLOAD
 
     @property
     def uses_spare(self) -> bool:
-        """Whether it may run outside its queue's cells."""
+        """Whether it may run outside its queue's virtual cells."""
         return not self.uses_quota or (self.spec.borrow and not self.spec.pinned)
 
-    def allows(self, pods: Pods, node: Node, pool: Pool | None) -> bool:
+    @property
+    def sources(self) -> list[Source]:
+        return [Source.QUOTA] * self.uses_quota + [Source.SPARE] * self.uses_spare
+
+    def allows(self, pods: PodSetInfo, node: Node, pool: Pool | None) -> bool:
+        """Whether the node and pool pass every filter that does not depend on other pods."""
         if not node.healthy and not self._certifies(node):
             return False
         if node.name in self.avoid or (self.spec.zones and node.spec.zone not in self.spec.zones):
@@ -220,20 +125,15 @@ class Claim(Holder):
         return pods.allows(node, pool)
 
     def _certifies(self, node: Node) -> bool:
-        named = (node.name in pods.spec.nodes for pods in self.pods)
-        return self.spec.kind is ClaimKind.CERTIFICATION and any(named)
+        return self.spec.kind is ClaimKind.CERTIFICATION and node.name in self.named_nodes.values()
 
-    def pods_named(self, name: str) -> Pods | None:
+    def pods_named(self, name: str) -> PodSetInfo | None:
         return next((pods for pods in self.pods if pods.spec.name == name), None)
 
     def state(self) -> ClaimState:
         if self.phase is Phase.WAITING:
-            return ClaimState(slots=self.previous) if self.previous else NEVER_STARTED
-        grant = self.granted.get
-        slots = [
-            Slot(b.pod_set, b.index, b.node.name, b.gpus, b.model, b.hint, grant(b.pod_set, {}))
-            for b in self.bookings
-        ]
+            return ClaimState(slots=self.previous_slots) if self.previous_slots else NEVER_STARTED
+        slots = [self._slot(booking) for booking in self.bookings]
         if len(slots) > 1:
             position = {pods.name: at for at, pods in enumerate(self.spec.pod_sets)}
             slots.sort(key=lambda slot: (position.get(slot.pod_set, 0), slot.index))
@@ -241,11 +141,73 @@ class Claim(Holder):
             self.phase, tuple(slots), self.guaranteed, self.started_at, self.preemptor
         )
 
+    def _slot(self, pod: Booking) -> Slot:
+        requests = self.assigned.get(pod.pod_set, {})
+        return Slot(
+            pod.pod_set, pod.index, pod.node.name, pod.gpus, pod.model, pod.cell_name, requests
+        )
 
-def _sizes(whole: list[Pods]) -> Sizes:
-    if len(whole) == 1:
-        return ((whole[0].gpus, whole[0].count),)
-    return tuple(
-        (size, sum(pods.count * (pods.gpus // size) for pods in whole))
-        for size in dict.fromkeys(pods.gpus for pods in whole)
-    )
+
+class Queue:
+    """A queue's virtual clusters, and the claims of it that hold or reserve slots."""
+
+    def __init__(self, spec: QueueSpec, *, exists: bool) -> None:
+        self.name = spec.name
+        self.spec = spec
+        self.exists = exists  # False if only claims still name it
+        self.vcs: dict[tuple[str, str], VirtualCluster] = {}  # by (model, pinned cell)
+        self.quota = Counter[str]()  # GPUs, by model
+        self.missing = Counter[str]()  # the part of `quota` that no healthy hardware backs
+        self.guaranteed: dict[Claim, None] = {}  # charged to its virtual cells
+        self.uncharged: dict[Claim, None] = {}  # borrowers and CPU-only claims
+        self.guaranteed_priorities = Counter[int]()
+        self.uncharged_priorities = Counter[int]()
+        self.borrowed = Counter[str]()  # in percent of a GPU, by model
+        self.totals = {"cpu": 0, "memory": 0, "gpus": 0}
+        self.changed_at = 0  # `ClusterState.changes` when its cells or limits last gained room
+        self.promotions_tried_at = (-1, -1)
+        self.blockers: tuple[str, ...] | None = None  # a cache for `Wait.blocked_by`
+
+    @property
+    def is_open(self) -> bool:
+        return self.exists and not self.spec.held
+
+    def active(self) -> list[Claim]:
+        return [*self.guaranteed, *self.uncharged]
+
+    def count(self, claim: Claim, sign: int) -> None:
+        """Add a claim to the queue's usage or, with a sign of -1, remove it."""
+        if not claim.is_workload:
+            return
+        self.blockers = None
+        charged = claim.guaranteed and claim.gpus > 0
+        members = self.guaranteed if charged else self.uncharged
+        priorities = self.guaranteed_priorities if charged else self.uncharged_priorities
+        if sign > 0:
+            members[claim] = None
+        else:
+            del members[claim]
+        priorities[claim.priority] += sign
+        if not priorities[claim.priority]:
+            del priorities[claim.priority]
+        if not charged:
+            self.borrowed[claim.model] += sign * claim.gpu_percent
+        for name, amount in claim.totals.items():
+            self.totals[name] += sign * amount
+
+    def over_limit(
+        self, *claims: Claim, alone: bool = False, without: Collection[Claim] = ()
+    ) -> str | None:
+        """The first limit that these claims would exceed, on top of its usage unless `alone`."""
+        for name, limit in self.spec.limits.items():
+            requested = sum(claim.totals.get(name, 0) for claim in claims)
+            used = 0 if alone else self.totals.get(name, 0)
+            used -= sum(claim.totals.get(name, 0) for claim in without)
+            if claims[0].totals.get(name) and used + requested > limit * unit_of(name):
+                return name
+        return None
+
+
+def unit_of(limit: str) -> int:
+    """What one unit of a queue's limit amounts to in `totals`."""
+    return WHOLE_GPU if limit == "gpus" else 1

@@ -1,4 +1,4 @@
-"""Gangs that have grown: each further pod is a claim of its own, but they all stop together."""
+"""Gangs that grew after they started. Each added pod is a claim, and all stop together."""
 
 from collections.abc import Collection
 
@@ -30,8 +30,8 @@ class GrownGangs:
         return any(each.phase is Phase.STOPPING for each in self.claims_of(claim))
 
     def ended_by_evicting(self, claim: Claim) -> Collection[Claim]:
-        """The claims whose pods would go. One that has not started only waits again."""
-        if claim.phase is Phase.PLACED and not claim.fresh:
+        """The claims whose pods evicting this one would delete. Unstarted, it is only requeued."""
+        if claim.phase is Phase.PLACED and not claim.just_placed:
             return self.claims_of(claim)
         return () if claim.spec.pods_exist else (claim,)
 

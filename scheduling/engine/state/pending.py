@@ -1,193 +1,182 @@
-"""A queue's waiting claims, grouped so that one failure speaks for many.
+"""Pending claims, grouped by request shape. When one does not fit, its group is skipped.
 
-Claims that want the same GPUs share a rank, and those that are alike in every way share a shape.
-A failed attempt blocks the whole rank if only GPUs were short, and otherwise the shape, until
-something changes that could help.
+Claims that are alike in every way share a `Shape`, and shapes that request the same GPUs share a
+`ShapeGroup`. A failed attempt skips the whole group if only GPUs were short, and otherwise just
+the shape, until something changes that could help.
 """
-
-from __future__ import annotations
 
 import heapq
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Hashable, Iterator
-from enum import IntEnum
 from itertools import islice
 from operator import attrgetter
 from typing import NamedTuple
 
 from scheduling.engine.results import Wait
-from scheduling.engine.state.claims import Claim
+from scheduling.engine.state.claims import Claim, Source
 
 by_order = attrgetter("order")
-MayPass = Callable[[Claim, Claim], bool]  # a claim, and one ahead of it
+MayOvertake = Callable[[Claim, Claim], bool]  # given a claim, and one that is ahead of it
 
 
-class Source(IntEnum):
-    QUOTA = 0
-    SPARE = 1
+class Skip(NamedTuple):
+    """A failed attempt, which is not repeated until something has changed."""
+
+    at: int  # `ClusterState.changes` at the time
+    queue_local: bool  # only a change within the queue can help
+
+    def applies(self, queue_changed_at: int, cluster_changed_at: int) -> bool:
+        return self.at >= (queue_changed_at if self.queue_local else cluster_changed_at)
 
 
-class Block(NamedTuple):
-    at: int  # the ledger's change count
-    local: bool  # only a change within the queue can lift it
-
-    def holds(self, queue_changed: int, anything_changed: int) -> bool:
-        return self.at >= (queue_changed if self.local else anything_changed)
+_NO_SKIPS = (Skip(-1, False),) * len(Source)
 
 
-_OPEN = Block(-1, False)
-
-
-class Rank:
-    __slots__ = ("blocks", "claims", "key", "shapes")
-
+class ShapeGroup:
     def __init__(self, key: Hashable) -> None:
         self.key = key
-        self.claims: list[Claim] = []
+        self.claims: list[Claim] = []  # in order
         self.shapes: dict[Hashable, Shape] = {}
-        self.blocks = [_OPEN, _OPEN]
+        self.skips = list(_NO_SKIPS)  # by Source
 
 
 class Shape:
-    __slots__ = ("blocks", "claims", "fits_quota", "hopeless", "judged_at", "key", "rank")
-
-    def __init__(self, key: Hashable, rank: Rank) -> None:
+    def __init__(self, key: Hashable, group: ShapeGroup) -> None:
         self.key = key
-        self.rank = rank
-        self.claims = 0
-        self.blocks = [_OPEN, _OPEN]
-        self.hopeless: Wait | None = None
+        self.group = group
+        self.count = 0  # of claims
+        self.skips = list(_NO_SKIPS)  # by Source
+        self.inadmissible: Wait | None = None
         self.fits_quota: bool | None = None
-        self.judged_at = -1  # the ledger's count of setups when those two were worked out
+        self.cached_at = -1  # `ClusterState.config_changes` when those two were computed
 
 
 class PendingQueue:
+    """The waiting workloads of one queue."""
+
     def __init__(self) -> None:
-        self.ranks: dict[Hashable, Rank] = {}
-        # Claims that cannot run until the nodes or the queue change. They hold nobody up.
-        self.parked: dict[Claim, None] = {}
+        self.groups: dict[Hashable, ShapeGroup] = {}
+        self.shapes: dict[Claim, Shape] = {}
+        # These cannot run until the nodes or queues change. They have no shape, and block nobody.
+        self.inadmissible: dict[Claim, None] = {}
 
     def __iter__(self) -> Iterator[Claim]:
-        return heapq.merge(*(rank.claims for rank in self.ranks.values()), key=by_order)
+        """The claims in order, without the inadmissible ones."""
+        return heapq.merge(*(group.claims for group in self.groups.values()), key=by_order)
 
     def __len__(self) -> int:
-        return len(self.parked) + sum(len(rank.claims) for rank in self.ranks.values())
+        return len(self.shapes) + len(self.inadmissible)
 
     def heads(self) -> list[Claim]:
-        return sorted([rank.claims[0] for rank in self.ranks.values()], key=by_order)
+        """The first claim of each group, in order."""
+        return sorted([group.claims[0] for group in self.groups.values()], key=by_order)
 
     def add(self, claim: Claim) -> None:
-        rank_key, shape_key = _keys(claim)
-        rank = self.ranks.get(rank_key)
-        if rank is None:
-            rank = self.ranks[rank_key] = Rank(rank_key)
-        shape = self._join(claim, rank, shape_key)
-        position = bisect_left(rank.claims, claim.order, key=by_order)
-        if position < len(rank.claims):
-            # Room that is held against those behind it may be open to this one.
-            rank.blocks = [_OPEN, _OPEN]
-            shape.blocks = [_OPEN, _OPEN]
-        rank.claims.insert(position, claim)
+        key = _group_key(claim)
+        group = self.groups.get(key)
+        if group is None:
+            group = self.groups[key] = ShapeGroup(key)
+        shape = self._join_shape(claim, group)
+        position = bisect_left(group.claims, claim.order, key=by_order)
+        if position < len(group.claims):
+            # A backfill reservation that stopped those behind it may not apply to this claim.
+            group.skips, shape.skips = list(_NO_SKIPS), list(_NO_SKIPS)
+        group.claims.insert(position, claim)
 
     def remove(self, claim: Claim) -> None:
-        self.parked.pop(claim, None)
-        shape, claim.shape = claim.shape, None
-        if shape is None:
-            return
-        rank = shape.rank
-        del rank.claims[bisect_left(rank.claims, claim.order, key=by_order)]
-        self._leave(shape)
-        if not rank.claims:
-            del self.ranks[rank.key]
+        self.inadmissible.pop(claim, None)
+        if claim in self.shapes:
+            group = self._leave_shape(claim)
+            del group.claims[bisect_left(group.claims, claim.order, key=by_order)]
+            if not group.claims:
+                del self.groups[group.key]
 
-    def single_out(self, claim: Claim) -> None:
-        """Its labels have turned out to matter, so its failures say nothing of its old shape."""
-        shape, claim.repelled = claim.shape, True
-        assert shape is not None
-        self._leave(shape)
-        self._join(claim, shape.rank, _keys(claim)[1])
+    def mark_conflicted(self, claim: Claim) -> None:
+        """Another pod's anti-affinity selects it, so move it to a shape that includes labels."""
+        claim.conflicted = True
+        self._join_shape(claim, self._leave_shape(claim))
 
-    def _join(self, claim: Claim, rank: Rank, key: Hashable) -> Shape:
-        shape = rank.shapes.get(key)
-        if shape is None:
-            shape = rank.shapes[key] = Shape(key, rank)
-        shape.claims += 1
-        claim.shape = shape
-        return shape
-
-    def _leave(self, shape: Shape) -> None:
-        shape.claims -= 1
-        if not shape.claims:
-            del shape.rank.shapes[shape.key]
-
-    def park(self, claim: Claim) -> None:
+    def mark_inadmissible(self, claim: Claim) -> None:
         self.remove(claim)
-        self.parked[claim] = None
+        self.inadmissible[claim] = None
 
-    def unpark(self) -> None:
-        parked, self.parked = self.parked, {}
-        for claim in parked:
+    def requeue_inadmissible(self) -> None:
+        claims, self.inadmissible = self.inadmissible, {}
+        for claim in claims:
             self.add(claim)
 
-    def worth_trying(self, source: Source, changes: tuple[int, int]) -> Iterator[Claim]:
-        """Claims in order, but for the blocked. The caller starts or blocks each as it comes."""
+    def _join_shape(self, claim: Claim, group: ShapeGroup) -> Shape:
+        key = _shape_key(claim)
+        shape = group.shapes.get(key)
+        if shape is None:
+            shape = group.shapes[key] = Shape(key, group)
+        shape.count += 1
+        self.shapes[claim] = shape
+        return shape
+
+    def _leave_shape(self, claim: Claim) -> ShapeGroup:
+        shape = self.shapes.pop(claim)
+        shape.count -= 1
+        if not shape.count:
+            del shape.group.shapes[shape.key]
+        return shape.group
+
+    def best_effort(self, source: Source, changes: tuple[int, int]) -> Iterator[Claim]:
+        """The claims to try, in order. The caller admits or skips each before it takes the next."""
         heap = [
-            (rank.claims[0].order, rank)
-            for rank in self.ranks.values()
-            if _draws_on(rank.claims[0], source) and not rank.blocks[source].holds(*changes)
+            (group.claims[0].order, group)
+            for group in self.groups.values()
+            if _may_use(group.claims[0], source) and not group.skips[source].applies(*changes)
         ]
         heapq.heapify(heap)
-        blocked: dict[Rank, set[Shape]] = {}
+        skipped: dict[ShapeGroup, set[Shape]] = {}
         while heap:
-            order, rank = heapq.heappop(heap)
-            position = bisect_left(rank.claims, order, key=by_order)
-            if position == len(rank.claims):
+            order, group = heapq.heappop(heap)
+            position = bisect_left(group.claims, order, key=by_order)
+            if position == len(group.claims):
                 continue
-            claim = rank.claims[position]
-            shape = claim.shape
-            assert shape is not None
-            if not shape.blocks[source].holds(*changes):
+            claim = group.claims[position]
+            shape = self.shapes[claim]
+            if not shape.skips[source].applies(*changes):
                 yield claim
-                shape = claim.shape or shape  # it may have been singled out
-            if shape.claims and shape.blocks[source].holds(*changes):
-                blocked.setdefault(rank, set()).add(shape)
-            exhausted = len(blocked.get(rank, ())) >= len(rank.shapes)
-            if not exhausted and not rank.blocks[source].holds(*changes):
-                position = bisect_right(rank.claims, claim.order, key=by_order)
-                if position < len(rank.claims):
-                    heapq.heappush(heap, (rank.claims[position].order, rank))
+                shape = self.shapes.get(claim, shape)  # `mark_conflicted` may have moved it
+            if shape.count and shape.skips[source].applies(*changes):
+                skipped.setdefault(group, set()).add(shape)
+            exhausted = len(skipped.get(group, ())) >= len(group.shapes)
+            if not exhausted and not group.skips[source].applies(*changes):
+                position = bisect_right(group.claims, claim.order, key=by_order)
+                if position < len(group.claims):
+                    heapq.heappush(heap, (group.claims[position].order, group))
 
-    def first_only(
-        self, source: Source, changes: tuple[int, int], may_pass: MayPass
+    def strict(
+        self, source: Source, changes: tuple[int, int], may_overtake: MayOvertake
     ) -> Iterator[Claim]:
-        """The same under strict order: only the claims at the front."""
+        """Like `best_effort`, under strict order: only the claims at the `front`."""
         tried: set[Claim] = set()
 
         def is_due(claim: Claim) -> bool:
-            shape = claim.shape
-            assert shape is not None
-            blocks = shape.blocks[source], shape.rank.blocks[source]
-            blocked = any(block.holds(*changes) for block in blocks)
-            return claim not in tried and _draws_on(claim, source) and not blocked
+            shape = self.shapes[claim]
+            skipped = any(each.skips[source].applies(*changes) for each in (shape, shape.group))
+            return claim not in tried and _may_use(claim, source) and not skipped
 
-        while claim := next(filter(is_due, self.front(may_pass)), None):
+        while claim := next(filter(is_due, self.front(may_overtake)), None):
             tried.add(claim)
             yield claim
 
-    def front(self, may_pass: MayPass) -> list[Claim]:
-        """The first in line, and the first of those that may pass it."""
+    def front(self, may_overtake: MayOvertake) -> list[Claim]:
+        """The first claim, and the first of those that may overtake it."""
         heads = self.heads()
-        passing = (claim for claim in heads[1:] if may_pass(claim, heads[0]))
-        return [*heads[:1], *islice(passing, 1)]
+        overtaking = (claim for claim in heads[1:] if may_overtake(claim, heads[0]))
+        return [*heads[:1], *islice(overtaking, 1)]
 
 
-def _draws_on(claim: Claim, source: Source) -> bool:
+def _may_use(claim: Claim, source: Source) -> bool:
     return claim.uses_quota if source is Source.QUOTA else claim.uses_spare
 
 
-def _keys(claim: Claim) -> tuple[Hashable, Hashable]:
+def _group_key(claim: Claim) -> Hashable:
     spec = claim.spec
-    rank = (
+    return (
         tuple([pods.gpu_key() for pods in claim.pods]),
         spec.priority,
         spec.borrow,
@@ -196,13 +185,17 @@ def _keys(claim: Claim) -> tuple[Hashable, Hashable]:
         spec.one_zone,
         spec.expected_duration is None,
         spec.joins and spec.name,
-        spec.pods_exist and spec.namespace,  # these may pass claims that others may not
+        spec.pods_exist and spec.namespace,  # gated pods may overtake claims that others may not
     )
-    others = tuple([pods.other_key() for pods in claim.pods])
+
+
+def _shape_key(claim: Claim) -> Hashable:
+    spec = claim.spec
+    filters = tuple([pods.filter_key() for pods in claim.pods])
     # Labels differ from claim to claim and seldom matter, so they are left out until they do.
-    traits = None
-    if claim.exclusive or claim.repelled:
+    constraints = None
+    if claim.has_constraints or claim.conflicted:
         volumes = spec.read_write_once, spec.read_write_once_pod
-        traits = volumes, tuple([pods.traits_key() for pods in claim.pods])
+        constraints = volumes, tuple([pods.constraints_key() for pods in claim.pods])
     where = spec.zones, spec.avoid_nodes, spec.namespace
-    return rank, (others, where, traits, spec.expected_duration)
+    return filters, where, constraints, spec.expected_duration

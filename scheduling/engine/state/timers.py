@@ -1,15 +1,36 @@
-"""What changes with time alone."""
+"""Timers: what changes because time has passed, and when the next cycle is due."""
 
 import heapq
+import math
 
-from scheduling.engine.cycle.reservations import FOREIGN_GRACE_SECONDS
 from scheduling.engine.hardware.nodes import Stage
 from scheduling.engine.results import Phase
-from scheduling.engine.state.claims import Claim, Foreign
+from scheduling.engine.state.claims import Claim, ForeignOwner
 from scheduling.engine.state.cluster_state import ClusterState
+
+# Evicted foreign pods that are still there after this long are assumed to be staying.
+FOREIGN_GRACE_SECONDS = 600.0
+# How long kube-scheduler has to use the room that was made for pending foreign pods.
+DEMAND_SECONDS = 120.0
+
+
+def add_for_running(cluster: ClusterState, claim: Claim) -> None:
+    """Ask for a cycle at each time when a running claim becomes a possible victim."""
+    if claim.started_at is None:
+        return
+    if claim.spec.duration is not None:
+        cluster.add_timer(claim.started_at + claim.spec.duration, claim.id)
+    if 0 < claim.queue.spec.min_run_seconds < math.inf:
+        cluster.add_timer(claim.started_at + claim.queue.spec.min_run_seconds, claim.id)
+
+
+def begin_grace_period(cluster: ClusterState, owner: ForeignOwner) -> None:
+    owner.evicted_at = cluster.now
+    cluster.add_timer(cluster.now + FOREIGN_GRACE_SECONDS, owner.id)
 
 
 def advance(cluster: ClusterState, now: float) -> None:
+    """Move the clock, and handle the timers that have expired."""
     cluster.now = now
     if cluster.replan_at is not None and now >= cluster.replan_at:
         cluster.layout_stale = True
@@ -17,10 +38,10 @@ def advance(cluster: ClusterState, now: float) -> None:
     while cluster.timers and cluster.timers[0][0] <= now:
         id = heapq.heappop(cluster.timers)[1]
         if claim := cluster.claims.get(id):
-            _check_duration(cluster, claim)
-            due |= _may_open_a_way(cluster, claim)
+            _mark_if_overdue(cluster, claim)
+            due |= _may_allow_eviction(cluster, claim)
         elif owner := cluster.foreign.get(id):
-            _check_foreign(cluster, owner)
+            _check_grace_period(cluster, owner)
     if due:
         cluster.note_change_everywhere()
 
@@ -34,14 +55,14 @@ def next_time(cluster: ClusterState) -> float | None:
     return timers[0][0] if cluster.replan_at is None else min(timers[0][0], cluster.replan_at)
 
 
-def _may_open_a_way(cluster: ClusterState, claim: Claim) -> bool:
-    """Every claim has a timer for when it may end overdue work, and mostly there is none."""
+def _may_allow_eviction(cluster: ClusterState, claim: Claim) -> bool:
+    """Whether its timer matters. Most are for evicting overdue work, and usually there is none."""
     if cluster.overdue or not claim.is_workload:
         return True
     return claim.started_at is not None and claim.queue.spec.min_run_seconds > 0
 
 
-def _check_duration(cluster: ClusterState, claim: Claim) -> None:
+def _mark_if_overdue(cluster: ClusterState, claim: Claim) -> None:
     duration, started = claim.spec.duration, claim.started_at
     if claim.phase is not Phase.PLACED or duration is None or started is None:
         return
@@ -49,16 +70,14 @@ def _check_duration(cluster: ClusterState, claim: Claim) -> None:
         cluster.overdue[claim] = None
 
 
-def _check_foreign(cluster: ClusterState, owner: Foreign) -> None:
-    if owner not in cluster.leaving:
+def _check_grace_period(cluster: ClusterState, owner: ForeignOwner) -> None:
+    if owner not in cluster.terminating:
         return
-    if owner.evicted_at is None:  # told of before the engine knew the time
-        owner.evicted_at = cluster.now
-        cluster.wake_at(cluster.now + FOREIGN_GRACE_SECONDS, owner.id)
+    if owner.evicted_at is None:  # it was stopped between cycles, when the time was not known
+        begin_grace_period(cluster, owner)
     elif cluster.now >= owner.evicted_at + FOREIGN_GRACE_SECONDS:
         owner.evicted_at = None
-        del cluster.leaving[owner]
-        # Reservations that counted on these GPUs are overdrawn now, and the pass drops them.
-        for booking in owner.bookings:
-            booking.node.restage(booking, Stage.LIVE)
+        del cluster.terminating[owner]
+        # The cycle then requeues the preemptors that counted on these GPUs.
+        owner.set_stage(Stage.RUNNING)
         cluster.note_change()

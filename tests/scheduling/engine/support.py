@@ -172,7 +172,7 @@ class Cluster:
         quota = NamespaceQuota("compute", hard, **more)
         return self.set_namespace(NamespaceSpec(namespace, quotas=(quota,)))
 
-    def granted(self, id, resource="cpu"):
+    def assigned(self, id, resource="cpu"):
         (amount,) = {slot.requests[resource] for slot in self.states[id].slots}
         return amount
 

@@ -1,4 +1,4 @@
-"""Random histories in which pods exclude each other, shrink their defaults and share quotas."""
+"""Random histories with conflicting pods, defaulted requests and ResourceQuotas."""
 
 from collections import Counter
 from dataclasses import replace
@@ -22,11 +22,11 @@ from tests.scheduling.engine.test_properties import (
 HARD = {GPUS: 28, "requests.cpu": 90_000, "limits.cpu": 150_000}
 
 
-class Crowd(History):
+class ConstrainedHistory(History):
     def __init__(self, seed):
         super().__init__(2 * seed + 1)  # the histories that are not plain
-        self.patient = seed % 2 == 0
-        if self.patient:
+        self.never_starves = seed % 2 == 0
+        if self.never_starves:
             self.config = replace(self.config, starvation_seconds=1e9)
             self.reboot()
         self.set_namespace(NamespaceSpec("limited", quotas=(NamespaceQuota("compute", HARD),)))
@@ -35,16 +35,18 @@ class Crowd(History):
     def new_claim(self):
         pick, claim = self.random.choice, super().new_claim()
         first, *rest = claim.pod_sets
-        shy = apart_from(pick("xy"), pick([HOSTNAME, HOSTNAME, "disk"]))
-        traits = pick([{}, {}, {}, {"anti_affinity": shy}, {"host_ports": (HostPort(22),)}])
+        avoiding = apart_from(pick("xy"), pick([HOSTNAME, HOSTNAME, "disk"]))
+        constraints = pick(
+            [{}, {}, {}, {"anti_affinity": avoiding}, {"host_ports": (HostPort(22),)}]
+        )
         if pick([True, False]):
-            traits |= {
+            constraints |= {
                 "requests": {"cpu": 30_000},
                 "least": {"cpu": 500},
                 "limits": {"cpu": 70_000},
             }
         volumes = pick([{}] * 6 + [{"read_write_once": ("a",)}, {"read_write_once_pod": ("b",)}])
-        first = replace(first, labels={"app": pick("xyz")}, **traits)
+        first = replace(first, labels={"app": pick("xyz")}, **constraints)
         return replace(
             claim, pod_sets=(first, *rest), namespace=pick(["limited", "free"]), **volumes
         )
@@ -57,7 +59,7 @@ class Crowd(History):
                     yield self.specs[id], sets[slot.pod_set], slot
 
 
-class Adopting(Crowd):
+class AdoptedHistory(ConstrainedHistory):
     """Some claims' pods exist already, and some of those join a gang that runs."""
 
     def new_claim(self):
@@ -74,7 +76,7 @@ def check_kept_apart(history, phases):
     def domain(slot, key):
         return slot.node if key == HOSTNAME else history.nodes[slot.node].labels.get(key)
 
-    def shuns(pods, slot, other, its_slot):
+    def avoids(pods, slot, other, its_slot):
         return any(
             other.labels.get("app") in term.selector[0].values
             and domain(slot, term.topology_key) == (domain(its_slot, term.topology_key) or "none")
@@ -85,7 +87,7 @@ def check_kept_apart(history, phases):
         beside = one[1].node == other[1].node
         assert not (beside and one[0].host_ports and other[0].host_ports)
         if claim.namespace == other_claim.namespace:
-            assert not shuns(*one, *other) and not shuns(*other, *one)
+            assert not avoids(*one, *other) and not avoids(*other, *one)
             assert beside or not (claim.read_write_once and other_claim.read_write_once)
             assert not (claim.read_write_once_pod and other_claim.read_write_once_pod)
     for _, pods, slot in history.pods(phases):
@@ -104,14 +106,14 @@ def check_within_the_quota(history, phases):
 
 
 def check_no_start_was_missed(history):
-    """An engine that remembers no earlier refusal finds no claim to start on free GPUs."""
-    if history.patient and not history.engine._cluster.provisional:
+    """A rebuilt engine, which skips no claim, finds none to start on free GPUs."""
+    if history.never_starves and not history.engine._cluster.provisional:
         assert not history.rebuilt().schedule(history.now).placed
 
 
 @pytest.mark.parametrize("seed", range(SEEDS // 2))
 def test_nothing_is_placed_that_kubernetes_would_refuse(seed):
-    history = Crowd(seed)
+    history = ConstrainedHistory(seed)
     for _ in range(STEPS):
         history.step()
         for phases in (WITH_PODS, (Phase.PLACED, Phase.RESERVING)):
@@ -126,16 +128,17 @@ def test_nothing_is_placed_that_kubernetes_would_refuse(seed):
 
 def check_charges_agree(history):
     def accounts(cluster):
-        charges = {claim.id: each for claim, each in cluster.quotas["limited"].charges.items()}
-        waiting = {(name, q.name): n for name, by in cluster.pending.items() for q, n in by.items()}
-        return charges, waiting
+        charges = cluster.resource_quotas.by_namespace["limited"].charges
+        pending = cluster.pending_by_namespace
+        waiting = {(name, q.name): n for name, by in pending.items() for q, n in by.items()}
+        return {claim.id: each for claim, each in charges.items()}, waiting
 
     assert accounts(history.engine._cluster) == accounts(history.rebuilt()._current())
 
 
 @pytest.mark.parametrize("seed", range(SEEDS // 2))
 def test_adopted_pods_are_charged_as_a_new_engine_would_charge_them(seed):
-    history = Adopting(seed)
+    history = AdoptedHistory(seed)
     for _ in range(STEPS):
         history.step()
         check_nothing_booked_twice(history, WITH_PODS)

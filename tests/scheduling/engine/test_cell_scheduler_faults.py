@@ -14,7 +14,7 @@ from scheduling.engine import (
     check_quotas,
     why_never,
 )
-from scheduling.engine.placement.trial import Trial
+from scheduling.engine.placement.tentative import Placement
 from tests.scheduling.engine.support import (
     Cluster,
     gang,
@@ -93,30 +93,30 @@ def test_a_rebuild_puts_each_pod_in_its_own_slot():
 def reserved_cluster():
     cluster = Cluster(nodes(1), queue("a", 8))
     cluster.submit("guest", pods(1, 8))
-    cluster.submit("holder", pods(1, 8), queue="a", priority=1)
+    cluster.submit("preemptor", pods(1, 8), queue="a", priority=1)
     return cluster
 
 
-def test_taking_reserved_cells_cancels_their_holder_in_the_same_step():
+def test_taking_reserved_cells_requeues_their_preemptor_in_the_same_cycle():
     cluster = reserved_cluster()
     assert cluster.submit("equal", pods(1, 8), queue="a", priority=1).states == {}
     decisions = cluster.submit("higher", pods(1, 8), queue="a", priority=2)
-    assert (decisions.states["holder"].phase, decisions.evictions) == (Phase.WAITING, [])
+    assert (decisions.states["preemptor"].phase, decisions.evictions) == (Phase.WAITING, [])
     assert cluster.victims_exit().placed == ["higher"]
     assert cluster.status("a").used_gpus == 8
 
 
 def test_a_reservation_outlives_a_restart_and_news_of_other_nodes():
     cluster = reserved_cluster()
-    before = cluster.states["holder"]
+    before = cluster.states["preemptor"]
     cluster.restart()
     cluster.set_node(node("other", 4, "l4"))
-    assert cluster.states["holder"] == before
+    assert cluster.states["preemptor"] == before
 
 
 def test_a_victim_whose_preemptor_is_cancelled_runs_again():
     cluster = reserved_cluster()
-    cluster.finish("holder")
+    cluster.finish("preemptor")
     assert cluster.victims_exit().placed == ["guest"]
 
 
@@ -178,7 +178,7 @@ def test_a_claim_outlives_its_node():
 def test_an_unknown_pod_is_foreign_use_even_beyond_what_the_node_has():
     cluster = Cluster(nodes(1))
     cluster.submit("job", pods(1, 6))
-    cluster.set_foreign("stranger", ForeignPod("n0", 4), ForeignPod("unheard of", 1))
+    cluster.set_foreign("unknown", ForeignPod("n0", 4), ForeignPod("unheard of", 1))
     cluster.submit("waiter", pods(1, 5))
     assert cluster.finish("job").placed == []
 
@@ -191,7 +191,7 @@ def test_a_named_node_overrides_neither_taints_nor_selectors_nor_cpu():
     assert cluster.in_phase(Phase.WAITING) == ["a", "b", "c"]
 
 
-def test_the_impossible_is_refused_and_one_queues_line_blocks_no_other():
+def test_the_impossible_is_refused_and_a_blocked_queue_blocks_no_other():
     assert why_never(gang("huge", pods(3, 8)), nodes(2))
     cluster = Cluster(nodes(2), queue("a", 8, strict_order=True), queue("b", 8))
     cluster.submit("running", queue="a")
@@ -217,12 +217,12 @@ def test_a_decision_does_not_look_at_every_node(monkeypatch, name):
     hardware = [node(f"n{n}", rack=f"r{n // 4}", block=f"b{n // 32}") for n in range(2048)]
     cluster = Cluster(hardware, queue("a", 8192))
     cluster.fill("job", 20, pods(3, 8), queue=name)
-    looked_at, allows = set(), Trial.allows
+    looked_at, allows = set(), Placement.allows
 
-    def counting(trial, pod_set, node, pool):
+    def counting(placement, pod_set, node, pool):
         looked_at.add(node)
-        return allows(trial, pod_set, node, pool)
+        return allows(placement, pod_set, node, pool)
 
-    monkeypatch.setattr(Trial, "allows", counting)
+    monkeypatch.setattr(Placement, "allows", counting)
     assert cluster.submit("gang", pods(8, 8), queue=name).placed == ["gang"]
     assert 8 <= len(looked_at) <= 64

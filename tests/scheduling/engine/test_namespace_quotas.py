@@ -53,7 +53,7 @@ def test_each_kind_of_entry_counts_unmanaged_pods_too(entry, each):
     assert cluster.set_quota({entry: 4 * each}).placed == ["job1"]
 
 
-def test_what_exceeds_the_quota_alone_says_so_and_holds_nobody_up():
+def test_a_claim_larger_than_the_quota_is_inadmissible_and_blocks_nobody():
     cluster = Cluster(nodes(4), queue("q", 32, strict_order=True))
     cluster.set_quota({GPUS: 8})
     cluster.submit("huge", pods(2, 8), queue="q", **TEAM)
@@ -103,11 +103,11 @@ def test_a_gang_takes_the_vendor_that_the_quota_has_room_for():
 VICTIMS = {"a lower priority": {"queue": "owner"}, "a borrower": {"queue": "guest", "priority": 9}}
 
 
-@pytest.mark.parametrize("terms", VICTIMS.values(), ids=VICTIMS)
-def test_room_is_made_in_the_quota_and_used_once_admission_has_seen_it(terms):
+@pytest.mark.parametrize("options", VICTIMS.values(), ids=VICTIMS)
+def test_room_is_made_in_the_quota_and_used_once_admission_has_seen_it(options):
     cluster = Cluster(nodes(4), queue("owner", 32), queue("guest"))
     cluster.set_quota({GPUS: 16})
-    cluster.submit("victim", pods(2, 8), **terms, **TEAM)
+    cluster.submit("victim", pods(2, 8), **options, **TEAM)
     assert victims(cluster.submit("job", pods(1, 8), queue="owner", priority=5, **TEAM)) == [
         "victim"
     ]
@@ -139,7 +139,7 @@ def test_a_claim_that_is_stopping_still_counts():
     assert cluster.finish("job0").placed == ["job1"]
 
 
-def test_small_claims_stop_passing_one_that_starves_for_the_quota():
+def test_small_claims_stop_overtaking_one_that_starves_for_the_quota():
     cluster = Cluster(nodes(8), starvation_seconds=60)
     cluster.set_quota({GPUS: 16})
     cluster.submit("running", **TEAM)
@@ -151,12 +151,16 @@ def test_small_claims_stop_passing_one_that_starves_for_the_quota():
     assert cluster.finish("running", "early").placed == ["large"]
 
 
-ORDERS = {"a hold": {}, "strict order": {"strict_order": True}, "a limit": {"limits": {"gpus": 16}}}
+ORDERS = {
+    "a backfill reservation": {},
+    "strict order": {"strict_order": True},
+    "a limit": {"limits": {"gpus": 16}},
+}
 
 
-@pytest.mark.parametrize("terms", ORDERS.values(), ids=ORDERS)
-def test_a_gated_pod_passes_the_claim_that_it_keeps_out_of_the_quota(terms):
-    cluster = Cluster(nodes(2), queue("q", 16, **terms), starvation_seconds=60)
+@pytest.mark.parametrize("options", ORDERS.values(), ids=ORDERS)
+def test_a_gated_pod_overtakes_the_claim_that_it_keeps_out_of_the_quota(options):
+    cluster = Cluster(nodes(2), queue("q", 16, **options), starvation_seconds=60)
     cluster.set_quota({GPUS: 16})
     own = {"queue": "q", "borrow": False}
     cluster.submit("running", pods(1, 8), **own, **TEAM)
@@ -179,7 +183,7 @@ def test_a_gated_pod_keeps_its_place_behind_a_claim_that_waits_only_for_gpus():
     assert cluster.set_quota({GPUS: 16}).placed == ["gated"]
 
 
-def test_two_strict_queues_do_not_hold_back_each_others_gated_pods():
+def test_two_strict_queues_do_not_block_each_others_gated_pods():
     cluster = Cluster(nodes(2), *(queue(name, 8, strict_order=True) for name in "ab"))
     for name, other in ("ab", "ba"):
         cluster.set_quota({GPUS: 8}, namespace=name)
@@ -199,11 +203,11 @@ BORROWERS = {
 }
 
 
-@pytest.mark.parametrize(("pod_set", "terms"), BORROWERS.values(), ids=BORROWERS)
-def test_any_borrower_that_fills_the_quota_gives_way(pod_set, terms):
+@pytest.mark.parametrize(("pod_set", "options"), BORROWERS.values(), ids=BORROWERS)
+def test_any_borrower_that_fills_the_quota_gives_way(pod_set, options):
     cluster = Cluster(nodes(2), queue("owner", 8), queue("guest"))
     cluster.set_quota({"requests.cpu": 32_000})
-    cluster.submit("borrower", pod_set, queue="guest", **terms, **TEAM)
+    cluster.submit("borrower", pod_set, queue="guest", **options, **TEAM)
     cluster.restart()
     assert victims(cluster.submit("job", pods(1, 8, cpu=8), queue="owner", **TEAM)) == ["borrower"]
     assert cluster.states["job"].phase is Phase.RESERVING
@@ -225,7 +229,7 @@ def test_a_queues_own_cpu_only_work_is_not_evicted_for_the_quota_by_a_lower_prio
     assert not cluster.submit("job", pods(1, 8, cpu=8), queue="q", **TEAM).evictions
 
 
-def test_no_room_is_held_for_a_claim_that_unmanaged_pods_keep_out_of_the_quota():
+def test_no_backfill_reservation_while_unmanaged_pods_fill_the_quota():
     cluster = Cluster(nodes(2), queue("q", 16), starvation_seconds=60)
     cluster.set_quota({GPUS: 16})
     own = {"queue": "q", "borrow": False, **TEAM}

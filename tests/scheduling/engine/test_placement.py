@@ -149,7 +149,7 @@ def test_shares_pack_on_a_card_by_percent_and_by_memory(priority):
 def test_a_shared_card_costs_one_gpu_of_quota():
     cluster = Cluster(nodes(1), queue("a", 1))
     cluster.fill("job", 5, pods(share=GpuShare(25)), queue="a", borrow=False)
-    assert cluster.engine.line("a") == ["job4"] and cluster.status("a").used_gpus == 1
+    assert cluster.engine.pending("a") == ["job4"] and cluster.status("a").used_gpus == 1
 
 
 def test_mig_slices_are_a_model_of_their_own():

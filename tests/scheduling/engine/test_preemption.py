@@ -29,10 +29,10 @@ def test_an_owner_takes_back_exactly_its_quota_and_the_victims_run_again():
     assert cluster.waits["gang"].reason is WaitReason.PREEMPTING
     first, *_ = stopped = victims(decisions)
     cluster.engine.requeue(first)
-    assert cluster.submit("newcomer", queue="a").placed == []  # the freed GPU is held
+    assert cluster.submit("newcomer", queue="a").placed == []  # the freed GPU is reserved
     assert cluster.restart().states == {}
     assert cluster.victims_exit().placed == ["gang"]
-    assert cluster.engine.line("a")[-1] == "newcomer"
+    assert cluster.engine.pending("a")[-1] == "newcomer"
     assert sorted(cluster.finish("gang").placed) == stopped
 
 
@@ -61,7 +61,7 @@ def test_a_borrower_takes_the_rest_of_an_owners_cell_last():
 
 @pytest.mark.parametrize("limits", [{"gpus": 16}, {"cpu": 16_000}])
 @pytest.mark.parametrize("size", [2, 3])
-def test_a_higher_priority_makes_just_enough_room_under_a_cap(limits, size):
+def test_a_higher_priority_evicts_just_enough_to_get_under_a_limit(limits, size):
     cluster = Cluster(nodes(size), queue("a", 8 * size, limits=limits))
     cluster.fill("low", 16, pods(cpu=1), queue="a")
     for number in (0, 1, 8, 9):  # the cheapest victims are now on both nodes
@@ -74,7 +74,7 @@ def test_a_higher_priority_makes_just_enough_room_under_a_cap(limits, size):
     assert cluster.guaranteed("high") and cluster.status("a").used_gpus == 16
 
 
-def test_nobody_is_evicted_under_a_cap_for_a_claim_that_has_no_place():
+def test_nobody_is_evicted_under_a_limit_for_a_claim_that_fits_no_nodes():
     cluster = Cluster(nodes(2), queue("a", 8, limits={"gpus": 16}), queue("b", 8))
     cluster.submit("other", queue="b")
     cluster.submit("low", queue="a", priority=-1)
@@ -90,14 +90,14 @@ def test_nobody_is_evicted_unless_the_waiter_then_fits():
     assert victims(cluster.finish("equal")) == ["low"]
 
 
-def test_a_victim_that_a_later_one_makes_needless_is_spared():
+def test_a_victim_that_a_later_one_makes_unnecessary_is_reprieved():
     cluster = Cluster(nodes(3), queue("a", 24), queue("guests"))
     cluster.submit("single", pods(1, 8), queue="guests")
     cluster.submit("pair", pods(2, 8), queue="guests")
     assert victims(cluster.submit("gang", pods(2, 8), queue="a")) == ["pair"]
 
 
-def test_a_workload_that_is_leaving_anyway_is_waited_for():
+def test_a_workload_that_is_already_terminating_is_waited_for():
     cluster = Cluster(nodes(2), queue("a", 8), queue("guests"))
     cluster.fill("guest", 2, pods(1, 8), queue="guests")
     cluster.engine.stop("guest0")
@@ -135,7 +135,7 @@ def test_priority_minus_one_uses_no_quota_and_evicts_nothing():
     assert cluster.borrows("humble")
 
 
-def test_a_minimum_run_holds_against_the_queues_own_priorities():
+def test_a_minimum_run_protects_from_the_queues_higher_priorities():
     cluster = Cluster(nodes(1), queue("a", 8, min_run_seconds=600))
     cluster.submit("low", pods(1, 8), queue="a")
     decisions = cluster.submit("high", queue="a", priority=9)
@@ -144,7 +144,7 @@ def test_a_minimum_run_holds_against_the_queues_own_priorities():
     assert reasons(cluster.schedule(after=599)) == {"low": EvictionReason.PRIORITY}
 
 
-def test_a_minimum_run_holds_for_a_borrower_too_unless_it_jumped_the_line():
+def test_a_minimum_run_protects_a_borrower_too_unless_it_overtook_the_claim():
     cluster = Cluster(nodes(2), queue("a", 8, min_run_seconds=600), queue("b", 8))
     cluster.submit("low", pods(2, 8), queue="a")
     assert victims(cluster.submit("high", queue="a", priority=9)) == []
@@ -158,7 +158,7 @@ def test_a_minimum_run_holds_for_a_borrower_too_unless_it_jumped_the_line():
     assert victims(cluster.finish("first")) == ["later"]
 
 
-def test_a_minimum_run_does_not_hold_against_a_guarantee():
+def test_a_minimum_run_does_not_protect_from_another_queues_reclaim():
     cluster = Cluster(nodes(1), queue("a", min_run_seconds=600), queue("b", 8))
     cluster.submit("guest", pods(1, 8), queue="a")
     assert victims(cluster.submit("owner", queue="b")) == ["guest"]
@@ -319,7 +319,7 @@ def test_a_restarting_gang_without_a_replacement_releases_everything():
     cluster.set_health("n0", False)
     cluster.engine.requeue("gang", restart=True)
     assert cluster.schedule().placed == ["small"]
-    assert cluster.where("gang") == [] and cluster.engine.line("default") == ["gang"]
+    assert cluster.where("gang") == [] and cluster.engine.pending("default") == ["gang"]
     assert cluster.waits["gang"].reason is WaitReason.SHORTFALL
 
 
@@ -333,7 +333,7 @@ def test_a_reservation_on_a_node_that_turns_bad_moves():
 
 @pytest.mark.parametrize("limits", [{}, {"gpus": 28}])
 @pytest.mark.parametrize("seed", range(25))
-def test_no_victim_could_be_spared(seed, limits):
+def test_the_set_of_victims_is_minimal(seed, limits):
     pick = random.Random(seed).choice
     cluster = Cluster(nodes(4), queue("a", 32, limits=limits), explain=False)
     for number in range(16):

@@ -1,4 +1,4 @@
-"""Random histories of a small, awkward cluster. The engine's promises must always hold."""
+"""Random histories of a small, irregular cluster, in which the engine's invariants must hold."""
 
 import os
 import random
@@ -27,7 +27,7 @@ WITH_PODS = (Phase.PLACED, Phase.STOPPING)
 class History(Cluster):
     def __init__(self, seed):
         self.random = random.Random(seed)
-        # Half of the histories keep to what the guarantee's oracle can judge in full.
+        # Half of the histories use only features that `check_guarantee` can verify.
         self.plain = seed % 2 == 0
         self.zones = self.random.choice([("",), ("",), ("east", "west")])
         self.made = 0
@@ -167,7 +167,7 @@ class History(Cluster):
     def reboot(self):
         self.engine = self.rebuilt()
 
-    def stranger(self):
+    def foreign_pod(self):
         """A foreign pod takes free GPUs, as kube-scheduler would let it, or leaves."""
         owner, name = self.random.choice(["x", "y"]), self.random.choice(sorted(self.nodes))
         states = [state for state in self.states.values() if state.phase in WITH_PODS]
@@ -186,7 +186,7 @@ class History(Cluster):
     def step(self):
         steps = [self.arrive] * 9 + [self.end] * 4 + [self.exit] * 4 + [self.repair] * 2
         steps += [self.cancel, self.lose_pod, self.reprioritise, self.fail, self.churn]
-        steps += [self.resize, self.reboot, self.certify] + [self.stranger] * (not self.plain)
+        steps += [self.resize, self.reboot, self.certify] + [self.foreign_pod] * (not self.plain)
         action = self.random.choice(steps)
         action()
         before = {id: self.engine.state(id) for id in self.specs}
@@ -273,24 +273,26 @@ def check_nothing_booked_twice(history, phases):
         )
 
 
-def check_invariant(ledger):
-    """Counted again from the trees, without the engine's free lists or counters."""
+def check_invariant(cluster):
+    """Recounts the invariant from the trees, without the engine's free lists or counters."""
+
+    bound = cluster.bindings.bound
 
     def untouched(cell):
-        return cell.owner is None and all(untouched(child) for child in cell.children)
+        return cell not in bound and all(untouched(child) for child in cell.children)
 
     def free_cells(cell):
         if untouched(cell):
             yield cell
-        elif cell.owner is None:
+        elif cell not in bound:
             for child in cell.children:
                 yield from free_cells(child)
 
-    views = [view for queue in ledger.queues.values() for view in queue.views.values()]
-    roots = [root for view in views for root in view.roots]
-    for chain in ledger.hardware.chains:
+    vcs = [vc for queue in cluster.queues.values() for vc in queue.vcs.values()]
+    roots = [root for vc in vcs for root in vc.roots]
+    for chain in cluster.hardware.chains:
         free = Counter(cell.level for root in chain.roots for cell in free_cells(root))
-        unbound = Counter(root.level for root in roots if root.chain is chain and not root.cell)
+        unbound = Counter(root.level for root in roots if root.chain is chain and not root.physical)
         spare_gpus = 0
         for level in reversed(range(len(chain.sizes))):
             spare_gpus += (free[level] - unbound[level]) * chain.sizes[level]
@@ -313,18 +315,18 @@ def check_quotas_are_kept(history):
 
 def check_guarantee(history):
     """Nothing waits that would fit in what its queue's guaranteed work leaves of its cells."""
-    ledger = history.engine._cluster
+    cluster = history.engine._cluster
     for id in history.in_phase(Phase.WAITING):
         claim = history.specs[id]
         if claim.kind is not ClaimKind.WORKLOAD or claim.priority < 0:
             continue
         [pod_set] = claim.pod_sets
         room = Counter()
-        for (model, pinned), view in ledger.queues[claim.queue].views.items():
+        for (model, pinned), vc in cluster.queues[claim.queue].vcs.items():
             if pinned == claim.pinned and model in (pod_set.models or [model]):
-                for host in view.index.hosts:
+                for host in vc.index.hosts:
                     # In a private cluster it would also displace lower priorities.
-                    peers = [b for b in host.charges if b.holder.priority >= claim.priority]
+                    peers = [b for b in host.charges if b.owner.priority >= claim.priority]
                     free = host.size - sum(len(booking.gpus) for booking in peers)
                     chain = host.virtual.chain
                     room[model, chain.zone] += free // pod_set.gpus * chain.healthy
@@ -344,7 +346,7 @@ def check_rebuild_agrees(history):
     statuses = rebuilt.queue_statuses()
     for name, status in live.queue_statuses().items():
         other = statuses[name]
-        assert rebuilt.line(name) == live.line(name)
+        assert rebuilt.pending(name) == live.pending(name)
         assert (other.used_gpus, other.borrowed_gpus) == (status.used_gpus, status.borrowed_gpus)
         if not provisional:
             assert other.quota_by_model == status.quota_by_model
@@ -354,9 +356,9 @@ def check_rebuild_agrees(history):
         assert (decisions.states, decisions.evictions) == ({}, [])
 
 
-# The extra seeds reach rare cases: a plan that changes mid-pass, and a Bad cell left empty.
+# The extra seeds reach rare cases: a plan that changes mid-cycle, and a Bad cell left empty.
 @pytest.mark.parametrize("seed", sorted({*range(SEEDS), 209, 405}))
-def test_promises_hold_through_any_history(seed):
+def test_the_invariants_hold_through_any_history(seed):
     history = History(seed)
     for _ in range(STEPS):
         history.step()

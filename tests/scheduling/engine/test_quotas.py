@@ -61,7 +61,7 @@ REFUSALS = {
         ],
         "r0n1 overlaps a cell that is pinned to queue a.",
     ),
-    "a pin that takes what is promised": (
+    "a pin that takes another queue's quota": (
         nodes(2),
         [queue("a", 12), queue("b", 0, QuotaLine(pinned="n0"))],
         "This would leave queue a 8 of its 12 GPUs.",
@@ -80,7 +80,7 @@ def test_a_count_gives_way_to_explicit_cells_and_bad_nodes_still_count():
     assert check_quotas([queue("a", 64), queue("b", 0, RACK)], hardware) == []
 
 
-def test_default_holds_the_rest_and_yields_it_without_stopping_anything():
+def test_default_has_the_remainder_and_yields_it_without_stopping_anything():
     cluster = Cluster(nodes(2))
     cluster.submit("first", pods(1, 8))
     cluster.submit("second", pods(1, 8))
@@ -143,7 +143,7 @@ def test_a_pinned_cell_is_entered_by_name_and_lent_meanwhile():
     assert cluster.guaranteed("named") and cluster.places("named") == {"r1": 3}
 
 
-def test_a_gpu_carries_its_share_of_the_nodes_cpu():
+def test_a_gpu_of_quota_comes_with_its_share_of_the_nodes_cpu():
     cluster = Cluster(nodes(1), queue("a", 4), queue("b", 4))
     cluster.submit("hungry", pods(cpu=24), queue="a")
     assert cluster.guaranteed("hungry") and cluster.status("a").used_gpus == 3
@@ -152,7 +152,7 @@ def test_a_gpu_carries_its_share_of_the_nodes_cpu():
     assert victims(cluster.submit("owner", pods(1, 4, cpu=32), queue="b")) == ["hungrier"]
 
 
-def test_a_cap_counts_borrowed_work_too():
+def test_a_queue_limit_counts_borrowed_work_too():
     cluster = Cluster(nodes(2), queue("a", 1, limits={"cpu": 10_000}))
     cluster.fill("job", 3, pods(cpu=4), queue="a")
     wait = cluster.waits["job2"]

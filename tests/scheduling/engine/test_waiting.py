@@ -45,7 +45,7 @@ def test_a_short_resource_is_named():
     )
 
 
-def test_a_share_is_told_what_the_nodes_with_a_card_for_it_lack():
+def test_a_pod_that_shares_a_gpu_is_told_which_resource_is_short():
     cluster = Cluster([node("full", 1), node("free", 1)])
     cluster.submit("whole", pods(nodes=("full",)))
     cluster.set_foreign("database", ForeignPod("free", requests={"cpu": 60_000}))
@@ -62,7 +62,7 @@ def starving_cluster(**options):
     return cluster
 
 
-def test_small_claims_pass_a_large_one_only_for_a_time():
+def test_small_claims_overtake_a_large_one_only_until_it_starves():
     cluster = starving_cluster()
     small = {"borrow": False}
     assert cluster.submit("early", pods(1, 2, models=("h100",)), **small).placed == ["early"]
@@ -73,7 +73,7 @@ def test_small_claims_pass_a_large_one_only_for_a_time():
     assert cluster.finish("short", "early").placed == ["large"]
 
 
-def test_what_will_not_delay_it_goes_ahead():
+def test_claims_that_will_not_delay_a_starving_one_are_backfilled():
     cluster = starving_cluster(expected_duration=5000)
     cluster.schedule(after=600)
     h100 = {"models": ("h100",)}
@@ -86,7 +86,7 @@ def test_what_will_not_delay_it_goes_ahead():
     assert cluster.borrows("evictable")
 
 
-def test_a_gang_that_can_only_borrow_holds_up_its_own_queue_and_no_other():
+def test_a_starving_borrower_blocks_its_own_queue_and_no_other():
     cluster = Cluster(nodes(1), queue("a"), queue("b", 4), starvation_seconds=600)
     cluster.submit("first", queue="a")
     cluster.submit("large", pods(1, 8), queue="a")
@@ -96,7 +96,7 @@ def test_a_gang_that_can_only_borrow_holds_up_its_own_queue_and_no_other():
     assert cluster.finish("first", "neighbour").placed == ["large"]
 
 
-def test_strict_order_lets_nobody_pass_but_ignores_what_can_never_run():
+def test_strict_order_allows_overtaking_only_inadmissible_claims():
     cluster = Cluster(nodes(1), queue("a", 8, strict_order=True))
     cluster.submit("impossible", pods(1, 9), queue="a")
     cluster.submit("first", queue="a")
@@ -123,7 +123,7 @@ def test_a_claim_starts_when_the_hardware_it_needs_arrives():
     assert cluster.set_node(node("n")).placed == ["job"]
 
 
-def test_a_finished_job_does_not_have_the_whole_line_tried():
+def test_a_finished_job_does_not_retry_every_pending_claim():
     cluster = Cluster(nodes(2), explain=False)
     for number in range(10_000):
         unlike = pods(1, 1 + number % 2 * 7, requests={"memory": number + 1})

@@ -1,4 +1,4 @@
-"""What keeps two pods apart: anti-affinity, host ports and volume claims, as Kubernetes has it."""
+"""The Kubernetes rules that keep two pods apart: anti-affinity, host ports and volume access."""
 
 from __future__ import annotations
 
@@ -22,17 +22,19 @@ NamespaceLabels = Mapping[str, Mapping[str, str]]  # by namespace
 class Rule(Enum):
     ANTI_AFFINITY = "required anti-affinity"
     HOST_PORT = "host port"
-    ONE_NODE = "ReadWriteOnce"
-    ONE_POD = "ReadWriteOncePod"
+    READ_WRITE_ONCE = "ReadWriteOnce"
+    READ_WRITE_ONCE_POD = "ReadWriteOncePod"
 
 
 class Cause(NamedTuple):
+    """Why two pods conflict."""
+
     rule: Rule
     subject: str  # a topology key, a port or a volume claim
 
     @property
     def key(self) -> str:
-        """For anti-affinity and ports: two pods cannot share a value of this node label."""
+        """For anti-affinity and host ports: the node label whose value the pods cannot share."""
         return self.subject if self.rule is Rule.ANTI_AFFINITY else HOSTNAME
 
     def __str__(self) -> str:
@@ -43,43 +45,43 @@ class Cause(NamedTuple):
         return f"the {self.rule.value} volume claim {self.subject}"
 
 
-class Traits(NamedTuple):
-    """Of one pod."""
+class Constraints(NamedTuple):
+    """The parts of a pod that can conflict with another pod."""
 
     namespace: str = ""
     labels: Mapping[str, str] = {}
-    terms: tuple[AntiAffinityTerm, ...] = ()
+    anti_affinity: tuple[AntiAffinityTerm, ...] = ()
     ports: tuple[HostPort, ...] = ()
-    volumes: tuple[str, ...] = ()  # the claims that it mounts
+    volumes: tuple[str, ...] = ()  # the PersistentVolumeClaims that it mounts
 
     @classmethod
-    def of(cls, claim: ClaimSpec, pods: PodSet) -> Traits:
+    def of(cls, claim: ClaimSpec, pods: PodSet) -> Constraints:
         volumes = claim.read_write_once + claim.read_write_once_pod
         if pods.volume_claims is not None:
             volumes = tuple(name for name in volumes if name in pods.volume_claims)
         return cls(claim.namespace, pods.labels, pods.anti_affinity, pods.host_ports, volumes)
 
     @classmethod
-    def of_foreign(cls, pod: ForeignPod) -> Traits:
+    def of_foreign(cls, pod: ForeignPod) -> Constraints:
         return cls(pod.namespace, pod.labels, pod.anti_affinity, pod.host_ports, pod.volume_claims)
 
-    def clashes(self, other: Traits, namespaces: NamespaceLabels) -> Iterator[Cause]:
-        """Why the two pods cannot share a node or a wider domain, whichever of them says so."""
+    def conflicts_with(self, other: Constraints, namespaces: NamespaceLabels) -> Iterator[Cause]:
+        """Each host port or anti-affinity term, of either pod, that keeps the two apart."""
         for port in self.ports:
             if any(_same_socket(port, theirs) for theirs in other.ports):
                 protocol = "" if port.protocol == "TCP" else f"/{port.protocol}"
                 yield Cause(Rule.HOST_PORT, f"{port.port}{protocol}")
         for pod, target in ((self, other), (other, self)):
-            for term in pod.terms:
+            for term in pod.anti_affinity:
                 if _selects(term, pod.namespace, target, namespaces):
                     yield Cause(Rule.ANTI_AFFINITY, term.topology_key)
 
 
-NO_TRAITS = Traits()
+NO_CONSTRAINTS = Constraints()
 
 
 def domain_by(node: NodeSpec, key: str) -> str | None:
-    """None for a node without the label, where anti-affinity by it keeps nothing apart."""
+    """The node's value of a topology key. Anti-affinity does not apply where it is None."""
     return node.name if key == HOSTNAME else node.labels.get(key)
 
 
@@ -88,12 +90,14 @@ def _same_socket(one: HostPort, other: HostPort) -> bool:
     return (one.port, one.protocol) == (other.port, other.protocol) and on_one_address
 
 
-def _selects(term: AntiAffinityTerm, home: str, pod: Traits, namespaces: NamespaceLabels) -> bool:
+def _selects(
+    term: AntiAffinityTerm, own_namespace: str, pod: Constraints, namespaces: NamespaceLabels
+) -> bool:
     by_label = term.namespace_selector
     if by_label is None:
-        reaches = pod.namespace in (term.namespaces or (home,))
+        in_scope = pod.namespace in (term.namespaces or (own_namespace,))
     elif not by_label or pod.namespace in term.namespaces:
-        reaches = True
+        in_scope = True
     else:
-        reaches = pod.namespace in namespaces and labels_match(by_label, namespaces[pod.namespace])
-    return reaches and labels_match(term.selector, pod.labels)
+        in_scope = pod.namespace in namespaces and labels_match(by_label, namespaces[pod.namespace])
+    return in_scope and labels_match(term.selector, pod.labels)

@@ -1,18 +1,16 @@
-"""What a gang's own pods demand of each other: to be apart, or on one node."""
-
-from __future__ import annotations
+"""Constraints among the pods of one gang: they must run apart, or all on one node."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from scheduling.engine.exclusion.traits import Cause, Rule, Traits
+from scheduling.engine.hardware.exclusion import Cause, Constraints, Rule
 from scheduling.engine.hardware.matching import HOSTNAME, NODE, ZONE_LABEL
 from scheduling.engine.specs import ClaimSpec, PodSet
 
 
 class Spacing(NamedTuple):
-    """No two pods of these sets can share a value of the cause's key."""
+    """Pod sets in which every pod needs its own value of the cause's topology key."""
 
     cause: Cause
     pod_sets: tuple[PodSet, ...]
@@ -30,15 +28,19 @@ class Spacing(NamedTuple):
 
 
 def spacings(claim: ClaimSpec) -> Iterator[Spacing]:
-    """For each pod set, the others that all keep apart from it and from each other."""
+    """The groups of a claim's pod sets whose pods all conflict with one another."""
     if not any(pods.anti_affinity or pods.host_ports for pods in claim.pod_sets):
         return
     sets = [pods for pods in claim.pod_sets if pods.count > 0]
-    traits = [Traits.of(claim, pods) for pods in sets]
-    between = [[list(one.clashes(other, {})) for other in traits] for one in traits]
-    for first, row in enumerate(between):
+    constraints = [Constraints.of(claim, pods) for pods in sets]
+    causes_between = [
+        [list(one.conflicts_with(other, {})) for other in constraints] for one in constraints
+    ]
+    for first, row in enumerate(causes_between):
         for cause in dict.fromkeys(cause for causes in row for cause in causes):
-            apart = [[any(c.key == cause.key for c in each) for each in row] for row in between]
+            apart = [
+                [any(c.key == cause.key for c in each) for each in row] for row in causes_between
+            ]
             group: list[int] = []
             for at in dict.fromkeys([first, *range(len(sets))]):
                 if (sets[at].count == 1 or apart[at][at]) and all(apart[at][n] for n in group):
@@ -49,8 +51,11 @@ def spacings(claim: ClaimSpec) -> Iterator[Spacing]:
 
 
 def with_implied_levels(claim: ClaimSpec) -> ClaimSpec:
-    """A ReadWriteOnce volume holds a gang to one node, and anti-affinity by zone lets it span."""
-    if claim.read_write_once and (name := _holds_to_one_node(claim)):
+    """The claim with the topology requirement that its constraints imply.
+
+    A ReadWriteOnce volume keeps the gang on one node. Anti-affinity by zone lets it span zones.
+    """
+    if claim.read_write_once and (name := _single_node_volume(claim)):
         together = tuple(replace(pods, anywhere=not _mounts(pods, name)) for pods in claim.pod_sets)
         return replace(claim, pod_sets=together, required_level=NODE, preferred_level="")
     for pods in claim.pod_sets:
@@ -60,13 +65,15 @@ def with_implied_levels(claim: ClaimSpec) -> ClaimSpec:
 
 
 def why_one_node(claim: ClaimSpec) -> str:
-    """A sentence to append, with its space; empty if no volume holds the gang to one node."""
-    name = _holds_to_one_node(claim)
-    return name and f" Its pods must share one node, because of {Cause(Rule.ONE_NODE, name)}."
+    """A sentence to append, with its leading space, if a volume keeps the gang on one node."""
+    name = _single_node_volume(claim)
+    return (
+        name and f" Its pods must share one node, because of {Cause(Rule.READ_WRITE_ONCE, name)}."
+    )
 
 
-def own_spacing(claim: ClaimSpec) -> str:
-    """The same for any rule that holds its pods together or apart."""
+def describe_spacing(claim: ClaimSpec) -> str:
+    """A sentence to append, if any rule keeps the gang's pods together or apart."""
     return why_one_node(claim) or next((f" {spacing}." for spacing in spacings(claim)), "")
 
 
@@ -74,12 +81,13 @@ def why_one_pod(claim: ClaimSpec) -> str | None:
     """Why it can never run, if several of its pods mount a volume that only one can use."""
     for name in claim.read_write_once_pod:
         if (count := _mounted_by(claim, name)) > 1:
-            return f"{count:,} of its pods mount {Cause(Rule.ONE_POD, name)}; only one can use it."
+            volume = Cause(Rule.READ_WRITE_ONCE_POD, name)
+            return f"{count:,} of its pods mount {volume}; only one can use it."
     return None
 
 
-def _holds_to_one_node(claim: ClaimSpec) -> str:
-    """A ReadWriteOnce claim that several pods mount, and among them all that have GPUs."""
+def _single_node_volume(claim: ClaimSpec) -> str:
+    """A ReadWriteOnce volume that several pods mount, including every GPU pod; else empty."""
     for name in claim.read_write_once:
         with_gpus = (pods for pods in claim.pod_sets if pods.gpus)
         if _mounted_by(claim, name) > 1 and all(_mounts(pods, name) for pods in with_gpus):

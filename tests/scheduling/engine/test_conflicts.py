@@ -23,7 +23,7 @@ APART = {
     "anti-affinity": {"labels": WEB, "anti_affinity": apart_from("web")},
     "host port": {"host_ports": SSH},
 }
-apart = pytest.mark.parametrize("traits", APART.values(), ids=APART)
+apart = pytest.mark.parametrize("constraints", APART.values(), ids=APART)
 
 
 def in_racks(*racks):
@@ -31,35 +31,37 @@ def in_racks(*racks):
 
 
 @apart
-@pytest.mark.parametrize("terms", [{"borrow": False}, {"priority": -1}], ids=["owned", "borrowed"])
-def test_a_gang_that_would_fit_one_node_takes_two(traits, terms):
+@pytest.mark.parametrize(
+    "options", [{"borrow": False}, {"priority": -1}], ids=["owned", "borrowed"]
+)
+def test_a_gang_that_would_fit_one_node_takes_two(constraints, options):
     cluster = Cluster(nodes(3))
-    cluster.submit("job", pods(2, 2, **traits), **terms)
+    cluster.submit("job", pods(2, 2, **constraints), **options)
     assert len(set(cluster.where("job"))) == 2
 
 
 @apart
-def test_a_second_claim_waits_with_the_cause_until_the_first_ends(traits):
+def test_a_second_claim_waits_with_the_cause_until_the_first_ends(constraints):
     cluster = Cluster(nodes(1))
-    cluster.fill("job", 2, pods(1, 2, **traits))
+    cluster.fill("job", 2, pods(1, 2, **constraints))
     cluster.restart()
     wait = cluster.waits["job1"]
     assert (wait.reason, wait.blocked_by) == ("NodesBusy", ("job0",))
-    assert ("port 2222" if "host_ports" in traits else "anti-affinity") in wait.message
+    assert ("port 2222" if "host_ports" in constraints else "anti-affinity") in wait.message
     assert cluster.finish("job0").placed == ["job1"]
 
 
 @apart
-def test_a_gang_says_that_too_few_nodes_have_room(traits):
+def test_a_gang_says_that_too_few_nodes_have_room(constraints):
     cluster = Cluster(nodes(2))
     cluster.submit("whole", pods(1, 8))
-    cluster.submit("job", pods(2, 2, **traits))
+    cluster.submit("job", pods(2, 2, **constraints))
     assert "its 2 pods must run apart; there is room for 1." in cluster.waits["job"].message
 
 
 @apart
-def test_more_pods_than_nodes_never_fit_even_if_they_differ(traits):
-    claim = gang("job", pods(2, 1, **traits), pods(1, 0, name="head", **traits))
+def test_more_pods_than_nodes_never_fit_even_if_they_differ(constraints):
+    claim = gang("job", pods(2, 1, **constraints), pods(1, 0, name="head", **constraints))
     assert "3 of its pods each need their own node; the cluster has 2" in why_never(claim, nodes(2))
     assert why_never(claim, nodes(3)) is None
 
@@ -85,8 +87,8 @@ def test_an_unmanaged_pod_holds_its_port(port, runs):
 @pytest.mark.parametrize(("key", "left"), [("kubernetes.io/hostname", "n1"), (RACK, "n2")])
 def test_anti_affinity_holds_in_both_directions(whose, key, left):
     cluster = Cluster(in_racks("a", "a", "b"))
-    shy, shunned = {"anti_affinity": apart_from("web", key)}, {"labels": WEB}
-    ours, theirs = (shy, shunned) if whose == "ours" else (shunned, shy)
+    avoiding, avoided = {"anti_affinity": apart_from("web", key)}, {"labels": WEB}
+    ours, theirs = (avoiding, avoided) if whose == "ours" else (avoided, avoiding)
     cluster.set_foreign("other", ForeignPod("n0", **theirs))
     if key != RACK:
         cluster.set_health("n2", False)
@@ -96,7 +98,7 @@ def test_anti_affinity_holds_in_both_directions(whose, key, left):
     assert f"anti-affinity by {key}, it cannot run beside other" in cluster.waits["next"].message
 
 
-def test_a_repelled_claim_does_not_hold_up_one_that_differs_only_in_labels():
+def test_a_claim_with_a_conflict_does_not_block_one_that_differs_only_in_labels():
     cluster = Cluster(nodes(1))
     cluster.set_foreign("other", ForeignPod("n0", anti_affinity=apart_from("web")))
     for id in ("web", "db"):
@@ -139,18 +141,20 @@ def test_a_node_without_the_key_keeps_nothing_apart():
 
 
 BORROWED = {
-    **{name: (traits, {}) for name, traits in APART.items()},
+    **{name: (constraints, {}) for name, constraints in APART.items()},
     "rack": ({"labels": WEB, "anti_affinity": apart_from("web", RACK)}, {}),
     "volume": ({}, {"read_write_once_pod": ("data",)}),
 }
 
 
-@pytest.mark.parametrize(("traits", "volumes"), BORROWED.values(), ids=BORROWED)
-def test_a_borrower_in_the_owners_way_is_evicted_and_outwaited(traits, volumes):
+@pytest.mark.parametrize(("constraints", "volumes"), BORROWED.values(), ids=BORROWED)
+def test_a_conflicting_borrower_is_evicted_and_waited_for(constraints, volumes):
     cluster = Cluster(in_racks("a"), queue("owner", 8))
-    cluster.submit("borrower", pods(**traits), **volumes)
+    cluster.submit("borrower", pods(**constraints), **volumes)
     cluster.submit("bystander")
-    assert victims(cluster.submit("job", pods(**traits), queue="owner", **volumes)) == ["borrower"]
+    assert victims(cluster.submit("job", pods(**constraints), queue="owner", **volumes)) == [
+        "borrower"
+    ]
     cluster.restart()
     assert cluster.states["job"].phase is Phase.RESERVING
     assert cluster.waits["job"].blocked_by == ("borrower",)
@@ -179,7 +183,7 @@ def test_a_gang_with_a_read_write_once_claim_takes_one_node_or_never_fits():
     assert "one node, because of the ReadWriteOnce volume claim data" in wait.message
 
 
-def test_it_follows_the_claims_other_users_and_waits_while_their_node_is_full():
+def test_a_pod_goes_to_its_volumes_node_and_waits_while_that_is_full():
     cluster = Cluster(nodes(3))
     cluster.set_foreign("notebook", ForeignPod("n1", namespace="team", volume_claims=("data",)))
     cluster.submit("first", pods(1, 8), **DATA)
@@ -215,7 +219,7 @@ ONE_DOMAIN = {
 
 
 @pytest.mark.parametrize(("key", "hardware"), ONE_DOMAIN.values(), ids=ONE_DOMAIN)
-def test_a_gang_that_its_queues_cells_cannot_keep_apart_holds_nobody_up(key, hardware):
+def test_a_gang_that_its_queues_cells_cannot_keep_apart_blocks_nobody(key, hardware):
     cluster = Cluster(hardware, queue("q", 16), level_labels={RACK: "rack"})
     spread = pods(2, 8, labels=WEB, anti_affinity=apart_from("web", key))
     cluster.submit("gang", spread, queue="q", borrow=False)
@@ -225,7 +229,7 @@ def test_a_gang_that_its_queues_cells_cannot_keep_apart_holds_nobody_up(key, har
     assert cluster.submit("later", queue="q", borrow=False).placed == ["later"]
 
 
-def test_the_room_held_for_a_gang_is_as_far_apart_as_its_pods():
+def test_a_backfill_reservation_is_as_far_apart_as_the_gangs_pods():
     hardware = in_racks("a", "a", "b", "b")
     cluster = Cluster(hardware, queue("q", 32), level_labels={RACK: "rack"}, starvation_seconds=9)
     own = {"queue": "q", "borrow": False}
@@ -236,7 +240,7 @@ def test_the_room_held_for_a_gang_is_as_far_apart_as_its_pods():
     assert cluster.finish("running").placed == ["gang"]
 
 
-def test_no_room_is_held_for_a_claim_whose_volume_an_unmanaged_pod_has():
+def test_no_backfill_reservation_while_an_unmanaged_pod_has_the_volume():
     cluster = Cluster(nodes(2), queue("q", 16), starvation_seconds=9)
     own = {"queue": "q", "borrow": False, "namespace": "team"}
     cluster.submit("running", **own)
@@ -255,17 +259,17 @@ REACHES = {
 }
 
 
-@pytest.mark.parametrize(("terms", "reached"), REACHES.values(), ids=REACHES)
-def test_a_pod_is_checked_only_against_anti_affinity_that_reaches_its_namespace(terms, reached):
+@pytest.mark.parametrize(("options", "reached"), REACHES.values(), ids=REACHES)
+def test_a_pod_is_checked_only_against_anti_affinity_that_reaches_its_namespace(options, reached):
     cluster = Cluster(in_racks("a", "a"))
-    shy = ForeignPod("n0", namespace="home", anti_affinity=apart_from("web", RACK, **terms))
-    cluster.set_foreign("shy", shy)
+    avoiding = ForeignPod("n0", namespace="home", anti_affinity=apart_from("web", RACK, **options))
+    cluster.set_foreign("avoiding", avoiding)
     for name in ("home", "team"):
         cluster.submit(name, pods(labels=WEB), namespace=name)
-    ledger = cluster.engine._cluster
+    state = cluster.engine._cluster
 
     def checked():
-        return {id for id, c in ledger.claims.items() if list(ledger.rivals.candidates(c.pods[0]))}
+        return {id for id, c in state.claims.items() if list(state.conflicts.candidates(c.pods[0]))}
 
     assert checked() == set(cluster.in_phase(Phase.WAITING)) == reached
-    assert set(cluster.set_foreign("shy").placed) == reached and not checked()
+    assert set(cluster.set_foreign("avoiding").placed) == reached and not checked()

@@ -1,13 +1,13 @@
-"""What each thing that the engine is told does to the ledger."""
+"""Applies the caller's updates to the cluster state. `Engine` documents each of them."""
 
 import math
 from collections import Counter
 from dataclasses import replace
 
-from scheduling.engine.cycle.reservations import DEMAND_SECONDS
-from scheduling.engine.exclusion.spacing import with_implied_levels
-from scheduling.engine.exclusion.traits import NO_TRAITS, Traits
+from scheduling.engine.hardware.exclusion import Constraints
 from scheduling.engine.hardware.nodes import Booking, Node, Stage
+from scheduling.engine.hardware.resources import mask_of
+from scheduling.engine.hardware.spacing import with_implied_levels
 from scheduling.engine.results import ClaimState, Phase, Slot
 from scheduling.engine.specs import (
     DEFAULT_QUEUE,
@@ -16,14 +16,20 @@ from scheduling.engine.specs import (
     ForeignPod,
     NamespaceSpec,
     NodeSpec,
+    PodSet,
     QueueSpec,
 )
-from scheduling.engine.state.claims import Claim, Foreign, requests_of
+from scheduling.engine.state import timers, transitions
+from scheduling.engine.state.claims import Claim, ForeignOwner, Queue
 from scheduling.engine.state.cluster_state import ClusterState
-from scheduling.engine.state.namespaces import Quotas
-from scheduling.engine.state.queues import Queue
+from scheduling.engine.state.pod_sets import PodSetInfo, requests_of
+from scheduling.engine.state.resource_quotas import NamespaceQuotas
 
-_STAGES = {Phase.PLACED: Stage.LIVE, Phase.RESERVING: Stage.HELD, Phase.STOPPING: Stage.LEAVING}
+_STAGES = {
+    Phase.PLACED: Stage.RUNNING,
+    Phase.RESERVING: Stage.RESERVED,
+    Phase.STOPPING: Stage.TERMINATING,
+}
 
 
 def set_node(cluster: ClusterState, spec: NodeSpec) -> None:
@@ -33,7 +39,7 @@ def set_node(cluster: ClusterState, spec: NodeSpec) -> None:
     before = node.spec if node else None
     if before == spec:
         return
-    if node := node or cluster.lost.pop(spec.name, None):
+    if node := node or cluster.missing_nodes.pop(spec.name, None):
         cluster.layout_stale |= bool(node.bookings) and node.spec.allocatable != spec.allocatable
         node.set_spec(spec)
     else:
@@ -43,16 +49,17 @@ def set_node(cluster: ClusterState, spec: NodeSpec) -> None:
         cluster.cpu_nodes.pop(node, None)
     else:
         cluster.cpu_nodes[node] = None
-    if _place_in_cells(before) != _place_in_cells(spec) or _may_move_a_pin(cluster, before, spec):
+    if _layout_key(before) != _layout_key(spec) or _changes_pinned_label(cluster, before, spec):
         cluster.layout_stale = True
-    cluster.note_setup()
+    cluster.note_config_change()
 
 
-def _place_in_cells(spec: NodeSpec | None) -> object:
+def _layout_key(spec: NodeSpec | None) -> object:
+    """The parts of a node that the layout depends on."""
     return (spec.gpus, spec.zone, spec.topology, spec.healthy) if spec and spec.gpus else None
 
 
-def _may_move_a_pin(cluster: ClusterState, before: NodeSpec | None, spec: NodeSpec) -> bool:
+def _changes_pinned_label(cluster: ClusterState, before: NodeSpec | None, spec: NodeSpec) -> bool:
     if before is None:
         return False
     lines = (line for queue in cluster.queues.values() for line in queue.spec.quota or ())
@@ -70,8 +77,8 @@ def remove_node(cluster: ClusterState, name: str) -> None:
     cluster.cpu_nodes.pop(node, None)
     node.set_spec(NodeSpec(name, healthy=False))
     if node.bookings:
-        cluster.lost[name] = node
-    cluster.note_setup()
+        cluster.missing_nodes[name] = node
+    cluster.note_config_change()
 
 
 def set_queues(cluster: ClusterState, specs: list[QueueSpec]) -> None:
@@ -80,37 +87,39 @@ def set_queues(cluster: ClusterState, specs: list[QueueSpec]) -> None:
             raise ValueError(f"The weight of queue {spec.name} must be above 0.")
     if all(spec.name != DEFAULT_QUEUE for spec in specs):
         specs = [*specs, QueueSpec(DEFAULT_QUEUE)]
-    before = [queue.spec for queue in cluster.queues.values() if queue.known]
+    before = [queue.spec for queue in cluster.queues.values() if queue.exists]
     if before == specs:
         return
-    cluster.layout_stale |= [(s.name, s.quota) for s in before] != [
-        (s.name, s.quota) for s in specs
-    ]
+    if [(s.name, s.quota) for s in before] != [(s.name, s.quota) for s in specs]:
+        cluster.layout_stale = True
     old, cluster.queues = cluster.queues, {}
     for spec in specs:
-        queue = old.pop(spec.name) if spec.name in old else Queue(spec, known=True)
+        queue = old.pop(spec.name) if spec.name in old else Queue(spec, exists=True)
         cluster.queues[spec.name] = queue
-        _change_queue(cluster, queue, spec, known=True)
+        _change_queue(cluster, queue, spec, exists=True)
     named = {claim.queue for claim in cluster.claims.values()}
     for queue in old.values():
         if queue in named:
             cluster.queues[queue.name] = queue
-            _change_queue(cluster, queue, QueueSpec(queue.name), known=False)
-    cluster.note_setup()
+            _change_queue(cluster, queue, QueueSpec(queue.name), exists=False)
+        else:
+            cluster.pending.pop(queue, None)
+    cluster.note_config_change()
 
 
-def _change_queue(cluster: ClusterState, queue: Queue, spec: QueueSpec, *, known: bool) -> None:
+def _change_queue(cluster: ClusterState, queue: Queue, spec: QueueSpec, *, exists: bool) -> None:
     before = queue.spec
-    if (before, queue.known) != (spec, known):
-        cluster.unexplained.update(dict.fromkeys(queue.line))
-    queue.spec, queue.known = spec, known
+    if (before, queue.exists) != (spec, exists):
+        cluster.unexplained.update(dict.fromkeys(cluster.pending[queue]))
+    queue.spec, queue.exists = spec, exists
     if before.min_run_seconds != spec.min_run_seconds:
-        for claim in (*queue.guaranteed, *queue.uncharged):
-            cluster.set_timers(claim)
+        for claim in queue.active():
+            timers.add_for_running(cluster, claim)
 
 
 def set_namespace(cluster: ClusterState, spec: NamespaceSpec) -> None:
-    labels, quotas = cluster.rivals.namespace_labels, cluster.quotas.get(spec.name) or Quotas(())
+    labels, by_namespace = cluster.conflicts.namespace_labels, cluster.resource_quotas.by_namespace
+    quotas = by_namespace.get(spec.name) or NamespaceQuotas(())
     if (labels.get(spec.name, {}), quotas.specs) == (spec.labels, spec.quotas):
         return None
     if labels.get(spec.name, {}) != spec.labels:
@@ -118,78 +127,77 @@ def set_namespace(cluster: ClusterState, spec: NamespaceSpec) -> None:
     labels[spec.name] = spec.labels
     if not spec.labels:
         del labels[spec.name]
-    if quotas.has_rules_of(spec.quotas):
+    if quotas.differs_only_in_usage(spec.quotas):
         quotas.specs = spec.quotas
         return cluster.note_change_in(spec.name)
-    cluster.quotas[spec.name] = Quotas(spec.quotas)
+    by_namespace[spec.name] = NamespaceQuotas(spec.quotas)
     if not spec.quotas:
-        del cluster.quotas[spec.name]
+        del by_namespace[spec.name]
     for claim in cluster.claims.values():
         if claim.spec.namespace == spec.name:
-            cluster.recount(claim)
-    return cluster.note_setup()
+            cluster.resource_quotas.update(claim)
+    return cluster.note_config_change()
 
 
 def set_foreign(cluster: ClusterState, id: str, pods: tuple[ForeignPod, ...]) -> None:
-    owner = cluster.foreign.get(id) or Foreign(id)
+    owner = cluster.foreign.get(id) or ForeignOwner(id)
     if owner.pods == pods:
         return
-    leaving = owner in cluster.leaving
-    cluster.vacate(owner)
+    terminating = owner in cluster.terminating
+    transitions.vacate(cluster, owner)
     owner.pods, owner.gpus = pods, sum(pod.gpus for pod in pods)
     if not pods:
-        cluster.set_idle(owner, None)
+        transitions.set_idle(cluster, owner, None)
         del cluster.foreign[id]
         return
     cluster.foreign[id] = owner
-    if leaving:
-        cluster.leaving[owner] = None
+    if terminating:
+        cluster.terminating[owner] = None
     for pod in pods:
         node = cluster.node(pod.node)
         booking = Booking(
-            owner,
-            node,
-            requests_of(pod.requests, pod.pods),
+            owner=owner,
+            node=node,
+            requests=requests_of(pod.requests, pod.pods),
             gpus=pod.devices,
+            count=pod.gpus,
+            mask=mask_of(pod.devices),
             model=pod.resource,
-            stage=Stage.LEAVING if leaving else Stage.LIVE,
+            stage=Stage.TERMINATING if terminating else Stage.RUNNING,
             by_index=pod.by_index,
-            traits=Traits.of_foreign(pod),
+            constraints=Constraints.of_foreign(pod),
         )
-        booking.count = pod.gpus  # which GPUs they have is seldom known
         booking.pool = node.pool_of(booking)
         node.add(booking)
         owner.bookings.append(booking)
-    cluster.rivals.add(owner)
+    cluster.conflicts.add(owner)
     for namespace in {pod.namespace for pod in pods if pod.volume_claims}:
-        cluster.note_change_in(namespace)  # room is not held for a claim that needs those volumes
+        cluster.note_change_in(namespace)  # a claim that needs those volumes loses its reservation
 
 
 def set_idle(cluster: ClusterState, id: str, since: float | None, report_only: bool) -> None:
-    holder = cluster.claims.get(id) or cluster.foreign.get(id)
-    if holder is None or holder in cluster.leaving:
+    owner = cluster.claims.get(id) or cluster.foreign.get(id)
+    if owner is None or owner in cluster.terminating:
         return
-    if isinstance(holder, Claim) and not (holder.phase is Phase.PLACED and holder.is_workload):
+    if isinstance(owner, Claim) and not (owner.phase is Phase.PLACED and owner.is_workload):
         return
-    if (holder.idle_since, holder.report_only) != (since, report_only):
-        holder.report_only = report_only
-        cluster.set_idle(holder, since)
+    if (owner.idle_since, owner.report_only) != (since, report_only):
+        owner.report_only = report_only
+        transitions.set_idle(cluster, owner, since)
         if since is not None:
             cluster.note_change_everywhere()
 
 
 def submit(cluster: ClusterState, spec: ClaimSpec) -> None:
-    spec = _checked(spec)
+    spec = _validated(spec)
     claim = cluster.claims.get(spec.id)
     if claim is None:
-        claim = Claim(spec, cluster.queue(spec.queue))
-        cluster.add(claim)
-        cluster.enqueue(claim)
+        transitions.enqueue(cluster, transitions.add(cluster, spec))
     elif (claim.next_spec or claim.spec) != spec:
         _change_claim(cluster, claim, spec)
 
 
-def _checked(spec: ClaimSpec) -> ClaimSpec:
+def _validated(spec: ClaimSpec) -> ClaimSpec:
     for pods in spec.pod_sets:
         if pods.gpus < 0 or (pods.share and not 0 < pods.share.percent <= 100):
             raise ValueError(f"The pod set {pods.name} of {spec.id} asks for an impossible share.")
@@ -199,35 +207,34 @@ def _checked(spec: ClaimSpec) -> ClaimSpec:
 def _change_claim(cluster: ClusterState, claim: Claim, spec: ClaimSpec) -> None:
     queue = cluster.queue(spec.queue)
     if claim.phase is Phase.RESERVING:
-        cluster.send_back(claim)
+        transitions.requeue(cluster, claim)
     if claim.phase is Phase.WAITING:
-        cluster.dequeue(claim)
-        cluster.set_spec(claim, spec)
-        cluster.enqueue(claim)
+        transitions.dequeue(cluster, claim)
+        transitions.set_spec(cluster, claim, spec)
+        transitions.enqueue(cluster, claim)
         return
     claim.next_spec = spec
     if claim.phase is Phase.STOPPING:
         return
-    spec = _as_it_runs(cluster, claim, spec)
+    spec = _running_spec(cluster, claim, spec)
     moved = queue is not claim.queue or spec.pinned != claim.spec.pinned or spec.priority < 0
     if moved and claim in claim.queue.guaranteed:
-        cluster.demote(claim)
+        transitions.demote(cluster, claim)
     claim.queue.count(claim, -1)
-    cluster.set_spec(claim, spec)
+    transitions.set_spec(cluster, claim, spec)
     queue.count(claim, 1)
-    cluster.recount(claim)
+    cluster.resource_quotas.update(claim)
     cluster.overdue.pop(claim, None)
-    cluster.set_timers(claim)
+    timers.add_for_running(cluster, claim)
     cluster.note_change_everywhere()
 
 
-def _as_it_runs(cluster: ClusterState, claim: Claim, spec: ClaimSpec) -> ClaimSpec:
-    """The new spec with the pods that run, less those whose slots it now gives back."""
+def _running_spec(cluster: ClusterState, claim: Claim, spec: ClaimSpec) -> ClaimSpec:
+    """The new spec as it applies to a running claim: its old pod sets, without `given_back`."""
     old, pod_sets = claim.spec, claim.spec.pod_sets
     if unneeded := {(pods.name, index) for pods in spec.pod_sets for index in pods.given_back}:
-        cluster.give_back(
-            claim, {b: None for b in claim.bookings if (b.pod_set, b.index) in unneeded}
-        )
+        freed = {b: None for b in claim.bookings if (b.pod_set, b.index) in unneeded}
+        transitions.give_back(cluster, claim, freed)
         counts = Counter(booking.pod_set for booking in claim.bookings)
         pod_sets = tuple(replace(pods, count=counts[pods.name]) for pods in pod_sets)
     kept = {name: getattr(old, name) for name in ("kind", "namespace", "pods_exist")}
@@ -235,56 +242,45 @@ def _as_it_runs(cluster: ClusterState, claim: Claim, spec: ClaimSpec) -> ClaimSp
 
 
 def restore(cluster: ClusterState, spec: ClaimSpec, state: ClaimState) -> None:
-    spec = _checked(spec)
-    known = cluster.claims.get(spec.id)
-    if known is not None and known.state() == state:
+    spec = _validated(spec)
+    current = cluster.claims.get(spec.id)
+    if current is not None and current.state() == state:
         return submit(cluster, spec)
     release(cluster, spec.id)
-    claim = Claim(spec, cluster.queue(spec.queue))
-    cluster.add(claim)
+    claim = transitions.add(cluster, spec)
     claim.published = state
     if state.phase is Phase.WAITING:
-        claim.previous = state.slots
-        return cluster.enqueue(claim)
-    if claim.elastic:
-        claim.set_grant({slot.pod_set: slot.requests for slot in state.slots if slot.requests})
+        claim.previous_slots = state.slots
+        return transitions.enqueue(cluster, claim)
+    if claim.has_defaults:
+        claim.assign_requests({s.pod_set: s.requests for s in state.slots if s.requests})
     bookings = [_book(cluster, claim, slot, _STAGES[state.phase]) for slot in state.slots]
     claim.started_at = state.started_at
     if state.phase is Phase.STOPPING:
         claim.bookings, claim.phase = bookings, Phase.STOPPING
-        cluster.rivals.add(claim)
-        return cluster.stop(claim, state.preemptor)
-    cluster.admit(claim, bookings, state.phase, state.guaranteed)
-    del cluster.touched[claim]
+        cluster.conflicts.add(claim)
+        return transitions.stop(cluster, claim, state.preemptor)
+    transitions.admit(cluster, claim, bookings, state.phase, state.guaranteed)
+    del cluster.dirty[claim]
     if state.phase is Phase.PLACED and any(pods.given_back for pods in spec.pod_sets):
         _change_claim(cluster, claim, spec)
-    cluster.set_timers(claim)
+    timers.add_for_running(cluster, claim)
     if spec.kind is ClaimKind.DEMAND and state.started_at is not None:
-        cluster.wake_at(state.started_at + DEMAND_SECONDS, claim.id)
+        cluster.add_timer(state.started_at + timers.DEMAND_SECONDS, claim.id)
     cluster.layout_stale |= state.guaranteed and claim.gpus > 0
     return cluster.note_change()
 
 
 def _book(cluster: ClusterState, claim: Claim, slot: Slot, stage: Stage) -> Booking:
     node, pods = cluster.node(slot.node), claim.pods_named(slot.pod_set)
-    requests = pods.requests if pods else requests_of({})
-    booking = Booking(
-        claim,
-        node,
-        requests_of(claim.requests_of(pods)) if pods and slot.requests else requests,
-        model=slot.model,
-        gpus=slot.gpus,
-        share=pods.share if pods else None,
-        pod_set=slot.pod_set,
-        index=slot.index,
-        stage=stage,
-        by_index=bool(pods and pods.spec.by_index),
-        traits=pods.traits if pods else NO_TRAITS,
-    )
+    pods = pods or PodSetInfo(PodSet(slot.pod_set, volume_claims=()), claim.spec)
+    booking = pods.new_booking(claim, node, slot.index, slot.gpus, stage)
+    if slot.requests:
+        booking.requests = requests_of(claim.requests_of(pods))
+    booking.model, booking.cell_name = slot.model, slot.cell
     booking.pool = node.pool_of(booking)
     if booking.pool and booking.pool.spec.tree:  # a tree may have renamed the model
         booking.model = booking.pool.spec.model
-    booking.hint = slot.cell
     node.add(booking)
     return booking
 
@@ -292,10 +288,10 @@ def _book(cluster: ClusterState, claim: Claim, slot: Slot, stage: Stage) -> Book
 def stop(cluster: ClusterState, id: str) -> None:
     if claim := cluster.claims.get(id):
         if claim.phase is Phase.PLACED:
-            cluster.stop(claim)
-    elif (owner := cluster.foreign.get(id)) and owner not in cluster.leaving:
-        cluster.stop(owner)
-        cluster.wake_at(-math.inf, id)
+            transitions.stop(cluster, claim)
+    elif (owner := cluster.foreign.get(id)) and owner not in cluster.terminating:
+        transitions.stop(cluster, owner)
+        cluster.add_timer(-math.inf, id)
 
 
 def release(cluster: ClusterState, id: str) -> None:
@@ -303,13 +299,11 @@ def release(cluster: ClusterState, id: str) -> None:
     if claim is None:
         return
     if claim.phase is Phase.WAITING:
-        cluster.dequeue(claim)
-        cluster.starts += 1  # those behind it move up
+        transitions.dequeue(cluster, claim)
+        cluster.departures += 1  # those behind it move up
     else:
-        cluster.vacate(claim)
-    cluster.remove(claim)
-    cluster.touched.pop(claim, None)
-    cluster.unexplained.pop(claim, None)
+        transitions.vacate(cluster, claim)
+    transitions.remove(cluster, claim)
 
 
 def requeue(cluster: ClusterState, id: str, restart: bool) -> None:
@@ -317,10 +311,10 @@ def requeue(cluster: ClusterState, id: str, restart: bool) -> None:
     if claim is None or claim.phase is Phase.WAITING:
         return
     slots = claim.state().slots if restart else ()
-    cluster.vacate(claim)
+    transitions.vacate(cluster, claim)
     if spec := claim.next_spec:
-        cluster.set_spec(claim, spec)
+        transitions.set_spec(cluster, claim, spec)
         claim.next_spec = None
-    claim.previous = slots
-    cluster.enqueue(claim)
-    cluster.recount(claim)  # the rest of its gang is no longer stopping
+    claim.previous_slots = slots
+    transitions.enqueue(cluster, claim)
+    cluster.resource_quotas.update(claim)  # the rest of its gang is no longer stopping

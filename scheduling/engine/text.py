@@ -1,4 +1,4 @@
-"""Numbers and lists as they read in a sentence."""
+"""Formats numbers, lists and durations for the messages that users read."""
 
 from collections.abc import Iterable
 

@@ -1,17 +1,10 @@
-"""Questions about the hardware alone, which need no running engine."""
+"""Explains why a claim could never run on the given nodes. It needs no running engine."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 
-from scheduling.engine.exclusion.spacing import (
-    Spacing,
-    spacings,
-    why_one_node,
-    why_one_pod,
-    with_implied_levels,
-)
-from scheduling.engine.exclusion.traits import domain_by
+from scheduling.engine.hardware.exclusion import domain_by
 from scheduling.engine.hardware.matching import (
     ZONE,
     domain_of,
@@ -20,13 +13,15 @@ from scheduling.engine.hardware.matching import (
     selects,
     untolerated,
 )
-from scheduling.engine.hardware.nodes import Node
-from scheduling.engine.hardware.topology import Hardware
-from scheduling.engine.quotas.planner import Grant, Planner
-from scheduling.engine.quotas.requests import QuotaRequest, read_quotas
-from scheduling.engine.reasons.words import amount_of, are, count_of, listed
-from scheduling.engine.results import QuotaProblem
-from scheduling.engine.specs import ClaimSpec, Config, GpuPool, NodeSpec, PodSet, QueueSpec
+from scheduling.engine.hardware.spacing import (
+    Spacing,
+    spacings,
+    why_one_node,
+    why_one_pod,
+    with_implied_levels,
+)
+from scheduling.engine.specs import ClaimSpec, Config, GpuPool, NodeSpec, PodSet
+from scheduling.engine.text import amount_of, count_of, listed
 
 
 def why_never(
@@ -40,39 +35,40 @@ def why_never(
     named = any(pods.nodes for pods in pod_sets)
     bounds = [] if named else [*([level] if level else []), *([ZONE] * claim.one_zone)]
     if sum(pods.count for pods in pod_sets if not pods.anywhere) <= 1:
-        # One pod is within any cell, but the name of a level that no node is in is a mistake.
+        # One pod is always within one domain, but a level that no node has is a mistake.
         known = not level or any(domain_of(node, level) is not None for node in nodes)
         bounds = [] if known else [level]
     if problem := why_one_pod(claim):
         return problem
-    tally = _Tally(claim, pod_sets, bounds)
-    if not pod_sets or any(tally.add(node) for node in nodes):
-        crowded = (_too_few_domains(claim, each, bounds, nodes) for each in spacings(claim))
-        return next(filter(None, crowded), None)
+    capacity = _Capacity(claim, pod_sets, bounds)
+    if not pod_sets or any(capacity.add(node) for node in nodes):
+        problems = (_too_few_domains(claim, each, bounds, nodes) for each in spacings(claim))
+        return next(filter(None, problems), None)
     if not nodes:
         return "The cluster has no nodes."
     for pods in pod_sets:
         if problem := _why_no_node(claim, pods, nodes):
             return problem
-    return tally.shortage() + why_one_node(claim)
+    return capacity.shortage() + why_one_node(claim)
 
 
 def _too_few_domains(
     claim: ClaimSpec, spacing: Spacing, bounds: list[str], nodes: list[NodeSpec]
 ) -> str | None:
+    """A message if the pods that must run apart have too few nodes, racks or zones to use."""
     sets = spacing.pod_sets
     bounds = [] if any(pods.anywhere for pods in sets) else bounds
     one_model = all(pods.gpus for pods in sets)
-    domains: dict[Hashable, set[str]] = {}  # by the gang's cell and model
+    domains: dict[Hashable, set[str]] = {}  # by the gang's domain and GPU model
     for node in nodes:
-        for pods in (pods for pods in sets if not _refusal(claim, pods, node)):
+        for pods in (pods for pods in sets if not _failed_filter(claim, pods, node)):
             for pool in node.gpus if pods.gpus else (None,):
-                if not _capacity(pods, node, pool):
+                if not _pods_per_node(pods, node, pool):
                     continue
                 if (value := domain_by(node, spacing.cause.key)) is None:
                     return None  # any number of them can run on such nodes
-                cell = tuple(domain_of(node, level) for level in bounds)
-                found = domains.setdefault((cell, one_model and pool and pool.model), set())
+                bound = tuple(domain_of(node, level) for level in bounds)
+                found = domains.setdefault((bound, one_model and pool and pool.model), set())
                 found.add(value)
                 if len(found) >= spacing.pods:
                     return None
@@ -81,48 +77,48 @@ def _too_few_domains(
     return f"{spacing}; {where} has {most:,} that could take them.{why_one_node(claim)}"
 
 
-class _Tally:
-    """How many of each pod every cell of the gang's level could hold."""
+class _Capacity:
+    """Counts how many of each pod fit in each domain that the gang could run in."""
 
     def __init__(self, claim: ClaimSpec, pod_sets: list[PodSet], bounds: list[str]) -> None:
         self.claim = claim
         self.pod_sets = pod_sets
         self.bounds = bounds
         self.whole_gpus = sum(p.count * p.gpus for p in pod_sets if not p.share and not p.anywhere)
-        self.room = Counter[tuple[int, Hashable, str]]()  # by pod set, cell and model
+        self.pods = Counter[tuple[int, Hashable, str]]()  # by pod set, domain and model
         self.gpus = Counter[tuple[Hashable, str]]()
-        self.options: dict[tuple[Hashable, str], None] = {}
+        self.options: dict[tuple[Hashable, str], None] = {}  # (domain, model)
 
     def add(self, node: NodeSpec) -> bool:
-        """True as soon as the gang fits."""
-        place = tuple([domain_of(node, level) for level in self.bounds])
+        """Count a node. True as soon as the gang fits."""
+        domain = tuple([domain_of(node, level) for level in self.bounds])
         usable = set()
         for number, pods in enumerate(self.pod_sets):
-            if _refusal(self.claim, pods, node):
+            if _failed_filter(self.claim, pods, node):
                 continue
             for pool in node.gpus if pods.gpus else (None,):
                 model = pool.model.lower() if pool else ""
-                if count := _capacity(pods, node, pool):
-                    self.room[number, None if pods.anywhere else place, model] += count
+                if count := _pods_per_node(pods, node, pool):
+                    self.pods[number, None if pods.anywhere else domain, model] += count
                     usable.add(pool)
         if not usable:
             return False
         here: list[tuple[Hashable, str]] = []
         for pool in usable if self.claim.gpus else (None,):
-            if (pool or not self.claim.gpus) and None not in place:
-                here.append((place, pool.model.lower() if pool else ""))
+            if (pool or not self.claim.gpus) and None not in domain:
+                here.append((domain, pool.model.lower() if pool else ""))
                 self.gpus[here[-1]] += pool.count if pool else 0
         self.options.update(dict.fromkeys(here))
-        shared = None in usable and bool(self.claim.gpus)  # it may complete any cell
+        shared = None in usable and self.claim.gpus  # CPU-only pods may complete any option
         return any(self._fits(*option) for option in (self.options if shared else here))
 
-    def _held(self, number: int, place: Hashable, model: str) -> int:
+    def _pods_in(self, number: int, domain: Hashable, model: str) -> int:
         pods = self.pod_sets[number]
-        return self.room[number, None if pods.anywhere else place, model if pods.gpus else ""]
+        return self.pods[number, None if pods.anywhere else domain, model if pods.gpus else ""]
 
-    def _fits(self, place: Hashable, model: str) -> bool:
-        return self.gpus[place, model] >= self.whole_gpus and all(
-            self._held(number, place, model) >= pods.count
+    def _fits(self, domain: Hashable, model: str) -> bool:
+        return self.gpus[domain, model] >= self.whole_gpus and all(
+            self._pods_in(number, domain, model) >= pods.count
             for number, pods in enumerate(self.pod_sets)
         )
 
@@ -130,12 +126,12 @@ class _Tally:
         level = self.bounds[0] if self.bounds else ""
         if not self.options:
             return f"Must run within one {level}, and no node that suits it is in one."
-        one_place = len({place for place, _ in self.options}) == 1
-        where = "the cluster" if not level or (level == ZONE and one_place) else f"one {level}"
+        one_domain = len({domain for domain, _ in self.options}) == 1
+        where = "the cluster" if not level or (level == ZONE and one_domain) else f"one {level}"
         if len({model for _, model in self.options}) > 1:
             where += ", on one GPU model,"
         for number, pods in enumerate(self.pod_sets):
-            most = max(self._held(number, *option) for option in self.options)
+            most = max(self._pods_in(number, *option) for option in self.options)
             if most < pods.count:
                 size = f" of {count_of(pods.gpus, 'GPU')}" if pods.gpus else ""
                 return f"Needs {count_of(pods.count, 'pod')}{size}; {where} can hold {most}."
@@ -145,18 +141,21 @@ class _Tally:
         return f"Its pods cannot all run in {where.rstrip(',')}."
 
 
-def _refusal(claim: ClaimSpec, pods: PodSet, node: NodeSpec) -> int:
-    """Which test, counting from 1, keeps the pod off the node; 0 if none does."""
+_NAME, _VOLUME_ZONE, _SELECTOR, _TAINT = 1, 2, 3, 4  # the node filters, in the order applied
+
+
+def _failed_filter(claim: ClaimSpec, pods: PodSet, node: NodeSpec) -> int:
+    """The first filter that keeps the pod off the node, or 0."""
     if pods.nodes and node.name not in pods.nodes:
-        return 1
+        return _NAME
     if claim.zones and node.zone not in claim.zones:
-        return 2
+        return _VOLUME_ZONE
     if not selects(pods, node):
-        return 3
-    return 4 if node.taints and untolerated(pods, node) else 0
+        return _SELECTOR
+    return _TAINT if node.taints and untolerated(pods, node) else 0
 
 
-def _capacity(pods: PodSet, node: NodeSpec, pool: GpuPool | None) -> int:
+def _pods_per_node(pods: PodSet, node: NodeSpec, pool: GpuPool | None) -> int:
     count = min(pods.count, node.allocatable.get("pods", pods.count))
     if pods.nodes:
         count = min(count, pods.nodes.count(node.name))
@@ -182,17 +181,17 @@ def _why_no_node(claim: ClaimSpec, pods: PodSet, nodes: list[NodeSpec]) -> str |
         if not suitable:
             return _no_such_gpus(pods, nodes)
         nodes, kind = suitable, "node with such GPUs"
-    refusals = [(_refusal(claim, pods, node), node) for node in nodes]
-    if all(refusal for refusal, _ in refusals):
-        furthest, node = max(refusals, key=lambda pair: pair[0])
-        if taint := untolerated(pods, node) if furthest == 4 else None:
+    failures = [(_failed_filter(claim, pods, node), node) for node in nodes]
+    if all(failed for failed, _ in failures):
+        furthest, node = max(failures, key=lambda pair: pair[0])
+        if taint := untolerated(pods, node) if furthest == _TAINT else None:
             return f"No {kind} is open to it: it does not tolerate the taint {taint.key}."
         return {
-            1: f"It is held to {listed(dict.fromkeys(pods.nodes))}, which lack such GPUs.",
-            2: f"No {kind} is in zone {listed(claim.zones)}, where its volumes are.",
-            3: f"No {kind} matches its node selector and affinity.",
+            _NAME: f"It is held to {listed(dict.fromkeys(pods.nodes))}, which lack such GPUs.",
+            _VOLUME_ZONE: f"No {kind} is in zone {listed(claim.zones)}, where its volumes are.",
+            _SELECTOR: f"No {kind} matches its node selector and affinity.",
         }[furthest]
-    return _too_large(pods, [node for refusal, node in refusals if not refusal])
+    return _too_large(pods, [node for failed, node in failures if not failed])
 
 
 def _no_such_gpus(pods: PodSet, nodes: list[NodeSpec]) -> str:
@@ -216,48 +215,3 @@ def _too_large(pods: PodSet, nodes: list[NodeSpec]) -> str | None:
             return f"Needs {amount_of(name, amount)} on one node; those that suit it have {most}."
         nodes = [node for node, size in zip(nodes, sizes, strict=True) if size >= amount]
     return None
-
-
-def check_quotas(
-    queues: Iterable[QueueSpec], nodes: Iterable[NodeSpec], config: Config | None = None
-) -> list[QuotaProblem]:
-    """The quota lines that the hardware, Bad nodes included, cannot honour.
-
-    Earlier queues are served first, so put the queue that is being changed last.
-    """
-    hardware = Hardware(Node(replace(node, healthy=True)) for node in nodes)
-    asks = read_quotas(list(queues), hardware, config or Config(), {})
-    problems = {ask: ask.problem for ask in asks if ask.problem}
-    sound = [ask for ask in asks if not ask.problem and ask.gpus]
-    if _unmet(hardware, sound):
-        accepted: list[QuotaRequest] = []
-        for ask in sound:
-            if unmet := _unmet(hardware, [*accepted, ask]):
-                problems[ask] = _what_is_left(ask, unmet)
-            else:
-                accepted.append(ask)
-    return [QuotaProblem(ask.queue, ask.number, problems[ask]) for ask in asks if ask in problems]
-
-
-def _unmet(hardware: Hardware, asks: list[QuotaRequest]) -> dict[QuotaRequest, int]:
-    """For each line that is not met in full, the GPUs that it gets in the shape it asked for."""
-    plan = Planner(hardware.chains, asks).plan({}, None)
-    got = {ask: sum(grant.size for grant in _as_asked(ask, plan[ask])) for ask in asks}
-    return {ask: gpus for ask, gpus in got.items() if gpus < ask.gpus}
-
-
-def _as_asked(ask: QuotaRequest, grants: list[Grant]) -> Iterator[Grant]:
-    shaped = ask.level and not ask.pins
-    return (grant for grant in grants if not shaped or grant.level == ask.top_level(grant.chain))
-
-
-def _what_is_left(ask: QuotaRequest, unmet: dict[QuotaRequest, int]) -> str:
-    if ask not in unmet:
-        other = next(iter(unmet))
-        return f"This would leave queue {other.queue} {unmet[other]} of its {other.gpus} GPUs."
-    where = f" in zone {ask.line.zone}" if ask.line.zone else ""
-    if not ask.level:
-        return f"Asks for {count_of(ask.gpus, f'{ask.model} GPU')}; {are(unmet[ask])} left{where}."
-    size = ask.gpus // ask.line.count
-    cells = count_of(ask.line.count, f"{ask.level} cell")
-    return f"Asks for {cells} of {size} {ask.model} GPUs; {are(unmet[ask] // size)} left{where}."

@@ -1,0 +1,215 @@
+"""The order of one scheduling cycle: quotas first, then certifications, then spare GPUs."""
+
+import heapq
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from scheduling.engine.cycle.admission import Admission, FitFailure
+from scheduling.engine.cycle.commit import commit
+from scheduling.engine.cycle.preemptors import is_reservation_valid, try_to_start
+from scheduling.engine.placement.backfill import Backfill
+from scheduling.engine.placement.search import Fixed
+from scheduling.engine.reasons.inadmissible import cannot_avoid, why_inadmissible
+from scheduling.engine.results import Decisions, EvictionReason, Phase
+from scheduling.engine.specs import ClaimKind
+from scheduling.engine.state import transitions
+from scheduling.engine.state.claims import Claim, Queue, Source
+from scheduling.engine.state.cluster_state import ClusterState
+from scheduling.engine.state.layout import lay_out
+from scheduling.engine.state.pending import Skip, by_order
+
+# The steps repeat, since an eviction or a promotion can help a claim that was already tried.
+_MAX_ROUNDS = 100
+
+
+@dataclass(slots=True)
+class SchedulingCycle:
+    cluster: ClusterState
+    backfill: Backfill
+    out: Decisions
+    idle_budget: float  # how many more idle owners may be evicted
+
+    def run(self) -> bool:
+        """Repeat the steps until nothing changes. False if it stopped with more to do."""
+        cluster = self.cluster
+        for _ in range(_MAX_ROUNDS):
+            if cluster.layout_stale:
+                lay_out(cluster)
+            if cluster.inadmissible_checked_at != cluster.config_changes:
+                self._requeue_inadmissible()
+            changes = cluster.changes
+            if cluster.reserving:
+                self._check_preemptors()
+            if cluster.restarting:
+                self._restart()
+            for queue in cluster.queues.values():
+                if (cluster.pending[queue].groups or queue.uncharged) and queue.exists:
+                    self._admit_within_quota(queue)
+            if cluster.unqueued:
+                self._admit_unqueued(ClaimKind.CERTIFICATION)
+            self._admit_borrowers()
+            if cluster.unqueued:
+                self._admit_unqueued(ClaimKind.DEMAND)
+            if cluster.changes == changes and not cluster.layout_stale:
+                return True
+        return False
+
+    def _requeue_inadmissible(self) -> None:
+        cluster = self.cluster
+        cluster.inadmissible_checked_at = cluster.config_changes
+        for queue in cluster.queues.values():
+            cluster.unexplained.update(cluster.pending[queue].inadmissible)
+            cluster.pending[queue].requeue_inadmissible()
+
+    def _check_preemptors(self) -> None:
+        for claim in sorted(self.cluster.reserving, key=by_order):
+            if is_reservation_valid(self.cluster, claim):
+                try_to_start(self.cluster, claim)
+            else:
+                transitions.requeue(self.cluster, claim)
+
+    def _restart(self) -> None:
+        """Restarting gangs go first, and keep those of their nodes that are still usable."""
+        cluster = self.cluster
+        for claim in sorted(cluster.restarting, key=by_order):
+            cluster.replan_soon()  # the plan may have been made around its old nodes
+            usable = not claim.is_workload or claim.queue.is_open
+            if not (usable and self._start_again(claim)):
+                claim.previous_slots = ()
+                cluster.restarting.pop(claim)
+                cluster.dirty[claim] = None
+
+    def _start_again(self, claim: Claim) -> bool:
+        kept = {}
+        for slot in claim.previous_slots:
+            pods, node = claim.pods_named(slot.pod_set), self.cluster.nodes.get(slot.node)
+            if pods and node and slot.index < pods.count and claim.allows(pods, node, None):
+                kept[slot.pod_set, slot.index] = slot.node
+        movable = kept and not claim.named_nodes
+        return any(
+            self._admit(claim, source, fixed) is None
+            for source in claim.sources
+            for fixed in ((kept, None) if movable else (None,))
+        )
+
+    def _admit_within_quota(self, queue: Queue) -> None:
+        """Give the queue's free cells to its pending claims and its borrowers, in one order."""
+        borrowers = self._promotable(queue) if queue.uncharged else None
+        if self.cluster.pending[queue].groups and queue.is_open:
+            for claim in self._claims_to_try(queue, Source.QUOTA):
+                while borrowers and borrowers[0].order < claim.order:
+                    self._promote(borrowers.popleft())
+                self._try(claim, Source.QUOTA)
+        for borrower in borrowers or ():
+            self._promote(borrower)
+
+    def _promotable(self, queue: Queue) -> deque[Claim] | None:
+        """The borrowers that may fit its free cells, unless nothing changed since the last try."""
+        stamp = queue.changed_at, self.cluster.unbinds
+        if queue.promotions_tried_at == stamp:
+            return None
+        queue.promotions_tried_at = stamp
+        vcs = queue.vcs.values()
+        free = max((vc.index.free + len(vc.index.sharing) for vc in vcs), default=0)
+        if not free:
+            return None
+        small = (c for c in queue.uncharged if c.uses_quota and (c.gpus <= free or not c.sizes))
+        return deque(sorted(small, key=by_order))
+
+    def _promote(self, claim: Claim) -> None:
+        vc = claim.queue.vcs.get((claim.model, claim.spec.pinned))
+        if vc is None or claim not in claim.queue.uncharged:
+            return
+        if not vc.index.can_fit(claim.sizes) or not all(b.node.healthy for b in claim.bookings):
+            return
+        excluded = {h for each in self.backfill.against(claim, Source.QUOTA) for h in each.hosts}
+        awaited = self.cluster.nodes_to_certify()
+        if not any(booking.node in awaited for booking in claim.bookings):
+            transitions.promote(self.cluster, claim, excluded)
+
+    def _admit_borrowers(self) -> None:
+        """Share out the spare GPUs. The queue that borrows least for its weight goes next."""
+        heap: list[tuple[object, Claim, Iterator[Claim]]] = []
+
+        def push_next(claims: Iterator[Claim]) -> None:
+            if claim := next(claims, None):
+                share = sum(claim.queue.borrowed.values()) / claim.queue.spec.weight
+                order = claim.priority < 0, share, claim.spec.queued_at, claim.id
+                heapq.heappush(heap, (order, claim, claims))
+
+        for queue in self.cluster.queues.values():
+            if self.cluster.pending[queue].groups and queue.is_open:
+                push_next(self._claims_to_try(queue, Source.SPARE))
+        while heap:
+            _, claim, claims = heapq.heappop(heap)
+            if claim.queue.spec.strict_order and claim.uses_quota:
+                self._try(claim, Source.QUOTA)  # it may have come to the front only now
+            if self.cluster.shape_of(claim):
+                self._try(claim, Source.SPARE)
+            push_next(claims)
+
+    def _claims_to_try(self, queue: Queue, source: Source) -> Iterator[Claim]:
+        changes = queue.changed_at, self.cluster.changes
+        if queue.spec.strict_order:
+            return self.cluster.pending[queue].strict(source, changes, self.backfill.may_overtake)
+        return self.cluster.pending[queue].best_effort(source, changes)
+
+    def _admit(self, claim: Claim, source: Source, fixed: Fixed | None = None) -> FitFailure | None:
+        """Start the claim or reserve slots for it, and return None; or return why that failed."""
+        fixed = fixed or claim.named_nodes
+        admission = Admission(
+            self.cluster, self.backfill, self.out, self.idle_budget, claim, source, fixed
+        )
+        placement = admission.run()
+        if placement is None:
+            return admission.failure
+        self.idle_budget -= sum(each.reason is EvictionReason.IDLE for each in placement.victims)
+        commit(placement, self.out)
+        return None
+
+    def _try(self, claim: Claim, source: Source) -> None:
+        if failure := self._admit(claim, source):
+            self._skip(claim, source, failure)
+
+    def _skip(self, claim: Claim, source: Source, failure: FitFailure) -> None:
+        """Record a failure, so that the claim and those like it are not tried again in vain."""
+        cluster, pending = self.cluster, self.cluster.pending[claim.queue]
+        if failure.conflicted and not (claim.conflicted or claim.has_constraints):
+            pending.mark_conflicted(claim)
+        shape = pending.shapes[claim]
+        if claim.avoid and self._stop_avoiding(claim):
+            return self._try(claim, source)
+        if why_inadmissible(cluster, claim):
+            pending.mark_inadmissible(claim)
+            cluster.unexplained[claim] = None
+            if claim.queue.spec.strict_order or cluster.is_starving(claim):
+                cluster.note_change(claim.queue)
+            return None
+        # Whether a gated claim may overtake others depends on other queues' work too.
+        local = failure.queue_local and not cluster.resource_quotas.counts_while_gated(claim)
+        skipped = shape if failure.shape_specific else shape.group
+        skipped.skips[source] = Skip(cluster.changes, local)
+        return None
+
+    def _stop_avoiding(self, claim: Claim) -> bool:
+        if cannot_avoid(self.cluster, claim):
+            claim.avoid = ()
+        return not claim.avoid
+
+    def _admit_unqueued(self, kind: ClaimKind) -> None:
+        """Try the waiting claims of a kind that belongs to no queue, in order."""
+        cluster = self.cluster
+        awaited: set[str] = set()  # the nodes that earlier, starving claims are waiting for
+        for claim in sorted((c for c in cluster.unqueued if c.spec.kind is kind), key=by_order):
+            nodes = set(claim.named_nodes.values())
+            if claim.phase is not Phase.WAITING or not awaited.isdisjoint(nodes):
+                continue
+            if cluster.unqueued[claim] < cluster.changes:
+                cluster.unqueued[claim] = cluster.changes
+                if self._admit(claim, Source.SPARE) is None:
+                    continue
+                if claim.avoid and self._stop_avoiding(claim):
+                    cluster.note_change()
+            if cluster.is_starving(claim) and not why_inadmissible(cluster, claim):
+                awaited |= nodes

@@ -1,1 +1,0 @@
-"""What keeps pods apart: anti-affinity, host ports and volume claims."""

@@ -1,0 +1,69 @@
+"""Charges a claim to its queue's virtual cells without moving its pods."""
+
+from collections.abc import Collection, Iterator
+from itertools import chain
+
+from scheduling.engine.hardware.nodes import Booking, Pool
+from scheduling.engine.quotas.virtual_cells import Bindings, VirtualCluster, VirtualNode
+from scheduling.engine.state.claims import Claim
+
+
+def charge_in_place(bindings: Bindings, claim: Claim, excluded: Collection[object] = ()) -> bool:
+    """Charge all of its GPU pods, binding cells under them, or return False and change nothing."""
+    pods = sorted([(b, b.pool) for b in claim.bookings if b.pool], key=lambda pod: -pod[0].count)
+    if not pods:
+        # Either its nodes are gone and it is about to restart, or its GPUs have left the tree.
+        return not any(booking.by_index for booking in claim.bookings)
+    vc = claim.queue.vcs.get((pods[0][1].model, claim.spec.pinned))
+    if vc is None:
+        return False
+    # The smallest cell wastes the least on one pod, but can split the rack that a gang needs.
+    for largest_first in (False, True) if len(pods) > 1 else (False,):
+        if _charge_all(pods, vc, excluded, largest_first):
+            finish_charging(bindings, claim.bookings)
+            return True
+    return False
+
+
+def _charge_all(
+    pods: list[tuple[Booking, Pool]],
+    vc: VirtualCluster,
+    excluded: Collection[object],
+    largest_first: bool,
+) -> bool:
+    newly_bound = []
+    for booking, pool in pods:
+        others = vc.nodes_on(pool, excluded, largest_first)
+        cells = chain(_previous_cells(booking, pool, vc), others)
+        cell = next((cell for cell in cells if cell.can_charge(booking, pool)), None)
+        if cell is None:
+            break
+        if cell.pool is None:
+            newly_bound.append(cell)
+        cell.charge(booking)
+    else:
+        return True
+    for booking, _ in pods:
+        vc.bindings.uncharge(booking)
+    for cell in newly_bound:
+        cell.virtual.unbind_if_empty()
+    return False
+
+
+def _previous_cells(booking: Booking, pool: Pool, vc: VirtualCluster) -> Iterator[VirtualNode]:
+    """The bound virtual nodes that match the cell which the pod was last charged to."""
+    for cell in vc.bindings.on_pool[pool]:
+        if cell.virtual.vc is vc and cell.cell_name() == booking.cell_name:
+            yield cell
+
+
+def finish_charging(bindings: Bindings, bookings: list[Booking]) -> None:
+    """Charge CPU-only pods to the gang's cells on their node, and record every pod's cell."""
+    charged = bindings.charged
+    for booking in bookings:
+        if not booking.count and booking.node.pools:
+            for cell in (charged.get(b) for b in bookings if b.node is booking.node and b.count):
+                if cell and cell.pool and cell.has_resources_for(cell.pool, booking.requests):
+                    cell.charge(booking)
+                    break
+        booking.cell_name = charged[booking].cell_name() if booking in charged else ""

@@ -1,0 +1,258 @@
+"""The steps of a claim's life cycle. Each keeps the cluster state's indexes and charges in step.
+
+    add, enqueue -> WAITING -> dequeue, admit -> RESERVING -> start -> PLACED -> stop -> STOPPING
+
+`vacate` frees its slots in any phase, after which it is enqueued again or removed.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+
+from scheduling.engine.hardware.nodes import Booking, PodOwner, Stage
+from scheduling.engine.quotas.virtual_cells import VirtualNode
+from scheduling.engine.results import Phase
+from scheduling.engine.specs import ClaimSpec
+from scheduling.engine.state import timers
+from scheduling.engine.state.charging import charge_in_place
+from scheduling.engine.state.claims import Claim
+from scheduling.engine.state.cluster_state import ACTIVE, ClusterState
+from scheduling.engine.state.pod_sets import requests_of
+
+
+def add(cluster: ClusterState, spec: ClaimSpec) -> Claim:
+    claim = cluster.claims[spec.id] = Claim(spec, cluster.queue(spec.queue))
+    cluster.gangs.add(claim)
+    return claim
+
+
+def remove(cluster: ClusterState, claim: Claim) -> None:
+    del cluster.claims[claim.id]
+    _leave_gang(cluster, claim)
+    cluster.dirty.pop(claim, None)
+    cluster.unexplained.pop(claim, None)
+
+
+def set_spec(cluster: ClusterState, claim: Claim, spec: ClaimSpec) -> None:
+    """Change a claim's spec. The caller must then enqueue it or recharge its ResourceQuotas."""
+    _leave_gang(cluster, claim)
+    claim.set_spec(spec, cluster.queue(spec.queue))
+    cluster.gangs.add(claim)
+
+
+def _leave_gang(cluster: ClusterState, claim: Claim) -> None:
+    others = [each for each in cluster.gangs.claims_of(claim) if each is not claim]
+    cluster.gangs.discard(claim)
+    if quotas := cluster.resource_quotas.by_namespace.get(claim.spec.namespace):
+        quotas.uncharge(claim)
+        if cluster.resource_quotas.counts_while_gated(claim):
+            cluster.note_change_in(claim.spec.namespace)
+        if others:
+            cluster.resource_quotas.update(others[0])
+
+
+def enqueue(cluster: ClusterState, claim: Claim) -> None:
+    claim.phase, namespace = Phase.WAITING, claim.spec.namespace
+    if namespace not in cluster.pending_by_namespace:
+        cluster.pending_by_namespace[namespace] = Counter()
+    cluster.pending_by_namespace[namespace][claim.queue] += 1
+    if cluster.resource_quotas.counts_while_gated(claim):
+        cluster.resource_quotas.update(claim)
+        cluster.note_change_in(namespace)
+    if claim.is_workload:
+        cluster.pending[claim.queue].add(claim)
+    else:
+        cluster.unqueued[claim] = -1
+        cluster.note_change()
+    if claim.previous_slots:
+        cluster.restarting[claim] = None
+    if wait := cluster.config.overdue_wait_seconds:
+        cluster.add_timer(claim.spec.queued_at + wait, claim.id)
+    cluster.unexplained[claim] = None
+
+
+def dequeue(cluster: ClusterState, claim: Claim) -> None:
+    queue, counts = claim.queue, cluster.pending_by_namespace[claim.spec.namespace]
+    counts[queue] -= 1
+    if not counts[queue]:
+        del counts[queue]
+    if not counts:
+        del cluster.pending_by_namespace[claim.spec.namespace]
+    if claim.is_workload:
+        pending = cluster.pending[queue]
+        pending.remove(claim)
+        if pending.groups and (queue.spec.strict_order or cluster.is_starving(claim)):
+            cluster.note_change(queue)  # it may have been blocking those behind it
+    else:
+        cluster.unqueued.pop(claim, None)
+        cluster.note_change_everywhere()
+    cluster.restarting.pop(claim, None)
+    cluster.unexplained.pop(claim, None)
+
+
+def admit(
+    cluster: ClusterState, claim: Claim, bookings: list[Booking], phase: Phase, guaranteed: bool
+) -> None:
+    """Give a claim the bookings that have already been added to their nodes."""
+    claim.bookings = bookings
+    claim.phase = phase
+    claim.guaranteed = guaranteed
+    claim.previous_slots = ()
+    claim.model = next((b.model.lower() for b in bookings if b.count), "")
+    claim.queue.count(claim, 1)
+    cluster.resource_quotas.update(claim)
+    if claim.has_constraints:
+        cluster.conflicts.add(claim)
+    cluster.dirty[claim] = None
+    cluster.departures += 1
+    if phase is Phase.RESERVING:
+        cluster.reserving[claim] = None
+    if guaranteed:
+        cluster.replan_soon()
+    elif claim.gpus:
+        cluster.note_change()  # the queues' fair shares of the spare GPUs have moved
+        claim.queue.promotions_tried_at = (-1, -1)
+
+
+def start(cluster: ClusterState, claim: Claim) -> None:
+    cluster.reserving.pop(claim, None)
+    cluster.dirty[claim] = None
+    claim.phase = Phase.PLACED
+    claim.started_at = cluster.now
+    claim.just_placed = True
+    claim.wait = None
+    cluster.resource_quotas.update(claim)
+    timers.add_for_running(cluster, claim)
+
+
+def assign_requests(
+    cluster: ClusterState, claim: Claim, assigned: Mapping[str, Mapping[str, int]]
+) -> None:
+    """Resize an active claim's defaulted requests. Those not given go to their least."""
+    claim.queue.count(claim, -1)
+    claim.assign_requests(assigned)
+    claim.queue.count(claim, 1)
+    requests = {pods.spec.name: requests_of(claim.requests_of(pods)) for pods in claim.pods}
+    for booking in claim.bookings:
+        booking.node.resize(booking, requests[booking.pod_set])
+    cluster.resource_quotas.update(claim)
+
+
+def give_back(cluster: ClusterState, claim: Claim, bookings: Collection[Booking]) -> None:
+    """Free some of a running claim's slots."""
+    for booking in bookings:
+        _uncharge_pod(cluster, booking)
+        _unbook(cluster, booking)
+    claim.bookings = [booking for booking in claim.bookings if booking not in bookings]
+    cluster.dirty[claim] = None
+
+
+def promote(cluster: ClusterState, claim: Claim, excluded: Collection[object] = ()) -> None:
+    """Make a borrower guaranteed, if its queue's virtual cells can be bound where it runs."""
+    if charge_in_place(cluster.bindings, claim, excluded):
+        _set_guaranteed(cluster, claim, True)
+        cluster.replan_soon()
+        cluster.note_change()
+
+
+def demote(cluster: ClusterState, claim: Claim) -> None:
+    """Make it a borrower. One that has not started and may not borrow is requeued instead."""
+    if claim.is_unstarted and not claim.uses_spare:
+        requeue(cluster, claim)
+    else:
+        _set_guaranteed(cluster, claim, False)
+        _uncharge(cluster, claim)
+
+
+def _set_guaranteed(cluster: ClusterState, claim: Claim, guaranteed: bool) -> None:
+    claim.queue.count(claim, -1)
+    claim.guaranteed = guaranteed
+    claim.queue.count(claim, 1)
+    cluster.dirty[claim] = None
+
+
+def stop(cluster: ClusterState, owner: PodOwner, preemptor: str = "") -> None:
+    """Mark its pods as terminating. Its quota is free at once, and its GPUs after `vacate`."""
+    if isinstance(owner, Claim):
+        _deactivate(cluster, owner)
+        owner.phase = Phase.STOPPING
+        owner.preemptor = preemptor
+        cluster.resource_quotas.update(owner)
+    owner.set_stage(Stage.TERMINATING)
+    cluster.terminating[owner] = None
+    set_idle(cluster, owner, None)
+    cluster.note_change()
+
+
+def vacate(cluster: ClusterState, owner: PodOwner) -> None:
+    """Remove all of its pods from their nodes."""
+    if isinstance(owner, Claim):
+        _deactivate(cluster, owner)
+        owner.started_at, owner.preemptor, owner.just_placed = None, "", False
+        set_idle(cluster, owner, None)
+    cluster.conflicts.discard(owner)
+    for booking in owner.bookings:
+        _unbook(cluster, booking)
+    owner.bookings = []
+    if isinstance(owner, Claim):
+        cluster.resource_quotas.update(owner)
+        if owner.assigned:
+            owner.assign_requests({})
+    cluster.terminating.pop(owner, None)
+    cluster.note_change()
+
+
+def requeue(cluster: ClusterState, claim: Claim) -> None:
+    vacate(cluster, claim)
+    enqueue(cluster, claim)
+
+
+def set_idle(cluster: ClusterState, owner: PodOwner, since: float | None) -> None:
+    owner.idle_since = since
+    if since is None:
+        owner.reported = False
+        cluster.idle.pop(owner, None)
+    else:
+        cluster.idle[owner] = None
+
+
+def unbind_if_empty(cluster: ClusterState, cell: VirtualNode) -> None:
+    """Unbind a virtual node that has no pods left, which may allow a better layout."""
+    if cell.charges or cell.pool is None:
+        return
+    cluster.unbinds += 1
+    cell.virtual.unbind_if_empty()
+    if not cell.virtual.chain.healthy and not cell.virtual.vc.pinned:
+        cluster.layout_stale = True  # this part of the quota can move to healthy hardware
+    else:
+        cluster.replan_soon()
+
+
+def _deactivate(cluster: ClusterState, claim: Claim) -> None:
+    """Take a claim out of its queue's usage."""
+    cluster.dirty[claim] = None
+    if claim.phase not in ACTIVE:
+        return
+    claim.queue.count(claim, -1)
+    cluster.reserving.pop(claim, None)
+    cluster.overdue.pop(claim, None)
+    if claim.guaranteed or claim.queue.spec.limits:
+        _uncharge(cluster, claim)
+    claim.guaranteed = False
+
+
+def _uncharge(cluster: ClusterState, claim: Claim) -> None:
+    for booking in claim.bookings:
+        _uncharge_pod(cluster, booking)
+    cluster.note_change(claim.queue)
+
+
+def _uncharge_pod(cluster: ClusterState, booking: Booking) -> None:
+    booking.cell_name = ""
+    if cell := cluster.bindings.uncharge(booking):
+        unbind_if_empty(cluster, cell)
+
+
+def _unbook(cluster: ClusterState, booking: Booking) -> None:
+    booking.node.remove(booking)
+    if cluster.missing_nodes and not booking.node.bookings:
+        cluster.missing_nodes.pop(booking.node.name, None)
