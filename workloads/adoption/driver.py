@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from controlplane.cluster import labels
 from controlplane.cluster.settings_spec import SettingsSpec
@@ -15,13 +15,13 @@ from workloads.adoption.demand import (
     tolerations_for,
 )
 from workloads.adoption.events import emit_events
-from workloads.adoption.resizing import Resizing
 from workloads.adoption.work import AdoptedWork, GatedPod
 from workloads.lifecycle import checks, object_groups
+from workloads.lifecycle.claims import unused_claims
 from workloads.lifecycle.decision import Decision
 from workloads.lifecycle.driver import Driver
 from workloads.lifecycle.gates import assign_slots
-from workloads.lifecycle.observed import ClaimView, PodView
+from workloads.lifecycle.observed import PodView
 from workloads.lifecycle.pods import fault_of
 from workloads.lifecycle.records import AttemptResult, AttemptState, NextAction, Reason
 
@@ -42,7 +42,6 @@ class AdoptedDriver(Driver):
     work: AdoptedWork
     settings: SettingsSpec
     blocker: Reason | None  # what planning has found that keeps it out of the queue
-    extra_claims: dict[str, ClaimView] = field(default_factory=dict, init=False)  # see Resizing
 
     routine_waits = (WAITING_FOR_PODS, ADOPTION_OFF, ADOPTING.reason)
 
@@ -51,17 +50,12 @@ class AdoptedDriver(Driver):
         """How the work has ended or left the queue, if it has, while it had no attempt."""
 
     def before_decision(self, decision: Decision) -> None:
-        observed, attempts = decision.observed, decision.status.open_attempts
-        # A pod that was patched just now may still be seen gated, and without our labels.
-        pods = [pod for pod in observed.pods if labels.GATE not in pod.gates]
-        for attempt in attempts:
+        """A pod that was patched just now may still be seen gated, and without our labels."""
+        pods = [pod for pod in decision.observed.pods if labels.GATE not in pod.gates]
+        for attempt in decision.status.open_attempts:
             pinned = (each for each in self.work.gated if each.pod.uid in attempt.progress.pins)
             pods += [self._as_member(each, attempt) for each in pinned]
-        # The claims by which a Job has grown are hidden from the life cycle.
-        own = {attempt.progress.claim for attempt in attempts}
-        self.extra_claims = {c.uid: c for c in observed.claims if own and c.uid not in own}
-        claims = [claim for claim in observed.claims if claim.uid not in self.extra_claims]
-        decision.observed = replace(observed, pods=pods, claims=claims)
+        decision.observed = replace(decision.observed, pods=pods)
 
     def may_queue(self, decision: Decision) -> bool:
         """Its demand is read from its pods, and only in a pass that finds it with no attempt."""
@@ -99,10 +93,8 @@ class AdoptedDriver(Driver):
 
     def ungate_patch(self, decision: Decision, attempt: AttemptState, pod: PodView) -> Json:
         """Also gives the pod the labels and tolerations that our own pods are rendered with."""
-        identity, spec = (
-            decision.observed.identity,
-            super().ungate_patch(decision, attempt, pod)["spec"],
-        )
+        identity = decision.observed.identity
+        spec = super().ungate_patch(decision, attempt, pod)["spec"]
         if tolerations := tolerations_for(self.work.gated_by_uid[pod.uid], self.settings):
             spec["tolerations"] = tolerations
         ours = {labels.INSTALLATION: identity.installation, labels.WORKLOAD: identity.uid}
@@ -122,15 +114,14 @@ class AdoptedDriver(Driver):
         )
 
     def update_claims(self, decision: Decision, attempt: AttemptState) -> None:
-        if attempt.progress.result:
-            self.resizing(decision, attempt).stop_growing()
+        if attempt.progress.result:  # it no longer grows
+            for claim in unused_claims(decision):
+                decision.release_claim(claim.uid)
         if attempt.ended_at:
             decision.again_at = decision.now  # to queue it again
 
     def after_decision(self, decision: Decision) -> None:
         status, adoption = decision.status, decision.progress.adoption
-        if status.open_attempts and not decision.progress.terminal_status:
-            self.resizing(decision, status.open_attempts[0]).summarize()
         if status.finished_at is None and adoption and (error := adoption.request.error):
             status.reason, status.message = error.reason, error.message
         emit_events(decision, self.work)
@@ -138,12 +129,6 @@ class AdoptedDriver(Driver):
         must_end = bool(status.current_attempts or decision.observed.stop)
         if self.settings.observing or not (adopts(self.settings) or must_end):
             decision.calls.clear()
-
-    def resizing(self, decision: Decision, attempt: AttemptState) -> Resizing:
-        return Resizing(decision, attempt, self.extra_claims)
-
-    def extra_claim_lost(self, decision: Decision, attempt: AttemptState) -> AttemptResult | None:
-        return self.resizing(decision, attempt).interruption()
 
     def _as_member(self, gated: GatedPod, attempt: AttemptState) -> PodView:
         place = {labels.POD_SET: self.work.pod_set_of(gated), labels.ATTEMPT: str(attempt.number)}

@@ -53,9 +53,8 @@ def _lasting_states(decision: Decision, work: AdoptedWork) -> list[EmitEvent]:
     if status.open_attempts:
         progress = status.open_attempts[0].progress
         if not (work.job or progress.result):
-            what = Reason(
-                WAITING_FOR_PODS, f"{work.title} runs, and has no place free for this pod."
-            )
+            why = f"{work.title} runs, and has no place free for this pod."
+            what = Reason(WAITING_FOR_PODS, why)
             surplus = [each.pod for each in work.waiting if each.pod.uid not in progress.pins]
             events += [EmitEvent(pod_ref(pod), what) for pod in surplus[:_MOST_PODS]]
     elif status.waiting and status.reason not in (QUEUED.reason, ADOPTING.reason):

@@ -39,9 +39,8 @@ class AdoptionFacts:
         work, plan, blocker = self._work(workload), None, None
         if is_waiting and workload.queue:
             classes = self._priority_classes if work.terms.priority_class else {}
-            planned, blocker = plan_adopted(
-                work, Rules(self._settings, workload.queue.settings, classes)
-            )
+            rules = Rules(self._settings, workload.queue.settings, classes)
+            planned, blocker = plan_adopted(work, rules)
             plan = planned if planned.replicas else None
         if work.job is None:
             return AdoptedPodsDriver(work, self._settings, blocker), plan
@@ -52,12 +51,8 @@ class AdoptionFacts:
 
     def _work(self, workload: Workload) -> AdoptedWork:
         assert workload.adopted is not None
-        kind, name, key = (
-            workload.adopted["kind"],
-            workload.adopted["name"],
-            self._keys[workload.uid],
-        )
-        _, gated = self._pods
+        kind, name = workload.adopted["kind"], workload.adopted["name"]
+        key, (_, gated) = self._keys[workload.uid], self._pods
         if kind == Kind.JOB:
             return AdoptedWork.of_job(name, self._jobs.get(key), gated[key])
         return AdoptedWork.of_pods(Kind(kind), name, gated[key])

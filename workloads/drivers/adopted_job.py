@@ -11,6 +11,7 @@ from datetime import timedelta
 from cellwright.common.durations import format_duration
 from controlplane.cluster import labels
 from controlplane.foundation.schema import Json
+from workloads.adoption import resizing
 from workloads.adoption.demand import ADOPTING, adopts, tolerations_for
 from workloads.adoption.driver import INTERRUPTIONS, AdoptedDriver
 from workloads.adoption.terms import queue_named
@@ -80,18 +81,13 @@ class AdoptedJobDriver(AdoptedDriver):
 
     def checks(self) -> Sequence[Check]:
         # Its own end comes first, so that finished work never runs again.
-        return (
-            lambda *_: self._own_result(),
-            *INTERRUPTIONS,
-            self._withdrawn,
-            self.extra_claim_lost,
-        )
+        return (lambda *_: self._own_result(), *INTERRUPTIONS, self._withdrawn)
 
     def start(self, decision: Decision, attempt: AttemptState) -> None:
         if not self._was_resumed(decision, attempt):
             stamp = _stamp(decision, attempt)
             self._patch(decision, f"resume {stamp}", {"suspend": False}, {labels.ATTEMPT: stamp})
-        self.resizing(decision, attempt).take_new_slots(self.job.pod_count)
+        resizing.take_new_slots(decision, attempt, self.job.pod_count)
 
     def stop(self, decision: Decision, attempt: AttemptState, result: AttemptResult) -> bool:
         """Suspend the Job, and delete the pods that its controller then leaves."""
@@ -112,7 +108,8 @@ class AdoptedJobDriver(AdoptedDriver):
     def update_claims(self, decision: Decision, attempt: AttemptState) -> None:
         super().update_claims(decision, attempt)
         if attempt.progress.result is None:
-            self.resizing(decision, attempt).resize(self.job.pod_count, self.work.waiting)
+            unplaced = sum(each.pod.uid not in attempt.progress.pins for each in self.work.waiting)
+            resizing.resize(decision, attempt, self.job.pod_count, unplaced)
 
     def finalize(self, decision: Decision, end: TerminalStatus) -> bool:
         """Leave the Job suspended and annotated, so that it is not adopted again at once."""
@@ -121,6 +118,11 @@ class AdoptedJobDriver(AdoptedDriver):
             return True
         self._patch(decision, "stop", {"suspend": True}, {labels.STOPPED: end.message})
         return False
+
+    def after_decision(self, decision: Decision) -> None:
+        for attempt in decision.status.open_attempts:
+            resizing.show_wait_to_grow(decision, attempt)
+        super().after_decision(decision)
 
     def _own_result(self) -> AttemptResult | None:
         status = self.job.status
@@ -141,9 +143,8 @@ class AdoptedJobDriver(AdoptedDriver):
         is_short = len(attempt.pods) < min(attempt.size, job.pod_count or 1)
         if is_short and not attempt.progress.ready and decision.timed_out(attempt.placed_at, limit):
             made = f"Its Job made {len(pods)} of {attempt.size} pods in {format_duration(limit)}"
-            return AttemptResult(
-                NextAction.PAUSE, NO_PODS, f"{made}; the Job's events may say why."
-            )
+            message = f"{made}; the Job's events may say why."
+            return AttemptResult(NextAction.PAUSE, NO_PODS, message)
         return None
 
     def _was_resumed(self, decision: Decision, attempt: AttemptState) -> bool:
@@ -176,9 +177,8 @@ class AdoptedJobDriver(AdoptedDriver):
             request.requested_at = decision.now
             # With the uid, the API server refuses it for another Job of the same name.
             metadata = {"uid": self.job.uid, "annotations": annotations or {}}
-            decision.calls.append(
-                Patch(request, self.job.ref, {"metadata": metadata, "spec": spec})
-            )
+            patch = {"metadata": metadata, "spec": spec}
+            decision.calls.append(Patch(request, self.job.ref, patch))
 
 
 def _stamp(decision: Decision, attempt: AttemptState) -> str:

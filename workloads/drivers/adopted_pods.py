@@ -36,7 +36,7 @@ class AdoptedPodsDriver(AdoptedDriver):
 
     def checks(self) -> Sequence[Check]:
         # Its own end comes first, so that finished work never runs again.
-        return (self._finished, self._interrupted, self.extra_claim_lost)
+        return (self._finished, self._interrupted)
 
     def start(self, decision: Decision, attempt: AttemptState) -> None:
         """The pods exist already."""

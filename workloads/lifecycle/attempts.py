@@ -12,11 +12,9 @@ _MOST_NAMED_NODES = 4
 
 
 def open_attempt(decision: Decision, claim: ClaimView) -> AttemptState:
-    status = decision.status
+    status, revision = decision.status, decision.plan.revision
     status.attempts += 1
-    progress = AttemptProgress(
-        claim.uid, decision.plan.revision, has_shell=status.progress.has_shell
-    )
+    progress = AttemptProgress(claim.uid, revision, has_shell=status.progress.has_shell)
     placed_at = claim.placed_at or decision.now
     attempt = AttemptState(status.attempts, list(claim.slots), placed_at, progress)
     status.current_attempts.append(attempt)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from cellwright.common.durations import format_duration
 from controlplane.cluster.labels import GATE
 from workloads.lifecycle.decision import Decision
-from workloads.lifecycle.observed import ClaimView, PodView
+from workloads.lifecycle.observed import PodView
 from workloads.lifecycle.pods import scheduling_error
 from workloads.lifecycle.records import AttemptResult, AttemptState, NextAction, Reason
 
@@ -29,29 +29,28 @@ def node_loss(nodes: Sequence[str]) -> AttemptResult:
     return AttemptResult(NextAction.RESTART, "NodeLost", f"Lost the node {', '.join(nodes)}.")
 
 
-def eviction_of(claim: ClaimView | None) -> AttemptResult | None:
-    if claim is None or (eviction := claim.eviction) is None:
-        return None
-    action = NextAction.REQUEUE if eviction.requeue else NextAction.RETIRE
-    return AttemptResult(action, eviction.reason, eviction.message, eviction.grace_seconds)
-
-
 def workload_stopped(decision: Decision, attempt: AttemptState) -> AttemptResult | None:
     end = decision.progress.terminal_status or decision.observed.stop
     return AttemptResult(NextAction.RELEASE, end.reason, end.message) if end else None
 
 
 def placement_lost(decision: Decision, attempt: AttemptState) -> AttemptResult | None:
-    claim = decision.observed.claim(attempt.progress.claim)
-    if claim and claim.slots:
-        return None
-    message = "The scheduler no longer holds its place."
-    return AttemptResult(NextAction.REQUEUE, "PlacementLost", message)
+    for uid in attempt.claims:
+        if (claim := decision.observed.claim(uid)) is None or not claim.slots:
+            message = "The scheduler no longer holds its place."
+            if uid != attempt.progress.claim:
+                message = "One of its places is no longer held."
+            return AttemptResult(NextAction.REQUEUE, "PlacementLost", message)
+    return None
 
 
 def evicted(decision: Decision, attempt: AttemptState) -> AttemptResult | None:
-    """The scheduler has stored a Preemption for the attempt's claim."""
-    return eviction_of(decision.observed.claim(attempt.progress.claim))
+    """The scheduler has stored a Preemption for one of its claims, which stops the whole gang."""
+    for claim in map(decision.observed.claim, attempt.claims):
+        if claim and (eviction := claim.eviction):
+            action = NextAction.REQUEUE if eviction.requeue else NextAction.RETIRE
+            return AttemptResult(action, eviction.reason, eviction.message, eviction.grace_seconds)
+    return None
 
 
 def node_lost(decision: Decision, attempt: AttemptState) -> AttemptResult | None:
@@ -115,4 +114,5 @@ def why_unscheduled(decision: Decision, pod: PodView) -> Reason:
 def gang_pods(decision: Decision, attempt: AttemptState) -> list[PodView]:
     """The attempt's pods, without those that need no slot, such as Ray's submitter."""
     pod_sets = {slot["podSet"] for slot in attempt.slots}
+    pod_sets.update(each.name for each in decision.plan.demand.pod_sets)  # slots may come later
     return [pod for pod in decision.pods(attempt) if pod.pod_set in pod_sets]

@@ -44,7 +44,7 @@ def submit_missing(decision: Decision) -> None:
 
 def unused_claims(decision: Decision) -> list[ClaimView]:
     """The claims that have no attempt, and that this decision has not changed."""
-    busy = {attempt.progress.claim for attempt in decision.status.current_attempts}
+    busy = {uid for attempt in decision.status.current_attempts for uid in attempt.claims}
     busy.update(change.uid for change in decision.claim_changes)
     return [claim for claim in decision.observed.claims if claim.uid not in busy]
 

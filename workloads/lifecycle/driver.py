@@ -10,12 +10,7 @@ from workloads.lifecycle.checks import Check
 from workloads.lifecycle.decision import Decision
 from workloads.lifecycle.observed import PodView
 from workloads.lifecycle.pods import summarize
-from workloads.lifecycle.records import (
-    AttemptResult,
-    AttemptState,
-    Reason,
-    TerminalStatus,
-)
+from workloads.lifecycle.records import AttemptResult, AttemptState, Reason, TerminalStatus
 from workloads.render import pin_patch
 
 
@@ -33,9 +28,8 @@ class Driver:
         return self
 
     def summarize_pods(self, decision: Decision, attempt: AttemptState) -> list[PodSummary]:
-        return summarize(
-            attempt.pods, decision.pods(attempt), keep_all=not decision.plan.is_service
-        )
+        keep_all = not decision.plan.is_service  # a service's replaced pods would pile up
+        return summarize(attempt.pods, decision.pods(attempt), keep_all=keep_all)
 
     @abstractmethod
     def observe(self, decision: Decision, attempt: AttemptState) -> None:

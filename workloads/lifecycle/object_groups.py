@@ -24,11 +24,7 @@ _UNSEEN_AFTER = timedelta(seconds=60)
 
 
 def create(
-    decision: Decision,
-    group: ObjectGroup,
-    render: Callable[[], list[Json]],
-    *,
-    update: bool = False,
+    decision: Decision, group: ObjectGroup, render: Callable[[], list[Json]], update: bool = False
 ) -> bool:
     """Ask for the objects until they exist; then return True."""
     if group.created_at is None and decision.may_repeat(group.requested_at):

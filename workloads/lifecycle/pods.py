@@ -26,7 +26,7 @@ _NO_SHELL = re.compile(r"/bin/sh.*(no such file|not found)", re.I)
 _NOT_FOUND = 127
 _LOW_ON_DISK = re.compile(r"low on resource: (ephemeral-storage|inodes)")
 RESTARTED = "Restarted"  # the reason of a fault that only another crash would confirm
-_MOST_GONE = 20  # a service's replaced pods would otherwise pile up
+_MOST_GONE = 20
 _MOST_LOGS = 8
 
 

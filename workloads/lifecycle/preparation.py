@@ -46,10 +46,8 @@ def prepare(decision: Decision) -> Reason | None:
 
 def sync_service(decision: Decision) -> None:
     """Keep a service's Service as the plan has it."""
-    progress, objects = (
-        decision.progress,
-        render.render_shared(decision.plan, decision.observed.identity),
-    )
+    progress = decision.progress
+    objects = render.render_shared(decision.plan, decision.observed.identity)
     digest = hashlib.sha256(json.dumps(objects).encode()).hexdigest()[:16] if objects else ""
     if digest != progress.shared_digest:
         if not objects and not object_groups.remove(decision, progress.shared, None):
@@ -140,12 +138,8 @@ def _recheck_volumes(decision: Decision) -> None:
         phases = {each.name: each.status.get("phase") for each in ours}
         newly_bound = any(phases.get(name) == "Bound" for name in report.unbound)
         in_use = any(not pod.finished for pod in observed.pods)
-        doubtful = (
-            report.blocker
-            or report.warning
-            or "Lost" in phases.values()
-            or (report.unbound and in_use)
-        )
+        has_fault = report.blocker or report.warning or "Lost" in phases.values()
+        doubtful = has_fault or (report.unbound and in_use)
         if not (newly_bound or (doubtful and decision.may_repeat(report.at, _RECHECK))):
             return
     decision.reached(decision.now + _RECHECK)

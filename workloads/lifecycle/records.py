@@ -176,6 +176,12 @@ class AttemptState:
         return self.progress.delegation.waiting if self.progress.delegation else None
 
     @property
+    def claims(self) -> list[str]:
+        """The uid of its own claim, and then those of the extra claims by which it has grown."""
+        extra = (slot["claim"] for slot in self.slots if "claim" in slot)
+        return list(dict.fromkeys([self.progress.claim, *extra]))
+
+    @property
     def nodes(self) -> list[str]:
         return list(dict.fromkeys(slot["node"] for slot in self.slots))
 

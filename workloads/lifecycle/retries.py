@@ -25,6 +25,8 @@ _MOST_AVOIDED = 32
 def release_or_requeue(decision: Decision, attempt: AttemptState, result: AttemptResult) -> None:
     progress, claim = decision.progress, attempt.progress.claim
     action, tries = result.next_action, 0
+    for extra in attempt.claims[1:]:
+        decision.release_claim(extra)
     avoided = dict.fromkeys([*progress.avoid_nodes, *result.avoid_nodes])
     progress.avoid_nodes = list(avoided)[-_MOST_AVOIDED:]
     if action is NextAction.FAIL and decision.may_retry:

@@ -33,7 +33,6 @@ _WORST_FIRST = (
     *(Phase.PENDING, Phase.STARTING, Phase.RUNNING),
 )
 _UNDER_WAY = ("Downloading", PREPARING, VOLUME_PENDING, UNREACHABLE, NO_INVENTORY)
-_WITHDRAWN = (ADMISSION_CHANGED, UPDATED)  # a delegated attempt, before it was admitted
 QUEUED = Reason("Queued", "Waiting for the scheduler.")
 
 
@@ -73,12 +72,10 @@ def summarize_phase(decision: Decision, blocker: Reason | None) -> None:
     admitted = bool(by_claim) and len(by_claim) >= decision.wanted_claims
     admitted &= not any(part.phase is Phase.PENDING for part in parts)
     admitted &= not any(attempt.admission_wait for attempt in by_claim.values())
-    decision.set_condition(
-        "Admitted",
-        admitted,
-        "Admitted" if admitted else "Pending",
-        "It has its place." if admitted else "It has no place yet.",
-    )
+    if admitted:
+        decision.set_condition("Admitted", True, "Admitted", "It has its place.")
+    else:
+        decision.set_condition("Admitted", False, "Pending", "It has no place yet.")
 
 
 def set_phase(decision: Decision, phase: Phase, reason: str, message: str) -> None:
@@ -93,17 +90,15 @@ def summarize_placement(decision: Decision) -> None:
     """A finished workload goes on showing where it last ran."""
     status, attempts = decision.status, decision.status.open_attempts
     status.ready_replicas = sum(attempt.progress.ready for attempt in attempts)
-    if status.started_at is None:
-        status.started_at = next(
-            (a.running_at for a in status.current_attempts if a.running_at), None
-        )
+    starts = filter(None, (attempt.running_at for attempt in status.current_attempts))
+    status.started_at = status.started_at or next(starts, None)
     if not attempts and status.progress.terminal_status:
         return
     gpus: Counter[str] = Counter()
     for slot in (slot for attempt in attempts for slot in attempt.slots):
         gpus[slot["node"]] += slot["gpus"]
     status.placement = [{"node": node, "gpus": count} for node, count in gpus.items()]
-    claims = [decision.observed.claim(attempt.progress.claim) for attempt in attempts]
+    claims = [decision.observed.claim(uid) for attempt in attempts for uid in attempt.claims]
     if all(attempt.admission_wait for attempt in attempts):
         claims = []
     status.guaranteed = all(claim and claim.guaranteed for claim in claims) if claims else None
@@ -165,16 +160,12 @@ def _attempt_part(decision: Decision, attempt: AttemptState) -> Part:
 
 
 def _result_part(decision: Decision, result: AttemptResult) -> Part:
-    if result.next_action in AGAIN or (
-        result.next_action is NextAction.FAIL and decision.may_retry
-    ):
+    retries = result.next_action is NextAction.FAIL and decision.may_retry
+    if retries or result.next_action in AGAIN:
         message = f"{result.message} It queues again when its pods have stopped."
         return _wait(Phase.PENDING, Reason(result.reason, message))
-    if result.reason in _WITHDRAWN:
+    if result.reason in (ADMISSION_CHANGED, UPDATED):  # withdrawn before it was admitted
         return _wait(Phase.PENDING, QUEUED)
-    if result.next_action is NextAction.FAIL:
-        return Part(Phase.TERMINATING, result.reason, result.message)
-    if result.next_action is NextAction.GIVE_UP:
-        return Part(Phase.ERROR, result.reason, result.message)
     phase = Phase.RUNNING if decision.status.started_at else Phase.STARTING
-    return Part(phase, result.reason, result.message)
+    failing = {NextAction.FAIL: Phase.TERMINATING, NextAction.GIVE_UP: Phase.ERROR}
+    return Part(failing.get(result.next_action, phase), result.reason, result.message)

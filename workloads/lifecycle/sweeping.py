@@ -31,14 +31,10 @@ def sweep(decision: Decision) -> bool:
 
 
 def _sweep_leftovers(decision: Decision) -> None:
-    observed, progress, finished_at = (
-        decision.observed,
-        decision.progress,
-        decision.status.finished_at,
-    )
-    if not progress.leftovers or finished_at is None:
+    observed, status, progress = decision.observed, decision.status, decision.progress
+    if not progress.leftovers or status.finished_at is None:
         return
-    expiry = finished_at + observed.settings.keep_finished_pods
+    expiry = status.finished_at + observed.settings.keep_finished_pods
     if observed.deleted or (not observed.keeps_pods and decision.reached(expiry)):
         progress.leftovers = [
             each for each in progress.leftovers if not remove(decision, each.objects, each.attempt)

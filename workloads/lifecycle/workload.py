@@ -113,7 +113,9 @@ def _finish(decision: Decision, end: TerminalStatus) -> None:
 
 
 def _set_schedulable(decision: Decision) -> None:
-    waits = (c.waiting for c in decision.observed.claims if c.never_fits and c.waiting)
+    # Adopted work that runs is schedulable, even if the extra claims by which it grows are not.
+    queued = decision.observed.claims if decision.driver.may_queue(decision) else ()
+    waits = (claim.waiting for claim in queued if claim.never_fits and claim.waiting)
     cause = next((Reason(each["reason"], each["message"]) for each in waits), None)
     cause = decision.observed.refusal or cause
     if cause is None:

@@ -146,10 +146,8 @@ class Caller:
     def _create_in_namespace(self, wanted: Json) -> Json:
         with suppress(Missing):
             return self.kube.create(wanted)
-        metadata = {
-            "name": self.namespace,
-            "labels": {labels.INSTALLATION: self.workload.installation},
-        }
+        ours = {labels.INSTALLATION: self.workload.installation}
+        metadata = {"name": self.namespace, "labels": ours}
         with suppress(AlreadyExists):
             self.kube.create({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
         return self.kube.create(wanted)

@@ -22,8 +22,7 @@ from scheduling.kueue.avoiding import nodes_to_avoid
 from scheduling.kueue.reports import Report
 from scheduling.models import Claim, Preemption, PriorityClass
 from scheduling.signals import preemptions_started
-from workloads.drivers.kueue.actions import Delegate, RecordEviction, ReportClaim
-from workloads.drivers.kueue.driver import KueueDriver
+from workloads.drivers.kueue.driver import Delegate, KueueDriver, RecordEviction, ReportClaim
 from workloads.lifecycle.actions import ClaimChange
 from workloads.lifecycle.claims import demand_of
 from workloads.lifecycle.decision import Decision
@@ -104,12 +103,10 @@ def workloads_owning(uids: Collection[str]) -> list[UUID | None]:
 
 def change_claim(rows: WorkloadRows, decision: Decision, change: ClaimChange) -> None:
     match change:
-        case Delegate(uid, report, priority_class):
+        case Delegate(uid, report, class_name):
             claim_for(rows.workload, UUID(uid), demand_of(decision), report)
-            # Kueue ignores a Job until the class that it names exists.
-            if priority_class and priority_class not in the_installation().kueue.get(
-                "priorities", ()
-            ):
+            # Kueue ignores a Job until the priority class that it names exists.
+            if class_name and class_name not in the_installation().kueue.get("priorities", ()):
                 SYNC.wake()
         case ReportClaim(uid, report):
             report_claim(UUID(uid), report)

@@ -12,8 +12,7 @@ from scheduling.engine.hardware.matching import selects
 from scheduling.kueue.reports import Shortage
 from tests.workloads.lifecycle.story import Story, condition
 from tests.workloads.render.support import IDENTITY, facts, nodes, plan
-from workloads.drivers.kueue.actions import Delegate, RecordEviction, ReportClaim
-from workloads.drivers.kueue.driver import KueueDriver
+from workloads.drivers.kueue.driver import Delegate, KueueDriver, RecordEviction, ReportClaim
 from workloads.lifecycle import actions
 from workloads.lifecycle.observed import ClaimView, ObjectView
 from workloads.phases import Phase

@@ -12,10 +12,10 @@ from controlplane.foundation.conditions import is_true
 from controlplane.foundation.schema import Json
 from scheduling.kueue.reports import Assignment, Report, Shortage
 from workloads.columns import AttemptSlot
-from workloads.drivers.kueue.actions import Delegate, RecordEviction, ReportClaim
 from workloads.drivers.kueue.conditions import Conditions, eviction_in, preemptor_in, why_waiting
 from workloads.lifecycle import attempts, checks, failures, object_groups
-from workloads.lifecycle.checks import Check
+from workloads.lifecycle.actions import ClaimChange
+from workloads.lifecycle.checks import Check, gang_pods
 from workloads.lifecycle.controller_status import true_condition
 from workloads.lifecycle.decision import Decision
 from workloads.lifecycle.driver import Driver
@@ -35,6 +35,29 @@ from workloads.render.kueue import Handover, release_patch, render_for_kueue
 
 _SILENT_AFTER = timedelta(seconds=30)
 _HANDED_OVER = Reason("Queued", "Waiting for Kueue.")
+
+
+@dataclass(frozen=True, slots=True)
+class Delegate(ClaimChange):
+    """Submit a claim that Kueue admits."""
+
+    report: Report
+    priority_class: str
+
+
+@dataclass(frozen=True, slots=True)
+class ReportClaim(ClaimChange):
+    report: Report
+
+
+@dataclass(frozen=True, slots=True)
+class RecordEviction(ClaimChange):
+    """Show an eviction by Kueue as a preemption."""
+
+    reason: str  # Kueue's
+    message: str
+    preemptor: str  # the uid of a Job or a pod, if Kueue named one
+    requeue: bool
 
 
 @dataclass
@@ -57,14 +80,15 @@ class KueueDriver(Driver):
     def submit(self, decision: Decision, claim: str) -> None:
         """Kueue queues objects, so the attempt begins with its claim."""
         if not self.delegates:
-            return super().submit(decision, claim)
+            self.inner.submit(decision, claim)
+            return
         attempt, demand = attempts.open_attempt(decision, ClaimView(claim)), decision.plan.demand
         size = sum(pods.count for pods in demand.pod_sets)
         attempt.progress.delegation = Delegation(size, demand.priority, _HANDED_OVER)
         report = Report(decision.plan.gpu_resource)
         decision.claim_changes.append(Delegate(claim, report, self.handover.priority_class))
         decision.add_event("HandedOver", f"Attempt {attempt.number} was handed to Kueue.")
-        return self.start(decision, attempt)
+        self.start(decision, attempt)
 
     def observe(self, decision: Decision, attempt: AttemptState) -> None:
         delegation, waiting = _delegation(attempt), self._why_waiting(decision, attempt)
@@ -113,7 +137,7 @@ class KueueDriver(Driver):
         if stored is None or attempt.ended_at:
             return
         waiting, is_live = attempt.admission_wait, attempt.progress.result is None
-        bound = _assignments([pod for pod in _gang_pods(decision, attempt) if not pod.finished])
+        bound = _assignments([pod for pod in gang_pods(decision, attempt) if not pod.finished])
         if waiting and not bound:
             is_short = is_live and wants_quota(self._conditions(decision, attempt) or [])
             lacks = Shortage.QUOTA if is_short else Shortage.NOTHING
@@ -145,11 +169,8 @@ class KueueDriver(Driver):
             return why_waiting(conditions)
         since = None if attempt.running_at else group.created_at
         if since and decision.timed_out(since, _SILENT_AFTER):
-            kind = group.refs[-1].kind
-            message = (
-                f"Kueue has not taken up its {kind}. Is Kueue running, and set to manage these?"
-            )
-            return Reason("KueueSilent", message)
+            ask = "Is Kueue running, and set to manage these?"
+            return Reason("KueueSilent", f"Kueue has not taken up its {group.refs[-1].kind}. {ask}")
         return group.error or _HANDED_OVER
 
     def _slots(self, decision: Decision, attempt: AttemptState) -> list[AttemptSlot]:
@@ -157,7 +178,7 @@ class KueueDriver(Driver):
         sizes = {each.name: each.gpus for each in decision.plan.demand.pod_sets}
         if attempt.progress.revision != decision.plan.revision and attempt.slots:
             sizes = {slot["podSet"]: slot["gpus"] for slot in attempt.slots}  # it was edited since
-        pods, earlier = _gang_pods(decision, attempt), attempt.slots
+        pods, earlier = gang_pods(decision, attempt), attempt.slots
         if self.replaces_pods:
             pods = [pod for pod in pods if not pod.finished]
             earlier = [slot for slot in earlier if slot["node"] in decision.observed.down_nodes]
@@ -182,9 +203,8 @@ class KueueDriver(Driver):
             claim, requeue = attempt.progress.claim, action is not NextAction.RETIRE
             eviction = RecordEviction(claim, cause.reason, message, preemptor_in(message), requeue)
             decision.claim_changes.append(eviction)
-        return AttemptResult(
-            action, "Preempted" if "Preempted" in message else cause.reason, message
-        )
+        reason = "Preempted" if "Preempted" in message else cause.reason
+        return AttemptResult(action, reason, message)
 
     def _outdated(self, decision: Decision, attempt: AttemptState) -> AttemptResult | None:
         """Only an attempt that waits is withdrawn. What runs finishes as it was admitted."""
@@ -213,7 +233,7 @@ class KueueDriver(Driver):
 
 def _never_bound(decision: Decision, attempt: AttemptState) -> AttemptResult | None:
     """Kueue may admit a gang that the nodes cannot hold, and half a gang keeps its GPUs."""
-    unbound = [pod for pod in _gang_pods(decision, attempt) if pod.active and not pod.node_name]
+    unbound = [pod for pod in gang_pods(decision, attempt) if pod.active and not pod.node_name]
     if not (waited := checks.bind_timeout(decision, attempt, unbound)):
         return None
     if error := scheduling_error(unbound):
@@ -225,12 +245,6 @@ def _never_bound(decision: Decision, attempt: AttemptState) -> AttemptResult | N
 def _delegation(attempt: AttemptState) -> Delegation:
     assert attempt.progress.delegation is not None
     return attempt.progress.delegation
-
-
-def _gang_pods(decision: Decision, attempt: AttemptState) -> list[PodView]:
-    """Like `checks.gang_pods`, but by the plan, because an unbound pod has no slot here."""
-    pod_sets = {each.name for each in decision.plan.demand.pod_sets}
-    return [pod for pod in decision.pods(attempt) if pod.pod_set in pod_sets]
 
 
 def _assignments(pods: Sequence[PodView]) -> tuple[Assignment, ...]:
