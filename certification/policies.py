@@ -72,11 +72,7 @@ def _apply(definition: Definition, policy: PolicySpec, nodes: list[GpuNode]) -> 
         return
     passed_at = _last_passes(policy)
     problems = list(NodeProblem.objects.filter(reason=UNCERTIFIED, subject=definition.name))
-    resolved = [
-        problem
-        for problem in problems
-        if passed_at.get(problem.node_id, problem.since) > problem.since
-    ]
+    resolved = [each for each in problems if passed_at.get(each.node_id, each.since) > each.since]
     health.clear_problems(resolved)
     uncertified = {problem.node_id for problem in problems if problem not in resolved}
 

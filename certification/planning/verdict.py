@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from cellwright.common.text import first_few
 from certification.planning.build import Blueprint
 from certification.planning.diagnose import Conclusion, Fault
 from certification.planning.rounds import JobRow, last_tries
@@ -177,6 +178,5 @@ def _failure_summary(
     return reason, f"{len(failures)} of {total} groups did not pass. {first.group}: {first.message}"
 
 
-def names(nodes: Sequence[str], limit: int = 8) -> str:
-    more = f" and {len(nodes) - limit} more" if len(nodes) > limit else ""
-    return ", ".join(nodes[:limit]) + more
+def names(nodes: Sequence[str]) -> str:
+    return first_few(nodes, 8)

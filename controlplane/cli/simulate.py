@@ -98,8 +98,8 @@ def _read(path: Path, read: Callable[[bytes], T]) -> T:
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}.") from None
     except Invalid as error:
-        faults = [{**asdict(fault), "file": str(path)} for fault in error.errors]
-        raise BadInput("\n".join(map(describe_fault, faults))) from None
+        errors = [{**asdict(each), "file": str(path)} for each in error.errors]
+        raise BadInput("\n".join(map(describe_fault, errors))) from None
 
 
 def _check_writable(path: Path, inputs: Sequence[Path]) -> None:

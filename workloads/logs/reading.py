@@ -1,4 +1,4 @@
-"""Choosing the pods whose logs were asked for, and where each is read from."""
+"""Selects the pods whose logs were requested, and reads each from the cluster or the database."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields
@@ -17,7 +17,7 @@ from workloads.lifecycle.pods import index_of, main_container
 from workloads.logs.merging import Merged, Source
 from workloads.models import KeptLog, Workload
 
-MOST_PODS = 16  # of a larger gang, the others are read by name
+MAX_PODS = 16  # the other pods of a larger gang must be requested by name
 
 
 class LogQuery(Schema):
@@ -40,10 +40,10 @@ class _Candidate:
 def read_logs(
     workload: Workload, query: LogQuery, may_read: Callable[[], bool] = lambda: True
 ) -> Iterator[bytes]:
-    """Without `pod`, the latest attempt's pods, or every replica's. Close the result when done.
+    """Stream one pod's log, or by default the current attempts' logs. The caller must close it.
 
-    Where there are several, each line starts with its pod's name. A followed log ends once
-    `may_read` says no.
+    With several pods, each line starts with its pod's name. A followed log ends once
+    `may_read` returns False.
     """
     candidates = _candidates(workload)
     chosen = _named(workload, candidates, query.pod) if query.pod else _latest(workload, candidates)
@@ -84,7 +84,7 @@ def _latest(workload: Workload, candidates: Sequence[_Candidate]) -> list[_Candi
         raise Conflict(f"{workload} has no log: no pod of it has run. {workload.message}".strip())
     attempts = {max(each.attempt for each in candidates)}
     attempts.update(workload.history.filter(ended_at=None).values_list("number", flat=True))
-    return [each for each in candidates if each.attempt in attempts][:MOST_PODS]
+    return [each for each in candidates if each.attempt in attempts][:MAX_PODS]
 
 
 def _open(workload: Workload, candidate: _Candidate, query: LogQuery) -> Iterator[bytes]:
@@ -106,7 +106,7 @@ def _open(workload: Workload, candidate: _Candidate, query: LogQuery) -> Iterato
 
 
 def _kept_lines(text: str, query: LogQuery) -> Iterator[bytes]:
-    """Kept lines have the kubelet's time stamps."""
+    """Apply the query to a stored log, whose lines start with the kubelet's timestamps."""
     lines = text.removesuffix("\n").split("\n") if text else []
     for line in lines if query.tail is None else lines[max(len(lines) - query.tail, 0) :]:
         stamp, _, rest = line.partition(" ")

@@ -76,18 +76,18 @@ def workload_detail(request: HttpRequest, uid: UUID) -> HttpResponse:
     attempts = list(workload.history.defer("progress").order_by("-number")[:_MAX_ATTEMPTS])[::-1]
     current = [each for each in attempts if each.ended_at is None] or attempts[-1:]
     pods = [pod for attempt in current for pod in attempt.pods]
-    waiting = workload.waiting or {}
+    waiting = workload.waiting
+    blocked_by = waiting.get("blockedBy", []) if waiting else []
     evictions = list(Preemption.objects.filter(victim=str(uid)).order_by("-pk")[:5])
     measured = GpuWorkload.objects.measured().filter(uid=str(uid)).defer("recent").first()
-    named = [*waiting.get("blockedBy", []), *(each.preemptor for each in evictions)]
-    found = mentions(user, named)
+    found = mentions(user, [*blocked_by, *(each.preemptor for each in evictions)])
     with_kueue = bool(waiting) and any(not _was_placed(a) and not a.ended_at for a in attempts)
     context = {
         "workload": workload,
         "with_kueue": with_kueue,  # Kueue has its own pending queue
         "position": Claim.objects.positions([uid]).get(uid) if waiting and not with_kueue else None,
-        "advice": _ADVICE.get(waiting.get("reason", "")),
-        "blockers": [found[each] for each in waiting.get("blockedBy", []) if each in found],
+        "advice": _ADVICE.get(waiting["reason"]) if waiting else None,
+        "blockers": [found[each] for each in blocked_by if each in found],
         "evictions": evictions,
         "mentions": found,
         "measured": measured,

@@ -75,7 +75,7 @@ def set_variables(container: Json, variables: Iterable[EnvVar | Json]) -> None:
             variable["value"] = literal(variable["value"], container)
 
 
-def offer_variables(container: Json, values: Mapping[str, str | Json]) -> None:
+def default_env(container: Json, values: Mapping[str, str | Json]) -> None:
     """Add variables that the user has not set. They go first, so the user's can refer to them."""
     own = container.get("env", [])
     taken = {variable["name"] for variable in own}

@@ -85,7 +85,7 @@ def _set_up_torch(run: Run) -> None:
     replicas, port = str(run.plan.replicas), _TORCH_PORT
     if run.template["spec"].get("hostNetwork"):  # where another job may be listening
         port = str(_HOST_PORTS[zlib.crc32(run.name.encode()) % len(_HOST_PORTS)])
-    commands.offer_variables(
+    commands.default_env(
         run.main,
         {
             "PET_NNODES": replicas,
@@ -105,7 +105,7 @@ def _set_up_torch(run: Run) -> None:
 def _set_up_mpi(run: Run) -> list[Json]:
     """The first pod is the launcher as well as a worker, so the gang has no pod without GPUs."""
     hostfile, hydra_hostfile = f"{MPI_FILES}/hostfile", f"{MPI_FILES}/hydra-hostfile"
-    commands.offer_variables(
+    commands.default_env(
         run.main,
         {
             "CELLWRIGHT_MPI_INDEX": _INDEX,

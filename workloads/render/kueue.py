@@ -1,4 +1,4 @@
-"""An attempt as Kueue takes it: suspended, marked with its queue, and held to suitable nodes."""
+"""Renders an attempt for Kueue: suspended, labelled with its queue, and with node affinity."""
 
 from collections.abc import Collection, Mapping, Sequence
 from copy import deepcopy
@@ -22,7 +22,7 @@ from workloads.spec.convert import KUEUE_TOPOLOGY
 
 _LEVEL_LABELS = {"node": names.HOSTNAME, "zone": "topology.kubernetes.io/zone"}
 _PREFERRED = KUEUE_TOPOLOGY["preferredTopologyLabel"]
-_NOWHERE = AttemptSlot(podSet="", index=0, node="", gpus=0)  # says that this is no dry run
+_NO_SLOT = AttemptSlot(podSet="", index=0, node="", gpus=0)  # without any slot, it is a dry run
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +37,7 @@ class Handover:
 
 
 def check_for_kueue(context: Context) -> None:
-    """Name what only the engine can honour."""
+    """Under Kueue, reject or warn about the fields that only our own engine supports."""
     spec = context.spec
     if not context.facts.settings.delegates or context.facts.queue is None:
         return
@@ -59,38 +59,38 @@ def render_for_kueue(
     dry: bool = False,
     has_shell: bool = True,
 ) -> list[Json]:
-    """Its pods keep our gate, which is lifted once Kueue has admitted them."""
+    """Render an attempt's objects. The pods keep our gate until Kueue has admitted them."""
     objects = render_attempt(
-        plan, identity, attempt, [] if dry else [_NOWHERE], has_shell=has_shell
+        plan, identity, attempt, [] if dry else [_NO_SLOT], has_shell=has_shell
     )
-    controller, marks = objects[-1], {names.QUEUE_NAME: names.name_in_kueue(handover.queue)}
+    controller, label_set = objects[-1], {names.QUEUE_NAME: names.name_in_kueue(handover.queue)}
     if handover.priority_class:
-        marks[names.PRIORITY_CLASS] = handover.priority_class
-    controller["metadata"]["labels"] |= marks
+        label_set[names.PRIORITY_CLASS] = handover.priority_class
+    controller["metadata"]["labels"] |= label_set
     spec, pod_sets = controller["spec"], {pods.name: pods for pods in plan.demand.pod_sets}
     for template in plan.driver.pod_templates(spec):
-        _name_levels(template["metadata"].get("annotations", {}), handover)
+        _translate_levels(template["metadata"].get("annotations", {}), handover)
         pods = pod_sets.get(template["metadata"]["labels"][labels.POD_SET])
-        _hold_to_nodes(template["spec"], pods, plan.gpu_resource, handover)
+        _add_affinity(template["spec"], pods, plan.gpu_resource, handover)
         for terms in volume_terms:
             placement.require(template["spec"], terms)
     if plan.driver.can_suspend:
         plan.driver.suspend(spec)
     else:
-        spec["template"]["metadata"]["labels"] |= marks  # Kueue admits its pods, one by one
+        spec["template"]["metadata"]["labels"] |= label_set  # Kueue admits its pods, one by one
     return objects
 
 
 def release_patch(constraints: Json, avoided: Collection[str]) -> Json:
-    """Lifts our gate. The nodes are named, because their label may not have been set yet."""
+    """Remove our gate. Avoided nodes are listed by name, as their label may not be set yet."""
     pod = {"affinity": deepcopy(constraints.get("affinity") or {})}
     if avoided:
         placement.require(pod, [{"matchFields": _not_on(avoided)}])
     return {"spec": {**(pod if avoided else {}), "schedulingGates": None}}
 
 
-def _name_levels(annotations: dict[str, str], handover: Handover) -> None:
-    """Kueue knows a level only by its node label, and waits for ever for one that no node has."""
+def _translate_levels(annotations: dict[str, str], handover: Handover) -> None:
+    """Translate topology levels to node labels. Drop an unknown preferred one: Kueue would wait."""
     known = {level: label for label, level in handover.level_labels.items()} | _LEVEL_LABELS
     for key in annotations.keys() & KUEUE_TOPOLOGY.values():
         label = annotations[key] = known.get(annotations[key], annotations[key])
@@ -98,22 +98,22 @@ def _name_levels(annotations: dict[str, str], handover: Handover) -> None:
             del annotations[key]
 
 
-def _hold_to_nodes(pod: Json, pods: PodSet | None, resource: str, handover: Handover) -> None:
+def _add_affinity(pod: Json, pods: PodSet | None, resource: str, handover: Handover) -> None:
     settings = handover.settings
-    barred = [labels.AVOID]
+    excluded = [labels.AVOID]
     if settings.nodes.exclude_master_nodes_from_node_pools:
-        barred += CONTROL_PLANE_ROLES
-    rules = [{"key": key, "operator": "DoesNotExist"} for key in barred]
+        excluded += CONTROL_PLANE_ROLES
+    rules = [{"key": key, "operator": "DoesNotExist"} for key in excluded]
     rules += [_one_of(key, [value]) for key, value in settings.node_selector.items()]
     term = {"matchExpressions": rules}
     if pods and pods.gpus:
-        by_label, unsuited = _of_its_models(pods, resource, handover)
+        by_label, unsuited = _model_rules(pods, resource, handover)
         term = {"matchExpressions": rules + by_label, "matchFields": _not_on(unsuited)}
     placement.require(pod, [term])
 
 
-def _of_its_models(pods: PodSet, resource: str, handover: Handover) -> tuple[list[Json], set[str]]:
-    """Rules for the nodes with suitable GPUs, and the other nodes that those would let through.
+def _model_rules(pods: PodSet, resource: str, handover: Handover) -> tuple[list[Json], set[str]]:
+    """Return label rules that select suitable GPUs, and the unsuitable nodes that also match.
 
     Kueue picks a flavor by the labels that flavors have, so there is a rule for each of those.
     """
@@ -133,8 +133,8 @@ def _of_its_models(pods: PodSet, resource: str, handover: Handover) -> tuple[lis
         for key in dict.fromkeys(keys)
         if all(key in node.labels for node in suitable)
     }
-    let_through = (n for n in others if all(n.labels.get(k) in v for k, v in values.items()))
-    return [_one_of(*each) for each in values.items()], {node.name for node in let_through}
+    matching = (n for n in others if all(n.labels.get(k) in v for k, v in values.items()))
+    return [_one_of(*each) for each in values.items()], {node.name for node in matching}
 
 
 def _one_of(key: str, values: Collection[str]) -> Json:
@@ -142,5 +142,5 @@ def _one_of(key: str, values: Collection[str]) -> Json:
 
 
 def _not_on(nodes: Collection[str]) -> list[Json]:
-    """A rule about a node's name takes one value."""
+    """One requirement per node, because matchFields takes a single value."""
     return [{"key": "metadata.name", "operator": "NotIn", "values": [n]} for n in sorted(nodes)]

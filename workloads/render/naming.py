@@ -20,9 +20,9 @@ def download_name(identity: Identity) -> str:
     return _name(identity, "download", owned_drivers()["Job"].longest_name)
 
 
-def _name(identity: Identity, last: str, longest: int) -> str:
+def _name(identity: Identity, last: str, max_length: int) -> str:
     suffix = f"-{str(identity.uid)[:8]}-{last}"
-    return identity.name[: longest - len(suffix)] + suffix
+    return identity.name[: max_length - len(suffix)] + suffix
 
 
 def selector(identity: Identity, attempt: int | None = None) -> dict[str, str]:
@@ -31,7 +31,7 @@ def selector(identity: Identity, attempt: int | None = None) -> dict[str, str]:
 
 
 def own_labels(plan: Plan, identity: Identity, attempt: int | None = None) -> dict[str, str]:
-    """Kaiwo's are kept for the dashboards and scripts that select by them."""
+    """Our labels for an object. Kaiwo's are included for dashboards and scripts that use them."""
     return {
         f"{_KAIWO}user": _label_value(identity.owner),
         f"{_KAIWO}name": identity.name,
@@ -43,13 +43,13 @@ def own_labels(plan: Plan, identity: Identity, attempt: int | None = None) -> di
 
 
 def lasting_labels(plan: Plan, identity: Identity, group: PodGroup) -> dict[str, str]:
-    """Those that the group's pods have in every attempt, whoever puts them there."""
-    marks = {**group.template["metadata"].get("labels", {}), **own_labels(plan, identity)}
+    """The labels that the group's pods have in every attempt, including Kubernetes' own."""
+    label_set = {**group.template["metadata"].get("labels", {}), **own_labels(plan, identity)}
     if plan.controller == "Deployment":
-        marks.setdefault("app", identity.name)
+        label_set.setdefault("app", identity.name)
     if attempt_name(plan, identity, 1) == identity.name:
-        marks |= dict.fromkeys(("job-name", "batch.kubernetes.io/job-name"), identity.name)
-    return {**marks, labels.POD_SET: group.name}
+        label_set |= dict.fromkeys(("job-name", "batch.kubernetes.io/job-name"), identity.name)
+    return {**label_set, labels.POD_SET: group.name}
 
 
 def download_labels(plan: Plan, identity: Identity) -> dict[str, str]:
@@ -65,8 +65,8 @@ def new_object(
     kind: str,
     name: str,
     identity: Identity,
-    marks: dict[str, str],
+    label_set: dict[str, str],
     **body: object,
 ) -> Json:
-    metadata = {"name": name, "namespace": identity.namespace, "labels": dict(marks)}
+    metadata = {"name": name, "namespace": identity.namespace, "labels": dict(label_set)}
     return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **body}

@@ -1,4 +1,4 @@
-"""A plan as Kubernetes objects."""
+"""Renders a plan as Kubernetes objects."""
 
 import re
 from collections.abc import Sequence
@@ -45,24 +45,24 @@ def render_attempt(
     *,
     has_shell: bool = True,
 ) -> list[Json]:
-    """The objects of one placement of a gang, with its controller last.
+    """Render one attempt's objects, with its controller last.
 
     With no slots it is a dry run, which shows a likely GPU resource and holds no keys.
     `has_shell` is false once the image has been found to lack /bin/sh.
     """
     name = naming.attempt_name(plan, identity, attempt)
-    marks = {**plan.labels, **naming.own_labels(plan, identity, attempt)}
+    label_set = {**plan.labels, **naming.own_labels(plan, identity, attempt)}
     templates = [_template(plan, identity, attempt, group, slots) for group in plan.groups]
     driver = plan.driver
-    parts = AttemptParts(plan, identity, attempt, name, marks, templates, dry=not slots)
+    parts = AttemptParts(plan, identity, attempt, name, label_set, templates, dry=not slots)
     spec, helpers = driver.render_spec(parts), driver.render_helpers(parts)
     if submitter := spec.get("submitterPodTemplate"):
-        _mark(submitter, naming.own_labels(plan, identity, attempt), SUBMITTER)
+        _add_labels(submitter, naming.own_labels(plan, identity, attempt), SUBMITTER)
         _hide_gpus(submitter["spec"])
     for group, template in zip(plan.groups, templates, strict=True):
         _wrap_program(plan, group, template, has_shell=has_shell)
     controller = naming.new_object(
-        driver.api_version, driver.kind, name, identity, marks, spec=spec
+        driver.api_version, driver.kind, name, identity, label_set, spec=spec
     )
     if plan.annotations:
         controller["metadata"]["annotations"] = dict(plan.annotations)
@@ -70,27 +70,27 @@ def render_attempt(
 
 
 def render_shared(plan: Plan, identity: Identity) -> list[Json]:
-    """What all attempts have in common: the Service of a service with ports."""
+    """Render what all attempts share: the Service of a service that has ports."""
     if not plan.ports:
         return []
     pods = {labels.POD_SET: plan.groups[0].name}
     if plan.controller == "RayService":
         pods = {"ray.io/serve": "true"}  # KubeRay marks the pods whose proxy is healthy
     spec = {"selector": {**naming.selector(identity), **pods}, "ports": deepcopy(list(plan.ports))}
-    marks = {**plan.labels, **naming.own_labels(plan, identity)}
-    return [naming.new_object("v1", "Service", identity.name, identity, marks, spec=spec)]
+    label_set = {**plan.labels, **naming.own_labels(plan, identity)}
+    return [naming.new_object("v1", "Service", identity.name, identity, label_set, spec=spec)]
 
 
 def render_volumes(plan: Plan, identity: Identity) -> list[Json]:
-    """Their names hold no uid, so a later workload of the same name finds its data again."""
-    marks = naming.own_labels(plan, identity)
+    """Render the PVCs. Names have no uid, so a later workload of that name reuses the data."""
+    label_set = naming.own_labels(plan, identity)
     return [
         naming.new_object(
             "v1",
             "PersistentVolumeClaim",
             volume.claim_name(identity.name),
             identity,
-            marks,
+            label_set,
             spec=deepcopy(volume.spec),
         )
         for volume in plan.volumes
@@ -98,18 +98,18 @@ def render_volumes(plan: Plan, identity: Identity) -> list[Json]:
 
 
 def render_download(plan: Plan, identity: Identity) -> list[Json]:
-    """A Job whose pod is not gated and has no attempt; nothing if there are no downloads."""
+    """Render the download Job, if any. Its pod is not gated and belongs to no attempt."""
     if not plan.download:
         return []
     template = deepcopy(plan.download)
-    marks = {**naming.download_labels(plan, identity), labels.POD_SET: DOWNLOAD}
-    _mark(template, marks, DOWNLOAD)
+    label_set = {**naming.download_labels(plan, identity), labels.POD_SET: DOWNLOAD}
+    _add_labels(template, label_set, DOWNLOAD)
     _add_own_volumes(plan, identity, template["spec"])
     _hide_gpus(template["spec"])
-    _name_containers(template)
+    _list_containers(template)
     spec = {"backoffLimit": 0, "template": template}
     name = naming.download_name(identity)
-    return [naming.new_object("batch/v1", "Job", name, identity, marks, spec=spec)]
+    return [naming.new_object("batch/v1", "Job", name, identity, label_set, spec=spec)]
 
 
 def _template(
@@ -117,7 +117,7 @@ def _template(
 ) -> Json:
     template = deepcopy(group.template)
     pod = template["spec"]
-    _mark(template, naming.own_labels(plan, identity, attempt), group.name)
+    _add_labels(template, naming.own_labels(plan, identity, attempt), group.name)
     if plan.companions:
         template["metadata"]["labels"] |= owner_label(identity)
     _add_own_volumes(plan, identity, pod)
@@ -130,7 +130,7 @@ def _template(
         "NUM_GPUS_PER_REPLICA": str(plan.gpus_per_replica),
     }
     for container in pod["containers"]:
-        commands.offer_variables(container, sizes)
+        commands.default_env(container, sizes)
     if not plan.driver.replaces_pods and len(slots) == 1 and slots[0]["node"]:
         # It waits for no other pod and is never replaced, so it can skip the gate's round trip.
         placement.require(pod, [placement.on_node(slots[0]["node"])])
@@ -140,7 +140,7 @@ def _template(
 
 
 def _wrap_program(plan: Plan, group: PodGroup, template: Json, *, has_shell: bool) -> None:
-    """The last step, which needs the final command and resources."""
+    """Add the supervisor and user account. Runs last: it needs the final command and resources."""
     pod = template["spec"]
     if has_shell and plan.framework != Framework.RAY:  # KubeRay writes the command itself
         supervise(pod, main=group.supervised)
@@ -150,28 +150,28 @@ def _wrap_program(plan: Plan, group: PodGroup, template: Json, *, has_shell: boo
     shares = any(pods.share and pods.name == group.name for pods in plan.demand.pod_sets)
     _hide_gpus(pod, but=pod["containers"][0] if shares else None)
     if not plan.driver.replaces_pods:
-        _name_containers(template)
+        _list_containers(template)
 
 
 def _hide_gpus(pod: Json, but: Json | None = None) -> None:
-    """CUDA images ask for all of a node's GPUs, and get them unless a device plugin chose some."""
+    """Hide GPUs from containers that request none. CUDA images would otherwise see them all."""
     for container in [*pod["containers"], *pod.get("initContainers", [])]:
         resources = container.get("resources", {})
         limits = parse_resources(resources.get("limits", {}))
         gpus = any(amount and _GPU_LIKE.search(name) for name, amount in limits.items())
         if not (gpus or resources.get("claims") or container is but):
-            commands.offer_variables(container, {NVIDIA_DEVICES: "void"})
+            commands.default_env(container, {NVIDIA_DEVICES: "void"})
 
 
-def _name_containers(template: Json) -> None:
-    """So that those which a webhook adds can be told apart."""
+def _list_containers(template: Json) -> None:
+    """List our containers in an annotation, to tell them from those that webhooks inject."""
     names = (container["name"] for container in template["spec"]["containers"])
     template["metadata"]["annotations"][labels.CONTAINERS] = ",".join(names)
 
 
-def _mark(template: Json, marks: dict[str, str], pod_set: str) -> None:
+def _add_labels(template: Json, label_set: dict[str, str], pod_set: str) -> None:
     metadata = template["metadata"]
-    metadata["labels"] = {**metadata.get("labels", {}), **marks, labels.POD_SET: pod_set}
+    metadata["labels"] = {**metadata.get("labels", {}), **label_set, labels.POD_SET: pod_set}
     main = template["spec"]["containers"][0]["name"]
     metadata["annotations"] = {labels.MAIN_CONTAINER: main, **metadata.get("annotations", {})}
 

@@ -1,4 +1,4 @@
-"""What planning is told, and what it makes of a manifest."""
+"""The inputs of planning (Facts) and its result (Plan)."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -21,25 +21,25 @@ if TYPE_CHECKING:
 WORKERS = "workers"
 HEAD = "head"
 SUBMITTER = "submitter"  # outside the gang, and not gated
-DOWNLOAD = "download"  # likewise
+DOWNLOAD = "download"  # outside the gang, and not gated
 
 
 @dataclass(frozen=True, slots=True)
 class Facts:
-    """All that a plan depends on, beside the manifest."""
+    """Everything that a plan depends on, apart from the manifest."""
 
     nodes: Collection[NodeSpec] | None = None  # None: the cluster has never been listed
     # By node, what the pods of DaemonSets request there.
     daemons: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
     level_labels: Mapping[str, str] = field(default_factory=dict)  # label key -> level name
     settings: SettingsSpec = field(default_factory=SettingsSpec)
-    # None: Cellwright's own work, which no queue's rules bind.
+    # None for Cellwright's own work, to which no queue's rules apply.
     queue: QueueSpec | None = field(default_factory=QueueSpec)
     profile: ProfileSpec | None = None
     priority: int | None = None  # the value of spec.priorityClass
     ray_served: bool = False
     admission: AdmissionRules = field(default_factory=AdmissionRules)  # of its namespace
-    # What planning has worked out from the nodes and daemons. Share it while those stay the same.
+    # A cache of results derived from the nodes and daemons. Share it while those do not change.
     memo: dict[str, Any] = field(default_factory=dict)
 
     def level(self, name: str) -> str:
@@ -58,11 +58,11 @@ class Identity:
 
 @dataclass(frozen=True, slots=True)
 class Elastic:
-    """A default of the first container, of which a slot may grant less."""
+    """A default resource of the first container, of which the engine may grant less."""
 
-    request: int  # the least
-    limit: int  # that goes with it: lower than planned only if the namespace counts or bounds it
-    beside: int  # what the rest of the pod takes of a grant
+    request: int  # the smallest request
+    limit: int  # the limit at that request; lowered only if the namespace counts or bounds limits
+    beside: int  # what the pod's other containers take from a grant
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +75,7 @@ class PodGroup:
     gpus: int = 0  # whole GPUs for the first container
     ray_start_params: dict[str, str] = field(default_factory=dict)
     supervised: bool = False  # the first container runs the workload's command or entrypoint
-    needs_account: bool = False  # its image may not know its user
+    needs_account: bool = False  # its image may have no passwd entry for its user
     elastic: dict[str, Elastic] = field(default_factory=dict)  # by resource
 
 
@@ -101,13 +101,13 @@ class Plan:
     type: str
     framework: str
     controller: str  # the kind of one of `workloads.drivers`, such as Job
-    controller_spec: Json  # the controller's fields, beside its pods
+    controller_spec: Json  # the controller's spec, without its pod templates
     groups: tuple[PodGroup, ...]
     replicas: int
     gpus_per_replica: int
-    gangs: int  # 1, but for a Deployment service, whose every replica is one
+    gangs: int  # 1, except for a Deployment service, where each replica is a gang
     demand: ClaimSpec  # of one gang; its id is left for the claim to set
-    gpu_resource: str  # for a dry run; an attempt takes that of its slots
+    gpu_resource: str  # for dry runs; a real attempt uses its slots' resource
     labels: dict[str, str] = field(default_factory=dict)
     annotations: dict[str, str] = field(default_factory=dict)
     ports: tuple[Json, ...] = ()  # of its Service
@@ -140,12 +140,12 @@ class Plan:
 
     @property
     def templates(self) -> list[Json]:
-        """Of all its pods, and of its download's."""
+        """The templates of all its pods, including the submitter and the download."""
         others = [self.controller_spec.get("submitterPodTemplate"), self.download]
         return [*(group.template for group in self.groups), *filter(None, others)]
 
     def gpus_of(self, group: PodGroup) -> int:
-        """In each of its pods, shared ones and those of sidecars included."""
+        """The GPUs in each of the group's pods, including shared GPUs and sidecars' GPUs."""
         return next((pods.gpus for pods in self.demand.pod_sets if pods.name == group.name), 0)
 
     def mounted_claims(self, workload_name: str) -> list[str]:

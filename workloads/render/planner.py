@@ -35,8 +35,8 @@ from workloads.spec import Framework, Manifest
 if TYPE_CHECKING:
     from workloads.lifecycle.owned import OwnedDriver
 
-_LARGEST_OBJECT = 1_000_000
-_MOST_MPI_REPLICAS = 2000
+_MAX_OBJECT_BYTES = 1_000_000
+_MAX_MPI_REPLICAS = 2000
 _SUBMITTER_RESOURCES = {
     "requests": {"cpu": "100m", "memory": "200Mi"},
     "limits": {"cpu": "1", "memory": "1Gi"},
@@ -44,7 +44,7 @@ _SUBMITTER_RESOURCES = {
 
 
 def make_plan(manifest: Manifest, facts: Facts) -> Plan:
-    """Raises Invalid with every fault, by the paths of the user's own document."""
+    """Resolve a manifest into a plan. Raises Invalid with every error, at the user's paths."""
     context = Context(manifest, facts)
     spec = manifest.spec
     check_security(context)
@@ -53,7 +53,7 @@ def make_plan(manifest: Manifest, facts: Facts) -> Plan:
     drafts = draft_groups(context)
     for draft in drafts:
         fill_template(context, draft)
-    choice = _suit_default_image(context, choose_gpus(context, drafts), drafts)
+    choice = _match_default_image(context, choose_gpus(context, drafts), drafts)
     shapes = _size_groups(context, choice, drafts)
     workers = [shape for shape in shapes if shape.draft.role == WORKERS]
     replicas = sum(shape.pods.count for shape in workers)
@@ -104,8 +104,8 @@ def _driver(context: Context) -> "OwnedDriver":
     return next(each for each in owned_drivers().values() if each.selects(context.manifest))
 
 
-def _suit_default_image(context: Context, choice: GpuChoice, drafts: list[Draft]) -> GpuChoice:
-    """The stock Ray image can use only AMD's GPUs, so it gets them where there are some."""
+def _match_default_image(context: Context, choice: GpuChoice, drafts: list[Draft]) -> GpuChoice:
+    """Prefer AMD GPUs for the default Ray image, which supports only those."""
     image = context.facts.settings.ray.default_ray_image
     if context.spec.image or drafts[-1].main["image"] != image or "rocm" not in image:
         return choice
@@ -122,7 +122,7 @@ def _size_groups(context: Context, choice: GpuChoice, drafts: list[Draft]) -> li
     limit = context.queue.limits.memory
     if drafts[0].role != HEAD or not limit:
         return shapes
-    # A default must not be what keeps the gang above its queue's cap for ever.
+    # Shrink the head's default memory if it alone would keep the gang over its queue's limit.
     used = sum(shape.pods.count * shape.pods.requests.get("memory", 0) for shape in shapes[1:])
     left = parse_amount("memory", limit) - used
     if 0 < left < shapes[0].pods.requests.get("memory", 0):
@@ -250,8 +250,8 @@ def _submitter(context: Context, head: Draft) -> Json:
 
 def _service_ports(context: Context, first: Draft) -> tuple[Json, ...]:
     spec = context.spec
-    brought = {each.metadata.name for each in spec.companions if each.kind == "Service"}
-    if not spec.is_service or context.manifest.metadata.name in brought:
+    services = {each.metadata.name for each in spec.companions if each.kind == "Service"}
+    if not spec.is_service or context.manifest.metadata.name in services:
         return ()
     ports = [port.dump() for port in spec.ports]
     if not ports and spec.framework is Framework.RAY:
@@ -290,12 +290,12 @@ def _check_name(context: Context, plan: Plan) -> None:
 
 
 def _check_size(context: Context, plan: Plan) -> None:
-    if plan.framework == Framework.MPI and plan.replicas > _MOST_MPI_REPLICAS:
-        message = f"An MPI job has at most {_MOST_MPI_REPLICAS:,}, so that its hostfile fits."
+    if plan.framework == Framework.MPI and plan.replicas > _MAX_MPI_REPLICAS:
+        message = f"An MPI job has at most {_MAX_MPI_REPLICAS:,}, so that its hostfile fits."
         context.refuse("spec.replicas", message)
     # Variables and mounts are repeated in every container.
     objects = ([group.template for group in plan.groups], plan.download)
-    if any(len(json.dumps(each)) > _LARGEST_OBJECT for each in objects):
+    if any(len(json.dumps(each)) > _MAX_OBJECT_BYTES for each in objects):
         context.refuse("spec", "Its pods come to over 1 MB, more than Kubernetes stores.")
 
 
@@ -307,7 +307,7 @@ def _check_preferred_level(context: Context) -> None:
 
 def _revision(plan: Plan) -> str:
     pods = [plan.controller, plan.framework, plan.controller_spec, plan.groups, plan.volumes]
-    # A priority, a duration and leave to borrow can change under running pods.
+    # Priority, duration and `borrow` can change without replacing the pods.
     place = replace(plan.demand, priority=0, borrow=True, expected_duration=None)
     text = json.dumps(to_json([*pods, place]), sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:16]

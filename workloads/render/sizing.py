@@ -122,7 +122,7 @@ class _Sizer:
             level=self.context.facts.level(spec.required_topology_label or ""),
         )
         return any(
-            room >= size.replicas and _is_compact(size, _most_gpus(hosts, model))
+            room >= size.replicas and _is_compact(size, _max_gpus(hosts, model))
             for model, room in rooms.items()
         )
 
@@ -138,12 +138,12 @@ class _Sizer:
         # A profile may send pods of different sizes to different nodes.
         bounds = {max(rule.match.min_gpus, 1) for rule in self.context.profile.rules}
         shapes = [self.shape_for(gpus) for gpus in {1, *bounds}]
-        largest = max(_most_gpus(shape.hosts) for shape in shapes) or _ASSUMED_NODE
+        largest = max(_max_gpus(shape.hosts) for shape in shapes) or _ASSUMED_NODE
         return max(largest - (shapes[0].pods.gpus - shapes[0].gpus), 1)
 
     def _check_fits_a_node(self, size: Size) -> None:
         shape = self.shape_for(size.gpus)
-        largest = _most_gpus(shape.hosts)
+        largest = _max_gpus(shape.hosts)
         if not 0 < largest < shape.pods.gpus:
             return
         spec, total = self.context.spec, size.replicas * size.gpus
@@ -155,7 +155,7 @@ class _Sizer:
         self.context.refuse(path, f"{message} {_nearest(sizes)}".strip())
 
 
-def _most_gpus(hosts: list[Host], model: str | None = None) -> int:
+def _max_gpus(hosts: list[Host], model: str | None = None) -> int:
     pools = (host.pool for host in hosts if host.pool)
     return max((pool.count for pool in pools if model in (None, pool.model)), default=0)
 

@@ -23,5 +23,5 @@ def supervise(pod: Json, *, main: bool) -> None:
             continue
         if commands.is_shell(command) or (main and position == 0):
             if grace > _TORCHRUN_TIMEOUT:
-                commands.offer_variables(container, {"TORCH_ELASTIC_SHUTDOWN_TIMEOUT": str(grace)})
+                commands.default_env(container, {"TORCH_ELASTIC_SHUTDOWN_TIMEOUT": str(grace)})
             container["command"] = [*commands.own_script("supervisor.sh", NAME), *command]

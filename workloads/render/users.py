@@ -95,12 +95,12 @@ def add_account(pod: Json, *, has_shell: bool) -> None:
     extend(pod, "volumes", [{"name": ADD_USER, "emptyDir": {}}])
     extend(main, "volumeMounts", [mount])
     if not has_shell:
-        commands.offer_variables(main, {"HOME": USER_PATH, "USER": "cellwright"})
+        commands.default_env(main, {"HOME": USER_PATH, "USER": "cellwright"})
         return
     if not any(variable["name"] == "HOME" for variable in main.get("env", [])):
         # The runtime takes HOME from /etc/passwd; on OpenShift, before ours is mounted.
         has_id = _user_id(pod) is not None
-        commands.offer_variables(main, {"CELLWRIGHT_HOME" if has_id else "HOME": _HOME})
+        commands.default_env(main, {"CELLWRIGHT_HOME" if has_id else "HOME": _HOME})
     for file in ("passwd", "group"):
         if not (mounts(main, "/etc") or mounts(main, f"/etc/{file}")):
             over = {"mountPath": f"/etc/{file}", "subPath": file, "readOnly": True}

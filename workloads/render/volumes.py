@@ -99,7 +99,7 @@ def _attach(context: Context, draft: Draft, attachments: list[_Attachment]) -> N
     if context.storage.hugging_face and draft.role != SUBMITTER:
         for container in draft.containers:
             home = commands.literal(hugging_face_path(context), container)
-            commands.offer_variables(container, {"HF_HOME": home})
+            commands.default_env(container, {"HF_HOME": home})
 
 
 def mounts(container: Json, path: str) -> bool:

@@ -1,4 +1,4 @@
-"""The optional kinds that the cluster serves, as the watcher last saw. Asks only the database."""
+"""The optional kinds that the cluster serves, as the watcher last stored them."""
 
 from controlplane.cluster.models import Installation
 

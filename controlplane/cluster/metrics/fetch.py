@@ -22,7 +22,7 @@ from controlplane.cluster.metrics.catalogue import metric_named
 from controlplane.cluster.metrics.devices import Scrape, read_devices
 from controlplane.cluster.metrics.exposition import BadScrape
 from controlplane.cluster.metrics.recording import Outcome
-from controlplane.cluster.metrics.sources import LAST_START, PROMETHEUS_PATIENCE
+from controlplane.cluster.metrics.sources import LAST_START, PROMETHEUS_TIMEOUTS
 from controlplane.cluster.models import Exporter
 
 logger = logging.getLogger(__name__)
@@ -84,7 +84,7 @@ class Fetcher:
         api = url.rstrip("/").removesuffix("/api/v1/query") + "/api/v1/query"
         secret = settings.PROMETHEUS_AUTHORIZATION
         headers = {"Authorization": secret} if secret else {}
-        async with asyncio.timeout(self._timeout * PROMETHEUS_PATIENCE):
+        async with asyncio.timeout(self._timeout * PROMETHEUS_TIMEOUTS):
             ages = await self._get(api, headers, PROMETHEUS_BYTES, query=prometheus.AGES_QUERY)
             values = await self._get(api, headers, PROMETHEUS_BYTES, query=prometheus.VALUES_QUERY)
         now = time.time()

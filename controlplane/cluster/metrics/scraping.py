@@ -1,7 +1,7 @@
-"""One cycle: read many sources at once, and store each few as they arrive.
+"""One scrape cycle: reads the sources concurrently, and stores the results in batches.
 
-A source that was slow or dead last time is read in a task of its own, so that it holds up neither
-the others' readings nor the decisions that rest on them.
+Slow targets, which were slow or dead last time, are read by a separate task, so that they delay
+neither the other readings nor the decisions based on them.
 """
 
 import asyncio
@@ -17,7 +17,7 @@ from controlplane.cluster.metrics.recording import Outcome, Recorder
 from controlplane.cluster.models import Exporter
 from controlplane.cluster.settings_spec import MetricsSettings
 
-_STORE_SECONDS = 0.5  # the longest that a reading waits for others, to be stored with them
+_STORE_SECONDS = 0.5  # how long a result may wait to be stored in one batch with others
 
 
 def metrics_settings() -> MetricsSettings:
@@ -25,7 +25,7 @@ def metrics_settings() -> MetricsSettings:
 
 
 def scrape(metrics: MetricsSettings) -> None:
-    """Read every prompt source, and have another worker read the rest."""
+    """Scrape the responsive sources, and wake another worker for the slow targets."""
     kube = connect()
     found = sources.refresh_sources(metrics, kube)
     if any(source.lagging for source in found):
@@ -49,9 +49,8 @@ def _read_and_store(found: Sequence[Exporter], kube: Kube, metrics: MetricsSetti
 def _read_all(found: Sequence[Exporter], kube: Kube, timeout: float) -> Iterator[list[Outcome]]:
     if not found:
         return
-    from controlplane.cluster.metrics.fetch import (
-        Fetcher,  # only the workers that scrape need aiohttp
-    )
+    # Imported late: only the workers that scrape need aiohttp.
+    from controlplane.cluster.metrics.fetch import Fetcher
 
     arrived: SimpleQueue[Outcome] = SimpleQueue()
     with ThreadPoolExecutor(1, "scrape") as background:

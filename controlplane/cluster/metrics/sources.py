@@ -1,4 +1,4 @@
-"""Where readings come from: the settings, Kaiwo's variables, and exporters found in the cluster."""
+"""Lists the sources to scrape: from the settings, Kaiwo's variables and service discovery."""
 
 import logging
 import os
@@ -23,22 +23,22 @@ logger = logging.getLogger(__name__)
 
 Kind = Exporter.Kind
 
-LAST_START = timedelta(seconds=15)  # a source that a cycle has not reached by then goes first next
-PROMETHEUS_PATIENCE = 6  # times the time-out, as it answers for every node at once
+LAST_START = timedelta(seconds=15)  # a source not started by then goes first in the next cycle
+PROMETHEUS_TIMEOUTS = 6  # multiplies the timeout: one query covers every node
 _KAIWO_PREFIXES = ("GPU_PREEMPTION_", "RESOURCE_MONITORING_")
 _DISCOVERY_CYCLES = 4
-# A Service's labels are copied to its EndpointSlices. By label, how an exporter's value ends.
+# Label -> the suffixes that identify an exporter. EndpointSlices inherit a Service's labels.
 _SERVICE_LABELS = {
     "app": ("dcgm-exporter", "amdgpu-metrics-exporter"),
     "app.kubernetes.io/name": ("dcgm-exporter",),
     "app.kubernetes.io/service": ("-metrics-exporter",),
 }
 _USUAL_PORTS = (9400, 5000)
-_SEARCH = Exporter(url="discovery", kind=Kind.DISCOVERED)  # stands for a search that failed
+_DISCOVERY = Exporter(url="discovery", kind=Kind.DISCOVERED)  # records a failed discovery
 
 
 def with_kaiwo_variables(metrics: MetricsSettings) -> MetricsSettings:
-    """Kaiwo's endpoint and interval, where the settings give none. Bad values are skipped."""
+    """Default the endpoint and interval from Kaiwo's variables, skipping invalid values."""
     for prefix in _KAIWO_PREFIXES:
         url, interval = (
             os.getenv(prefix + name) for name in ("METRICS_ENDPOINT", "POLLING_INTERVAL")
@@ -60,12 +60,12 @@ def lifetime(metrics: MetricsSettings) -> timedelta:
 
 
 def longest_cycle(metrics: MetricsSettings) -> timedelta:
-    patience = PROMETHEUS_PATIENCE if metrics.prometheus else 1
-    return 2 * LAST_START + patience * metrics.timeout
+    timeouts = PROMETHEUS_TIMEOUTS if metrics.prometheus else 1
+    return 2 * LAST_START + timeouts * metrics.timeout
 
 
 def refresh_sources(metrics: MetricsSettings, kube: Kube) -> list[Exporter]:
-    """Make the Exporter rows those that should be read now, and return them."""
+    """Sync the Exporter rows with the sources that should be scraped, and return those."""
     stored = {source.url: source for source in Exporter.objects.all()}
     wanted = {source.url: source for source in _wanted(metrics, kube, stored)}
     for url, source in wanted.items():
@@ -79,7 +79,7 @@ def refresh_sources(metrics: MetricsSettings, kube: Kube) -> list[Exporter]:
             for urls in in_batches([*gone, *(source.url for source in new)]):
                 Exporter.objects.filter(url__in=urls).delete()
             Exporter.objects.bulk_create(new, batch_size=500)
-    return [source for source in wanted.values() if source.url != _SEARCH.url]
+    return [source for source in wanted.values() if source.url != _DISCOVERY.url]
 
 
 def _wanted(metrics: MetricsSettings, kube: Kube, stored: dict[str, Exporter]) -> list[Exporter]:
@@ -95,9 +95,9 @@ def _wanted(metrics: MetricsSettings, kube: Kube, stored: dict[str, Exporter]) -
         try:
             found = list(discover(kube, metrics.namespaces))
         except ClusterError as error:
-            since = stored[_SEARCH.url].since if _SEARCH.url in stored else timezone.now()
+            since = stored[_DISCOVERY.url].since if _DISCOVERY.url in stored else timezone.now()
             message = f"Cannot look for exporters: {error}"
-            found.append(Exporter(_SEARCH.url, Kind.DISCOVERED, error=message, since=since))
+            found.append(Exporter(_DISCOVERY.url, Kind.DISCOVERED, error=message, since=since))
     return [*found, *listed]
 
 
@@ -109,7 +109,7 @@ def _listed(endpoint: Endpoint) -> Exporter:
 
 def discover(kube: Kube, namespaces: list[str]) -> Iterator[Exporter]:
     """The pods behind the Services of NVIDIA's and AMD's exporters."""
-    # A member could give a workload an exporter's labels, and then speak for its node.
+    # Skip workloads' pods: a user could give one an exporter's labels to forge readings.
     workloads = set(Pod.objects.exclude(workload_uid=None).values_list("uid", flat=True))
     for group in _endpoint_slices(kube, namespaces):
         ports = [port["port"] for port in group.get("ports") or [] if port.get("port")]
@@ -125,9 +125,9 @@ def _endpoint_slices(kube: Kube, namespaces: list[str]) -> Iterator[Json]:
     for namespace in namespaces or [""]:
         for label, endings in _SERVICE_LABELS.items():
             for group in kube.list("discovery.k8s.io/v1", "EndpointSlice", namespace, label):
-                marks = group["metadata"]["labels"]
+                label_set = group["metadata"]["labels"]
                 # By its label too, since the watcher may not know a workload's pods yet.
-                if marks[label].endswith(endings) and labels.WORKLOAD not in marks:
+                if label_set[label].endswith(endings) and labels.WORKLOAD not in label_set:
                     yield group
 
 

@@ -186,10 +186,6 @@ class AdmissionRules:
         """On the sum of a pod's containers, without its overhead."""
         return Bounds.tightest(each.pod for each in self.limit_ranges)
 
-    def demanded(self, spec: Json) -> set[str]:
-        """What quotas make each container of this pod set: `limits.cpu`, `requests.memory`, ..."""
-        return {entry for _, entry in self._demands(read_spec(self.complete(spec)))}
-
     def complete(self, spec: Json) -> Json:
         """Return the pod spec as admission will mutate it. Unchanged parts are not copied.
 

@@ -2,7 +2,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from enum import StrEnum
 
-_MAX_NAMES = 4
+from cellwright.common.text import first_few
 
 
 class Level(StrEnum):
@@ -20,5 +20,4 @@ class Finding:
 
 
 def some(names: Collection[str]) -> str:
-    first, more = sorted(names)[:_MAX_NAMES], len(names) - _MAX_NAMES
-    return ", ".join(first) + (f" and {more} more" if more > 0 else "")
+    return first_few(sorted(names), 4)

@@ -1,4 +1,4 @@
-"""Exporters and node labels, as the workers and the watcher last found them."""
+"""Checks exporters and node labels, from what the workers and the watcher last stored."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -31,8 +31,8 @@ def check_exporters() -> Iterator[Finding]:
     if not heartbeats.inventory_ready():
         yield _NOT_LISTED
         return
-    lately = timezone.now() - lifetime(metrics) - longest_cycle(metrics)
-    if not ControllerLease.objects.filter(name=MEASURE.name, acquired_at__gt=lately).exists():
+    recently = timezone.now() - lifetime(metrics) - longest_cycle(metrics)
+    if not ControllerLease.objects.filter(name=MEASURE.name, acquired_at__gt=recently).exists():
         remedy = "Start `cellwright serve slow-worker` and `cellwright serve beat`."
         yield Finding(Level.FAILED, "No worker is reading them.", remedy)
     elif not (sources := list(Exporter.objects.all())):
@@ -113,8 +113,8 @@ def _models(nodes: list[Node]) -> Iterator[Finding]:
 
 def _topology(nodes: list[Node]) -> Iterator[Finding]:
     chosen = current_settings().topology
-    held = {node.name: {level["label"] for level in node.topology} for node in nodes}
-    if chosen is None and len(nodes) > 1 and not any(held.values()):
+    levels = {node.name: {level["label"] for level in node.topology} for node in nodes}
+    if chosen is None and len(nodes) > 1 and not any(levels.values()):
         remedy = (
             "Label each node kaiwo/topology-rack=RACK, or list your own labels in the settings' "
             "topology. If the network is flat, set topology to []."
@@ -123,10 +123,10 @@ def _topology(nodes: list[Node]) -> Iterator[Finding]:
     # Among nodes of one model: another pool may well be wired differently.
     used: dict[str, set[str]] = defaultdict(set)
     for node in nodes:
-        used[node.gpu_model] |= held[node.name]
+        used[node.gpu_model] |= levels[node.name]
     lacking = defaultdict(list)
     for node in nodes:
-        for label in used[node.gpu_model] - held[node.name]:
+        for label in used[node.gpu_model] - levels[node.name]:
             lacking[label].append(node.name)
     for label, names in sorted(lacking.items()):
         remedy = f"`kubectl label node {min(names)} {label}=VALUE`, and likewise for the others."

@@ -1,4 +1,4 @@
-"""The database, Redis, Cellwright's own processes, and the receivers of notifications."""
+"""Checks the database, Redis, Cellwright's own processes and notification channels."""
 
 from collections.abc import Iterator
 from datetime import timedelta
@@ -22,7 +22,7 @@ from controlplane.notifications.models import Channel
 from controlplane.operations.doctor.findings import Finding, Level, some
 from workloads.unknown import unknown_objects
 
-_MOST_SKEW = timedelta(seconds=5)
+_MAX_SKEW = timedelta(seconds=5)
 _KUEUE_REMEDY = "Install Kueue, or set the settings' admission to builtin."
 _COMMANDS = {
     "watcher": "`cellwright serve watcher`",
@@ -59,13 +59,13 @@ def _check_postgresql() -> Iterator[Finding]:
             " current_setting('max_connections')::int,"
             " (SELECT sum(numbackends) FROM pg_stat_database)"
         )
-        clock, is_read_only, most, used = cursor.fetchone()
+        clock, is_read_only, limit, used = cursor.fetchone()
     if is_read_only:
         yield Finding(Level.FAILED, "It is read-only.", "Name the primary, not a replica.")
-    if used > 0.8 * most:
-        message = f"{used} of its {most} connections are in use."
+    if used > 0.8 * limit:
+        message = f"{used} of its {limit} connections are in use."
         yield Finding(Level.WARNING, message, "Raise max_connections, or run fewer web threads.")
-    if not before - _MOST_SKEW < clock < timezone.now() + _MOST_SKEW:
+    if not before - _MAX_SKEW < clock < timezone.now() + _MAX_SKEW:
         message = f"Its clock is {abs((clock - before).total_seconds()):.0f} s from this host's."
         yield Finding(Level.WARNING, message, "Deadlines pass between hosts; run NTP on each.")
 

@@ -136,7 +136,7 @@ def _paint(node: NodeSpec, cell: GpuCell, utilization: float | None, palette: Pa
         return paint.load_paint(utilization)
     if cell.reserved_for and palette.colouring == "state":
         return paint.RESERVING
-    return palette.held(holder.queue, borrowed=cell.borrowed, foreign=holder.foreign)
+    return palette.used(holder.queue, borrowed=cell.borrowed, foreign=holder.foreign)
 
 
 def _claimants(cell: GpuCell) -> list[Holder]:

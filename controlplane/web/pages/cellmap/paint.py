@@ -51,7 +51,7 @@ class Palette:
     workload: str = ""  # the selected workload's uid; others are dimmed
     queue: str = ""  # the selected queue; others are dimmed
 
-    def held(self, queue: str, *, borrowed: bool, foreign: bool = False) -> Paint:
+    def used(self, queue: str, *, borrowed: bool, foreign: bool = False) -> Paint:
         """A GPU in use, when the map is coloured by queue or by state."""
         if self.colouring != "queue":
             paint = USED

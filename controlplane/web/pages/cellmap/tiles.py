@@ -70,7 +70,7 @@ class Tiler:
 
     def __init__(self, palette: Palette, nodes: Sequence[NodeSpec]) -> None:
         self._palette = palette
-        self._held: dict[str, list[tuple[Paint, int]]] = defaultdict(list)
+        self._used: dict[str, list[tuple[Paint, int]]] = defaultdict(list)
         self._reserved: set[str] = set()
         self._pinned = pinned_nodes()
         self._chosen: set[str] = set()
@@ -80,7 +80,7 @@ class Tiler:
         self._rows = node_rows([node for node in nodes if node.name in self._reserved], palette)
         bound = foreign_pods().filter(gpus__gt=0).exclude(node_name="")
         for node, gpus in bound.values_list("node_name").annotate(total=Sum("gpus")):
-            self._held[node].append((palette.held("", borrowed=False, foreign=True), gpus))
+            self._used[node].append((palette.used("", borrowed=False, foreign=True), gpus))
 
     def _read_claims(self) -> None:
         palette = self._palette
@@ -95,8 +95,8 @@ class Tiler:
                 continue
             key = (queue or "", bool(queue) and guaranteed is False)
             if key not in paints:
-                paints[key] = palette.held(key[0], borrowed=key[1])
-            self._held[node].append((paints[key], gpus))
+                paints[key] = palette.used(key[0], borrowed=key[1])
+            self._used[node].append((paints[key], gpus))
         if palette.workload:
             gang = Allocation.objects.filter(claim__holder=palette.workload)
             self._chosen = set(gang.values_list("node", flat=True))
@@ -136,7 +136,7 @@ class Tiler:
             return [(self._in_bar(gpu), 1) for gpu in row.gpus]
         # Claims that share a card count it once each, so the node's size caps them.
         held, left = [], total
-        for shown, gpus in self._held.get(node.name, ()):
+        for shown, gpus in self._used.get(node.name, ()):
             held.append((shown, min(gpus, left)))
             left -= held[-1][1]
         if self._palette.colouring == "utilization":
