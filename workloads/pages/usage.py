@@ -1,6 +1,7 @@
 """The usage page: GPU-hours by group and by day."""
 
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from datetime import date, timedelta
 from typing import Any
 from urllib.parse import urlencode
@@ -19,6 +20,8 @@ from controlplane.foundation.schema import Json
 from scheduling.pages import queue_colours
 from workloads.pages.mentions import mentions
 from workloads.utilization.metering.usage import Group, WorkloadUsage, usage
+
+Row = Mapping[str, Any]  # a UsageRow, read by keys that are chosen at run time
 
 _GROUPS = {
     "queue": "Queue",
@@ -58,7 +61,7 @@ def usage_page(request: HttpRequest) -> HttpResponse:
     charted = Group.QUEUE if by_workload else Group(key)  # there are too many workloads to draw
     rows = usage(since, until, [charted], **wanted)
     daily = usage(since, until, [Group.DAY, charted], **wanted)
-    listed: Sliceable[Json] = WorkloadUsage(since, until, user, **wanted) if by_workload else rows
+    listed: Sliceable[Any] = WorkloadUsage(since, until, user, **wanted) if by_workload else rows
     page = paginate(request, listed)
     days = [since + timedelta(days=n) for n in range((until - since).days + 1)]
     scope = {"since": since, "until": until, **wanted}
@@ -85,7 +88,7 @@ def _workloads_link(scope: Json, key: str) -> str:
     return f"?{urlencode({**others, 'by': 'workload', key: ''})}"
 
 
-def _total(rows: list[Json]) -> Json:
+def _total(rows: Sequence[Row]) -> Json:
     figures = [name for name in rows[0] if name.endswith("GpuHours")] if rows else []
     total: Json = {name: sum(row[name] for row in rows) for name in figures}
     if priced := [row for row in rows if row["cost"] is not None]:
@@ -93,7 +96,7 @@ def _total(rows: list[Json]) -> Json:
     return total
 
 
-def _by_group(days: list[date], daily: list[Json], key: str) -> Chart:
+def _by_group(days: list[date], daily: Sequence[Row], key: str) -> Chart:
     groups = defaultdict(list)
     for row in daily:
         groups[row[key] or "None"].append(row)
@@ -108,13 +111,13 @@ def _by_group(days: list[date], daily: list[Json], key: str) -> Chart:
     return _chart(f"Allocated, by {_GROUPS[key].replace('GPU ', '').lower()}", days, series)
 
 
-def _by_activity(days: list[date], daily: list[Json]) -> Chart:
+def _by_activity(days: list[date], daily: Sequence[Row]) -> Chart:
     series = [_series(name.capitalize(), days, daily, name, c) for name, c in _ACTIVITIES.items()]
     return _chart("Allocated, by activity", days, series)
 
 
 def _series(
-    label: str, days: list[date], rows: list[Json], figure: str, colour: str = ""
+    label: str, days: list[date], rows: Sequence[Row], figure: str, colour: str = ""
 ) -> Series:
     hours: dict[str, float] = defaultdict(float)
     for row in rows:

@@ -41,9 +41,9 @@ def queue_detail(request: HttpRequest, name: str) -> HttpResponse:
     user = signed_in(request)
     queue = get_object_or_404(Queue, name=name)
     claims = queue.claims.defer("demand", "booking", "slots")
-    line = paginate(request, claims.waiting().order_by(*QUEUE_ORDER), _SHOWN, key="line")
-    holding = claims.exclude(state=Claim.State.WAITING).order_by("-gpus", "placed_at", "uid")
-    page = paginate(request, holding, size=_SHOWN)
+    pending = paginate(request, claims.waiting().order_by(*QUEUE_ORDER), _SHOWN, key="line")
+    placed = claims.exclude(state=Claim.State.WAITING).order_by("-gpus", "placed_at", "uid")
+    page = paginate(request, placed, size=_SHOWN)
     (row,) = queue_rows([queue])
     span = choice(request, "span", SPANS)
     context = {
@@ -54,10 +54,10 @@ def queue_detail(request: HttpRequest, name: str) -> HttpResponse:
         "spec": queue.settings,
         "row": row,
         "colour": row.colour,
-        "promised": group_cells(virtual_cells(queue)),
-        "line": line,
+        "virtual_cells": group_cells(virtual_cells(queue)),
+        "pending": pending,
         "page": page,
-        "mentions": mentions(user, [claim.holder for claim in [*line, *page]]),
+        "mentions": mentions(user, [claim.holder for claim in [*pending, *page]]),
         "may_submit": submittable_queues(user).filter(pk=queue.pk).exists(),
     }
     return render(request, "dashboard/queue.html", context)

@@ -43,7 +43,7 @@ def cell_map(request: HttpRequest) -> HttpResponse:
         "gang": gang,
         "queue": queue,
         "colour": colours.get(name),
-        "promised": group_cells(cells),
+        "virtual_cells": group_cells(cells),
         # Worked out once, because a thousand links share them.
         "choose": f"?{urlencode(kept)}&" if kept else "?",
         "open": f"?{urlencode({k: v for k, v in request.GET.items() if k != 'at'} | {'at': ''})}",

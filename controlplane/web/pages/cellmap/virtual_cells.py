@@ -4,21 +4,21 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from controlplane.foundation.schema import Json
+from scheduling.columns import PromisedCell
 
 _MAX_UNGROUPED = 24
 
 
 @dataclass(frozen=True, slots=True)
 class Cells:
-    cell: Json  # the first of them
+    cell: PromisedCell  # the first of them
     count: int
     gpus: int
     used: int
     nodes: list[str]
 
 
-def group_cells(cells: Sequence[Json]) -> list[Cells]:
+def group_cells(cells: Sequence[PromisedCell]) -> list[Cells]:
     """Unbound cells of one kind are shown together; bound ones too, once they are many."""
     few_bound = sum(bool(cell["nodes"]) for cell in cells) <= _MAX_UNGROUPED
     kinds = defaultdict(list)
