@@ -31,7 +31,7 @@ def check_feasible(queue: Queue | None, demand: ClaimSpec) -> tuple[str, str] | 
 
 
 def never_reason(claim: ClaimSpec, nodes: Iterable[NodeSpec]) -> str:
-    """Tell a lack of GPUs from the other causes of never fitting."""
+    """The public reason why a gang never fits: a lack of GPUs, or something else."""
     wanted = [pods for pods in claim.pod_sets if pods.gpus]
     if not wanted:
         return WaitReason.UNSCHEDULABLE.value

@@ -44,7 +44,7 @@ def read_hardware(names: Collection[str] | None = None) -> Hardware:
 
 
 def current_hardware() -> Hardware:
-    """All managed nodes, for one small query unless one has changed. Do not change the result."""
+    """All managed nodes. Costs one small query unless one has changed. The result is shared."""
     token = _token.first()
     return _hardware_at(token) if token else read_hardware()
 

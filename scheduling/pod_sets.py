@@ -32,7 +32,7 @@ def pod_set_of(pod: Pod) -> PodSet:
 
 
 def with_traits(usage: ForeignPod, pod: Pod) -> ForeignPod:
-    """With all by which the pod can keep others off a node."""
+    """Add the pod's labels, host ports and anti-affinity, which can keep others off its node."""
     fields = footprint_fields(pod.footprint, pod.labels)
     return replace(
         usage,

@@ -1,4 +1,4 @@
-"""Whether the hardware can honour a change of quotas, and what they then come to."""
+"""Whether the hardware can honour a change of quotas, and how many GPUs each then has."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -12,7 +12,7 @@ Specs = Mapping[str, QueueSpec]  # by name, oldest first
 
 
 def quota_problems(before: Specs, after: Specs, hardware: Hardware) -> list[QuotaProblem]:
-    """What keeps the grown quotas from being promised. A line of -1 blames the whole quota.
+    """Why the quotas that grew do not fit the hardware. A line of -1 blames the whole quota.
 
     A quota that stays or shrinks is never refused, even if hardware has since been lost.
     """
@@ -38,7 +38,7 @@ def quota_problems(before: Specs, after: Specs, hardware: Hardware) -> list[Quot
 
 
 def promised(specs: Specs, hardware: Hardware) -> dict[str, QueueStatus]:
-    """What the quotas come to on an empty cluster."""
+    """Each queue's quota in GPUs and cells, on an empty cluster."""
     engine = Engine(hardware.config)
     for node in hardware.nodes.values():
         engine.set_node(node)

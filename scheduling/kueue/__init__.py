@@ -1,1 +1,1 @@
-"""Living with Kueue: Kaiwo's queue configuration, and `admission: kueue`."""
+"""Kueue support: `admission: kueue`, and Kaiwo's queue configuration."""

@@ -58,7 +58,7 @@ class DelegatedClaims:
         return str(next(known, None) or next(iter(likely), ""))
 
     def update_row(self, claim: Claim) -> None:
-        """Bring the scheduler's columns of its row up to the report."""
+        """Set the scheduler's columns of a claim from its latest report."""
         report = self.reports[str(claim.uid)]
         if report.admitted_at is None:
             claim.state, claim.guaranteed = Claim.State.WAITING, None

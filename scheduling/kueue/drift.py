@@ -1,4 +1,4 @@
-"""Whether a Kueue object says what we want, once Kueue has put it in its own words. Pure."""
+"""Whether a Kueue object differs from the wanted one, ignoring Kueue's defaulting. Pure."""
 
 from typing import Any
 
@@ -45,7 +45,7 @@ def _plain(value: Any) -> Any:
         each = _thousandths(given) if key in _QUANTITIES else given
         each = each if key == "nodeLabels" else _plain(each)
         says_nothing = each in ("", [], {}, None, *_DEFAULTS.get(key, ()))
-        if key == "namespaceSelector" or not says_nothing:  # an empty one is all, and none is none
+        if key == "namespaceSelector" or not says_nothing:  # an empty selector matches all
             plain[key] = each
     return plain
 

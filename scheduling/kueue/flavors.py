@@ -11,7 +11,7 @@ from controlplane.cluster.kueue.spec import FlavorSpec, TopologySpec
 from scheduling.engine import NodeSpec
 
 # A flavor with a topology must select by some label. Every flavor has this one, since Kueue can
-# hold a pod's selector against a label that only a neighbouring flavor has.
+# check a pod's selector against a label that only a neighbouring flavor has.
 _ANY_NODE = {"kubernetes.io/os": "linux"}
 _ZONE = "topology.kubernetes.io/zone"
 _MOST_LEVELS = 8
@@ -20,7 +20,7 @@ _MOST_LABELS = 8
 
 @dataclass(frozen=True, slots=True)
 class Pool:
-    """The GPUs of one model on nodes that one label tells from the others."""
+    """The GPUs of one model, on the nodes that have one label's value."""
 
     flavor: FlavorSpec
     topology: TopologySpec
@@ -32,7 +32,7 @@ class Pool:
 def pools_of(
     nodes: Collection[NodeSpec], level_labels: Mapping[str, str], node_selector: Mapping[str, str]
 ) -> list[Pool]:
-    """The first is for pods without GPUs, which may go anywhere."""
+    """The cluster's pools. The first is for pods without GPUs, and has every node."""
     groups: dict[tuple[str, str, str, str], list[NodeSpec]] = defaultdict(list)
     for node in nodes:
         key = next((key for key in MODEL_LABELS if node.labels.get(key)), "")
@@ -72,7 +72,7 @@ def _flavor(
 
 
 def _name(model: str, label: str, resource: str, taken: Collection[str]) -> str:
-    """Of a whole card: cellwright-nvidia-h200. Of a slice, its resource follows."""
+    """A flavor's name, such as cellwright-nvidia-h200. A slice's ends with its resource."""
     part = resource.rpartition("/")[2]
     words = f"cellwright {label or model} {'' if part == 'gpu' else part}".lower()
     name = "-".join(re.findall(r"[a-z0-9]+", words))[:60].rstrip("-")
@@ -81,7 +81,7 @@ def _name(model: str, label: str, resource: str, taken: Collection[str]) -> str:
 
 
 def _levels(nodes: Collection[NodeSpec], level_labels: Mapping[str, str]) -> list[str]:
-    """Those that every node has: Kueue would leave out a node that lacks one."""
+    """The topology labels that all nodes have. Kueue ignores a node that lacks one."""
     widest_first = [level for node in list(nodes)[:1] for level, _ in node.topology]
     known = [key for level in widest_first for key, its in level_labels.items() if its == level]
     shared = [key for key in (_ZONE, *known) if nodes and all(key in n.labels for n in nodes)]

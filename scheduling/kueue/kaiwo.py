@@ -31,7 +31,7 @@ _WRITTEN_AS = {"quota": "resourceGroups", "limits": "resourceGroups", "weight": 
 def apply_kaiwo_queue_config(
     document: Json, *, actor: User | None, dry_run: bool = False
 ) -> list[Applied]:
-    """What the file cannot say of a queue, such as its teams, stays as it is."""
+    """Fields that the file cannot set, such as a queue's teams, keep their values."""
     require_admin(actor, "change queues")
     manifest = read_envelope(QueueConfigSpec, document)
     config = manifest.spec

@@ -1,4 +1,4 @@
-"""What the parts of a KaiwoQueueConfig come to in Cellwright's terms. Pure."""
+"""Converts the parts of a KaiwoQueueConfig to Cellwright's queues and priorities. Pure."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -40,7 +40,7 @@ class Converter:
         self._given: Counter[str] = Counter()  # GPUs by model
 
     def convert(self, queue: ClusterQueue) -> tuple[Json, list[str]]:
-        """The fields of a queue's spec that it settles, and what to warn of."""
+        """Returns the fields of the queue's spec that the ClusterQueue sets, and warnings."""
         spec = queue.spec
         caps = spec.caps(in_cohort=bool(spec.cohort))
         weight = parse_amount("cpu", spec.fair_sharing.weight) / 1000
@@ -65,7 +65,7 @@ class Converter:
         return [{"gpuModel": model or None, "gpus": gpus} for model, gpus in by_model.items()]
 
     def _by_model(self, flavor: str, resource: str, gpus: int) -> Counter[str]:
-        """A flavor over several models fills one after another; the last takes what is over."""
+        """Split a flavor's quota over its GPU models in order. The last gets any excess."""
         sizes = self._models_in(flavor, resource)
         shares: Counter[str] = Counter()
         *earlier, last = sorted(sizes, key=lambda model: (-sizes[model], model))
@@ -76,7 +76,7 @@ class Converter:
         return shares
 
     def _models_in(self, flavor: str, resource: str) -> Counter[str]:
-        """By the nodes that it selects. If they lack its labels, by what those labels say."""
+        """The GPUs on the nodes that a flavor selects, or else those that its labels name."""
         wanted = self._flavors[flavor].node_labels if flavor in self._flavors else {}
         pool_name = POOL_NAME.fullmatch(wanted.get(NODEPOOL, ""))
         named = wanted.get(GPU_MODEL) or (pool_name["model"] if pool_name else "")
@@ -108,7 +108,7 @@ class Converter:
 
 
 def kueue_only(spec: ClusterQueueSpec, flavors: Mapping[str, FlavorSpec]) -> Sequence[str]:
-    """The fields that it sets and that built-in admission has no use for."""
+    """The fields that the ClusterQueue sets and that built-in admission ignores."""
     quotas = spec.quotas()
     used = [flavors[name] for name, _ in quotas if name in flavors]
     others = {q.name for _, q in quotas if not gpu_vendor(q.name)} - {"cpu", "memory"}
@@ -127,7 +127,7 @@ def kueue_only(spec: ClusterQueueSpec, flavors: Mapping[str, FlavorSpec]) -> Seq
 
 
 def _kueue_options(spec: ClusterQueueSpec) -> Json:
-    """All as written, with Kueue's own defaults and not those of a Cellwright queue."""
+    """The queue's `spec.kueue`, with Kueue's defaults in place of Cellwright's."""
     shared = {field.alias for field in ClusterQueueFields.model_fields.values()}
     options = {key: value for key, value in spec.dump().items() if key in shared}
     if spec.admission_checks:

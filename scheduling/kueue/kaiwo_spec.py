@@ -69,7 +69,7 @@ class ClusterQueueSpec(ClusterQueueFields):
     @model_validator(mode="before")
     @classmethod
     def _from_v1beta2(cls, data: Any) -> Any:
-        """So that the spec of a ClusterQueue of either version can be pasted in."""
+        """Accept v1beta2's field names, so that a spec of either version can be pasted in."""
         if isinstance(data, dict) and "cohort" not in data:
             return {"cohort" if key == "cohortName" else key: each for key, each in data.items()}
         return data

@@ -1,4 +1,4 @@
-"""Whatever Kueue's objects are made from wakes the sync when it changes."""
+"""Wakes the sync when a queue, a priority class, a node or the settings change."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""One round of closing the gap between the Kueue objects that are wanted and those that exist."""
+"""One sync round: creates, updates and deletes Kueue's objects until they are as wanted."""
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -17,7 +17,7 @@ Key = tuple[str, str, str]  # kind, namespace, name
 
 
 class Round:
-    """It keeps nothing for the next: how far a replacement has come is read from the cluster.
+    """A round keeps no state: the progress of a replacement is read from the cluster.
 
     Kueue's finalizers hold a flavor while a ClusterQueue names it, and a Topology while a flavor
     does. So one that must be replaced goes in steps: the queues that name it are held, their work
@@ -96,7 +96,7 @@ class Round:
         self._note(wanted, "Created")
 
     def _may_use(self, local: Json) -> bool:
-        """A LocalQueue would let our users into a ClusterQueue that only shares the name."""
+        """Whether its ClusterQueue is ours to use, and not another's of the same name."""
         return (names.CLUSTER_QUEUE, "", local["spec"]["clusterQueue"]) not in self._clashes
 
     def _create_namespace(self, name: str) -> None:
@@ -105,7 +105,7 @@ class Round:
             self._kube.create({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
 
     def _note_foreign(self, wanted: Json, found: Json) -> None:
-        """One that says the same will do. A ClusterQueue is someone's quota, whatever it says."""
+        """Use another's object if it is equal to ours, unless it is a ClusterQueue."""
         is_queue = wanted["kind"] == names.CLUSTER_QUEUE
         if is_queue or differs(wanted, found):
             self._clashes.add(key_of(wanted))
@@ -133,7 +133,7 @@ class Round:
             self._note(wanted, "Updated")
 
     def _make_way(self, key: Key, found: Json | None) -> None:
-        """Take the object one step towards being gone, so that it can be made anew."""
+        """Take the next step in deleting an object that has to be replaced."""
         users = self._users_of(key, indirect=True)
         if theirs := [each for each in users if not self._is_ours(each)]:
             self.problems.append(
@@ -216,7 +216,7 @@ def _named_by(obj: Json) -> set[Key]:
 
 
 def _why_unusable(queue: Json | None) -> str | None:
-    """In Kueue's words, once it has seen the queue as it now is. A hold is no fault."""
+    """Kueue's current reason why a ClusterQueue is inactive, unless that is just a hold."""
     if queue is None:
         return "it does not exist, and spec.kueue.managed is false."
     active = find_condition((queue.get("status") or {}).get("conditions") or [], "Active") or {}
@@ -227,7 +227,7 @@ def _why_unusable(queue: Json | None) -> str | None:
 
 
 def _is_drained(queue: Json, flavors: set[str]) -> bool:
-    """It is on hold, so that nothing more is admitted, and has no quota of those in use."""
+    """Whether the ClusterQueue is on hold, and uses no quota of these flavors."""
     reserved = (queue.get("status") or {}).get("flavorsReservation") or []
     in_use = (r for each in reserved if each["name"] in flavors for r in each["resources"])
     is_held = queue["spec"].get("stopPolicy", "None") != "None"

@@ -1,4 +1,4 @@
-"""Keeping Kueue in step with the queues, and saying how that goes."""
+"""Syncs Kueue's objects with the queues, and records the outcome in the settings' status."""
 
 from collections.abc import Sequence
 
@@ -28,7 +28,7 @@ _OBSERVING = "Cellwright only observes, so it writes nothing to Kueue."
 
 
 def sync_kueue() -> None:
-    """One round. While admission is built in, that is one query."""
+    """Run one sync round. With built-in admission this costs one query."""
     installation = the_installation()
     if not (installation.kueue and heartbeats.inventory_ready()):
         return
@@ -75,7 +75,7 @@ def _existing(kube: Kube, versions: dict[str, str]) -> list[Json]:
 
 
 def _cluster_queues_behind(found: Sequence[Json]) -> dict[str, str]:
-    """By LocalQueue, ours or not: a Workload that waits names only that."""
+    """The ClusterQueue of every LocalQueue. A pending Kueue Workload names only the latter."""
     return {
         "{namespace}/{name}".format(**each["metadata"]): each["spec"].get("clusterQueue", "")
         for each in found
@@ -111,7 +111,7 @@ def _priorities() -> dict[str, tuple[int, str]]:
 
 
 def _wind_up(settings: SettingsSpec) -> None:
-    """Admission is built in again. Kueue's objects stay, for others may have come to use them."""
+    """Clean up after a switch to built-in admission. Kueue's objects stay, for others' use."""
     Heartbeat.objects.filter(part=heartbeats.KUEUE).delete()
     if settings.observing:
         return

@@ -40,7 +40,7 @@ class Setup:
 
 
 def brings_groups(spec: QueueSpec) -> bool:
-    """Its own resource groups are used only while they say what its quota and limits do."""
+    """Whether the queue has resource groups of its own that match its quota and limits."""
     options, lines = spec.kueue, spec.quota
     if options is None or options.resource_groups is None or lines is None:
         return False
@@ -51,7 +51,7 @@ def brings_groups(spec: QueueSpec) -> bool:
 
 
 def wanted_objects(setup: Setup) -> list[Json]:
-    """Each comes after those that it names."""
+    """All the objects, each after those that it refers to."""
     kept = {name: spec for name, spec in setup.queues.items() if _options(spec).managed}
     pools = []
     if not all(map(brings_groups, kept.values())):
@@ -194,7 +194,7 @@ def _group(
 
 
 def _amounts(queue: QueueSpec, resource: str, pool: Pool, gpus: int) -> tuple[str, str | None]:
-    """The nominal quota, and how much more may be borrowed if there is an end to that."""
+    """The nominal quota, and the borrowing limit if there is one."""
     if not gpu_vendor(resource):
         if cap := {"cpu": queue.limits.cpu, "memory": queue.limits.memory}.get(resource):
             return cap, "0"

@@ -1,4 +1,4 @@
-"""Brings the claims' rows up to the engine's state, and picks those that have to be written."""
+"""Updates the claims' rows from the engine's state, and picks those that have to be written."""
 
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
@@ -36,7 +36,7 @@ class ClaimRows:
             if claim is None or state is None:  # released, or a foreign pod's demand
                 self._reworded.pop(id, None)
                 continue
-            before, held = _columns(claim), _held(claim)
+            before, allocated = _columns(claim), _allocated(claim)
             if state.phase in RUNNING:
                 self._reworded.pop(id, None)
                 self._set_running(claim, state, newly=id in placed, now=batch.now)
@@ -47,7 +47,7 @@ class ClaimRows:
             if _columns(claim) != before or (claim.eviction and claim.eviction.pk is None):
                 batch.claims.append(claim)
                 self._cache.namespaces.note_claim(claim)
-            if _held(claim) != held:
+            if _allocated(claim) != allocated:
                 batch.moved.append(claim)
 
     def _set_running(self, claim: Claim, state: ClaimState, *, newly: bool, now: datetime) -> None:
@@ -104,8 +104,8 @@ def _columns(claim: Claim) -> list[object]:
     return [getattr(claim, column) for column in SCHEDULERS_COLUMNS]
 
 
-def _held(claim: Claim) -> object:
-    """What its allocations are made from."""
+def _allocated(claim: Claim) -> object:
+    """The part of a claim that its Allocation rows are made from."""
     phase = claim.booking.get("phase", "Waiting")
     if phase == "Waiting":
         return None

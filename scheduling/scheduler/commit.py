@@ -108,7 +108,7 @@ def _write(batch: Batch) -> None:
     Preemption.objects.bulk_create(batch.started)
     update_rows(Claim, [_claim_row(claim) for claim in batch.claims])
     _drop_allocations([claim.uid for claim in (*batch.moved, *batch.released)])
-    insert(row for claim in batch.moved for row in _allocations(claim))
+    insert(row for claim in batch.moved for row in allocations_of(claim))
     if batch.finished:
         Preemption.objects.under_way().filter(pk__in=batch.finished).update(finished_at=batch.now)
     Preemption.objects.bulk_update(batch.called_off, ["evidence", "finished_at"])
@@ -140,7 +140,7 @@ def _write_queues(batch: Batch) -> None:
         QueueCells.objects.filter(queue__in=batch.queues_gone).delete()
 
 
-def _allocations(claim: Claim) -> list[Allocation]:
+def allocations_of(claim: Claim) -> list[Allocation]:
     reserved = claim.booking["phase"] == "Reserving"
     devices: dict[str, set[int]] = defaultdict(set)
     if reserved or claim.slots:

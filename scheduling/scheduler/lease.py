@@ -46,7 +46,7 @@ class SchedulerLease:
         Lease.objects.filter(name=_NAME, holder=self.holder).update(holder="", expires_at=None)
 
     def _has_died(self, holder: str) -> bool:
-        """So that a scheduler that a supervisor restarts need not sit out its own old lease."""
+        """Whether the holder was a process here that has ended, so that a restart need not wait."""
         if not holder.startswith(self._place):
             return False
         pid = holder.removeprefix(self._place).partition("/")[0]

@@ -87,7 +87,7 @@ class _Account:
         return tuple(_spec(quota, others, covered) for quota in self.quotas)
 
     def _usage_of(self, group: str) -> tuple[Usage, Usage]:
-        """That of its pods that are staying, and that of them all."""
+        """The usage of the group's pods that are not being deleted, and of all its pods."""
         staying, present = Usage(), Usage()
         for pod in self.groups.get(group, {}).values():
             present.update(pod.usage)
@@ -188,7 +188,7 @@ class Namespaces:
             self._add_pods(unfinished_pods().filter(uid__in=some).only(*_POD_COLUMNS))
 
     def note_claim(self, claim: Claim) -> None:
-        """Its charge may have changed."""
+        """Note that the claim's charge may have changed."""
         namespace = claim.demand.get("namespace", "")
         if namespace in self._accounts and (claim.slots or claim.demand.get("pods_exist")):
             self._note(namespace, str(claim.holder))

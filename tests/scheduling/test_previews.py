@@ -29,7 +29,7 @@ def test_a_preview_names_the_victims_or_the_reason_to_wait(world):
     assert fresh(borrower).state == Claim.State.PLACED and not Preemption.objects.exists()
 
 
-def test_a_preview_behind_a_long_line_gives_its_true_position(world):
+def test_a_preview_behind_a_long_queue_gives_its_true_position(world):
     world.add_nodes(1)
     for _ in range(120):
         world.submit(gpus=8)

@@ -10,7 +10,8 @@ from django.test.utils import CaptureQueriesContext
 from controlplane.cluster import labels
 from controlplane.cluster.inventory import health
 from controlplane.cluster.models import Node, NodeProblem
-from scheduling.claims import NEVER_FITS, check_feasible, requeue_claim, submit_claim, update_claim
+from scheduling.claims import requeue_claim, submit_claim, update_claim
+from scheduling.feasibility import NEVER_FITS, check_feasible
 from scheduling.models import Allocation, Change, Claim, Preemption, Queue
 from scheduling.signals import claims_changed
 from tests.scheduling.world import GPU, demand, fresh, nodes_of
@@ -360,7 +361,7 @@ def test_positions_follow_priority_and_age_within_each_queue(world, django_asser
     assert alone == [positions.get(holder) for holder in wanted]
 
 
-def test_a_line_that_moves_up_is_not_rewritten(world, announced):
+def test_a_queue_that_moves_up_is_not_rewritten(world, announced):
     world.add_nodes(1)
     claims = [world.submit(gpus=8) for _ in range(300)]
     world.run()
@@ -372,7 +373,7 @@ def test_a_line_that_moves_up_is_not_rewritten(world, announced):
     assert Claim.objects.positions([claims[-1].holder]) == {claims[-1].holder: 298}
 
 
-def test_a_pass_makes_as_many_queries_for_sixty_claims_as_for_two(world):
+def test_a_cycle_makes_as_many_queries_for_sixty_claims_as_for_two(world):
     world.add_nodes(8)
     world.run()
 
@@ -388,7 +389,7 @@ def test_a_pass_makes_as_many_queries_for_sixty_claims_as_for_two(world):
     assert queries_to_place(60) == queries_to_place(2)
 
 
-def test_timers_that_are_close_share_a_pass_when_there_are_many_claims(world):
+def test_timers_that_are_close_share_a_cycle_when_there_are_many_claims(world):
     world.add_nodes(1)
     world.run()
     start, queue = world.now, Queue.objects.get()
@@ -417,7 +418,7 @@ def test_with_nothing_changing_it_writes_nothing_not_even_after_a_restart(world,
     assert announced == []
 
 
-def test_on_a_large_cluster_a_queues_figures_follow_a_placement_by_one_pass(world):
+def test_on_a_large_cluster_a_queues_figures_follow_a_placement_by_one_cycle(world):
     world.add_nodes(500, per_rack=20)
     world.run()
     used = []

@@ -62,7 +62,7 @@ class World:
         self._ahead += timedelta(**how_long)
 
     def run(self):
-        """Passes, until the scheduler has nothing more to do or to write."""
+        """Run cycles until the scheduler has nothing more to do or to write."""
         for _ in range(20):
             self.later(seconds=3)
             if not self.scheduler.step(self.now):

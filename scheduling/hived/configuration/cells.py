@@ -61,7 +61,7 @@ class PhysicalCell:
         return self.chain.types[self.level]
 
     def at_level(self, level: int) -> Iterator[PhysicalCell]:
-        """Itself or its descendants."""
+        """The cells of a level at or below this one."""
         if self.level == level:
             yield self
         else:
@@ -69,7 +69,7 @@ class PhysicalCell:
                 yield from child.at_level(level)
 
     def upwards(self) -> Iterator[PhysicalCell]:
-        """Itself, then its ancestors."""
+        """This cell, and then its ancestors."""
         cell: PhysicalCell | None = self
         while cell is not None:
             yield cell
@@ -185,7 +185,7 @@ _UNWRITTEN = PhysicalCellSpec()
 
 
 def _lineage(name: str, types: dict[str, CellTypeSpec]) -> list[str]:
-    """A type and those below it, as far as a leaf type, a repeat or one too many."""
+    """A type and those below it. Stops at a leaf type, a cycle or the depth limit."""
     names = [name]
     while names[-1] in types and names[-1] not in names[:-1] and len(names) <= _MOST_LEVELS:
         names.append(types[names[-1]].child_cell_type)

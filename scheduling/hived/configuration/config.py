@@ -16,7 +16,7 @@ from scheduling.hived.configuration.spec import ConfigSpec, VirtualClusterSpec
 
 
 def queue_name(virtual_cluster: str) -> str:
-    """VC_1 is the queue vc-1."""
+    """The name of a virtual cluster's queue: VC_1 becomes vc-1."""
     return re.sub(r"[^a-z0-9]+", "-", virtual_cluster.lower())[:63].strip("-")
 
 
@@ -34,7 +34,7 @@ class Configuration:
         self.virtual_clusters = quotas.names  # by queue
 
     def overlay(self, name: str, found: NodeSpec | None) -> NodeSpec:
-        """The node with the GPUs that are written here. One that does not exist is Bad."""
+        """A node with its configured GPUs. A node that the cluster lacks is Bad."""
         trees = self._trees[name]
         node = found or NodeSpec(name, healthy=False)
         whole = [pool for pool in node.gpus if pool.resource in WHOLE_GPU_RESOURCES.values()]
@@ -73,7 +73,7 @@ def _tree(node: PhysicalCell) -> Tree:
 
 
 def _place_name(cell: PhysicalCell) -> str:
-    """As a label's value would be, with no slash."""
+    """The cell's name as a topology value, which can have no slash."""
     return f"{cell.type}.{cell.address}".replace("/", ".")
 
 
@@ -83,7 +83,7 @@ class _Quotas:
         self.names: dict[str, str] = {}
         self.errors: list[FieldError] = []
         self._physical = physical
-        self._asks: list[tuple[str, Chain, int, int]] = []  # path, chain, level and count
+        self._requests: list[tuple[str, Chain, int, int]] = []  # path, chain, level and count
         self._pinned: dict[PhysicalCell, str] = {}  # with the path that names it
 
     def add(self, name: str, spec: VirtualClusterSpec) -> None:
@@ -107,7 +107,7 @@ class _Quotas:
             self.errors.append(FieldError(f"{path}.cellType", message))
         elif count:
             chain, level = self._granted_types[dotted]
-            self._asks.append((f"{path}.cellNumber", chain, level, count))
+            self._requests.append((f"{path}.cellNumber", chain, level, count))
             cells = {"level": chain.types[level], "count": count}
             yield {"gpuModel": chain.leaf_type, "zone": chain.name, "cells": cells}
 
@@ -139,7 +139,7 @@ class _Quotas:
         left = self._unpinned_cells()
         for chain in self._physical.chains.values():
             for level in range(chain.top, -1, -1):
-                for path, _, _, count in (a for a in self._asks if a[1:3] == (chain, level)):
+                for path, _, _, count in (a for a in self._requests if a[1:3] == (chain, level)):
                     if count > left[chain, level]:
                         asked = f"Asks for {count} of {chain.types[level]} in {chain.name}"
                         yield FieldError(path, f"{asked}, which has {left[chain, level]} left.")

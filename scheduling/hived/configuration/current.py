@@ -8,7 +8,7 @@ from scheduling.hived.models import HivedConfig
 
 
 def current_config() -> Configuration | None:
-    """For one small query. The same object until it changes: do not change it."""
+    """Costs one small query. The object is shared until the configuration changes."""
     token = HivedConfig.objects.values_list("token", flat=True).first()
     return _config_at(token) if token else None
 

@@ -19,6 +19,6 @@ def note_acceptance() -> None:
 
 
 def standing_refusal() -> str:
-    """Empty if a configuration has been accepted since."""
+    """The latest refusal, or nothing if a configuration has been accepted since."""
     last = Event.objects.filter(subject=_SUBJECT).order_by("-pk").first()
     return last.message if last and last.reason == _REFUSED else ""

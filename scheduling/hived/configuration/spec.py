@@ -11,7 +11,7 @@ Optional = Annotated[str, Field(max_length=253, pattern=r"^[^\x00-\x20]*$")]
 
 
 class Sku(Schema):
-    """What goes with one leaf cell."""
+    """The resources that go with one leaf cell."""
 
     gpu: float = Field(1, ge=0)
     cpu: Quantity = "0"

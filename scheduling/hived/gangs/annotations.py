@@ -99,7 +99,7 @@ class SchedulingSpec(_Annotation):
 
 
 class _BoundSpec(SchedulingSpec, extra="ignore"):
-    """HiveD binds a pod whatever other keys it has, and then it is too late to refuse them."""
+    """Ignores unknown keys: HiveD binds such pods, and then it is too late to refuse them."""
 
 
 class PodPlacement(_Annotation, extra="ignore"):
@@ -155,7 +155,7 @@ def _isolation(annotations: Mapping[str, str]) -> tuple[int, ...]:
 
 
 def binding_annotations(info: BindInfo, annotations: Mapping[str, str]) -> dict[str, str]:
-    """What a pod with these annotations is given as it is bound."""
+    """The annotations to add to a pod when it is bound."""
     indices = ",".join(map(str, info.leaf_cell_isolation))
     text = yaml.dump(info.dump(), Dumper=_DUMPER, sort_keys=False, default_flow_style=None)
     # A pod that still says gpuNumber will be reading the old annotation too.

@@ -22,7 +22,7 @@ class AssignedGpus(NamedTuple):
 
 
 def assigned_gpus() -> dict[str, AssignedGpus]:
-    """By pod uid."""
+    """The GPUs of each pod that has a slot, by pod uid."""
     members = assigned_members().values_list("group", "gpus", "slot", "uid")
     pods = {(group, pod_set_name(gpus), slot): uid for group, gpus, slot, uid in members}
     claims = Claim.objects.filter(pk__in=AffinityGroup.objects.values("pk"))

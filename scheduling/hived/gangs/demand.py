@@ -1,4 +1,4 @@
-"""From a pod and its annotation to its gang's claim, and whether it may ask for that."""
+"""Builds a gang's demand from a pod and its annotation, and checks that it is allowed."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -52,8 +52,8 @@ def pods_like(pod: Pod, spec: SchedulingSpec, gpus: int) -> PodSet:
     )
 
 
-def held_to(pods: PodSet, nodes: Collection[str]) -> PodSet:
-    """The same pods on only these nodes, in place of those that they were last held to."""
+def restricted_to(pods: PodSet, nodes: Collection[str]) -> PodSet:
+    """Restrict the pods to these nodes, replacing any earlier restriction."""
     # A pod's own terms name one node each, so the empty name marks ours.
     named = Requirement("metadata.name", "In", ("", *sorted(nodes)))
     terms = [
@@ -109,7 +109,7 @@ def _why_not_its_cells(spec: SchedulingSpec, queue: Queue, config: Configuration
 
 
 def _why_too_large(spec: SchedulingSpec, config: Configuration) -> str | None:
-    """Against the hardware, whatever its health. More than a quota only waits."""
+    """Refuse a gang that the hardware could never hold. One beyond its quota just waits."""
     physical = config.physical
     if pinned := physical.pins.get(spec.pinned_cell_id):
         chain, what = pinned.chain, f"the pinned cell {pinned.pin}"

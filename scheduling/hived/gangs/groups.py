@@ -19,9 +19,9 @@ from scheduling.hived.gangs.annotations import SchedulingSpec
 from scheduling.hived.gangs.demand import (
     admitting_queue,
     gang_demand,
-    held_to,
     pod_set_name,
     pods_like,
+    restricted_to,
 )
 from scheduling.hived.models import AffinityGroup, Member
 from scheduling.models import Claim, Lease, Queue
@@ -38,14 +38,14 @@ def find_member(uid: str) -> Member | None:
 
 
 def find_group(pod: Pod, spec: SchedulingSpec) -> AffinityGroup | None:
-    """Names count within a namespace, so that no pod can take another tenant's slot."""
+    """A pod's group. Names are per namespace, so that no pod can take another tenant's slot."""
     name = spec.group_name(pod.namespace, pod.name)
     groups = AffinityGroup.objects.select_related("claim")
     return groups.filter(namespace=pod.namespace, name=name).first()
 
 
 def departed_members() -> QuerySet[Member]:
-    """The watcher keeps no row for a pod that has succeeded or failed."""
+    """The members whose pod is gone or has finished. The watcher keeps a row for neither."""
     return Member.objects.filter(~Exists(Pod.objects.filter(uid=OuterRef("uid"))))
 
 
@@ -168,7 +168,7 @@ def _is_as_joined(member: Member, pod: Pod, spec: SchedulingSpec) -> bool:
 
 
 def _live_group(pod: Pod, spec: SchedulingSpec) -> AffinityGroup | None:
-    """A job may be made again under its name before the scheduler has seen the last one end."""
+    """A pod's group, unless all of its pods are gone: a new job may reuse the group's name."""
     group = find_group(pod, spec)
     if group is None:
         return None
@@ -220,5 +220,5 @@ def _update_demand(
     if not spec.ignore_k8s_suggested_nodes:
         if suggested is None:
             return
-        pod_sets = [held_to(pods, suggested) for pods in pod_sets]
+        pod_sets = [restricted_to(pods, suggested) for pods in pod_sets]
     update_claim(claim, pod_sets=tuple(pod_sets))

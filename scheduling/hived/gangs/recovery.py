@@ -1,7 +1,7 @@
 """Restores the gangs that were bound without us: by HiveD, or before the database was lost."""
 
 import logging
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import replace
 
 from controlplane.cluster.models import Pod
@@ -14,6 +14,7 @@ from scheduling.hived.gangs.annotations import BindInfo, SchedulingSpec
 from scheduling.hived.gangs.demand import check_access, gang_demand, pod_set_name
 from scheduling.hived.models import AffinityGroup, Member
 from scheduling.models import Allocation, Claim, Queue
+from scheduling.scheduler.commit import allocations_of
 from scheduling.translate import public_slot
 
 logger = logging.getLogger(__name__)
@@ -72,7 +73,7 @@ def _check_whole(pod: Pod, spec: SchedulingSpec, info: BindInfo) -> None:
 
 
 def _state(spec: SchedulingSpec, info: BindInfo, config: Configuration) -> ClaimState:
-    """It is booked as it was. The engine then demotes what no longer fits its queue's cells."""
+    """The placement that the bind info records. The engine demotes it if its quota is gone."""
     slots, seen = [], Counter[int]()
     for each in info.placements:
         node, devices = each.physical_node, tuple(sorted(each.physical_leaf_cell_indices))
@@ -96,17 +97,11 @@ def _book(claim: Claim, pod: Pod, state: ClaimState) -> None:
     claim.state, claim.placements, claim.guaranteed = Claim.State.PLACED, 1, state.guaranteed
     claim.slots = [public_slot(slot, nodes.get(slot.node)) for slot in state.slots]
     claim.save()
-    devices = defaultdict[str, list[int]](list)
-    for slot in state.slots:
-        devices[slot.node] += slot.gpus
-    Allocation.objects.bulk_create(
-        Allocation(claim=claim, node=node, gpus=len(indices), devices=sorted(indices))
-        for node, indices in devices.items()
-    )
+    Allocation.objects.bulk_create(allocations_of(claim))
 
 
 def _own_slot(pod: Pod, spec: SchedulingSpec, info: BindInfo, group: AffinityGroup) -> int:
-    """By where it is, and not by the order in which the pods are seen."""
+    """The index of the slot that has the pod's node and GPUs."""
     gpus = spec.leaf_cell_number
     place = pod_set_name(gpus), pod.node_name, sorted(info.leaf_cell_isolation)
     for slot in group.claim.slots:

@@ -138,17 +138,17 @@ class CellBindings:
         return self.bound[cell]
 
     def _doom(self) -> None:
-        """Serve all virtual clusters from one supply, so that what shows Healthy can be had."""
+        """Mark the unbound virtual cells for which no healthy physical cell is left."""
         free = [cell for root in self.physical.roots for cell in self._free_cells(root)]
         supply = Counter((c.chain, c.level) for cell in free for c in self._healthy_cells(cell))
         doomed = []
         for roots in self.roots.values():
             unbound = sorted((r for r in roots if r.physical is None), key=lambda r: -r.level)
             doomed += [root for root in unbound if not _take(supply, root.chain, root.level)]
-        spoilt: dict[tuple[Chain, int], Iterator[PhysicalCell]] = {}
+        bad_cells: dict[tuple[Chain, int], Iterator[PhysicalCell]] = {}
         for root in sorted(doomed, key=lambda root: -root.level):
             key = root.chain, root.level
-            cells = spoilt.setdefault(key, self._spoilt_cells(free, *key))
+            cells = bad_cells.setdefault(key, self._unbound_bad_cells(free, *key))
             if cell := next(cells, None):
                 self._bind(root, cell)
             else:
@@ -168,7 +168,7 @@ class CellBindings:
             for child in cell.children:
                 yield from self._healthy_cells(child)
 
-    def _spoilt_cells(
+    def _unbound_bad_cells(
         self, free: list[PhysicalCell], chain: Chain, level: int
     ) -> Iterator[PhysicalCell]:
         """The Bad cells of a level that are still unbound when each is asked for."""

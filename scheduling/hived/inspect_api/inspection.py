@@ -132,7 +132,7 @@ def _granted(config: Configuration) -> dict[str, list[Granted]]:
 def _cells_of(
     queue: Queue, virtual: list[PromisedCell], physical: PhysicalCluster
 ) -> Iterator[Granted]:
-    """In the order written, pinned ones last. Any other kind of quota is shown as it came out."""
+    """A queue's preassigned cells, pinned ones last: as configured, or as the engine cut them."""
     lines = queue.settings.quota or []
     asked = [(line.zone, line.cells) for line in lines if not line.pinned]
     if all(cells and zone in physical.chains for zone, cells in asked):

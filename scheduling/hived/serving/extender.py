@@ -27,7 +27,7 @@ from scheduling.hived.serving.calls import BindCall, FilterCall, PreemptCall
 from scheduling.models import Change, Claim, Preemption
 
 NO_NODE = "hivedscheduler"  # the made-up node under which a reason to wait is given
-_PATIENCE_SECONDS = 4.0  # within kube-scheduler's time-out
+_TIMEOUT_SECONDS = 4.0  # within kube-scheduler's time-out
 
 T = TypeVar("T")
 
@@ -35,7 +35,7 @@ T = TypeVar("T")
 def await_cycle() -> None:
     """Return once the leading scheduler has decided on all that has been posted to it."""
     if last := Change.objects.order_by("-pk").values_list("pk", flat=True).first():
-        _poll(lambda: not Change.objects.filter(pk__lte=last).exists(), _PATIENCE_SECONDS)
+        _poll(lambda: not Change.objects.filter(pk__lte=last).exists(), _TIMEOUT_SECONDS)
 
 
 def _poll(check: Callable[[], T], seconds: float) -> T:
@@ -50,7 +50,7 @@ class Extender:
     """Each verb takes the call's body and returns the reply's, or raises a CellwrightError."""
 
     def __init__(
-        self, decide: Callable[[], None] = await_cycle, patience: float = _PATIENCE_SECONDS
+        self, decide: Callable[[], None] = await_cycle, patience: float = _TIMEOUT_SECONDS
     ) -> None:
         self._decide = decide
         self._patience = patience  # for the watcher to see a pod that kube-scheduler has
@@ -111,7 +111,7 @@ class Extender:
         return {"NodeNameToMetaVictims": {node: {"Pods": pods, "NumPDBViolations": 0}}}
 
     def _unbound_pod(self, uid: str) -> Pod:
-        """As the watcher has it: what a caller says of a pod is not trusted."""
+        """The pod as the watcher stored it. What a caller says of a pod is not trusted."""
         pod = _poll(Pod.objects.filter(uid=uid).first, self._patience)
         if pod is None or pod.workload_uid or not pod.requests.get(HIVED_ENABLE):
             raise Conflict(f"No unfinished pod with a limit of {HIVED_ENABLE} has the UID {uid}.")
@@ -179,7 +179,7 @@ def _bind(pod: Pod, member: Member, config: Configuration, *, forced: bool) -> N
 
 
 def _bind_info(member: Member, config: Configuration) -> BindInfo:
-    """The whole gang, so that HiveD or a new database can restore it from any one pod."""
+    """Lists the whole gang, so that HiveD or a new database can restore it from any one pod."""
     own, by_size = groups.slot_of(member), defaultdict(list)
     for slot in member.group.claim.booking["slots"]:
         leaf = config.physical.leaves.get((slot["node"], slot["gpus"][0]))

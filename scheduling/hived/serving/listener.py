@@ -49,7 +49,7 @@ class _Server(ThreadingHTTPServer):
         super().__init__((endpoint.host, endpoint.port), _Handler)
 
     def respond(self, method: str, path: str, content: bytes) -> Reply:
-        """On one of a few threads, since each keeps a connection to the database."""
+        """Run on a small pool of threads, since each keeps a database connection."""
 
         def work() -> Reply:
             close_old_connections()
@@ -65,7 +65,7 @@ class _Server(ThreadingHTTPServer):
         TCPServer.server_bind(self)  # without HTTPServer's look-up of its own name
 
     def finish_request(self, request: Any, client_address: Any) -> None:
-        """In the connection's own thread, so that a slow handshake holds up no other."""
+        """Do the TLS handshake in the connection's thread, so that a slow one delays no other."""
         try:
             if context := self.endpoint.tls_context():
                 request.settimeout(_HANDSHAKE_SECONDS)
@@ -96,7 +96,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(reply.status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))
-        if self.close_connection:  # or the client may send its next request into the closing
+        if self.close_connection:  # or the client would reuse the connection
             self.send_header("Connection", "close")
         self.end_headers()
         if self.command != "HEAD":
@@ -115,7 +115,7 @@ class _Handler(BaseHTTPRequestHandler):
         return None
 
     def _is_from_a_web_page(self) -> bool:
-        """Loopback is open to any page that a browser on this machine shows."""
+        """Refuse web pages: any page in a browser on this machine can reach loopback."""
         try:
             host = urlsplit(f"//{self.headers.get('Host', 'localhost')}").hostname
         except ValueError:

@@ -74,7 +74,7 @@ def assess(
 
 
 def _digest(pods: list[GpuPod], underuse_terms: str) -> str:
-    """Of what restarts both clocks when it changes."""
+    """A hash of the pods and the under-use terms. Both clocks restart when it changes."""
     text = "".join(sorted([pod.uid for pod in pods])) + underuse_terms
     return hashlib.blake2b(text.encode(), digest_size=8).hexdigest()
 

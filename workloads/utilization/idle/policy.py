@@ -98,7 +98,7 @@ def read_environment(variables: Mapping[str, str]) -> IdleSpec:
 
 
 def _lenient(given: Mapping[str, str | None]) -> IdleSpec | None:
-    """Nobody checked these when they were written, so a bad value is skipped."""
+    """Parse annotations or variables. Nobody validated them, so a bad value is skipped."""
     values = {key: text.strip() for key, text in given.items() if text}
     if not values:
         return None
@@ -140,7 +140,7 @@ def _imposed(
 
 
 def _no_laxer(chosen: Policy, imposed: Policy) -> Policy:
-    """A threshold of 0 or a year's grace would be opting out by another name."""
+    """The stricter of each value: a threshold of 0 or a year's grace would be an opt-out."""
     always = IdlePolicy.ALWAYS in (chosen.policy, imposed.policy)
     return replace(
         imposed,

@@ -53,7 +53,7 @@ class Rules:
         return self.settings.resource_monitoring.terminate_underutilized and covered
 
     def underuse_terms(self, workload: Json | None, policy: Policy) -> str:
-        """What it would be stopped for under-use by. Empty if it would not be."""
+        """The threshold and time by which under-use would stop it. Empty if it never would."""
         if workload is None or policy.report_only or not self.ends_underused(workload):
             return ""
         monitoring = self.settings.resource_monitoring

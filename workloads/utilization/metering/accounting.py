@@ -182,7 +182,7 @@ def _sample_totals(
 
 
 def note_ended_pods(changed: Sequence[Pod], removed: Sequence[Pod], **_: object) -> None:
-    """A pod that ends between two cycles, or never sees one, is charged all the same."""
+    """Store the GPU pods that have ended, so that the next cycle charges their last seconds."""
     finished = [pod for pod in changed if pod.finished]
     ended = [pod for pod in (*finished, *removed) if pod.gpus and pod.bound_at]
     if not ended:

@@ -11,7 +11,6 @@ from django.db import transaction
 from django.db.models import Avg, F, Max, Sum
 from django.utils import timezone
 
-from controlplane.foundation.queries import upsert_rows
 from controlplane.foundation.schema import Json
 from workloads.utilization.models import (
     GpuWorkload,
@@ -88,7 +87,7 @@ def _with_gaps(points: Sequence[tuple[int, int, Any]], gap: Any) -> list[tuple[d
 
 
 def finished_minute(row: GpuWorkload, earlier: list[list[float]], now: datetime) -> Json | None:
-    """The sample for the last minute of its `earlier` readings, once that can get no more."""
+    """The sample for the last minute of the `earlier` readings, if that minute is complete."""
     if not earlier:
         return None
     minute = int(earlier[-1][0]) // FINEST_SECONDS * FINEST_SECONDS
@@ -99,7 +98,7 @@ def finished_minute(row: GpuWorkload, earlier: list[list[float]], now: datetime)
 
 
 def roll_up(now: datetime | None = None) -> None:
-    """Safe to repeat, and it catches up after an outage."""
+    """Average samples into coarser ones and drop the old. Catches up after an outage."""
     seconds = int((now or timezone.now()).timestamp())
     for series in (_WORKLOADS, _TOTALS):
         for finer, step in pairwise(series.kept):
@@ -134,5 +133,10 @@ def _roll(series: _Series, finer: int, step: int, until: int) -> None:
         .annotate(*(Avg(column) for column in series.columns))
     )
     names = (series.subject, "at", *series.columns)
-    rows = [dict(zip(names, row, strict=True), step=step) for row in means]
-    upsert_rows(series.model, rows, key=(series.subject, "step", "at"))
+    samples.bulk_create(
+        (series.model(**dict(zip(names, row, strict=True)), step=step) for row in means),
+        batch_size=1000,
+        update_conflicts=True,
+        unique_fields=[series.subject, "step", "at"],
+        update_fields=series.columns,
+    )
