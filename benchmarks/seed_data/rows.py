@@ -29,9 +29,11 @@ from controlplane.cluster.models import (
     NodeReading,
     Pod,
 )
+from scheduling.columns import Evidence, PromisedCell
 from scheduling.engine import ClaimSpec, ClaimState, Phase, PodSet, Slot, to_json
 from scheduling.hardware import note_hardware_change
 from scheduling.models import Allocation, Claim, Preemption, Queue, QueueCells
+from workloads.columns import PodSummary
 from workloads.models import Attempt, Workload
 from workloads.utilization.metering.history import sum_past_days
 from workloads.utilization.models import (
@@ -194,7 +196,7 @@ class _SeedData:
                 message=f"Its GPUs were borrowed, and the queue {waiter.queue_name} needs them.",
                 gpus=victim.gpus,
                 grace_seconds=300,
-                evidence={"victimPriority": 0, "victimRanSeconds": 5400},
+                evidence=Evidence(victimPriority=0, victimRanSeconds=5400),
                 created_at=fields.get("finished_at") or self.now,
                 **fields,
             )
@@ -253,7 +255,7 @@ class _SeedData:
         self.add(claim)
         return claim
 
-    def _pod(self, workload: Workload, name: str, node: str, gpus: int) -> dict[str, Any]:
+    def _pod(self, workload: Workload, name: str, node: str, gpus: int) -> PodSummary:
         self.add(
             Pod(
                 uid=str(uuid.uuid4()),
@@ -268,7 +270,18 @@ class _SeedData:
                 created_at=workload.created_at,
             )
         )
-        return {"name": name, "node": node, "phase": "Running", "progress": "Running"}
+        return PodSummary(
+            name=name,
+            node=node,
+            podSet="worker",
+            phase="Running",
+            progress="Running",
+            conditions=[],
+            exitCode=None,
+            reason=None,
+            message=None,
+            gone=False,
+        )
 
     def _measure(self, workload: Workload, load: float) -> None:
         idle = {"idle_since": self.now, "deadline": self.now + timedelta(minutes=10)}
@@ -332,9 +345,17 @@ class _SeedData:
             model._default_manager.bulk_create(rows, batch_size=2000)
 
     def _publish(self, queue: Queue) -> None:
-        cell = {"gpuModel": "h100", "level": "node", "gpus": NODE_GPUS, "pinned": None}
         cells = [
-            {**cell, "usedGpus": used, "nodes": [node], "healthy": True}
+            PromisedCell(
+                gpuModel="h100",
+                level="node",
+                gpus=NODE_GPUS,
+                usedGpus=used,
+                zone=None,
+                nodes=[node],
+                pinned=None,
+                healthy=True,
+            )
             for node, used in (+self.bound[queue.name]).items()
         ]
         pinned = cells[0]["nodes"] if cells and queue.name == QUEUES[2] else []

@@ -4,27 +4,34 @@ from datetime import timedelta
 from uuid import uuid4
 
 import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from controlplane.cluster import labels
+from controlplane.cluster.heartbeats import inventory_ready
 from controlplane.cluster.installation import installation_id, update_settings
 from controlplane.cluster.kube.client import Kube, connect
 from controlplane.cluster.kube.transport import Transport
-from controlplane.cluster.models import Node, OwnedObject
+from controlplane.cluster.models import Node, OwnedObject, Pod
 from controlplane.foundation.reconciling import Batch
 from scheduling.models import Claim
 from tests.support import wait_for
+from tests.support.adoption import add_gated_pod
 from tests.support.inventory import watching
 from tests.support.kube import node_name_of, pod_spec
 from tests.workloads.plant import Plant
 from tests.workloads.test_workload_api import STORAGE
+from workloads.adoption.intake import take_in
 from workloads.controllers import RECONCILE
 from workloads.housekeeping import sweep
 from workloads.lifecycle.actions import KeepLogs, ReadEvents, Remove
 from workloads.lifecycle.records import UNREACHABLE, ObjectGroup, Progress
 from workloads.lifecycle.results import record_result
+from workloads.lifecycle.workload import decide
 from workloads.models import Attempt, Volume, Workload
 from workloads.reconciler.calls import Caller
+from workloads.reconciler.snapshot import Snapshot
 from workloads.reconciler.storing import store_decisions
 from workloads.reconciler.volume_checks import inspect_volumes
 from workloads.render import Identity
@@ -193,6 +200,29 @@ def test_work_accepted_before_the_cluster_was_ever_seen_is_sized_later(kube, tra
         plant.until_phase(never, "ERROR")
     assert [place["gpus"] for place in fits.placement] == [4, 4]
     assert "KubeRay" in never.message
+
+
+def test_reading_and_deciding_write_nothing_not_even_a_new_plan(kube, transactional_db):
+    kube.add_node("n1")
+    plant = Plant()
+    plant.submit("provisional", gpus=8)
+    add_gated_pod(kube, "adopted")
+    with watching():
+        wait_for(lambda: inventory_ready() and Pod.objects.exists())
+    take_in()
+    Workload.objects.mark_due()
+    holder, workloads = Batch.lease(Workload, 10).holder, Workload.objects.order_by("pk")
+
+    with CaptureQueriesContext(connection) as queries:
+        snapshot = Snapshot(list(workloads))
+        decided = [(r, decide(snapshot.observed(r), r.status())) for r in snapshot.rows]
+    verbs = {query["sql"].split()[0] for query in queries}
+    assert "SELECT" in verbs and not verbs & {"INSERT", "UPDATE", "DELETE"}
+    assert workloads[0].plan["provisional"] and workloads[1].gpus == 0
+
+    store_decisions(decided, holder)
+    assert [(w.plan["provisional"], w.gpus) for w in workloads.all()] == [(False, 8)] * 2
+    assert Claim.objects.count() == 2
 
 
 def test_logs_that_an_outage_kept_from_being_read_are_still_wanted(tmp_path):

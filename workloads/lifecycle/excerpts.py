@@ -17,9 +17,9 @@ _NOISE = re.compile(
 # Python prints these as it shuts down, after the exception that ended it.
 _IGNORED = re.compile(r"^Exception ignored .*\nTraceback .*\n(?:[ \t].*\n)*.*", re.M)
 # What follows this is torchrun's own stack trace.
-_TORCHRUN_VERDICT = re.compile(r"(failed \(exitcode: -?\d+\) local_rank: \d+)")
+_TORCHRUN_CONCLUSION = re.compile(r"(failed \(exitcode: -?\d+\) local_rank: \d+)")
 _MPI_BANNER = re.compile(r"^-{70,}\n(.*?)^-{70,}$", re.M | re.S)
-_MPI_VERDICT = re.compile(r"process rank \d+ .*?exited on signal \d+ \(.*?\)", re.S)
+_MPI_CONCLUSION = re.compile(r"process rank \d+ .*?exited on signal \d+ \(.*?\)", re.S)
 _LOST_A_PEER = re.compile(
     r"connection (closed|reset) by (remote )?peer|remote process exited|broken pipe"
     r"|DistNetworkError|SignalException|Failed to recv",
@@ -30,17 +30,17 @@ _LOST_A_PEER = re.compile(
 def error_line(output: str) -> str:
     """The line most likely to name the cause. Empty if there is no output."""
     output = _CONTROLS.sub("", output)
-    text, verdict = _without_launcher(output)
+    text, conclusion = _without_launcher(output)
     text = _IGNORED.sub("", text)
     lines = [line for line in text.splitlines() if not _NOISE.match(line)][-_WINDOW:]
     exceptions = [line for line in lines if is_exception(line)]
     candidates = (
         [line for line in exceptions if not blames_a_peer(line)],
-        [verdict] if re.search(r"exitcode: -|on signal", verdict) else [],  # it died silently
+        [conclusion] if re.search(r"exitcode: -|on signal", conclusion) else [],  # it died silently
         exceptions,
         [line for line in lines[-_CLOSING:] if _ERROR_WORDS.search(line)],
         lines,
-        [verdict or output.strip().rpartition("\n")[2]],
+        [conclusion or output.strip().rpartition("\n")[2]],
     )
     line = " ".join(next(filter(None, candidates))[-1].split())
     return line if len(line) <= _LONGEST else f"{line[: _LONGEST - 1]}…"
@@ -57,11 +57,11 @@ def blames_a_peer(line: str) -> bool:
 
 def _without_launcher(text: str) -> tuple[str, str]:
     """The program's own output, and what torchrun or mpirun concluded."""
-    if verdicts := list(_TORCHRUN_VERDICT.finditer(text)):
-        return text[: verdicts[-1].start()].rpartition("\n")[0], f"A rank {verdicts[-1][1]}"
+    if conclusions := list(_TORCHRUN_CONCLUSION.finditer(text)):
+        return text[: conclusions[-1].start()].rpartition("\n")[0], f"A rank {conclusions[-1][1]}"
     banners = _MPI_BANNER.findall(text)
     if not any(re.search("mpirun|mpiexec|prterun|Primary job", each) for each in banners):
         return text, ""
-    signalled = _MPI_VERDICT.search(text)
-    verdict = signalled[0] if signalled else re.split(r"(?<=[.:])\s", banners[-1])[0]
-    return _MPI_BANNER.sub("", text), verdict
+    signalled = _MPI_CONCLUSION.search(text)
+    conclusion = signalled[0] if signalled else re.split(r"(?<=[.:])\s", banners[-1])[0]
+    return _MPI_BANNER.sub("", text), conclusion

@@ -35,11 +35,11 @@ def describe_exit(exit_: Json, *, as_default_user: bool = False, line: str = "")
     if exit_.get("reason") == "OOMKilled":
         return f"ran out of memory (OOMKilled, exit code {code}); raise resources.limits.memory."
     line = line or last_error(exit_)
-    said = f"exited with code {code}" + (f": {line}" if line else "")
+    sentence = f"exited with code {code}" + (f": {line}" if line else "")
     hint = hint_for(line) or hint_for({_KILLED: "Killed", _NOT_FOUND: ": not found"}.get(code, ""))
     if as_default_user and re.search(r"permission denied(?! \()|are you root", line, re.I):
         hint = _NOT_ROOT
-    return with_hint(said, hint)
+    return with_hint(sentence, hint)
 
 
 def last_error(exit_: Json) -> str:

@@ -113,16 +113,16 @@ def _volumes(decision: Decision) -> Reason | None:
 def _access_mode_refusal(decision: Decision, report: VolumeReport) -> Reason | None:
     """Fail for an unsupported access mode, the only provisioner's error that never clears."""
     progress = decision.progress
-    said = report.blocker.message if report.blocker else report.warning
+    error = report.blocker.message if report.blocker else report.warning
     own = (volume.claim_name(decision.observed.identity.name) for volume in decision.plan.volumes)
-    if not (refuses_access_mode(said) and any(f"claim {name} " in said for name in own)):
+    if not (refuses_access_mode(error) and any(f"claim {name} " in error for name in own)):
         progress.volumes.fault_since = None
         return None
     advice = (
         "Delete this workload with its volumes, and name a storage.storageClassName that has "
         "this access mode."
     )
-    refusal = Reason("VolumeNotBound", with_hint(said, advice))
+    refusal = Reason("VolumeNotBound", with_hint(error, advice))
     progress.volumes.fault_since = since = progress.volumes.fault_since or decision.now
     if decision.timed_out(since, decision.settings.start_timeout):
         progress.terminal_status = TerminalStatus(Phase.FAILED, refusal.reason, refusal.message)

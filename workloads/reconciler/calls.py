@@ -183,7 +183,7 @@ class Caller:
                     tail = b"".join(stream)[-KEPT_BYTES:]
             except Rejected:
                 continue
-            except Unreachable:  # usually the node's kubelet; its cells must not wait for that
+            except Unreachable:  # usually the node's kubelet; its GPUs must not wait for that
                 return results.LogsRead(call.attempt, texts, complete=False)
             if not tail.startswith(_NO_LOG):
                 texts[pod] = storable(tail.decode(errors="replace"))
@@ -263,7 +263,7 @@ class Caller:
         # Without a time, Kubernetes takes the condition for a stale one and resets it at once.
         condition["lastTransitionTime"] = format_time(datetime.now(UTC))
         patch = {"metadata": {"uid": pod["metadata"]["uid"]}, "status": {"conditions": [condition]}}
-        with suppress(Rejected):  # a courtesy, which must not keep the cells from their waiter
+        with suppress(Rejected):  # best effort: it must not delay the preemptor
             address = ("v1", "Pod", self.namespace, pod["metadata"]["name"])
             self.kube.patch(*address, patch, "strategic", "status")
 

@@ -138,7 +138,7 @@ def test_a_gang_starts_whole_without_its_malformed_pod_and_fills_a_lost_place(pl
     assert not Claim.objects.exists()
 
 
-def test_a_preempted_gang_gives_its_cells_up_and_keeps_its_turn(plant, kube):
+def test_a_preempted_gang_gives_its_gpus_up_and_keeps_its_position(plant, kube):
     victims = [add_gated_pod(kube, name, terms=PAIR) for name in ("w0", "w1")]
     plant.bound(kube, 2)
     urgent = add_gated_pod(kube, "urgent", terms={"priority": 10})

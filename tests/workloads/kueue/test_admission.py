@@ -73,7 +73,7 @@ def admitted(workload):
     return next(c["status"] for c in workload.conditions if c["type"] == "Admitted") == "True"
 
 
-def test_kueue_admits_and_evicts_and_the_books_follow_the_pods(plant, kube, api):
+def test_kueue_admits_and_evicts_and_the_claims_follow_the_pods(plant, kube, api):
     api.post("nodes/n1/quarantine/", {})
     first = plant.submit("first", queue="lab", gpus=8, priority=7)
     plant.until_it(first, phase="RUNNING")

@@ -33,9 +33,9 @@ def eviction_in(conditions: Conditions, pods: Sequence[PodView]) -> Reason | Non
         preempted = _reason_of(find_condition(conditions, "Preempted"))
         return preempted if preempted and is_true(conditions, "Preempted") else evicted
     for target in (pod.condition("TerminationTarget") for pod in pods):
-        if (said := _reason_of(target)) and said.reason.startswith("WorkloadEvicted"):
-            cause = said.reason.removeprefix("WorkloadEvicted").removeprefix("DueTo")
-            return Reason(cause or "Evicted", said.message)
+        if (found := _reason_of(target)) and found.reason.startswith("WorkloadEvicted"):
+            cause = found.reason.removeprefix("WorkloadEvicted").removeprefix("DueTo")
+            return Reason(cause or "Evicted", found.message)
     return None
 
 
