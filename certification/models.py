@@ -9,11 +9,13 @@ from django.urls import reverse
 from django.utils import timezone
 
 from cellwright.common.text import storable
+from certification.columns import FailureLog, NamedNode
 from certification.planning.build import Blueprint
 from certification.states import Phase, Result, Standing, phase_conditions
 from controlplane.accounts.models import User
 from controlplane.foundation.conditions import with_condition
 from controlplane.foundation.reconciling import Reconciled, ReconciledQuerySet
+from controlplane.foundation.schema import Json
 
 
 class Tier(models.Model):
@@ -24,7 +26,7 @@ class Tier(models.Model):
     phase = models.CharField(max_length=16, default=Phase.PENDING.value)
     reason = models.CharField(max_length=64, blank=True)
     message = models.TextField(blank=True)
-    conditions = models.JSONField(default=list)
+    conditions: "models.JSONField[list[Json], list[Json]]" = models.JSONField(default=list)
     created_at = models.DateTimeField(default=timezone.now)
     started_at = models.DateTimeField(null=True)
     finished_at = models.DateTimeField(null=True, db_index=True)
@@ -72,15 +74,19 @@ class Certification(Tier, Reconciled):
     namespace = models.CharField(max_length=63)
     owner = models.ForeignKey(User, models.PROTECT, null=True, related_name="certifications")
     policy = models.CharField(max_length=63, blank=True)  # the one that started it
-    labels = models.JSONField(default=dict)
-    annotations = models.JSONField(default=dict)
-    spec = models.JSONField()
+    labels: "models.JSONField[dict[str, str], dict[str, str]]" = models.JSONField(default=dict)
+    annotations: "models.JSONField[dict[str, str], dict[str, str]]" = models.JSONField(default=dict)
+    spec: "models.JSONField[Json, Json]" = models.JSONField()
     cancelled_by = models.CharField(max_length=150, blank=True)
 
     result = models.CharField(max_length=16, default=Result.RUNNING.value)
     simulated = models.BooleanField(default=False)
-    failed_nodes = models.JSONField(default=list)  # [{name, reason, message}]
-    excluded_nodes = models.JSONField(default=list)  # likewise
+    failed_nodes: "models.JSONField[list[NamedNode], list[NamedNode]]" = models.JSONField(
+        default=list
+    )
+    excluded_nodes: "models.JSONField[list[NamedNode], list[NamedNode]]" = models.JSONField(
+        default=list
+    )
 
     objects = CertificationQuerySet.as_manager()
 
@@ -105,16 +111,21 @@ class Workflow(Tier):
     category = models.CharField(max_length=127)
     # The Workflow whose failure this one diagnoses.
     follows = models.ForeignKey("self", models.CASCADE, null=True, related_name="diagnoses")
-    recipe = models.JSONField()
+    recipe: "models.JSONField[Json, Json]" = models.JSONField()  # a Recipe
 
-    # Fixed when its turn comes.
-    blueprint = models.JSONField(null=True)
-    domains = models.JSONField(default=dict)  # every node to test: its topology domain
-    excluded_nodes = models.JSONField(default=list)
+    # Fixed when it starts.
+    # A Blueprint.
+    blueprint: "models.JSONField[Json | None, Json | None]" = models.JSONField(null=True)
+    # Every node to test: its topology domain.
+    domains: "models.JSONField[dict[str, str], dict[str, str]]" = models.JSONField(default=dict)
+    excluded_nodes: "models.JSONField[list[NamedNode], list[NamedNode]]" = models.JSONField(
+        default=list
+    )
 
-    groups = models.JSONField(default=list)  # a diagnose adds to them as it goes
+    # Each a Group. A diagnose adds to them as it goes.
+    groups: "models.JSONField[list[Json], list[Json]]" = models.JSONField(default=list)
     iteration = models.PositiveIntegerField(default=1)
-    verdict = models.JSONField(null=True)
+    verdict: "models.JSONField[Json | None, Json | None]" = models.JSONField(null=True)  # a Verdict
 
     class Meta:
         ordering = ["position", "pk"]
@@ -138,19 +149,27 @@ class Job(Tier, Reconciled):
     stage = models.CharField(max_length=32, blank=True)  # of a diagnose
     iteration = models.PositiveIntegerField(default=1)
     retry = models.PositiveIntegerField(default=0)
-    nodes = models.JSONField(default=list)  # unpinned: empty until the scheduler has chosen
+    # Unpinned: empty until the scheduler has chosen.
+    nodes: "models.JSONField[list[str], list[str]]" = models.JSONField(default=list)
     mnnvl = models.BooleanField(default=False)
 
     workload_uid = models.UUIDField(null=True, db_index=True)
     workloads_created = models.PositiveIntegerField(default=0)
-    progress = models.JSONField(default=dict)
-    measurement = models.JSONField(null=True)  # provisional until the Job has finished
-    values = models.JSONField(default=dict)  # by metric
-    warnings = models.JSONField(default=list)
+    progress: "models.JSONField[Json, Json]" = models.JSONField(default=dict)  # a Progress
+    # A Measurement, provisional until the Job has finished.
+    measurement: "models.JSONField[Json | None, Json | None]" = models.JSONField(null=True)
+    # By metric.
+    values: "models.JSONField[dict[str, float], dict[str, float]]" = models.JSONField(default=dict)
+    warnings: "models.JSONField[list[str], list[str]]" = models.JSONField(default=list)
     outcome = models.CharField(max_length=16, blank=True)
     finding = models.CharField(max_length=32, blank=True)
-    unhealthy_nodes = models.JSONField(default=dict)  # name: why
-    failure_log = models.JSONField(null=True)
+    # By name, the reason.
+    unhealthy_nodes: "models.JSONField[dict[str, str], dict[str, str]]" = models.JSONField(
+        default=dict
+    )
+    failure_log: "models.JSONField[FailureLog | None, FailureLog | None]" = models.JSONField(
+        null=True
+    )
     health_checks = models.PositiveIntegerField(default=0)  # of one node each
     health_check_seconds = models.FloatField(default=0)
     cleaned_at = models.DateTimeField(null=True)  # its pods and dependencies are gone
@@ -201,7 +220,7 @@ class Definition(models.Model):
     uid = models.UUIDField(default=uuid.uuid4, unique=True, editable=False)
     kind = models.CharField(max_length=32, choices=Kind)
     name = models.CharField(max_length=63)
-    spec = models.JSONField()
+    spec: "models.JSONField[Json, Json]" = models.JSONField()
     problem = models.TextField(blank=True)  # why a policy could not start its last run
     created_at = models.DateTimeField(default=timezone.now)
 

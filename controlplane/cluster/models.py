@@ -6,21 +6,42 @@ from typing import Self
 from django.db import models
 from django.utils import timezone
 
+from controlplane.cluster.columns import (
+    Amounts,
+    Footprint,
+    GpuPool,
+    KueueDemand,
+    KueueState,
+    Labels,
+    OwnerReference,
+    PodTemplate,
+    Taint,
+    TopologyStep,
+    UtilizationSums,
+)
+from controlplane.foundation.schema import Json
+
 
 class Installation(models.Model):
     """One row: the id on every object that we make, and the `Settings` named cluster."""
 
     uid = models.UUIDField(default=uuid.uuid4, editable=False)
-    settings = models.JSONField(default=dict)  # only what an admin has set
+    # Only what an admin has set.
+    settings: "models.JSONField[Json, Json]" = models.JSONField(default=dict)
     version = models.PositiveIntegerField(default=1)
     created_at = models.DateTimeField(auto_now_add=True)
 
     # Written by the watcher.
     listed_at = models.DateTimeField(null=True, editable=False)  # when its first list ended
-    served_kinds = models.JSONField(default=list, editable=False)  # [[apiVersion, kind]]
+    # Pairs of apiVersion and kind.
+    served_kinds: "models.JSONField[list[list[str]], list[list[str]]]" = models.JSONField(
+        default=list, editable=False
+    )
 
     # Empty unless Kueue admits some of our work: see scheduling.kueue.sync.
-    kueue = models.JSONField(default=dict, editable=False)
+    kueue: "models.JSONField[KueueState, KueueState]" = models.JSONField(
+        default=dict, editable=False
+    )
 
     class Meta:
         verbose_name = "settings"
@@ -31,7 +52,7 @@ class Installation(models.Model):
 
 
 class Heartbeat(models.Model):
-    """The last word from a part of the system: the watcher, the scheduler or the workers."""
+    """When the watcher, the scheduler or the workers last reported that they are alive."""
 
     part = models.CharField(max_length=32, primary_key=True)
     seen_at = models.DateTimeField()
@@ -45,29 +66,31 @@ class Heartbeat(models.Model):
 class Node(models.Model):
     name = models.CharField(max_length=253, primary_key=True)
     uid = models.CharField(max_length=64)
-    labels = models.JSONField(default=dict)
-    annotations = models.JSONField(default=dict)
-    taints = models.JSONField(default=list)
-    allocatable = models.JSONField(
-        default=dict
-    )  # integers, as in controlplane.foundation.quantities
+    labels: "models.JSONField[Labels, Labels]" = models.JSONField(default=dict)
+    annotations: "models.JSONField[Labels, Labels]" = models.JSONField(default=dict)
+    taints: "models.JSONField[list[Taint], list[Taint]]" = models.JSONField(default=list)
+    allocatable: "models.JSONField[Amounts, Amounts]" = models.JSONField(default=dict)
     ready = models.BooleanField(default=False)
     ready_message = models.TextField(blank=True)  # why it is not ready
     cordoned = models.BooleanField(default=False)
     managed = models.BooleanField(default=True)  # matches the settings' nodeSelector
     simulated = models.BooleanField(default=False)
     provider_id = models.CharField(max_length=512, blank=True)
-    addresses = models.JSONField(default=list)  # its IP addresses and host names
+    # Its IP addresses and host names.
+    addresses: "models.JSONField[list[str], list[str]]" = models.JSONField(default=list)
     zone = models.CharField(max_length=63, blank=True)
-    topology = models.JSONField(default=list)  # [{level, label, value}], widest first, below zone
+    # The levels below the zone, widest first.
+    topology: "models.JSONField[list[TopologyStep], list[TopologyStep]]" = models.JSONField(
+        default=list
+    )
     # nvidia.com/gpu or amd.com/gpu. Slices with resource names of their own are only in the pools.
     gpus = models.PositiveIntegerField(default=0)
     gpu_vendor = models.CharField(max_length=16, blank=True)
     gpu_model = models.CharField(max_length=128, blank=True)
     gpu_product = models.CharField(max_length=128, blank=True)
     gpu_memory_mib = models.PositiveIntegerField(null=True)
-    # [{resource, count, vendor, model, product, memoryMiB}]; MIG slices and partitions apart
-    gpu_pools = models.JSONField(default=list)
+    # One for each GPU resource, so MIG slices and partitions have their own.
+    gpu_pools: "models.JSONField[list[GpuPool], list[GpuPool]]" = models.JSONField(default=list)
     created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:
@@ -88,7 +111,7 @@ class NodeProblem(models.Model):
         UNCERTIFIED = "Uncertified"
         QUARANTINED = "Quarantined"
 
-    # No constraint: a quarantine must hold when the Node object is deleted and registers again.
+    # No constraint: a quarantine must last when the Node object is deleted and registers again.
     node = models.ForeignKey(Node, models.DO_NOTHING, db_constraint=False, related_name="problems")
     reason = models.CharField(max_length=32, choices=Reason)
     subject = models.CharField(max_length=253, blank=True)  # the GPU or the test, if any
@@ -111,28 +134,30 @@ class Pod(models.Model):
     name = models.CharField(max_length=253)
     # Set only when the pod carries this installation's id; every other pod is foreign.
     workload_uid = models.UUIDField(null=True, db_index=True)
-    labels = models.JSONField(default=dict)
-    annotations = models.JSONField(default=dict)
-    controller = models.JSONField(null=True)  # {apiVersion, kind, name, uid}
+    labels: "models.JSONField[Labels, Labels]" = models.JSONField(default=dict)
+    annotations: "models.JSONField[Labels, Labels]" = models.JSONField(default=dict)
+    controller: "models.JSONField[OwnerReference | None, OwnerReference | None]" = models.JSONField(
+        null=True
+    )
     # The root of a foreign GPU pod's controllers; empty until the tracker has followed them.
     owner_uid = models.CharField(max_length=64, blank=True, db_index=True)
     node_name = models.CharField(max_length=253, blank=True, db_index=True)
-    requests = models.JSONField(default=dict)  # as kube-scheduler counts them, in integers
-    footprint = models.JSONField(
-        default=dict
-    )  # see controlplane.cluster.pod_rules.pod_specs.footprint
+    # As kube-scheduler counts them.
+    requests: "models.JSONField[Amounts, Amounts]" = models.JSONField(default=dict)
+    footprint: "models.JSONField[Footprint, Footprint]" = models.JSONField(default=dict)
     gpus = models.PositiveIntegerField(default=0)
-    gates = models.JSONField(default=list)  # the names of its scheduling gates
+    # The names of its scheduling gates.
+    gates: "models.JSONField[list[str], list[str]]" = models.JSONField(default=list)
     # nodeSelector, affinity and tolerations, in Kubernetes' shape, while the pod has no node
-    constraints = models.JSONField(default=dict)
-    # While another's pod waits behind our gate: what it shares with the rest of its Job or gang.
+    constraints: "models.JSONField[Json, Json]" = models.JSONField(default=dict)
+    # While a foreign pod waits behind our gate: what it shares with the rest of its Job or gang.
     # Its constraints then also have image, nodeName, schedulerName and volumeClaims.
     adoption_key = models.CharField(max_length=64, blank=True)
     unschedulable = models.BooleanField(default=False)  # kube-scheduler has found it no node
     phase = models.CharField(max_length=16)
     # Ours: reason, message, startTime, conditions, containerStatuses and initContainerStatuses.
     # Foreign: only the condition that says why it is unschedulable.
-    status = models.JSONField(default=dict)
+    status: "models.JSONField[Json, Json]" = models.JSONField(default=dict)
     created_at = models.DateTimeField()
     bound_at = models.DateTimeField(null=True)
     deleting_at = models.DateTimeField(null=True)  # the end of its termination grace
@@ -159,8 +184,8 @@ class OwnedObject(models.Model):
     namespace = models.CharField(max_length=63)
     name = models.CharField(max_length=253)
     workload_uid = models.UUIDField(null=True, db_index=True)
-    labels = models.JSONField(default=dict)
-    status = models.JSONField(default=dict)
+    labels: "models.JSONField[Labels, Labels]" = models.JSONField(default=dict)
+    status: "models.JSONField[Json, Json]" = models.JSONField(default=dict)
     created_at = models.DateTimeField()
     deleting_at = models.DateTimeField(null=True)
 
@@ -169,22 +194,22 @@ class OwnedObject(models.Model):
 
 
 class QueuedJob(models.Model):
-    """Another's Job, whose labels ask for a queue."""
+    """A Job that Cellwright did not create, whose labels ask for a queue."""
 
     uid = models.CharField(max_length=64, primary_key=True)
     feed = models.CharField(max_length=32)  # the watch that reports it
     namespace = models.CharField(max_length=63)
     name = models.CharField(max_length=253)
-    labels = models.JSONField(default=dict)
-    annotations = models.JSONField(default=dict)
-    controller = models.JSONField(null=True)
+    labels: "models.JSONField[Labels, Labels]" = models.JSONField(default=dict)
+    annotations: "models.JSONField[Labels, Labels]" = models.JSONField(default=dict)
+    controller: "models.JSONField[OwnerReference | None, OwnerReference | None]" = models.JSONField(
+        null=True
+    )
     suspended = models.BooleanField(default=False)
     pod_count = models.PositiveIntegerField(default=1)  # how many it would now run at once
     paused = models.BooleanField(default=False)  # its parallelism is 0
-    # {labels, annotations, requests, footprint, gates, constraints}, as a waiting Pod has them,
-    # and `spec`: as much of the pod spec as admission and scheduling read
-    template = models.JSONField(default=dict)
-    conditions = models.JSONField(default=list)
+    template: "models.JSONField[PodTemplate, PodTemplate]" = models.JSONField(default=dict)
+    conditions: "models.JSONField[list[Json], list[Json]]" = models.JSONField(default=list)
     created_at = models.DateTimeField()
     deleting_at = models.DateTimeField(null=True)
 
@@ -199,10 +224,10 @@ class KueueWorkload(models.Model):
     job_uid = models.CharField(max_length=64, db_index=True)
     namespace = models.CharField(max_length=63, default="")
     name = models.CharField(max_length=253)
-    conditions = models.JSONField(default=list)
+    conditions: "models.JSONField[list[Json], list[Json]]" = models.JSONField(default=list)
     cluster_queue = models.CharField(max_length=253, blank=True)  # while it has quota
-    # While it waits for GPUs: {queue, level, podSets: [{count, pod: {requests, constraints}}]}
-    demand = models.JSONField(null=True)
+    # While it waits for GPUs.
+    demand: "models.JSONField[KueueDemand | None, KueueDemand | None]" = models.JSONField(null=True)
     created_at = models.DateTimeField(default=timezone.now)
 
     def __str__(self) -> str:
@@ -211,8 +236,8 @@ class KueueWorkload(models.Model):
 
 class Namespace(models.Model):
     name = models.CharField(max_length=63, primary_key=True)
-    labels = models.JSONField(default=dict)
-    annotations = models.JSONField(default=dict)
+    labels: "models.JSONField[Labels, Labels]" = models.JSONField(default=dict)
+    annotations: "models.JSONField[Labels, Labels]" = models.JSONField(default=dict)
 
     def __str__(self) -> str:
         return self.name
@@ -228,8 +253,8 @@ class AdmissionObject(models.Model):
     kind = models.CharField(max_length=63)
     namespace = models.CharField(max_length=63, blank=True, db_index=True)
     name = models.CharField(max_length=253, blank=True)
-    spec = models.JSONField(default=dict)
-    status = models.JSONField(default=dict)
+    spec: "models.JSONField[Json, Json]" = models.JSONField(default=dict)
+    status: "models.JSONField[Json, Json]" = models.JSONField(default=dict)
 
     def __str__(self) -> str:
         return f"{self.kind} {self.namespace}/{self.name}"
@@ -271,7 +296,7 @@ class Exporter(models.Model):
     scraped_at = models.DateTimeField(null=True)
     seconds = models.FloatField(null=True)
     gpus = models.PositiveIntegerField(default=0)
-    lagging = models.BooleanField(default=False)  # it is read apart, so as to hold up no other
+    lagging = models.BooleanField(default=False)  # scraped apart, so that it delays no other
 
     class Meta:
         ordering = ["url"]
@@ -282,7 +307,7 @@ class Exporter(models.Model):
 
 class NodeReadingQuerySet(models.QuerySet["NodeReading"]):
     def current(self) -> Self:
-        """Every other row says nothing about its node's GPUs now."""
+        """Those that have not expired."""
         return self.filter(expires_at__gt=timezone.now())
 
 
@@ -295,12 +320,15 @@ class NodeReading(models.Model):
     source = models.CharField(max_length=1024)
     read_at = models.DateTimeField()
     expires_at = models.DateTimeField(null=True)  # null once its source has failed
-    devices = models.JSONField(default=list)  # of metrics.devices.Device
+    # Of metrics.devices.Device.
+    devices: "models.JSONField[list[Json], list[Json]]" = models.JSONField(default=list)
     measured_gpus = models.PositiveIntegerField(default=0)
     busy_gpus = models.PositiveIntegerField(default=0)
     utilization = models.FloatField(null=True)  # the mean of the measured GPUs
-    fault_memory = models.JSONField(default=dict)  # see metrics.faults
-    sums = models.JSONField(default=dict)  # towards its next NodeSample
+    # See metrics.faults.
+    fault_memory: "models.JSONField[Json, Json]" = models.JSONField(default=dict)
+    # Towards its next NodeSample.
+    sums: "models.JSONField[UtilizationSums, UtilizationSums]" = models.JSONField(default=dict)
 
     objects = NodeReadingQuerySet.as_manager()
 
@@ -313,7 +341,7 @@ class NodeSample(models.Model):
 
     node = models.CharField(max_length=253)
     at = models.BigIntegerField(db_index=True)  # the start, in seconds since the epoch
-    utilization = models.JSONField()
+    utilization: "models.JSONField[dict[str, float], dict[str, float]]" = models.JSONField()
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["node", "at"], name="one_node_sample")]

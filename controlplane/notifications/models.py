@@ -6,6 +6,7 @@ from django.db.models import Exists, OuterRef
 from django.utils import timezone
 
 from controlplane.accounts.models import Team
+from controlplane.foundation.schema import Json
 
 
 class ChannelQuerySet(models.QuerySet["Channel"]):
@@ -23,11 +24,12 @@ class Channel(models.Model):
     name = models.CharField(max_length=63, unique=True)
     # It goes with its team: without one it would hear of everybody's workloads.
     team = models.ForeignKey(Team, models.CASCADE, null=True, blank=True, related_name="+")
-    events = models.JSONField(default=list)  # empty: all that it may hear of
+    # Empty means every event that it may receive.
+    events: "models.JSONField[list[str], list[str]]" = models.JSONField(default=list)
     enabled = models.BooleanField(default=True)
     webhook_url = models.TextField(blank=True)  # a secret too; empty in an email channel
     webhook_secret = models.TextField(blank=True)
-    email_to = models.JSONField(default=list)
+    email_to: "models.JSONField[list[str], list[str]]" = models.JSONField(default=list)
     email_owner = models.BooleanField(default=False)
     version = models.PositiveIntegerField(default=1)
     created_at = models.DateTimeField(auto_now_add=True)
@@ -72,7 +74,7 @@ class Delivery(models.Model):
     title = models.TextField()
     message = models.TextField(blank=True)
     path = models.TextField(blank=True)  # of the page that shows its subject
-    data = models.JSONField(default=dict)
+    data: "models.JSONField[Json, Json]" = models.JSONField(default=dict)
     created_at = models.DateTimeField(default=timezone.now, db_index=True)
 
     state = models.CharField(max_length=16, choices=State, default=State.PENDING)
