@@ -2,11 +2,18 @@
 
 from typing_extensions import TypedDict
 
+from certification.planning.discovery import Exclusion
+from certification.planning.verdict import FailedNode
+
 
 class NamedNode(TypedDict):
     name: str
     reason: str
     message: str
+
+
+def named_node(node: Exclusion | FailedNode) -> NamedNode:
+    return NamedNode(name=node.name, reason=node.reason, message=node.message)
 
 
 class FailureLog(TypedDict):

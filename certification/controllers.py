@@ -3,7 +3,7 @@ from datetime import timedelta
 from certification.models import Certification, Job
 from controlplane.foundation.controllers import SLOW, Controller, RowController
 
-POLL = timedelta(seconds=15)  # how often an unfinished run or Job is reconciled at least
+POLL = timedelta(seconds=15)  # the longest that an unfinished run or Job goes unreconciled
 
 RUNS = RowController(
     "certification.reconcile",
@@ -14,7 +14,7 @@ RUNS = RowController(
 )
 JOBS = RowController(
     "certification.reconcile_jobs",
-    "certification.reconciler.jobs.reconcile_jobs",
+    "certification.reconciler.jobs.reconcile.reconcile_jobs",
     queue=SLOW,  # it reads logs
     rows=Job,
     batch_size=20,

@@ -142,7 +142,7 @@ class JobQuerySet(ReconciledQuerySet["Job"]):
 
 
 class Job(Tier, Reconciled):
-    """One try of one group, run as a workload."""
+    """One run of a test on one group of nodes, as a workload. A retry is another Job."""
 
     workflow = models.ForeignKey(Workflow, models.CASCADE, related_name="jobs")
     group = models.CharField(max_length=63)
@@ -186,7 +186,7 @@ class Job(Tier, Reconciled):
 
 
 class NodeResult(models.Model):
-    """What one test said of one node. It outlives its certification."""
+    """The result of one test on one node. It outlives its certification."""
 
     node = models.CharField(max_length=253)
     category = models.CharField(max_length=127)

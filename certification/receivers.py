@@ -1,4 +1,4 @@
-"""What lower apps tell us, turned into nudges."""
+"""Enqueues the Jobs that a change to a workload, a pod or a node concerns."""
 
 from collections.abc import Collection, Sequence
 from typing import Any

@@ -1,1 +1,1 @@
-"""The tasks' work. Any of it can run twice, or die half way."""
+"""The handlers of this app's controllers. Each can run twice, or be killed half way."""

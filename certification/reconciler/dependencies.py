@@ -1,4 +1,4 @@
-"""Makes and removes the objects that Jobs need. Only those with our own labels are touched."""
+"""Creates and deletes the Kubernetes objects that Jobs need, and never touches anyone else's."""
 
 from collections.abc import Sequence
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""A Certification's life: its Workflows one after another, and then its result."""
+"""The controller of certifications: runs their Workflows in order, and then sets the result."""
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from django.db import transaction
 from django.utils import timezone
 
+from certification.columns import NamedNode, named_node
 from certification.controllers import POLICIES, POLL
 from certification.inventory import gpu_nodes, with_dra_architectures
 from certification.models import Certification, Workflow
@@ -22,7 +23,6 @@ from controlplane.cluster.heartbeats import inventory_ready
 from controlplane.cluster.installation import current_settings
 from controlplane.foundation.conditions import find_condition, is_true
 from controlplane.foundation.reconciling import Batch
-from controlplane.foundation.schema import Json
 
 _NODE_WAIT = timedelta(minutes=5)
 
@@ -89,13 +89,13 @@ def _begin(run: Certification, workflow: Workflow) -> None:
     workflows.begin(workflow, built)
 
 
-def _unique(nodes: Iterable[Json]) -> list[Json]:
+def _unique(nodes: Iterable[NamedNode]) -> list[NamedNode]:
     by_key = {(node["name"], node["reason"]): node for node in reversed(list(nodes))}
     return [by_key[key] for key in sorted(by_key)]
 
 
-def _failed_nodes(finished: Sequence[Workflow]) -> list[Json]:
-    """Where a diagnose found the cause of a failed group, it speaks for that group."""
+def _failed_nodes(finished: Sequence[Workflow]) -> list[NamedNode]:
+    """Where a diagnosis found why a group failed, its nodes replace that group's."""
     verdicts = {workflow: Verdict.load(workflow.verdict or {}) for workflow in finished}
     explained = {
         workflow.follows_id
@@ -103,7 +103,7 @@ def _failed_nodes(finished: Sequence[Workflow]) -> list[Json]:
         if verdict.failed_nodes or verdict.infrastructure_faults
     }
     counted = (verdict for workflow, verdict in verdicts.items() if workflow.pk not in explained)
-    return _unique(node.dump() for verdict in counted for node in verdict.failed_nodes)
+    return _unique(named_node(node) for verdict in counted for node in verdict.failed_nodes)
 
 
 def _conclude(run: Certification, finished: Sequence[Workflow]) -> None:

@@ -1,10 +1,11 @@
-"""A Workflow's life: finding its nodes, starting its groups, and its verdict."""
+"""A Workflow's steps: begin, start a Job for each group of nodes, and record the verdict."""
 
 from collections import Counter
 from collections.abc import Sequence
 
 from django.utils import timezone
 
+from certification.columns import named_node
 from certification.controllers import JOBS
 from certification.models import Certification, Job, Workflow
 from certification.planning.build import Built, Recipe
@@ -23,7 +24,7 @@ def begin(workflow: Workflow, built: Built) -> None:
     workflow.blueprint = built.blueprint.dump()
     workflow.domains = built.domain_of
     workflow.groups = [group.dump() for group in built.groups]
-    workflow.excluded_nodes = [each.dump() for each in built.discovery.excluded]
+    workflow.excluded_nodes = [named_node(each) for each in built.discovery.excluded]
     workflow.started_at = timezone.now()
     workflow.enter(Phase.IN_PROGRESS, "GroupsPartitioned", f"{len(built.domain_of)} nodes to test.")
 
@@ -54,9 +55,9 @@ def finish(workflow: Workflow, step: Step, jobs: Sequence[Job]) -> None:
         return
     workflow.iteration, workflow.groups = step.iteration, [group.dump() for group in step.groups]
     verdict = judge_workflow(workflow.plan, workflow.domains, jobs, step.conclusion)
-    unmade = next((job for job in last_tries(jobs) if job.reason in _SETUP_FAILURES), None)
-    if unmade and verdict.reason == "JobFailed":
-        verdict.reason = unmade.reason
+    not_created = next((job for job in last_tries(jobs) if job.reason in _SETUP_FAILURES), None)
+    if not_created and verdict.reason == "JobFailed":
+        verdict.reason = not_created.reason
     if _judges_nodes(workflow):
         record_verdict(workflow, verdict, jobs)
     workflow.verdict = verdict.dump()
@@ -70,7 +71,7 @@ def finish(workflow: Workflow, step: Step, jobs: Sequence[Job]) -> None:
 
 
 def _judges_nodes(workflow: Workflow) -> bool:
-    """A user's own program may fail for its own reasons, so only the catalogue takes nodes out."""
+    """A user's own program may fail for its own reasons, so only the catalogue marks nodes Bad."""
     run = workflow.certification
     return run.kind == Certification.Kind.CERTIFICATION and not run.cancelled_by
 

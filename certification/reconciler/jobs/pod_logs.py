@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from cellwright.common.text import storable
+from certification.columns import FailureLog
 from certification.logs.bandwidth import Bandwidth, BandwidthReader
 from certification.logs.dcgm import DcgmReader
 from certification.logs.gemm import GemmReader
@@ -33,7 +34,7 @@ def _rank(pod: Json) -> int:
 
 
 class PodLogs:
-    """`pods` are an attempt's summaries of them."""
+    """`pods` are an attempt's pod summaries. `keep_alive` renews the lease during a long read."""
 
     def __init__(
         self,
@@ -67,7 +68,7 @@ class PodLogs:
     def train(
         self, segments: Sequence[Segment], read_to: Mapping[str, float]
     ) -> tuple[list[Segment], dict[str, float]]:
-        """Carry on from an earlier reading: its segments, and by pod the last time that it read."""
+        """Continue an earlier reading, given its segments and how far it read each pod's log."""
         profile, cursors = self._profile(LogKind.TRAINING), dict(read_to)
         strategy = profile.worker_strategy
         is_multi = strategy.type is Workers.MULTI
@@ -79,11 +80,10 @@ class PodLogs:
             reader.feed(line, steps=pod == steps, lifecycle=pod == lifecycle)
         return reader.result(), cursors
 
-    def failure_log(self, culprit: str = "") -> Json | None:
+    def failure_log(self, culprit: str = "") -> FailureLog | None:
         """The end of the log of the pod named in `culprit`, or else of a failed or first one."""
         ranked = sorted(
-            self._pods,
-            key=lambda pod: (f"{pod['name']} " not in culprit, not pod.get("exitCode")),
+            self._pods, key=lambda pod: (f"{pod['name']} " not in culprit, not pod.get("exitCode"))
         )
         if not ranked:
             return None
@@ -92,8 +92,13 @@ class PodLogs:
             tail = self._tail(pod["name"])
         except ClusterError as error:
             tail = f"The log could not be read: {error}"
-        facts = {"exitCode": pod.get("exitCode"), "reason": pod.get("reason"), "tail": tail}
-        return {"podName": pod["name"], "nodeName": pod.get("node"), **facts}
+        return FailureLog(
+            podName=pod["name"],
+            nodeName=pod.get("node"),
+            exitCode=pod.get("exitCode"),
+            reason=pod.get("reason"),
+            tail=tail,
+        )
 
     def _tail(self, pod: str) -> str:
         end = b""

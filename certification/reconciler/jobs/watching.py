@@ -1,0 +1,89 @@
+"""Follows a Job's unfinished workload, and ends it if it cannot start, times out or stalls."""
+
+from datetime import datetime
+
+from cellwright.common.durations import format_duration
+from certification.controllers import POLL
+from certification.logs.measurement import LogKind
+from certification.logs.profile import LogProfileSpec
+from certification.reconciler.jobs import health, launching, measuring
+from certification.reconciler.jobs.context import SOON, JobContext
+from certification.states import Outcome, Phase
+from certification.verdicts.stalls import find_stall
+from controlplane.cluster.installation import current_settings
+from controlplane.cluster.kube.client import connect
+from controlplane.cluster.kube.errors import ClusterError
+from controlplane.cluster.models import Node
+from workloads import phases
+from workloads.models import Workload
+
+
+def watch(ctx: JobContext, workload: Workload) -> None:
+    attempt = ctx.attempt
+    if health.fail_if_node_lost(ctx, workload):
+        return
+    if attempt is None or attempt.running_at is None or attempt.reason:
+        _wait(ctx, workload)
+        return
+    ctx.progress.blocked_since = None
+    ctx.job.enter(Phase.IN_PROGRESS, "WorkloadRunning", "It is running.")
+    limit = ctx.options.timeout_per_job
+    if limit and ctx.now >= attempt.running_at + limit:
+        if _has_succeeded(ctx):
+            return
+        message = f"It did not finish within {format_duration(limit)}."
+        measuring.measure_after_failure(ctx)
+        ctx.end(Outcome.FAILED, "JobTimedOut", message)
+    elif not health.fail_if_unhealthy(ctx):
+        if limit:
+            ctx.requeue_at(attempt.running_at + limit)
+        _sample(ctx, attempt.running_at)
+
+
+def _has_succeeded(ctx: JobContext) -> bool:
+    """Asks the cluster: after an outage, a workload that ended in time still looks running."""
+    names = [pod["name"] for pod in ctx.attempt.pods] if ctx.attempt else []
+    namespace = ctx.identity.namespace
+    pods = (connect().get("v1", "Pod", namespace, name) for name in ctx.lease.renewing(names))
+    return bool(names) and all(pod and pod["status"]["phase"] == "Succeeded" for pod in pods)
+
+
+def _wait(ctx: JobContext, workload: Workload) -> None:
+    """Waiting is no node's fault. The Job ends only if it cannot start at all."""
+    why = workload.message or "Its workload is queued."
+    present = Node.objects.filter(name__in=ctx.job.nodes, ready=True)
+    if down := sorted(set(ctx.job.nodes) - set(present.values_list("name", flat=True))):
+        why = f"The node {down[0]} is gone or not ready."
+    blocked = bool(down) or workload.phase == phases.Phase.ERROR
+    since = ctx.progress.blocked_since = (
+        (ctx.progress.blocked_since or ctx.now) if blocked else None
+    )
+    if since and ctx.now - since >= current_settings().lifecycle.start_timeout:
+        ctx.end(Outcome.NOT_RUN, "WorkloadFailed", f"It could not start. {why}")
+    elif ctx.attempt and ctx.attempt.running_at and not workload.waiting and not blocked:
+        ctx.requeue_at(ctx.now + SOON)  # it is ending
+    else:
+        ctx.job.enter(Phase.IN_PROGRESS, "WorkloadPending", why)
+
+
+def _sample(ctx: JobContext, running_at: datetime) -> None:
+    progress, interval = ctx.progress, ctx.options.sample_interval or POLL
+    if not ctx.plan.measures:
+        return
+    if ctx.now < (due := (progress.sampled_at or running_at) + interval):
+        ctx.requeue_at(due)
+        return
+    progress.sampled_at = ctx.now
+    ctx.requeue_at(ctx.now + interval)
+    try:
+        measuring.measure(ctx, provisional=True)
+    except ClusterError as error:  # an unread log is no sign of a stall
+        ctx.job.set_condition("Measured", False, "MeasurementCreationError", str(error))
+        return
+    ctx.job.set_condition("Measured", False, "Measuring", "These figures are provisional.")
+    if progress.segments:
+        every = ctx.plan.profiles.get(LogKind.TRAINING, LogProfileSpec()).log_interval
+        times = running_at.timestamp(), ctx.now.timestamp()
+        stall = find_stall(progress.segments[-1], ctx.options, every, *times)
+        if stall and not _has_succeeded(ctx):
+            launching.restart_or_end(ctx, Outcome.FAILED, "WorkloadStalled", stall)
