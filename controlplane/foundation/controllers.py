@@ -57,8 +57,7 @@ class Controller:
         self._wakeup.acknowledge()
         if self.due and not self.due():
             return
-        duration = self.lease() if callable(self.lease) else self.lease
-        if holder := leases.acquire(self.name, duration):
+        if holder := leases.acquire(self.name, self._lease_duration):
             try:
                 with self._measured():
                     self.load()()
@@ -69,6 +68,10 @@ class Controller:
     def load(self) -> Callable[..., None]:
         handler: Callable[..., None] = import_string(self.handler)
         return handler
+
+    @property
+    def _lease_duration(self) -> timedelta:
+        return self.lease() if callable(self.lease) else self.lease
 
     @property
     def _wakeup(self) -> Wakeup:
@@ -96,6 +99,7 @@ class RowController(Controller):
     rows: type[Reconciled]
     batch_size: int
     retry_after: timedelta = timedelta(seconds=30)
+    due: None = field(default=None, init=False)  # it is due when a row is
     _pacer: Pacer = field(default_factory=Pacer, init=False, repr=False, compare=False)
 
     def is_due(self) -> bool:
@@ -104,7 +108,7 @@ class RowController(Controller):
     def run(self) -> None:
         self._wakeup.acknowledge()
         deadline = time.monotonic() + _TIME_SLICE_SECONDS
-        while batch := Batch.lease(self.rows, self.batch_size):
+        while batch := Batch.lease(self.rows, self.batch_size, self._lease_duration):
             began = time.monotonic()
             with self._measured():
                 self._reconcile(batch)

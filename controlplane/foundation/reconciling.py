@@ -68,20 +68,21 @@ class Batch(Generic[M]):
     model: type[M]
     holder: UUID
     keys: list[int]
+    duration: timedelta
     due_at: dict[int, datetime] = field(default_factory=dict)  # set it to see a row again then
     failed: set[int] = field(default_factory=set)
     renewed_at: float = field(default_factory=time.monotonic)
 
     @classmethod
-    def lease(cls, model: type[M], limit: int) -> Self | None:
+    def lease(cls, model: type[M], limit: int, duration: timedelta = LEASE_DURATION) -> Self | None:
         """Lease up to `limit` due rows."""
         holder = uuid4()
         with _unsynced_transaction():
             keys = _lock_due(timezone.now(), model=model, limit=limit)
             # Before the rows are read, so that a later change leaves its request for the next run.
             _drop_requests(keys, model=model)
-            _lease(keys, holder, timezone.now() + LEASE_DURATION, model=model)
-        return cls(model, holder, keys) if keys else None
+            _lease(keys, holder, timezone.now() + duration, model=model)
+        return cls(model, holder, keys, duration) if keys else None
 
     def rows(self) -> QuerySet[M]:
         return self.model._base_manager.filter(pk__in=self.keys, lease_holder=self.holder)
@@ -97,7 +98,7 @@ class Batch(Generic[M]):
         """Call it often during slow work: it writes only every few seconds."""
         if time.monotonic() - self.renewed_at >= RENEW_SECONDS:
             leased = self.model._base_manager.filter(lease_holder=self.holder)
-            leased.update(lease_expires_at=timezone.now() + LEASE_DURATION)
+            leased.update(lease_expires_at=timezone.now() + self.duration)
             self.renewed_at = time.monotonic()
 
     def renewing(self, items: Iterable[T]) -> Iterator[T]:
@@ -119,6 +120,12 @@ class Batch(Generic[M]):
         """Log the exception that is being handled, and have the row retried later."""
         logger.exception("Could not reconcile %s", row)
         self.failed.add(row.pk)
+
+    def detach(self, key: int) -> Self:
+        """Give one row a lease of its own, for work that outlasts the handler and releases it."""
+        detached = type(self)(self.model, uuid4(), [key], self.duration)
+        self.rows().filter(pk=key).update(lease_holder=detached.holder)
+        return detached
 
     def release(self) -> None:
         keys_by_time = defaultdict(list)

@@ -1,4 +1,4 @@
-"""The kind NotificationChannel. All of it is for admins, because it names addresses to call."""
+"""The kind NotificationChannel. Only admins may use it, as it names addresses to call."""
 
 from django.db import transaction
 from django.utils import timezone
@@ -84,14 +84,14 @@ def _team_faults(spec: ChannelSpec, team: Team | None) -> list[FieldError]:
 
 
 def _redirect_backlog(channel: Channel, wanted: Json) -> None:
-    """What waits goes to the mended address at once, but never to readers it was not meant for."""
+    """Send the backlog to the new address at once, but never to readers it was not meant for."""
     unsent = channel.deliveries.exclude(state=Delivery.State.DELIVERED)
     same_way = bool(wanted["webhook_url"]) == bool(channel.webhook_url)
     if not same_way or wanted["team_id"] not in (None, channel.team_id):
         unsent.delete()
     unsent.filter(recipient__in=set(channel.email_to) - set(wanted["email_to"])).delete()
     if unsent.pending().update(due_at=timezone.now()):
-        outbox.DELIVER.wake()
+        outbox.enqueue([channel.pk])
 
 
 def _warnings(channel: Channel) -> list[str]:
@@ -107,7 +107,7 @@ def _warnings(channel: Channel) -> list[str]:
 
 @transaction.atomic
 def delete_channel(channel: Channel, *, actor: User | None) -> None:
-    """What it has not yet sent goes with it."""
+    """Its unsent deliveries are deleted too."""
     require_admin(actor, "manage notifications")
     audit.record(actor, "channel.delete", channel)
     channel.delete()
@@ -115,7 +115,7 @@ def delete_channel(channel: Channel, *, actor: User | None) -> None:
 
 @transaction.atomic
 def send_test(channel: Channel, *, actor: User | None) -> list[Delivery]:
-    """It takes the way of a real one. In it the admin stands for a workload's owner."""
+    """A test is sent like a real notice, with the admin in place of a workload's owner."""
     _resume(channel, actor)
     notice = Notice(TEST_EVENT, "A test", f"{actor or 'Cellwright'} tests the channel {channel}.")
     deliveries = outbox.address(notice, channel, actor.email if actor else "")
@@ -128,13 +128,13 @@ def send_test(channel: Channel, *, actor: User | None) -> list[Delivery]:
 
 @transaction.atomic
 def retry_now(channel: Channel, *, actor: User | None) -> int:
-    """Send at once what waits and what was given up. Returns how many that is."""
+    """Send the pending and the failed deliveries at once. Returns their number."""
     _resume(channel, actor)
     now = timezone.now()
     unsent = channel.deliveries.exclude(state=Delivery.State.DELIVERED)
     count = unsent.update(state=Delivery.State.PENDING, queued_at=now, due_at=now)
     audit.record(actor, "channel.retry", channel, deliveries=count)
-    outbox.DELIVER.wake()
+    outbox.enqueue([channel.pk])
     return count
 
 

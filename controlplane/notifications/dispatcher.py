@@ -1,7 +1,7 @@
-"""Sends what is due, on a thread for each channel.
+"""Sends the deliveries that are due, on a thread for each channel.
 
-The threads outlive the task that starts them, so a receiver that hangs holds no worker and no
-other channel. If their process dies, the hold on the channel lapses and another sends again.
+The threads outlive the task that starts them, so a receiver that hangs blocks no worker and no
+other channel. If their process dies, the channel's lease expires and another worker sends again.
 """
 
 import logging
@@ -10,13 +10,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 
-from django.conf import settings
 from django.db import Error as DatabaseError
 from django.db import connection, transaction
-from django.db.models import Value
+from django.db.models import Min, Value
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
+from controlplane.foundation.reconciling import Batch
 from controlplane.notifications.models import Channel, Delivery
 from controlplane.notifications.sending import Failure, send
 from controlplane.notifications.spec import TEST_EVENT
@@ -26,37 +26,28 @@ logger = logging.getLogger(__name__)
 GIVE_UP_AFTER = timedelta(hours=24)
 _FIRST_WAIT, _LONGEST_WAIT = timedelta(seconds=10), timedelta(hours=1)
 _LONGEST_PAUSE = timedelta(minutes=1)
-_TIMEOUTS_A_HOLD = 10  # an email takes several steps, each with a time-out of its own
 
 _database_lock = threading.Lock()
 
 
-def deliver() -> None:
-    start(list(Channel.objects.due().values_list("pk", flat=True)))
-
-
-def start(channels: list[int]) -> list[threading.Thread]:
-    threads = [
-        threading.Thread(target=_drain, name="courier", args=[key], daemon=True) for key in channels
-    ]
-    for thread in threads:
-        thread.start()
-    return threads
+def dispatch(batch: Batch[Channel]) -> None:
+    for lease in map(batch.detach, batch.keys):
+        threading.Thread(target=_drain, name="dispatcher", args=[lease], daemon=True).start()
 
 
 def back_off(attempts: int) -> timedelta:
     return min(_FIRST_WAIT * 2 ** min(attempts - 1, 20), _LONGEST_WAIT)
 
 
-def _drain(key: int) -> None:
+def _drain(lease: Batch[Channel]) -> None:
     try:
         with _database():
-            delivery = _take(key)
+            delivery = _next_or_release(lease)
         while delivery:
             failure = _attempt(delivery)
             with _database():
                 _record(delivery, failure)
-                delivery = _take(key)
+                delivery = _next_or_release(lease)
     except DatabaseError as error:
         logger.warning("Notifications wait, because the database failed: %s", error)
 
@@ -71,24 +62,29 @@ def _database() -> Iterator[None]:
             connection.close()
 
 
-def _take(key: int) -> Delivery | None:
-    """Hold the channel for its oldest delivery that is due."""
-    now = timezone.now()
-    pending = Delivery.objects.pending().filter(channel=key)
+def _next_or_release(lease: Batch[Channel]) -> Delivery | None:
+    """The delivery to send now. With none, the channel is released until its next one is due."""
+    lease.renew()
+    if channel := lease.rows().filter(enabled=True).first():
+        if delivery := _next_due(channel):
+            return delivery
+        if due_at := channel.deliveries.pending().aggregate(first=Min("due_at"))["first"]:
+            lease.due_at[channel.pk] = max(due_at, channel.paused_until)
+    lease.release()
+    return None
+
+
+def _next_due(channel: Channel) -> Delivery | None:
+    now, pending = timezone.now(), channel.deliveries.pending()
+    if channel.paused_until > now:
+        return None
     long_ago = now - GIVE_UP_AFTER
-    hold = timedelta(seconds=settings.NOTIFICATION_TIMEOUT * _TIMEOUTS_A_HOLD)
-    with transaction.atomic():
-        if not Channel.objects.due().filter(pk=key).update(held_until=now + hold):
-            return None
-        # Only if the receiver is at fault: after an outage of ours, each still gets its try.
-        stale = pending.filter(queued_at__lt=long_ago, channel__failing_since__lt=long_ago)
-        stale.update(state=Delivery.State.FAILED, error="The receiver was down for a day.")
-        due = pending.filter(due_at__lte=timezone.now()).select_related("channel")
-        # A test goes first, or it would say nothing until the backlog had gone.
-        delivery = due.filter(event=TEST_EVENT, attempts=0).first() or due.order_by("pk").first()
-        if delivery is None:
-            Channel.objects.filter(pk=key).update(held_until=now)
-        return delivery
+    # Only if the receiver is at fault: after an outage of ours, each is still tried once.
+    stale = pending.filter(queued_at__lt=long_ago, channel__failing_since__lt=long_ago)
+    stale.update(state=Delivery.State.FAILED, error="The receiver was down for a day.")
+    due = pending.filter(due_at__lte=now)
+    # A test goes first, or it would say nothing until the backlog had gone.
+    return due.filter(event=TEST_EVENT, attempts=0).first() or due.order_by("pk").first()
 
 
 def _attempt(delivery: Delivery) -> Failure | None:
@@ -103,7 +99,6 @@ def _attempt(delivery: Delivery) -> Failure | None:
 def _record(delivery: Delivery, failure: Failure | None) -> None:
     now, attempts = timezone.now(), delivery.attempts + 1
     channel = Channel.objects.filter(pk=delivery.channel_id)
-    channel.update(held_until=now)
     row = Delivery.objects.filter(pk=delivery.pk)
     row.update(attempts=attempts, attempted_at=now, error=failure.message if failure else "")
     if failure is None:
@@ -114,7 +109,7 @@ def _record(delivery: Delivery, failure: Failure | None) -> None:
     logger.warning("Notifying %s failed. %s", delivery.channel, failure.message, extra=facts)
     if delivery.queued_at < now - GIVE_UP_AFTER:
         row.update(state=Delivery.State.FAILED)
-    # An address that an admin has mended meanwhile need not sit out the old one's wait.
+    # If an admin has changed the channel meanwhile, the old address's back-off does not apply.
     if channel.filter(version=delivery.channel.version).update(
         error=failure.message,
         failing_since=Coalesce("failing_since", Value(now)),

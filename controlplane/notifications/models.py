@@ -2,27 +2,17 @@ import uuid
 from typing import Self
 
 from django.db import models
-from django.db.models import Exists, OuterRef
 from django.utils import timezone
 
 from controlplane.accounts.models import Team
+from controlplane.foundation.reconciling import Reconciled
 from controlplane.foundation.schema import Json
 
 
-class ChannelQuerySet(models.QuerySet["Channel"]):
-    def due(self) -> Self:
-        """Those with something to send now, that nobody is sending to."""
-        now = timezone.now()
-        waiting = Delivery.objects.pending().filter(channel=OuterRef("pk"), due_at__lte=now)
-        return self.filter(
-            Exists(waiting), enabled=True, paused_until__lte=now, held_until__lte=now
-        )
-
-
-class Channel(models.Model):
+class Channel(Reconciled):
     uid = models.UUIDField(default=uuid.uuid4, unique=True, editable=False)
     name = models.CharField(max_length=63, unique=True)
-    # It goes with its team: without one it would hear of everybody's workloads.
+    # Deleted with its team: without one it would be told of everybody's workloads.
     team = models.ForeignKey(Team, models.CASCADE, null=True, blank=True, related_name="+")
     # Empty means every event that it may receive.
     events: "models.JSONField[list[str], list[str]]" = models.JSONField(default=list)
@@ -34,14 +24,11 @@ class Channel(models.Model):
     version = models.PositiveIntegerField(default=1)
     created_at = models.DateTimeField(auto_now_add=True)
 
-    # Written by the courier.
-    held_until = models.DateTimeField(default=timezone.now)
+    # Written by the dispatcher.
     paused_until = models.DateTimeField(default=timezone.now)
     delivered_at = models.DateTimeField(null=True)
     failing_since = models.DateTimeField(null=True)
     error = models.TextField(blank=True)
-
-    objects = ChannelQuerySet.as_manager()
 
     class Meta:
         ordering = ["name"]

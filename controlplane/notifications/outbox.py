@@ -1,9 +1,10 @@
-"""Who hears of a notice. It is stored for each of them, and sent later."""
+"""Stores a notice as one delivery for each of its recipients. The dispatcher sends them later."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 from controlplane.accounts.models import Membership
+from controlplane.foundation.reconciling import enqueue_rows
 from controlplane.notifications.controllers import DELIVER
 from controlplane.notifications.models import Channel, Delivery
 from controlplane.notifications.notices import Notice
@@ -15,7 +16,7 @@ _LONGEST_MESSAGE = 2000
 
 
 def listening_for(*events: EventType) -> list[Channel]:
-    """Ask first: where nobody listens, this one query is all that an event costs."""
+    """Call this before building notices: with no listener, an event then costs one query."""
     return [
         channel
         for channel in Channel.objects.filter(enabled=True)
@@ -58,7 +59,13 @@ def address(notice: Notice, channel: Channel, owner: str) -> list[Delivery]:
 def store(deliveries: list[Delivery]) -> None:
     if deliveries:
         Delivery.objects.bulk_create(deliveries, batch_size=500)
-        DELIVER.wake()
+        enqueue({delivery.channel_id for delivery in deliveries})
+
+
+def enqueue(channel_ids: Collection[int]) -> None:
+    """Have these channels' deliveries sent once the transaction commits."""
+    enqueue_rows(Channel, channel_ids)
+    DELIVER.wake()
 
 
 def _wants(channel: Channel, event: str) -> bool:
@@ -71,7 +78,7 @@ def _owners_address(notice: Notice) -> str:
 
 
 def _teams_of(workloads: Sequence[Workload]) -> dict[int, set[int]]:
-    """By workload: its queue's teams that its owner is in, or the one that has the queue alone."""
+    """By workload: its queue's only team, or for a shared queue the teams that its owner is in."""
     served: dict[int | None, set[int]] = defaultdict(set)
     joined: dict[int | None, set[int]] = defaultdict(set)
     shared = set()

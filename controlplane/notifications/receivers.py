@@ -1,4 +1,4 @@
-"""What lower apps tell us, turned into notices inside their transactions."""
+"""Turns other apps' signals into notices, inside the sender's transaction."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -53,17 +53,17 @@ def _on_idle(rows: Sequence[GpuWorkload], **_: Any) -> None:
 
 @receiver(problems_raised)
 def _on_problems(problems: Sequence[NodeProblem], **_: Any) -> None:
-    """Once for each reason: eight broken GPUs are one piece of news."""
+    """Once for each reason: eight broken GPUs make one notice."""
     # A new node that waits for its first test has not turned Bad.
     raised = [each for each in problems if each.reason != NodeProblem.Reason.UNCERTIFIED]
     if not (raised and (channels := listening_for(EventType.NODE_BAD))):
         return
     nodes = Node.objects.filter(name__in={each.node_id for each in raised}, managed=True)
     with_gpus = nodes.exclude(gpu_model="", gpu_pools=[])
-    held = Counter(NodeProblem.objects.filter(node__in=with_gpus).values_list("node", "reason"))
+    counts = Counter(NodeProblem.objects.filter(node__in=with_gpus).values_list("node", "reason"))
     news = defaultdict(list)
     for problem in raised:
-        if held[problem.node_id, problem.reason] == 1:
+        if counts[problem.node_id, problem.reason] == 1:
             news[problem.node_id].append(problem)
     post([notices.turned_bad(node, each) for node, each in news.items()], channels)
 
@@ -90,5 +90,5 @@ def _workloads(uids: Iterable[str]) -> dict[str, Workload]:
 
 
 def _without_tests(found: list[notices.Notice]) -> list[notices.Notice]:
-    """A certification speaks for its own workloads."""
+    """A certification's workloads send no notices, as it sends one of its own."""
     return [each for each in found if not (each.workload and each.workload.internal)]

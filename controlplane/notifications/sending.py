@@ -37,18 +37,18 @@ def send(delivery: Delivery, channel: Channel) -> Failure | None:
 
 
 async def _post(delivery: Delivery, channel: Channel) -> Failure | None:
-    body, patience = messages.webhook_body(delivery), settings.NOTIFICATION_TIMEOUT
+    body, timeout = messages.webhook_body(delivery), settings.NOTIFICATION_TIMEOUT
     headers = messages.webhook_headers(delivery, body, channel.webhook_secret, int(time.time()))
     try:
         # One deadline for it all: a receiver that drips its reply never trips a read time-out.
         async with (
             httpx.AsyncClient(verify=_tls(), timeout=None) as client,
-            asyncio.timeout(patience),
+            asyncio.timeout(timeout),
             client.stream("POST", channel.webhook_url, content=body, headers=headers) as reply,
         ):
             return None if reply.is_success else _refusal(reply)
     except TimeoutError:
-        return Failure(f"The receiver did not answer within {patience:g} s.")
+        return Failure(f"The receiver did not answer within {timeout:g} s.")
     except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:
         return Failure(f"The receiver cannot be reached: {_cause(error)}.")
 
@@ -82,7 +82,7 @@ def _mail(delivery: Delivery) -> Failure | None:
     except OSError as error:
         return Failure(f"The mail server cannot be reached: {_cause(error)}.")
     finally:
-        with suppress(OSError):  # a rude goodbye does not undo a delivery
+        with suppress(OSError):  # an error on closing does not undo the delivery
             server.close()
     return None
 
@@ -93,7 +93,7 @@ def _tls() -> ssl.SSLContext:
 
 
 def _cause(error: BaseException) -> str:
-    """The system's own words for it. A library's may quote the request."""
+    """The operating system's message for it, because a library's may quote the request."""
     inner: BaseException | None = error
     while inner:
         if isinstance(inner, ssl.SSLCertVerificationError):

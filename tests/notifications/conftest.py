@@ -12,8 +12,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from controlplane.notifications import dispatcher
 from controlplane.notifications.channels import apply_channel
+from controlplane.notifications.controllers import DELIVER
 from controlplane.notifications.models import Channel
 
 
@@ -32,13 +32,11 @@ def add_channel(name="ops", **spec):
     return Channel.objects.get(name=name)
 
 
-def start_dispatchers():
-    return dispatcher.start(list(Channel.objects.due().values_list("pk", flat=True)))
-
-
 def deliver():
-    for thread in start_dispatchers():
-        thread.join()
+    DELIVER.run()
+    for thread in threading.enumerate():
+        if thread.name == "dispatcher":
+            thread.join()
 
 
 READER = "ops@example.com"

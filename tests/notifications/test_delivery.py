@@ -8,8 +8,8 @@ from datetime import timedelta
 
 import pytest
 from django.db.models import F
-from django.utils import timezone
 
+from controlplane.foundation.reconciling import Batch
 from controlplane.notifications import messages, outbox
 from controlplane.notifications.channels import retry_now
 from controlplane.notifications.controllers import DELIVER
@@ -17,7 +17,7 @@ from controlplane.notifications.dispatcher import back_off
 from controlplane.notifications.models import Channel, Delivery
 from controlplane.notifications.notices import Notice
 from controlplane.notifications.sending import send
-from tests.notifications.conftest import READER, add_channel, deliver, start_dispatchers
+from tests.notifications.conftest import READER, add_channel, deliver
 from tests.support import wait_for
 
 SECRET = "a secret of some length"
@@ -31,7 +31,7 @@ def announce(title="It happened", message="Why."):
 def later(**how_long):
     passed = timedelta(**how_long)
     Delivery.objects.update(due_at=F("due_at") - passed, queued_at=F("queued_at") - passed)
-    columns = ("paused_until", "held_until", "failing_since")
+    columns = ("paused_until", "due_at", "lease_expires_at", "failing_since")
     Channel.objects.update(**{name: F(name) - passed for name in columns})
 
 
@@ -112,7 +112,7 @@ def test_a_backlog_is_given_up_only_when_the_receiver_was_down_all_day(transacti
     assert states() == [("Delivered", 1), ("Failed", 1), ("Failed", 0)]
 
 
-def test_a_hanging_receiver_holds_no_worker_and_no_other_channel(transactional_db, receiver):
+def test_a_hanging_receiver_blocks_no_worker_and_no_other_channel(transactional_db, receiver):
     add_channel("hanging", webhook=receiver.url("hang"))
     add_channel("sound", webhook=receiver.url())
     arrived = Delivery.objects.filter(state="Delivered").values_list("channel__name", flat=True)
@@ -126,17 +126,44 @@ def test_a_hanging_receiver_holds_no_worker_and_no_other_channel(transactional_d
 
     assert list(arrived.all()) == ["sound", "sound"]
     receiver.released.set()
-    wait_for(lambda: all(thread.name != "courier" for thread in threading.enumerate()))
+    wait_for(lambda: all(thread.name != "dispatcher" for thread in threading.enumerate()))
     assert arrived.count() == 4
 
 
-def test_what_a_dead_worker_held_is_sent_by_the_next(transactional_db, receiver):
+def test_what_a_dead_worker_leased_is_sent_by_the_next(transactional_db, receiver):
     add_channel(webhook=receiver.url())
     announce()
-    Channel.objects.update(held_until=timezone.now() + timedelta(minutes=10))
-    assert start_dispatchers() == []
+    assert Batch.lease(Channel, 1, timedelta(minutes=10))
+    deliver()
+    assert receiver.requests == []
 
     later(minutes=10), deliver()
+
+    assert states() == [("Delivered", 1)]
+
+
+def test_a_channel_is_due_only_when_it_has_something_to_send(transactional_db, receiver):
+    add_channel(webhook=receiver.url())
+    receiver.replies = [(503, {})]
+    assert not DELIVER.is_due()
+    announce()
+    assert DELIVER.is_due()
+    deliver()
+    assert not DELIVER.is_due()
+    later(seconds=10)
+    assert DELIVER.is_due()
+    deliver()
+    later(days=1)
+    assert not DELIVER.is_due() and states() == [("Delivered", 2)]
+
+
+def test_a_backlog_is_sent_when_its_channel_is_switched_on_again(transactional_db, receiver):
+    add_channel(webhook=receiver.url())
+    announce()
+    add_channel(webhook=receiver.url(), enabled=False), deliver()
+    assert states() == [("Pending", 0)] and not DELIVER.is_due()
+
+    add_channel(webhook=receiver.url()), deliver()
 
     assert states() == [("Delivered", 1)]
 

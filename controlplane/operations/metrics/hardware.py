@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from django.db.models import Count, Max, Q, Sum
 from prometheus_client.core import Metric
 
+from controlplane.cluster.columns import GpuPool
 from controlplane.cluster.models import Exporter, Node, NodeProblem, NodeReading
 from controlplane.operations.metrics.families import age, gauge, gauges
 from controlplane.web.pages.totals import latest_samples
@@ -30,7 +31,7 @@ def collect() -> Iterator[Metric]:
     yield from _readings({node for node, each in pools.items() if each} - bad)
 
 
-def _gpu_states(pools: dict[str, list[dict]], bad: set[str]) -> Counter[tuple[str, str]]:
+def _gpu_states(pools: dict[str, list[GpuPool]], bad: set[str]) -> Counter[tuple[str, str]]:
     placed = Allocation.objects.filter(reserved=False)
     ours = Counter(dict(placed.filter(shared=False).values_list("node").annotate(Sum("gpus"))))
     shares = placed.filter(shared=True).values_list("node", "devices")
