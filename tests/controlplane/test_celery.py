@@ -1,11 +1,16 @@
+import json
+
 import pytest
 import redis
 from celery.fixups.django import DjangoWorkerFixup
 from django.db import connection
 
 from controlplane import tasks  # noqa: F401
+from controlplane.beat import Scheduler
 from controlplane.celery import app
 from controlplane.environment import broker_url
+from controlplane.foundation.controllers import installed_controllers
+from controlplane.processes import QUEUES
 
 
 def test_a_worker_keeps_its_database_connection_from_task_to_task(db):
@@ -15,6 +20,24 @@ def test_a_worker_keeps_its_database_connection_from_task_to_task(db):
     fixup.on_task_prerun(reconcile)
     fixup.on_task_postrun(reconcile)
     assert connection.is_usable()
+
+
+@pytest.mark.parametrize("controller", installed_controllers(), ids=lambda each: each.name)
+def test_a_controller_is_a_task_that_a_worker_takes(controller):
+    assert callable(controller.load()) and controller.name in app.tasks
+    assert controller.queue in QUEUES.values()
+    assert app.amqp.router.route({}, controller.name)["queue"].name == controller.queue
+
+
+def test_beat_sends_a_controller_at_its_declared_period(broker):
+    beat = Scheduler(app)
+    entry = beat.schedule["workloads.sweep"]
+    assert entry.schedule.seconds == 60 and "workloads.reconcile" not in beat.schedule
+
+    beat.apply_entry(entry)
+
+    headers = json.loads(broker.rpop("slow"))["headers"]
+    assert headers["task"] == "workloads.sweep" and headers["expires"]
 
 
 @pytest.mark.parametrize(

@@ -2,18 +2,17 @@ from django.db import migrations, models
 from django.utils import timezone
 
 
-def mark_channels_due(apps, schema_editor):
-    """Their pending deliveries were found by polling until now."""
-    apps.get_model("notifications", "Channel").objects.update(due_at=timezone.now())
-
-
 class Migration(migrations.Migration):
     dependencies = [("notifications", "0001_initial")]
 
     operations = [
         migrations.RemoveField("channel", "held_until"),
+        # Every existing channel is due, since it may have pending deliveries.
         migrations.AddField(
-            "channel", "due_at", models.DateTimeField(db_index=True, editable=False, null=True)
+            "channel",
+            "due_at",
+            models.DateTimeField(db_index=True, default=timezone.now, editable=False, null=True),
+            preserve_default=False,
         ),
         migrations.AddField(
             "channel", "lease_holder", models.UUIDField(db_index=True, editable=False, null=True)
@@ -23,5 +22,4 @@ class Migration(migrations.Migration):
             "lease_expires_at",
             models.DateTimeField(db_index=True, editable=False, null=True),
         ),
-        migrations.RunPython(mark_channels_due, migrations.RunPython.noop),
     ]
