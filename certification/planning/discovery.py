@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from certification.records import Record
 from certification.spec.target import Target
+from controlplane.cluster.columns import Taint
 from controlplane.cluster.inventory.gpu_models import short_name
 from controlplane.foundation.errors import CellwrightError
 from controlplane.foundation.schema import Json
@@ -49,7 +50,7 @@ class GpuNode:
     vendor: str = "nvidia"
     gpus: int = 0  # allocatable; 0 while its device plugin is down
     labels: Mapping[str, str] = field(default_factory=dict)
-    taints: Sequence[Json] = ()
+    taints: Sequence[Taint] = ()
     provider_id: str = ""
     rack_label: str = ""  # its narrowest topology label
     ready: bool = True

@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from controlplane.cluster.columns import Taint
 from controlplane.foundation.schema import Json, LabelKey, LabelValue, Schema
 from scheduling import engine
 from scheduling.engine.hardware.matching import labels_match
@@ -30,7 +31,7 @@ class TaintSelector(Schema):
     value: str = ""
     effect: Literal["", "NoSchedule", "PreferNoSchedule", "NoExecute"] = ""
 
-    def matches(self, taint: Json) -> bool:
+    def matches(self, taint: Taint) -> bool:
         return (
             taint["key"] == self.key
             and self.value in ("", taint.get("value"))
@@ -51,7 +52,7 @@ class Target(Schema):
     node_names: list[str] | None = Field(None, min_length=1)
     taint_selectors: list[TaintSelector] = []
 
-    def matches(self, name: str, labels: Mapping[str, str], taints: Sequence[Json]) -> bool:
+    def matches(self, name: str, labels: Mapping[str, str], taints: Sequence[Taint]) -> bool:
         return (
             (self.node_names is None or name in self.node_names)
             and self.node_selector.items() <= labels.items()

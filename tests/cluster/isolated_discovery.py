@@ -81,7 +81,7 @@ def main(folder):
         os.environ["CELLWRIGHT_DATABASE_URL"] = f"sqlite:///{folder}/database"
         os.environ["CELLWRIGHT_KUBECONFIG"] = str(plane.kubeconfig)
         django.setup()
-        call_command("migrate", "cluster", verbosity=0)
+        call_command("migrate", verbosity=0)
         from controlplane.cluster.kube.client import connect
         from controlplane.cluster.models import NodeReading, Pod
 

@@ -20,14 +20,14 @@ from certification.planning.build import Blueprint
 from certification.planning.render import MAIN_CONTAINER
 from controlplane.cluster.kube.client import connect
 from controlplane.cluster.kube.errors import ClusterError, Missing
-from controlplane.foundation.schema import Json
+from workloads.columns import PodSummary
 
 TAIL_BYTES = 32 * 1024
 _TAIL_LINES = 400
 _SAMPLE_BYTES = 8 * 2**20
 
 
-def _rank(pod: Json) -> int:
+def _rank(pod: PodSummary) -> int:
     """An Indexed Job names its pods `<job>-<index>-<id>`."""
     part = pod["name"].rsplit("-", 2)[-2]
     return int(part) if part.isdecimal() else 0
@@ -40,7 +40,7 @@ class PodLogs:
         self,
         blueprint: Blueprint,
         namespace: str,
-        pods: Sequence[Json],
+        pods: Sequence[PodSummary],
         keep_alive: Callable[[Iterable[bytes]], Iterable[bytes]],
     ) -> None:
         self._blueprint = blueprint
@@ -115,7 +115,7 @@ class PodLogs:
     def _pod(self, end: End = End.FIRST) -> str:
         if not self._pods:
             raise Missing("The workload has no pod.")
-        return str(self._pods[0 if end is End.FIRST else -1]["name"])
+        return self._pods[0 if end is End.FIRST else -1]["name"]
 
     def _lines(self, pod: str, profile: LogProfileSpec, **query: Any) -> Iterator[Line]:
         # NVIDIA's profiles call the main container "node".
