@@ -16,6 +16,7 @@ from certification.planning.render import Identity, render_dependencies, render_
 from certification.spec.category import CategorySpec
 from certification.spec.options import Options, public_name
 from certification.spec.target import Target
+from controlplane.cluster.columns import Taint
 from controlplane.cluster.settings_spec import CertificationImages
 from controlplane.foundation.errors import Invalid
 from controlplane.foundation.schema import Json
@@ -64,7 +65,10 @@ def build_offline(
             vendor="amd" if architecture.startswith("mi") else "nvidia",
             gpus=recipe.options.gpus_per_node or usual_shape(platform, architecture)[0],
             labels={key: "rack-1", **_PLATFORM_LABELS.get(platform, {})},
-            taints=[selector.dump() for selector in recipe.target.taint_selectors],
+            taints=[
+                Taint(key=each.key, value=each.value, effect=each.effect)
+                for each in recipe.target.taint_selectors
+            ],
             provider_id=_PROVIDER_IDS.get(platform, ""),
         )
         for index in range(count)

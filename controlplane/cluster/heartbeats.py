@@ -1,4 +1,4 @@
-"""Which parts of the system are doing their job, as each last said itself."""
+"""Heartbeats, by which the watcher, the scheduler and the workers report that they work."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -24,7 +24,7 @@ class Problem:
 
 
 def beat(part: str, problem: str = "") -> None:
-    """Say that a part is alive. Call it as often as you like: it writes every few seconds."""
+    """Record that a part is alive. Call it as often as you like: it writes every few seconds."""
     histograms.store_if_due()
     now = timezone.now()
     last = _heartbeat.first(part)
@@ -40,7 +40,7 @@ def beat_for_workers() -> None:
 
 
 def is_due(part: str) -> bool:
-    """Whether it is time for the part to say again that it is alive."""
+    """Whether the part's heartbeat is old enough to be written again."""
     last = _heartbeat.first(part)
     return last is None or timezone.now() - last.seen_at >= _REWRITE_AFTER
 
@@ -66,8 +66,8 @@ def problems() -> list[Problem]:
 def healthy_since(part: str) -> datetime | None:
     """Since when the part has done its job without a break; None if it is not doing it now."""
     last = _heartbeat.first(part)
-    is_well = last and not last.problem and timezone.now() - last.seen_at <= SILENCE
-    return last.since if last and is_well else None
+    is_healthy = last and not last.problem and timezone.now() - last.seen_at <= SILENCE
+    return last.since if last and is_healthy else None
 
 
 def inventory_ready() -> bool:

@@ -1,7 +1,7 @@
-"""A file that a process touches as its loop turns, so that a probe can tell when it hangs.
+"""A file that a process touches in its main loop, so that a probe can tell when it hangs.
 
-The database's heartbeats would not serve: they speak for all replicas at once, and an outage of
-the database is no reason to restart anything.
+The database's heartbeats would not serve: all replicas share one, and an outage of the database is
+no reason to restart anything.
 """
 
 import os

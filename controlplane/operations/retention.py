@@ -1,4 +1,4 @@
-"""Deleting what has outlived its period, in transactions too short to hold anyone up."""
+"""Deletes rows that are past their retention, in short transactions that block no other writer."""
 
 import logging
 import time
@@ -60,8 +60,8 @@ def _forget_some(expired: QuerySet[Any]) -> bool:
     with transaction.atomic():
         keys = list(expired.order_by().values_list("pk", flat=True)[:BATCH])
         rows = expired.model._base_manager.filter(pk__in=keys)
-        if settle := _BEFORE_DELETING.get(expired.model):
-            settle(rows)
+        if hook := _BEFORE_DELETING.get(expired.model):
+            hook(rows)
         rows.only("pk").delete()
     logger.debug("Deleted %d old rows of %s.", len(keys), expired.model._meta.label)
     if len(keys) < BATCH:
@@ -70,7 +70,7 @@ def _forget_some(expired: QuerySet[Any]) -> bool:
     return True
 
 
-def _settle_workloads(workloads: QuerySet[Workload]) -> None:
+def _before_deleting_workloads(workloads: QuerySet[Workload]) -> None:
     """Their usage is in tables of its own. A volume's retention counts from its last user's end."""
     used = Volume.objects.filter(workloads__in=workloads)
     for key, end in used.values_list("pk").annotate(Max("workloads__finished_at")):
@@ -79,7 +79,7 @@ def _settle_workloads(workloads: QuerySet[Workload]) -> None:
     Event.objects.filter(subject__in=uids).delete()
 
 
-def _settle_preemptions(preemptions: QuerySet[Preemption]) -> None:
+def _before_deleting_preemptions(preemptions: QuerySet[Preemption]) -> None:
     """So that the metrics' counter never falls."""
     counts = preemptions.filter(report_only=False).values_list("victim_queue", "reason")
     histograms.add(
@@ -91,6 +91,6 @@ def _settle_preemptions(preemptions: QuerySet[Preemption]) -> None:
 
 
 _BEFORE_DELETING: dict[type, Callable[[QuerySet[Any]], None]] = {
-    Workload: _settle_workloads,
-    Preemption: _settle_preemptions,
+    Workload: _before_deleting_workloads,
+    Preemption: _before_deleting_preemptions,
 }

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import pytest
 import redis
@@ -10,7 +12,10 @@ from controlplane.beat import Scheduler
 from controlplane.celery import app
 from controlplane.environment import broker_url
 from controlplane.foundation.controllers import installed_controllers
-from controlplane.processes import QUEUES
+from controlplane.foundation.models import ControllerLease
+from controlplane.foundation.wakeups import Wakeup
+from controlplane.processes import ENVIRONMENT, QUEUES, module_command
+from tests.support import wait_for
 
 
 def test_a_worker_keeps_its_database_connection_from_task_to_task(db):
@@ -38,6 +43,17 @@ def test_beat_sends_a_controller_at_its_declared_period(broker):
 
     headers = json.loads(broker.rpop("slow"))["headers"]
     assert headers["task"] == "workloads.sweep" and headers["expires"]
+
+
+def test_a_worker_drops_an_older_releases_task_and_takes_the_next(process_env, broker):
+    Wakeup("hived.act", "celery").send(), Wakeup("workloads.resync", "celery").send()
+    command = [sys.executable, "-m", *module_command("worker", processes=1)]
+    with subprocess.Popen(command, env=process_env | ENVIRONMENT) as worker:
+        try:
+            wait_for(ControllerLease.objects.filter(name="workloads.resync").exists)
+            wait_for(lambda: not broker.llen("celery") and not broker.hlen("unacked"))
+        finally:
+            worker.terminate()
 
 
 @pytest.mark.parametrize(

@@ -4,13 +4,13 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from controlplane.cluster.columns import GpuPool
 from controlplane.cluster.inventory.gpu_models import (
     WHOLE_GPU_RESOURCES,
     gpu_requests,
     gpu_vendor,
     short_name,
 )
-from controlplane.foundation.schema import Json
 
 Labels = Mapping[str, str]
 
@@ -74,7 +74,7 @@ def read_card(labels: Labels, allocatable: Mapping[str, int]) -> Card:
     return _card_of(vendor, labels) if vendor else Card()
 
 
-def read_pools(labels: Labels, allocatable: Mapping[str, int]) -> list[Json]:
+def read_pools(labels: Labels, allocatable: Mapping[str, int]) -> list[GpuPool]:
     """One pool for each GPU resource that the node offers. Labels never give a count."""
     counts = gpu_requests(allocatable)
     # Whole GPUs first, so that they keep the device indices that exporters give them.
@@ -82,7 +82,7 @@ def read_pools(labels: Labels, allocatable: Mapping[str, int]) -> list[Json]:
     return [_pool(resource, counts[resource], labels) for resource in resources]
 
 
-def _pool(resource: str, count: int, labels: Labels) -> Json:
+def _pool(resource: str, count: int, labels: Labels) -> GpuPool:
     vendor = gpu_vendor(resource)
     card = _card_of(vendor, labels)
     part = (_nvidia_part if vendor == "nvidia" else _amd_part)(resource, labels)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from controlplane.foundation.schema import Json
+from controlplane.cluster.columns import TopologyStep
 
 Labels = Mapping[str, str]
 
@@ -38,7 +38,7 @@ def read_zone(labels: Labels) -> str:
     return "" if zone == "0" else zone  # Azure's value for no zone
 
 
-def read_topology(labels: Labels, chosen: Sequence[str] | None = None) -> list[Json]:
+def read_topology(labels: Labels, chosen: Sequence[str] | None = None) -> list[TopologyStep]:
     """The levels between the zone and the node, widest first. `chosen` overrides detection."""
     scheme = _detect(labels) if chosen is None else _name_levels(chosen, labels)
     return [

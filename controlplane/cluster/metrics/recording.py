@@ -8,6 +8,7 @@ import msgspec
 from django.db import transaction
 
 from cellwright.common.text import storable
+from controlplane.cluster.columns import UtilizationSums
 from controlplane.cluster.inventory import health
 from controlplane.cluster.metrics import faults
 from controlplane.cluster.metrics.devices import BUSY, Device, Scrape
@@ -127,7 +128,7 @@ def _merge(known: dict[str, Device], devices: Iterable[Device]) -> None:
             known[device.key] = device
 
 
-def _earlier_state(nodes: set[str]) -> dict[str, tuple[Json, Json]]:
+def _earlier_state(nodes: set[str]) -> dict[str, tuple[Json, UtilizationSums]]:
     return {
         row["node"]: (row["fault_memory"], row["sums"])
         for some in in_batches(list(nodes))
@@ -137,7 +138,7 @@ def _earlier_state(nodes: set[str]) -> dict[str, tuple[Json, Json]]:
     }
 
 
-def _summed(sums: Json, reading: _Reading) -> Json:
+def _summed(sums: UtilizationSums, reading: _Reading) -> UtilizationSums:
     start = int(reading.read_at.timestamp()) // SAMPLE_SECONDS * SAMPLE_SECONDS
     by_gpu = sums.get("gpus", {})
     for key, device in reading.devices.items():
@@ -147,7 +148,7 @@ def _summed(sums: Json, reading: _Reading) -> Json:
     return {"start": start, "gpus": by_gpu}
 
 
-def _sample(node: str, sums: Json) -> Json:
+def _sample(node: str, sums: UtilizationSums) -> Json:
     means = {key: round(total / count, 1) for key, (total, count) in sums["gpus"].items()}
     return {"node": node, "at": sums["start"], "utilization": means}
 

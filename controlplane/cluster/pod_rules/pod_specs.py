@@ -2,9 +2,11 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from typing import cast
 
 import msgspec
 
+from controlplane.cluster.columns import Footprint
 from controlplane.cluster.watcher import wire
 from controlplane.foundation.quantities import parse_amount
 from controlplane.foundation.schema import Json
@@ -68,7 +70,7 @@ def _peak(
     return Counter({**peak, **of(spec.resources)})
 
 
-def footprint(spec: wire.PodSpec, labels: Mapping[str, str]) -> Json:
+def footprint(spec: wire.PodSpec, labels: Mapping[str, str]) -> Footprint:
     """What a pod occupies apart from its requests. Empty parts are left out.
 
     `limits` and `scopes` are for ResourceQuotas. `hostPorts`, `antiAffinity` and `volumeClaims`
@@ -76,14 +78,14 @@ def footprint(spec: wire.PodSpec, labels: Mapping[str, str]) -> Json:
     """
     affinity = _affinity(spec)
     terms = (affinity.get("podAntiAffinity") or {}).get(_REQUIRED) or []
-    parts = {
+    parts: Footprint = {
         "limits": pod_limits(spec),
         "scopes": quota_scopes(spec),
         "hostPorts": list(_host_ports(spec)),
         "antiAffinity": [_plain_term(term, labels) for term in terms if _selects(term)],
         "volumeClaims": volume_claims(spec),
     }
-    return {name: part for name, part in parts.items() if part}
+    return cast(Footprint, {name: part for name, part in parts.items() if part})
 
 
 def volume_claims(spec: wire.PodSpec) -> list[str]:

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from controlplane.cluster import labels
+from controlplane.cluster.columns import OwnerReference, PodNeeds, PodTemplate
 from controlplane.cluster.inventory.gpu_models import gpu_requests
 from controlplane.cluster.inventory.nodes import MAX_GPUS
 from controlplane.cluster.pod_rules.pod_specs import (
@@ -124,13 +125,13 @@ def _pod_count(job: wire.Job) -> int:
     return min(spec.parallelism, max(spec.completions - status.succeeded - given_up, 0))
 
 
-def template_needs(template: Json) -> Json:
+def template_needs(template: Json) -> PodNeeds:
     """The `requests` and `constraints` columns that a template's pods would have."""
     spec = read_spec(template["spec"])
     return {"requests": pod_requests(spec), "constraints": _constraints(spec)}
 
 
-def template_columns(template: Json) -> Json:
+def template_columns(template: Json) -> PodTemplate:
     """The columns that a template's pods would have while waiting to be adopted."""
     spec = read_spec(template["spec"])
     metadata = msgspec.convert(template.get("metadata") or {}, wire.Metadata)
@@ -155,7 +156,7 @@ def _adoption_key(pod: wire.Pod) -> str:
     # A copy of an adopted Job has the label too, with the uid of the original.
     controller = _controller(metadata)
     if controller and label_set.get(labels.ADOPTED_JOB) == controller["uid"]:
-        return str(controller["uid"])[:64]
+        return controller["uid"][:64]
     gang = label_set.get(labels.GANG) or metadata.annotations.get(labels.GANG)
     queue = label_set.get(labels.QUEUE) or label_set.get(labels.KUEUE_QUEUE, "")
     identity = [metadata.namespace, queue, gang, None if gang else metadata.uid]
@@ -206,7 +207,7 @@ def _our_annotations(metadata: wire.Metadata) -> dict[str, str]:
     return {k: v for k, v in metadata.annotations.items() if k.startswith(_OUR_ANNOTATIONS)}
 
 
-def _controller(metadata: wire.Metadata) -> Json | None:
+def _controller(metadata: wire.Metadata) -> OwnerReference | None:
     owner = next((each for each in metadata.owner_references if each.controller), None)
     if owner is None:
         return None

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from controlplane.cluster import labels
+from controlplane.cluster.columns import KueueDemand, KueuePodSet
 from controlplane.cluster.inventory.gpu_models import gpu_requests
 from controlplane.cluster.kube.client import Kube
 from controlplane.cluster.kueue import names
@@ -59,7 +60,7 @@ def _columns(workload: _Workload) -> Json:
     }
 
 
-def _demand(spec: Json) -> Json | None:
+def _demand(spec: Json) -> KueueDemand | None:
     """The Workload's GPU pod sets, leaving out our own, which have claims."""
     pod_sets, level = [], ""
     for each in spec.get("podSets") or []:
@@ -69,7 +70,7 @@ def _demand(spec: Json) -> Json | None:
             return None
         label_set = each["template"].get("metadata", {}).get("labels") or {}
         if count and gpu_requests(pod["requests"]) and labels.WORKLOAD not in label_set:
-            pod_sets.append({"count": count, "pod": pod})
+            pod_sets.append(KueuePodSet(count=count, pod=pod))
             level = level or (each.get("topologyRequest") or {}).get("required", "")
-    demand = {"queue": spec.get("queueName", ""), "level": level, "podSets": pod_sets}
+    demand = KueueDemand(queue=spec.get("queueName", ""), level=level, podSets=pod_sets)
     return demand if pod_sets else None
