@@ -19,7 +19,7 @@ LABEL_NODES = Controller(
 )
 TAINT_GPU_NODES = Controller(
     "cluster.taint_gpu_nodes",
-    "controlplane.cluster.inventory.upkeep.taint_gpu_nodes",
+    "controlplane.cluster.inventory.node_taints.taint_gpu_nodes",
     queue=SLOW,
     every=timedelta(seconds=30),
 )

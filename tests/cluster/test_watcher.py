@@ -5,7 +5,7 @@ import pytest
 
 from controlplane.cluster import heartbeats, labels
 from controlplane.cluster.installation import installation_id, update_settings
-from controlplane.cluster.inventory.upkeep import taint_gpu_nodes
+from controlplane.cluster.inventory.node_taints import taint_gpu_nodes
 from controlplane.cluster.kube import capabilities
 from controlplane.cluster.kube.client import connect
 from controlplane.cluster.kube.errors import (

@@ -1,7 +1,7 @@
 """Adds Kaiwo's labels to nodes, if the settings ask for it."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from controlplane.cluster.installation import current_settings
 from controlplane.cluster.inventory.kaiwo_labels import (
@@ -27,12 +27,22 @@ def label_nodes() -> None:
     if settings.observing or not settings.nodes.add_labels_to_nodes:
         return
     kube = connect()
-    for node in Node.objects.filter(managed=True, cordoned=False).defer("annotations"):
+
+    def label(node: Node) -> None:
+        if patch := _missing_labels(kube, node):
+            set_labels(kube, node.name, patch)
+
+    nodes = Node.objects.filter(managed=True, cordoned=False).defer("annotations")
+    patch_each(nodes, "label", label)
+
+
+def patch_each(nodes: Iterable[Node], verb: str, patch: Callable[[Node], None]) -> None:
+    """Log each failure, and stop at one that would recur for every node."""
+    for node in nodes:
         try:
-            if patch := _missing_labels(kube, node):
-                set_labels(kube, node.name, patch)
+            patch(node)
         except (Rejected, Unreachable) as error:
-            logger.warning("Cannot label %s: %s", node.name, error)
+            logger.warning("Cannot %s %s: %s", verb, node.name, error)
             if isinstance(error, Unreachable) or error.status == 403:
                 return
 

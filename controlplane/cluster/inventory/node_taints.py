@@ -1,13 +1,9 @@
 """Taints GPU nodes, if the settings ask for it."""
 
-import logging
-
 from controlplane.cluster.installation import current_settings
+from controlplane.cluster.inventory.node_labels import patch_each
 from controlplane.cluster.kube.client import Kube, connect
-from controlplane.cluster.kube.errors import Rejected, Unreachable
 from controlplane.cluster.models import Node
-
-logger = logging.getLogger(__name__)
 
 
 def taint_gpu_nodes() -> None:
@@ -16,14 +12,9 @@ def taint_gpu_nodes() -> None:
     if settings.observing or not settings.nodes.add_taints_to_gpu_nodes:
         return
     kube, key = connect(), settings.nodes.default_gpu_taint_key
-    for node in Node.objects.filter(managed=True).only("taints", "gpu_pools"):
-        if node.gpu_pools and all(taint["key"] != key for taint in node.taints):
-            try:
-                _add_taint(kube, node.name, key)
-            except (Rejected, Unreachable) as error:
-                logger.warning("Cannot taint %s: %s", node.name, error)
-                if isinstance(error, Unreachable) or error.status == 403:
-                    return
+    nodes = Node.objects.filter(managed=True).only("taints", "gpu_pools")
+    untainted = (n for n in nodes if n.gpu_pools and all(t["key"] != key for t in n.taints))
+    patch_each(untainted, "taint", lambda node: _add_taint(kube, node.name, key))
 
 
 def _add_taint(kube: Kube, name: str, key: str) -> None:
