@@ -93,7 +93,7 @@ def _new_jobs() -> Iterator[Candidate]:
     rows = QueuedJob.objects.filter(suspended=True, deleting_at=None).exclude(_is_adopted("uid"))
     for row in rows.exclude(annotations__has_key=labels.STOPPED):
         # Kaiwo's own Jobs are suspended and labelled too, and it queues them itself.
-        is_kaiwos = (row.controller or {}).get("apiVersion", "").startswith("kaiwo.silogen.ai/")
+        is_kaiwos = row.controller and row.controller["apiVersion"].startswith("kaiwo.silogen.ai/")
         if not (is_kaiwos or job_view(row).status.ended):
             image = row.template["constraints"]["image"]
             yield Candidate(row.uid, Kind.JOB, row.name, row, image)

@@ -1,9 +1,10 @@
 """Reads the Jobs and pods of a batch's adopted workloads, and builds their drivers."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from functools import cached_property
+from typing import Any
 from uuid import UUID
 
 from django.db.models import Q
@@ -90,12 +91,12 @@ def _with_admission(row: QueuedJob, rules: AdmissionRules) -> JobView:
     view, spec = job_view(row), row.template.get("spec")
     if spec is None:  # stored by release 0.1.0, and not yet listed again
         return view
-    metadata = {key: row.template[key] for key in ("labels", "annotations")}
+    metadata = {"labels": row.template["labels"], "annotations": row.template["annotations"]}
     columns = template_columns({"metadata": metadata, "spec": rules.complete(spec)})
     return replace(view, admitted=_template(row.name, columns), refusal=rules.refusal(spec))
 
 
-def _template(name: str, template: Json) -> GatedPod:
+def _template(name: str, template: Mapping[str, Any]) -> GatedPod:
     parts: Json = {key: template[key] for key in _POD_COLUMNS if key in template}
     return GatedPod(PodView("", name, **parts), template["requests"], template.get("footprint", {}))
 

@@ -1,6 +1,8 @@
 """The interface between the life cycle and one kind of object. See `workloads.drivers`."""
 
-from abc import abstractmethod
+# ruff: noqa: B027 (the empty methods are optional hooks)
+
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 
 from controlplane.foundation.schema import Json
@@ -14,7 +16,7 @@ from workloads.lifecycle.records import AttemptResult, AttemptState, Reason, Ter
 from workloads.render import pin_patch
 
 
-class Driver:
+class Driver(ABC):
     """A driver does no I/O. It updates the decision's status, and adds actions to the decision."""
 
     replaces_pods: bool = False  # the controller replaces a lost pod, and the attempt goes on

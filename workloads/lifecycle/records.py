@@ -10,7 +10,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Self
 
-from controlplane.foundation.replies import NodeGpus
+from controlplane.foundation.replies import Condition, NodeGpus
 from controlplane.foundation.schema import Json
 from scheduling.waiting import Waiting
 from workloads.columns import REASON_LENGTH, AttemptSlot, PodSummary
@@ -271,7 +271,7 @@ class Status:
     current_attempts: list[AttemptState]  # the open ones, and those that this decision has ended
     reason: str = ""
     message: str = ""
-    conditions: list[Json] = field(default_factory=list)
+    conditions: list[Condition] = field(default_factory=list)
     waiting: Waiting | None = None
     placement: list[NodeGpus] = field(default_factory=list)
     guaranteed: bool | None = None

@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from controlplane.accounts.models import User
 from controlplane.foundation.reconciling import Reconciled, ReconciledQuerySet
-from controlplane.foundation.replies import NodeGpus
+from controlplane.foundation.replies import Condition, NodeGpus
 from controlplane.foundation.schema import Json
 from scheduling.models import Queue
 from scheduling.permissions import of_own_teams
@@ -62,7 +62,9 @@ class Workload(Reconciled):
     )
     reason = models.CharField(max_length=REASON_LENGTH, blank=True)
     message = models.TextField(blank=True)  # why it waits, is stuck or ended
-    conditions: "models.JSONField[list[Json], list[Json]]" = models.JSONField(default=list)
+    conditions: "models.JSONField[list[Condition], list[Condition]]" = models.JSONField(
+        default=list
+    )
     waiting: "models.JSONField[Waiting | None, Waiting | None]" = models.JSONField(null=True)
     placement: "models.JSONField[list[NodeGpus], list[NodeGpus]]" = models.JSONField(default=list)
     guaranteed = models.BooleanField(null=True)

@@ -17,7 +17,7 @@ from controlplane.cluster.models import Node, NodeProblem, OwnedObject, Pod
 from controlplane.cluster.pod_rules.admission import AdmissionRules
 from controlplane.cluster.pod_rules.admission_cache import admission_rules_in
 from controlplane.foundation.queries import prepared
-from scheduling.claims import NEVER_FITS
+from scheduling.feasibility import NEVER_FITS
 from scheduling.models import Claim
 from workloads.adoption.reading import AdoptionFacts
 from workloads.columns import AttemptSlot

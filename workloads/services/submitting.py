@@ -21,8 +21,8 @@ from controlplane.foundation.errors import Conflict, Invalid, NotFound
 from controlplane.foundation.kinds import Applied, Result
 from controlplane.foundation.queries import insert, insert_one, prepared
 from controlplane.foundation.schema import Json
-from scheduling.claims import check_feasible
 from scheduling.engine import ClaimKind
+from scheduling.feasibility import check_feasible
 from scheduling.models import Queue
 from scheduling.permissions import require_namespace, require_submit
 from scheduling.previews import StartOutlook, preview_claim
