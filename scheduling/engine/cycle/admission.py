@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from scheduling.engine.placement.backfill import Backfill
-from scheduling.engine.placement.limits import preempt_under_limits
+from scheduling.engine.placement.limits import evict_for_limits
 from scheduling.engine.placement.search import Fixed, Search
 from scheduling.engine.placement.tentative import Placement
 from scheduling.engine.placement.victims import Preemption, VictimRules
@@ -142,7 +142,7 @@ class Admission:
             failure.conflicted |= placement.conflicted
             return placement if found else None
 
-        return preempt_under_limits(rules, search)
+        return evict_for_limits(rules, search)
 
     def _find(
         self,

@@ -45,11 +45,10 @@ def is_reservation_valid(cluster: ClusterState, claim: Claim) -> bool:
             return False
         if not claim.allows(pods, node, booking.pool):
             return False
-        if booking.pool and node.free_later.gpus[booking.pool.position] < 0:
+        free, pool = node.free_later, booking.pool
+        if pool and (free.gpus[pool.position] < 0 or free.would_mix_gpu_kinds(booking.by_index)):
             return False
-        if booking.pool and node.free_later.would_mix_gpu_kinds(booking.by_index):
-            return False
-        if any(node.free_later.resources[name] < 0 for name, _ in booking.requests):
+        if any(free.resources[name] < 0 for name, _ in booking.requests):
             return False
     if (quotas := cluster.resource_quotas.to_satisfy(claim)) and quotas.has_lost_room(claim):
         return False
@@ -98,30 +97,26 @@ def _keep_for_foreign_pods(cluster: ClusterState, claim: Claim) -> None:
 
 def _take_freed_gpus(claim: Claim) -> bool:
     """Move all of its pods onto GPUs of their nodes that are free now, or change nothing."""
-    planned = [booking.gpus for booking in claim.bookings]
-    contended = [booking for booking in claim.bookings if booking.node.terminating_pods]
-    for booking in contended:
+    planned = {booking: booking.gpus for booking in claim.bookings if booking.node.terminating_pods}
+    for booking in planned:
         booking.node.remove(booking)
-    moved = []
-    for booking in contended:
-        gpus = _gpus_now(booking.node.free_now, booking)
-        if gpus is None:
+    for booking in planned:
+        if (gpus := _gpus_now(booking.node.free_now, booking)) is None:
             break
-        booking.set_gpus(gpus)
-        booking.stage = Stage.RUNNING
-        booking.node.add(booking)
-        moved.append(booking)
-    if len(moved) == len(contended):
+        _rebook(booking, gpus, Stage.RUNNING)
+    else:
         claim.set_stage(Stage.RUNNING)
         return True
-    for booking in moved:
+    for booking in (booking for booking in planned if booking.stage is Stage.RUNNING):
         booking.node.remove(booking)
-    for booking, gpus in zip(claim.bookings, planned, strict=True):
-        booking.set_gpus(gpus)
-        booking.stage = Stage.RESERVED
-    for booking in contended:
-        booking.node.add(booking)
+    for booking, gpus in planned.items():
+        _rebook(booking, gpus, Stage.RESERVED)
     return False
+
+
+def _rebook(booking: Booking, gpus: tuple[int, ...], stage: Stage) -> None:
+    booking.gpus, booking.mask, booking.stage = gpus, mask_of(gpus), stage
+    booking.node.add(booking)
 
 
 def _gpus_now(free: FreeResources, booking: Booking) -> tuple[int, ...] | None:

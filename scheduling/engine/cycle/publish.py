@@ -47,10 +47,10 @@ def publish_waits(
         if claim.phase not in (Phase.WAITING, Phase.RESERVING):
             continue
         key = _explanation_key(cluster, claim, lacks_gpus)
-        if key not in waits:
-            waits[key] = explain(cluster, backfill, claim)
-        if waits[key] != claim.wait:
-            out.waits[claim.id] = claim.wait = waits[key]
+        if (wait := waits.get(key)) is None:
+            wait = waits[key] = explain(cluster, backfill, claim)
+        if wait != claim.wait:
+            out.waits[claim.id] = claim.wait = wait
 
 
 def _explanation_key(
@@ -63,8 +63,6 @@ def _explanation_key(
     if shape.group not in lacks_gpus:
         lacks_gpus[shape.group] = not any(cluster.may_fit(claim, each) for each in claim.sources)
     limited = claim.queue.spec.limits or cluster.resource_quotas.to_satisfy(claim)
-    if lacks_gpus[shape.group] and not (
-        claim.named_nodes or limited or why_inadmissible(cluster, claim)
-    ):
-        return shape.group
-    return shape
+    if not lacks_gpus[shape.group] or claim.named_nodes or limited:
+        return shape
+    return shape if why_inadmissible(cluster, claim) else shape.group

@@ -56,11 +56,9 @@ class SchedulingCycle:
         return False
 
     def _requeue_inadmissible(self) -> None:
-        cluster = self.cluster
-        cluster.inadmissible_checked_at = cluster.config_changes
-        for queue in cluster.queues.values():
-            cluster.unexplained.update(cluster.pending[queue].inadmissible)
-            cluster.pending[queue].requeue_inadmissible()
+        self.cluster.inadmissible_checked_at = self.cluster.config_changes
+        for queue in self.cluster.queues.values():
+            self.cluster.unexplained.update(self.cluster.pending[queue].requeue_inadmissible())
 
     def _check_preemptors(self) -> None:
         for claim in sorted(self.cluster.reserving, key=by_order):

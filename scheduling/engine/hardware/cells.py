@@ -9,6 +9,7 @@ it is never negative.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 from scheduling.engine.hardware.matching import NODE
 from scheduling.engine.hardware.nodes import Pool
@@ -16,19 +17,17 @@ from scheduling.engine.hardware.resources import cell_sizes, mask_of
 from scheduling.engine.specs import GpuPool
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Cell:
     """A GPU, a part of a node, a node, a rack or a block."""
 
-    __slots__ = ("chain", "children", "is_free", "level", "offset", "parent", "pools")
-
-    def __init__(self, chain: Chain, level: int, pools: list[Pool], offset: int = 0) -> None:
-        self.chain = chain
-        self.level = level
-        self.pools = pools  # one for each node that it covers or is part of
-        self.offset = offset  # the position of its first GPU, if it is part of a node
-        self.parent: Cell | None = None
-        self.children: list[Cell] = []  # below the node level, created when first needed
-        self.is_free = False  # on the free list
+    chain: Chain
+    level: int
+    pools: list[Pool]  # one for each node that it covers or is part of
+    offset: int = 0  # the position of its first GPU, if it is part of a node
+    parent: Cell | None = None
+    children: list[Cell] = field(default_factory=list)  # below a node, created when first needed
+    is_free: bool = False  # on the free list
 
     @property
     def size(self) -> int:

@@ -90,14 +90,13 @@ def _same_socket(one: HostPort, other: HostPort) -> bool:
     return (one.port, one.protocol) == (other.port, other.protocol) and on_one_address
 
 
-def _selects(
-    term: AntiAffinityTerm, own_namespace: str, pod: Constraints, namespaces: NamespaceLabels
-) -> bool:
+def _selects(term: AntiAffinityTerm, own: str, pod: Constraints, labels: NamespaceLabels) -> bool:
+    """Whether a term of a pod in the namespace `own` selects this pod."""
     by_label = term.namespace_selector
     if by_label is None:
-        in_scope = pod.namespace in (term.namespaces or (own_namespace,))
+        in_scope = pod.namespace in (term.namespaces or (own,))
     elif not by_label or pod.namespace in term.namespaces:
         in_scope = True
     else:
-        in_scope = pod.namespace in namespaces and labels_match(by_label, namespaces[pod.namespace])
+        in_scope = pod.namespace in labels and labels_match(by_label, labels[pod.namespace])
     return in_scope and labels_match(term.selector, pod.labels)

@@ -88,10 +88,7 @@ class Host:
 class Domain(Generic[H]):
     """A topology domain: the hosts of one rack, block or zone."""
 
-    __slots__ = ("empty_hosts", "free", "hosts", "key", "level", "peers", "size")
-
-    def __init__(self, level: str, key: Hashable, hosts: list[H]) -> None:
-        self.level = level
+    def __init__(self, key: Hashable, hosts: list[H]) -> None:
         self.key = key
         self.hosts = hosts
         self.size = sum(host.size for host in hosts)
@@ -125,13 +122,12 @@ class HostIndex(Generic[H]):
         self.size = sum(host.size for host in self.hosts)
         self.free = sum(host.free for host in self.hosts)
         self.largest_host = max((host.size for host in self.hosts), default=0)
-        self.largest_domain: dict[str, int] = {}
-        for domain in domains.values():
-            largest = self.largest_domain.get(domain.level, 0)
-            self.largest_domain[domain.level] = max(largest, domain.size)
+        self.largest_domain = {
+            level: max(d.size for d in peers.ascending(0)) for level, peers in self.levels.items()
+        }
 
     def _domain(self, level: str, key: Hashable, hosts: list[H]) -> Domain[H]:
-        domain = Domain(level, key, hosts)
+        domain = Domain(key, hosts)
         domain.peers = self.levels.setdefault(level, domain.peers)
         domain.peers.put(domain, domain.free)
         return domain

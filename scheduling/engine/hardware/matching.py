@@ -93,10 +93,8 @@ def _tolerates(toleration: Toleration, taint: Taint) -> bool:
 def _term_matches(term: NodeTerm, node: NodeSpec) -> bool:
     if not term.match_expressions and not term.match_fields:
         return False  # Kubernetes: an empty term matches nothing
-    fields = {"metadata.name": node.name}
-    return labels_match(term.match_expressions, node.labels) and labels_match(
-        term.match_fields, fields
-    )
+    by_name = labels_match(term.match_fields, {"metadata.name": node.name})
+    return by_name and labels_match(term.match_expressions, node.labels)
 
 
 def labels_match(selector: Iterable[Requirement], labels: Mapping[str, str]) -> bool:

@@ -41,9 +41,6 @@ class Footprint:
     share: GpuShare | None = None
     by_index: bool = False
 
-    def set_gpus(self, gpus: tuple[int, ...]) -> None:
-        self.gpus, self.count, self.mask = gpus, len(gpus), mask_of(gpus)
-
 
 @dataclass(slots=True, eq=False)
 class FreeResources:

@@ -19,12 +19,9 @@ class Spacing(NamedTuple):
     def pods(self) -> int:
         return sum(each.count for each in self.pod_sets)
 
-    @property
-    def unit(self) -> str:
-        return "node" if self.cause.key == HOSTNAME else f"value of {self.cause.key}"
-
     def __str__(self) -> str:
-        return f"Because of {self.cause}, {self.pods:,} of its pods each need their own {self.unit}"
+        unit = "node" if self.cause.key == HOSTNAME else f"value of {self.cause.key}"
+        return f"Because of {self.cause}, {self.pods:,} of its pods each need their own {unit}"
 
 
 def spacings(claim: ClaimSpec) -> Iterator[Spacing]:
@@ -32,15 +29,11 @@ def spacings(claim: ClaimSpec) -> Iterator[Spacing]:
     if not any(pods.anti_affinity or pods.host_ports for pods in claim.pod_sets):
         return
     sets = [pods for pods in claim.pod_sets if pods.count > 0]
-    constraints = [Constraints.of(claim, pods) for pods in sets]
-    causes_between = [
-        [list(one.conflicts_with(other, {})) for other in constraints] for one in constraints
-    ]
-    for first, row in enumerate(causes_between):
+    rules = [Constraints.of(claim, pods) for pods in sets]
+    between = [[list(one.conflicts_with(other, {})) for other in rules] for one in rules]
+    for first, row in enumerate(between):
         for cause in dict.fromkeys(cause for causes in row for cause in causes):
-            apart = [
-                [any(c.key == cause.key for c in each) for each in row] for row in causes_between
-            ]
+            apart = [[any(c.key == cause.key for c in each) for each in row] for row in between]
             group: list[int] = []
             for at in dict.fromkeys([first, *range(len(sets))]):
                 if (sets[at].count == 1 or apart[at][at]) and all(apart[at][n] for n in group):
@@ -67,9 +60,8 @@ def with_implied_levels(claim: ClaimSpec) -> ClaimSpec:
 def why_one_node(claim: ClaimSpec) -> str:
     """A sentence to append, with its leading space, if a volume keeps the gang on one node."""
     name = _single_node_volume(claim)
-    return (
-        name and f" Its pods must share one node, because of {Cause(Rule.READ_WRITE_ONCE, name)}."
-    )
+    volume = Cause(Rule.READ_WRITE_ONCE, name)
+    return name and f" Its pods must share one node, because of {volume}."
 
 
 def describe_spacing(claim: ClaimSpec) -> str:

@@ -136,12 +136,12 @@ class Backfill:
         cluster = self.cluster
         if source is Source.QUOTA:
             options = _virtual_options(cluster, claim) if claim.uses_quota else ()
-            return _emptiest(cluster, claim, options)
+            return _reserve(cluster, claim, options)
         if not claim.uses_spare or self._reservation_for(claim, Source.QUOTA):
             return None  # it will get its queue's cells, whoever borrows them
         if claim.queue.over_limit(claim) or cluster.resource_quotas.excess(claim):
             return None
-        return _emptiest(cluster, claim, _physical_options(cluster, claim))
+        return _reserve(cluster, claim, _physical_options(cluster, claim))
 
 
 def fits_empty_cells(cluster: ClusterState, claim: Claim, *, strictly: bool = True) -> bool:
@@ -207,9 +207,7 @@ def _enclosing(host: VirtualNode, level: str) -> VirtualCell:
     return virtual
 
 
-def _emptiest(
-    cluster: ClusterState, claim: Claim, options: Iterable[_Option]
-) -> Reservation | None:
+def _reserve(cluster: ClusterState, claim: Claim, options: Iterable[_Option]) -> Reservation | None:
     """Reserve the least used hosts of one domain that would fit the gang."""
     domains: dict[Hashable, list[_Option]] = {}
     for option in sorted(options, key=lambda option: option.used):
@@ -234,7 +232,7 @@ def _enough_of(cluster: ClusterState, claim: Claim, hosts: list[_Option]) -> lis
         keys = {at: each.cause.key for at, each in enumerate(apart) if pods.spec in each.pod_sets}
         for position, host in enumerate(hosts):
             domains = {
-                (at, d) for at, key in keys.items() if (d := _domain_of_host(cluster, host, key))
+                (at, d) for at, key in keys.items() if (d := _host_domain(cluster, host, key))
             }
             if not occupied.isdisjoint(domains):
                 continue
@@ -249,7 +247,7 @@ def _enough_of(cluster: ClusterState, claim: Claim, hosts: list[_Option]) -> lis
     return [hosts[position] for position in taken]
 
 
-def _domain_of_host(cluster: ClusterState, option: _Option, key: str) -> Hashable:
+def _host_domain(cluster: ClusterState, option: _Option, key: str) -> Hashable:
     """Equal for hosts that are sure to share a value of a node label; None if it is not known."""
     host = option.host
     if not isinstance(host, VirtualNode) or host.virtual.vc.pinned:
@@ -281,9 +279,7 @@ def _capacity(claim: Claim, pods: PodSetInfo, host: _Option, taken: int) -> int:
 def _expected_end(booking: Booking) -> float | None:
     claim = booking.owner
     if not isinstance(claim, Claim):
-        return (
-            None if booking.count else 0.0
-        )  # pods without GPUs, such as daemons, are not in the way
+        return None if booking.count else 0.0  # a daemon without GPUs is not in the way
     if claim.started_at is None or claim.spec.expected_duration is None:
         return None
     return claim.started_at + claim.spec.expected_duration

@@ -12,12 +12,12 @@ def place_cpu_pods(
     placement: Placement, pods: PodSetInfo, indices: Iterable[int], within: Callable[[Node], bool]
 ) -> bool:
     """Try CPU nodes, then the gang's own GPU nodes, then any other. `within` filters them."""
-    cluster, placement.shape_specific = placement.cluster, True
+    placement.shape_specific = True
     beside_gang = dict.fromkeys(booking.node for booking in placement.bookings if booking.count)
     sources: list[Iterable[Node]] = [
-        cluster.cpu_nodes,
+        placement.cluster.cpu_nodes,
         beside_gang,
-        (node for node in cluster.nodes.values() if node.gpus),
+        (node for node in placement.cluster.nodes.values() if node.gpus),
     ]
     tiers: list[list[Node]] = []  # the sources, each sorted when it is first needed
     # A pod that cannot have its defaults goes where the most is free.
@@ -39,7 +39,7 @@ def place_cpu_pods(
             return False
         placement.assume(candidate, pods, index)
         if spread:
-            tier = next(tier for tier in tiers if candidate.place.node in tier)
-            tier.remove(candidate.place.node)
-            tier.append(candidate.place.node)
+            tier = next(tier for tier in tiers if candidate.node in tier)
+            tier.remove(candidate.node)
+            tier.append(candidate.node)
     return True

@@ -1,22 +1,22 @@
 """Preemption to make room under a queue's limits and a namespace's ResourceQuotas."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 
-from scheduling.engine.hardware.nodes import PodOwner
+from scheduling.engine.hardware.nodes import Owners
 from scheduling.engine.placement.reprieve import minimal_victims
 from scheduling.engine.placement.search import MAX_REPRIEVES
 from scheduling.engine.placement.tentative import Placement
 from scheduling.engine.placement.victims import Victim, VictimRules
 from scheduling.engine.state.claims import Claim
 
+RunSearch = Callable[[], Placement | None]
 
-def preempt_under_limits(
-    rules: VictimRules, search: Callable[[], Placement | None]
-) -> Placement | None:
+
+def evict_for_limits(rules: VictimRules, search: RunSearch) -> Placement | None:
     """A placement whose victims make room both on its nodes and under the limits."""
     candidates = rules.limit_victims()
 
-    def place(only: Collection[PodOwner] | None) -> Placement | None:
+    def place(only: Owners | None) -> Placement | None:
         allowed = [victim for victim in candidates if only is None or victim.owner in only]
         if _over_limit(rules, allowed):
             return None

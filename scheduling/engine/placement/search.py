@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
-from scheduling.engine.hardware.index import Domain, HostIndex
+from scheduling.engine.hardware.index import Domain, Host, HostIndex
 from scheduling.engine.hardware.matching import NODE, ZONE, domain_of, level_name
 from scheduling.engine.hardware.nodes import Node, Pool
 from scheduling.engine.placement.cpu_pods import place_cpu_pods
@@ -16,7 +16,7 @@ from scheduling.engine.placement.strategies import (
     best_of,
 )
 from scheduling.engine.placement.tentative import Placement, Step
-from scheduling.engine.placement.victims import Cost, Preemption, VictimRules
+from scheduling.engine.placement.victims import Cost, Preemption, VictimRules, total_cost
 from scheduling.engine.quotas.virtual_cells import VirtualNode
 from scheduling.engine.state.claims import Source
 from scheduling.engine.state.pod_sets import WHOLE_GPU, PodSetInfo
@@ -41,21 +41,13 @@ class Search:
         self.tried = False  # whether it got further than counting free GPUs
 
     def run(self) -> bool:
-        placement = self.placement
-        if placement.rules is None:
-            for attempts in self._attempts_by_level():
-                for attempt in attempts:
-                    if attempt():
-                        return True
-                    placement.undo()
-            return False
-        if not self._cheapest():
-            return False
-        self._reprieve_victims(placement.rules)
-        return True
+        found = self._cheapest()
+        if found and self.placement.rules:
+            self._reprieve_victims(self.placement.rules)
+        return found
 
     def _cheapest(self) -> bool:
-        """Compare placements with victims. Evicting fewer busy GPUs beats a smaller domain."""
+        """Take the first placement with no victims, else the one that evicts fewest busy GPUs."""
         placement = self.placement
         best: tuple[tuple[float, int, int, Cost], list[Step]] | None = None
         for rank, attempts in enumerate(self._attempts_by_level()):
@@ -64,7 +56,8 @@ class Search:
                 if attempt():
                     if not placement.victims:
                         return True
-                    price = placement.cost.busy_gpus, rank, self._free_in_cells(), placement.cost
+                    cost = total_cost(placement.victims)
+                    price = cost.busy_gpus, rank, self._free_in_cells(), cost
                     if best is None or price < best[0]:
                         best = price, placement.steps
                     compared += 1
@@ -170,7 +163,8 @@ class Search:
         minimum, emptiest = (0, True) if strategy.evicts else (gpus, False)
         if level == NODE:
             if gpus <= index.largest_host:
-                yield from self._single_hosts(strategy, gpus, minimum)
+                hosts = index.by_free.snapshot(minimum, descending=emptiest)
+                yield from self._single_hosts(host for host in hosts if host.size >= gpus)
             return
         domains: Iterable[Domain[Any]] = ()
         if level in index.levels:
@@ -187,16 +181,15 @@ class Search:
                 tried.add(key)
                 yield domain
 
-    def _single_hosts(
-        self, strategy: Strategy[Any], gpus: int, minimum: int
-    ) -> Iterator[Domain[Any]]:
+    def _single_hosts(self, hosts: Iterable[Host]) -> Iterator[Domain[Any]]:
         tried = set()
-        for host in strategy.index.by_free.snapshot(minimum, descending=strategy.evicts):
-            if host.size >= gpus and host not in self.placement.excluded:
-                unbound = isinstance(host, VirtualNode) and host.pool is None
-                if (key := host.virtual.equivalence_key() if unbound else host) not in tried:
-                    tried.add(key)
-                    yield Domain(NODE, host, [host])
+        for host in hosts:
+            key: Hashable = host
+            if isinstance(host, VirtualNode) and host.pool is None:
+                key = host.virtual.equivalence_key()
+            if key not in tried and host not in self.placement.excluded:
+                tried.add(key)
+                yield Domain(host, [host])
 
     def _around_fixed(self, strategy: Strategy[Any]) -> Iterator[Iterable[Attempt]]:
         """Attempts that put the remaining pods as near as possible to those with fixed nodes."""
@@ -310,5 +303,5 @@ def _by_label(index: HostIndex[Pool], label: str, one_zone: bool) -> list[Domain
         spec = pool.node.spec
         if (value := spec.labels.get(label)) is not None:
             members.setdefault((value, spec.zone if one_zone else ""), []).append(pool)
-    domains = [Domain(label, key, pools) for key, pools in members.items()]
+    domains = [Domain(key, pools) for key, pools in members.items()]
     return sorted(domains, key=lambda domain: domain.free)

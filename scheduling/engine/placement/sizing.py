@@ -38,9 +38,7 @@ class _Budget(NamedTuple):
     left: int  # after the claim's least requests
     gpus: _Gpus
     pods: Mapping[PodSetInfo, int]  # how many of each set draw on it
-    draw: Callable[
-        [PodSet, Mapping[str, int]], int
-    ]  # what one pod takes, given its assigned requests
+    draw: Callable[[PodSet, Mapping[str, int]], int]  # what one pod takes, at given requests
     further_pods: int  # how many more pods could start on it
     rounding: int = 0  # the most by which its pods' draws are rounded up
 
@@ -61,7 +59,7 @@ class _Budget(NamedTuple):
     def _share(self, available: int) -> int:
         own, free, total = self.gpus
         if own:
-            # Never more than its GPUs' share, or a small neighbour's successor would not fit.
+            # Never more than its GPUs' share, even if the other pods here use less than theirs.
             return min(available * own // (own + free), self.capacity * own // max(total, own))
         # In proportion to GPUs it would get nothing, so it leaves free GPUs half their share.
         return available - (self.capacity * free // (2 * total) if total else 0)
@@ -98,11 +96,9 @@ def _budgets(cluster: ClusterState, claim: Claim, name: str) -> Iterator[_Budget
         node, own = bookings[0].node, sum(map(_gpu_percent, bookings))
         capacity = node.spec.allocatable.get(name, 0)
         if isinstance(place, Node):
-            left = node.free_now.resources.get(name, 0)
+            left, pod_slots = node.free_now.resources.get(name, 0), node.free_now.resources["pods"]
             gpus = _Gpus(own, _unassigned_gpus(node), node.gpus * WHOLE_GPU)
-            further = min(
-                gpus.free // WHOLE_GPU + _CPU_ONLY_PODS, max(node.free_now.resources["pods"], 0)
-            )
+            further = min(gpus.free // WHOLE_GPU + _CPU_ONLY_PODS, max(pod_slots, 0))
         else:
             capacity = capacity * place.size // node.gpus
             left = capacity - place.requested(name)
@@ -139,9 +135,7 @@ def _gpu_percent(booking: Booking) -> int:
 def _unassigned_gpus(node: Node) -> int:
     """The GPUs that are free, or reserved for a claim that has not been sized yet."""
     unshared = sum(WHOLE_GPU - percent for percent, _ in node.free_now.shared.values())
-    reserved = sum(
-        _gpu_percent(booking) for booking in node.bookings if booking.stage is Stage.RESERVED
-    )
+    reserved = sum(_gpu_percent(b) for b in node.bookings if b.stage is Stage.RESERVED)
     return sum(pool.free for pool in node.pools) * WHOLE_GPU + unshared + reserved
 
 
@@ -152,14 +146,10 @@ def _quota_budget(
         return pod_usage(pods, assigned, "").get(entry, 0)
 
     def used(quota: NamespaceQuota, entry: str) -> int:
-        return max(
-            quotas.used(quota, entry, baseline)
-            for baseline in (Baseline.CURRENT, Baseline.EXPECTED)
-        )
+        return max(quotas.used(quota, entry, at) for at in (Baseline.CURRENT, Baseline.EXPECTED))
 
-    resources = [
-        b.pool.spec.resource for b in claim.bookings if b.pool
-    ] or cluster.resource_quotas.gpu_resources()
+    own = [booking.pool.spec.resource for booking in claim.bookings if booking.pool]
+    resources = own or cluster.resource_quotas.gpu_resources()
     caps = [
         (each.hard[key], used(each, key) * WHOLE_GPU)
         for each in quotas.covering(claim.pods[0].spec)
@@ -176,9 +166,8 @@ def _quota_budget(
 def _queues_in(cluster: ClusterState, namespace: str, quotas: NamespaceQuotas) -> set[Queue]:
     """The queues that list the namespace, and any others that have work in it."""
     queues = {queue for queue in cluster.queues.values() if namespace in queue.spec.namespaces}
-    return queues.union(
-        cluster.pending_by_namespace.get(namespace, ()), (c.queue for c in quotas.charges)
-    )
+    queues.update(cluster.pending_by_namespace.get(namespace, ()))
+    return queues | {claim.queue for claim in quotas.charges}
 
 
 def _gpus_under_limit(

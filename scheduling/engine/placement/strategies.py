@@ -21,11 +21,10 @@ from scheduling.engine.state.pod_sets import PodSetInfo
 SAMPLE = 256
 
 Candidates = Iterable[Candidate | None]  # None for a host where the pod does not fit
+Rank = Callable[[Candidate], Any]  # a sort key; the lowest is best
 
 
-def best_of(
-    candidates: Candidates, rank: Callable[[Candidate], Any] = Candidate.rank
-) -> Candidate | None:
+def best_of(candidates: Candidates, rank: Rank = Candidate.rank) -> Candidate | None:
     """The first candidate that has no victims, or else the cheapest."""
     with_victims = []
     for candidate in candidates:
@@ -44,7 +43,7 @@ class Strategy(Generic[H]):
         self.placement = placement
         self.index = index
         self.evicts = placement.rules is not None  # if so, a full host may still be a candidate
-        self.rank: Callable[[Candidate], Any] = Candidate.rank
+        self.rank: Rank = Candidate.rank
 
     def best(self, pods: PodSetInfo, domain: Domain[H] | None, spread: bool) -> Candidate | None:
         """The best fit or, to `spread`, the emptiest host."""
@@ -91,7 +90,8 @@ class SpareStrategy(Strategy[Pool]):
         """GPUs in another queue's bound cells come last, since that queue may soon reclaim them."""
         # A pod with GPUs by index is never promoted from priority -1, so it avoids its own too.
         queue = "" if pods.spec.by_index else self.placement.claim.queue.name
-        bound, deferred = self.placement.cluster.bindings.on_pool, list[Pool]()
+        bound = self.placement.cluster.bindings.on_pool
+        deferred: list[Pool] = []
         for pool in super().fullest_first(pods, domain):
             theirs = sum(cell.free for cell in bound[pool] if cell.virtual.vc.queue != queue)
             if pool.free - theirs < pods.gpus and len(deferred) < SAMPLE:
@@ -222,7 +222,7 @@ class VirtualCellStrategy(Strategy[VirtualNode]):
 
 def _fullest_cell_first(candidate: Candidate) -> tuple[bool, int, tuple[Cost, int]]:
     """Fill cells as a private cluster would. Following cheap victims would fragment them."""
-    cell = candidate.place.cell
+    cell = candidate.cell
     return candidate.cost.busy_gpus > 0, cell.free if cell else 0, candidate.rank()
 
 

@@ -15,25 +15,23 @@ from scheduling.engine.state.cluster_state import ClusterState
 from scheduling.engine.state.conflicts import Conflict, ConflictFinder
 from scheduling.engine.state.pod_sets import PodSetInfo
 
-
-class Place(NamedTuple):
-    node: Node
-    pool: Pool | None
-    cell: VirtualNode | None  # what the pod would be charged to, if it is to be guaranteed
+# A node, its pool, and the virtual node that the pod would be charged to if it is guaranteed.
+Place = tuple[Node, Pool | None, VirtualNode | None]
 
 
 class Candidate(NamedTuple):
     """A place where one pod fits."""
 
-    place: Place
+    node: Node
+    pool: Pool | None
+    cell: VirtualNode | None
     cost: Cost
     gpus: tuple[int, ...]  # empty if there are victims; they are picked once those are removed
     victims: Collection[Victim] = ()
 
     def rank(self) -> tuple[Cost, int]:
         """Lower is better: the cheapest victims, and then the fullest node."""
-        node, pool, _ = self.place
-        return self.cost, node.free_later.gpus[pool.position] if pool else 0
+        return self.cost, self.node.free_later.gpus[self.pool.position] if self.pool else 0
 
 
 Step = tuple[Candidate, PodSetInfo, int]  # the arguments of `assume`
@@ -71,10 +69,6 @@ class Placement:
         self._rejected: set[tuple[PodSetInfo, Node]] = set()
         self._evaluated: dict[Hashable, tuple[int, Candidate | None]] = {}  # with Node.version
 
-    @property
-    def cost(self) -> Cost:
-        return total_cost(self.victims)
-
     def allows(self, pods: PodSetInfo, node: Node, pool: Pool | None) -> bool:
         if node in self.excluded:
             return False
@@ -89,12 +83,12 @@ class Placement:
         """Whether one pod can go on a node, and at the cost of which victims. Changes nothing."""
         if (self._rejected and (pods, node) in self._rejected) or not self.allows(pods, node, pool):
             return None
-        place, may_conflict = Place(node, pool, cell), self._may_conflict or node.anti_affinity_pods
+        place, may_conflict = (node, pool, cell), self._may_conflict or node.anti_affinity_pods
         if may_conflict and (conflicts := self._conflicts_on(pods, node)):
             return self._evaluate_conflicts(conflicts, pods, place)
         if self.rules is None:
             gpus = self._fit(pods, place, node.free_now)
-            return None if gpus is None else Candidate(place, NO_COST, gpus)
+            return None if gpus is None else Candidate(*place, NO_COST, gpus)
         key = node, pool, pods, cell and (cell if cell.pool else cell.size)
         version, found = self._evaluated.get(key, (-1, None))
         still_valid = version == node.version and (
@@ -103,7 +97,7 @@ class Placement:
         if not still_valid:
             found = self._evaluate_victims(self.rules, pods, place)
             self._evaluated[key] = node.version, found
-        return found if found is None or found.place.cell is cell else found._replace(place=place)
+        return found if found is None or found.cell is cell else found._replace(cell=cell)
 
     def _conflicts_on(self, pods: PodSetInfo, node: Node) -> list[Conflict]:
         """A preemptor can wait for terminating pods, so those conflict only without `rules`."""
@@ -115,41 +109,43 @@ class Placement:
         self, conflicts: list[Conflict], pods: PodSetInfo, place: Place
     ) -> Candidate | None:
         """Every conflicting pod must be a victim, and more are added if the pod needs the room."""
+        node = place[0]
         self.shape_specific = self.conflicted = True
         if (rules := self.rules) is None or any(b.owner is self.claim for b, _ in conflicts):
-            self._rejected.add((pods, place.node))
+            self._rejected.add((pods, node))
             return None
         chosen: dict[PodOwner, Victim] = {}
         for booking, _ in conflicts:
             if (victim := chosen.get(booking.owner) or rules.victim_at(booking)) is None:
                 return None
             chosen[booking.owner] = victim
-        here = [booking for booking in place.node.bookings if booking.owner in chosen]
+        here = [booking for booking in node.bookings if booking.owner in chosen]
 
         def fits(free: FreeResources, evicted: Owners) -> bool:
             free = free.without(booking for booking in here if booking.owner not in evicted)
             return self._fit(pods, place, free, {*evicted, *chosen}) is not None
 
-        if not fits(place.node.free_later, ()):
-            more = rules.cheapest(place.node, fits, [*self.victims, *chosen.values()])
+        if not fits(node.free_later, ()):
+            more = rules.cheapest(node, fits, [*self.victims, *chosen.values()])
             if more is None:
                 return None
             chosen |= {victim.owner: victim for victim in more}
         victims = list(chosen.values())
         allowed = rules.allows_all([*self.victims, *victims])
-        return Candidate(place, total_cost(victims), (), victims) if allowed else None
+        return Candidate(*place, total_cost(victims), (), victims) if allowed else None
 
     def _evaluate_victims(
         self, rules: VictimRules, pods: PodSetInfo, place: Place
     ) -> Candidate | None:
-        if (gpus := self._fit(pods, place, place.node.free_later)) is not None:
-            return Candidate(place, NO_COST, gpus)
+        node = place[0]
+        if (gpus := self._fit(pods, place, node.free_later)) is not None:
+            return Candidate(*place, NO_COST, gpus)
 
         def fits(free: FreeResources, evicted: Owners) -> bool:
             return self._fit(pods, place, free, evicted) is not None
 
-        victims = rules.cheapest(place.node, fits, self.victims)
-        return None if victims is None else Candidate(place, total_cost(victims), (), victims)
+        victims = rules.cheapest(node, fits, self.victims)
+        return None if victims is None else Candidate(*place, total_cost(victims), (), victims)
 
     def _fit(
         self, pods: PodSetInfo, place: Place, free: FreeResources, evicted: Owners = ()
@@ -177,11 +173,11 @@ class Placement:
     def assume(self, candidate: Candidate, pods: PodSetInfo, index: int) -> None:
         """Book one pod, and mark its victims as terminating."""
         self.steps.append((candidate, pods, index))
-        (node, pool, cell), _, gpus, victims = candidate
+        node, pool, cell, _, gpus, victims = candidate
         if victims:
             for victim in victims:
                 self.assume_evicted(victim)
-            gpus = self._fit(pods, candidate.place, node.free_later) or ()
+            gpus = self._fit(pods, (node, pool, cell), node.free_later) or ()
         stage = Stage.RUNNING if self.rules is None else Stage.RESERVED
         booking = pods.new_booking(self.claim, node, index, gpus, stage)
         if self.generous:
@@ -227,10 +223,8 @@ def _choose_gpus(
     free: FreeResources, pods: PodSetInfo, pool: Pool, part: VirtualNode | None, evicted: Owners
 ) -> tuple[int, ...] | None:
     """`part` is the virtual node that they are charged to, if that is less than the whole node."""
-    quota_left, charged = pool.size, set[int]()  # `charged`: shared GPUs that cost no more quota
-    if part is not None:
-        whole, charged = part.in_use(evicted)
-        quota_left = part.size - whole - len(charged)
+    whole, charged = part.in_use(evicted) if part else (0, set())
+    quota_left = (part or pool).size - whole - len(charged)  # `charged` shared GPUs cost no more
     if pods.spec.by_index and part is not None and part.is_part:
         choices = (free.whole_gpus(pool, pods.gpus, c.mask_on(pool)) for c in part.parts_on(pool))
         return next(filter(None, choices), None)

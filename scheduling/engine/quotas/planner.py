@@ -75,8 +75,7 @@ class Planner:
                     left[chain] -= share
                     allowed[request] += share
         for request in requests:
-            if request.level:
-                self._fill(request, allowed[request], whole_only=True)
+            self._fill(request, allowed[request], whole_only=True)
         for request, gpus in allowed.items():
             self._fill(request, gpus)
         for request in requests:
@@ -123,7 +122,8 @@ class Planner:
         avoided: Sequence[Cell] = (),
     ) -> None:
         """Plan again, keeping the cells in use where they are."""
-        self._fill_levels(requests)
+        for request in requests:
+            self._fill(request, request.gpus, whole_only=True)
         users: dict[Cell, set[str]] = {}
         for queue, cells in in_use.items():
             for part in (part for parts in cells.values() for part in parts):
@@ -135,18 +135,13 @@ class Planner:
             own = self._requests_of(queue)
             self._clear(own)
             self._keep_all(own, cells, users)
-            self._fill_levels(own)
+            for request in own:
+                self._fill(request, request.gpus, whole_only=True)
         with _temporarily_allocated(avoided):
             for request in sorted(requests, key=lambda request: not request.line.zone):
                 self._fill(request, request.gpus)
             for request in requests:
                 self._merge(request)
-
-    def _fill_levels(self, requests: list[QuotaRequest]) -> None:
-        """Give the requests that name a level as many whole cells of it as possible."""
-        for request in requests:
-            if request.level:
-                self._fill(request, request.gpus, whole_only=True)
 
     def _keep_all(
         self, requests: list[QuotaRequest], in_use: InUse, users: Mapping[Cell, set[str]]
@@ -182,8 +177,8 @@ class Planner:
         return safe
 
     def _fill(self, request: QuotaRequest, gpus: int, *, whole_only: bool = False) -> None:
-        """Plan the largest cells that the invariant allows, until the request has `gpus`."""
-        if self.planned_gpus[request] >= gpus:
+        """Plan the largest cells up to `gpus`. With `whole_only`, only the level that it names."""
+        if self.planned_gpus[request] >= gpus or (whole_only and not request.level):
             return
         zones = self._zones_for(request, gpus - self.planned_gpus[request])
         options = []

@@ -110,9 +110,8 @@ def _read_pin(request: QuotaRequest, hardware: Hardware, pinned: Pinned) -> None
     domains = {domain_of(pool.node.spec, level) for pool in pools}
     models = sorted({pool.model for pool in pools})
     if not pools:
-        request.problem = (
-            f"The cluster has no {level} {line.pinned} with {line.model or 'any'} GPUs."
-        )
+        model = line.model or "any"
+        request.problem = f"The cluster has no {level} {line.pinned} with {model} GPUs."
     elif len(domains) > 1:
         request.problem = f"{line.pinned} is the name of {count_of(len(domains), level)}."
     elif len(models) > 1:

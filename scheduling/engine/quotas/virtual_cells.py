@@ -163,7 +163,8 @@ class VirtualNode(Host):
 
     def in_use(self, evicted: Owners = ()) -> tuple[int, set[int]]:
         """The number of whole GPUs, and the indices of the shared GPUs, that are charged to it."""
-        whole, shared = 0, set[int]()
+        whole = 0
+        shared: set[int] = set()
         for booking in self.charges:
             if booking.owner in evicted:
                 continue
@@ -244,6 +245,9 @@ class VirtualCluster:
         self.unbound.setdefault((chain, level), {})[root] = None
         chain.unbound[level] += 1
         return root
+
+    def healthy_gpus(self) -> int:
+        return sum(root.size for root in self.roots if root.chain.healthy)
 
     def build_index(self) -> None:
         # Small cells first, so that small pods leave the large ones whole.

@@ -2,7 +2,6 @@
 
 from scheduling.engine.hardware.spacing import describe_spacing
 from scheduling.engine.placement.backfill import fits_empty_cells
-from scheduling.engine.quotas.virtual_cells import VirtualCluster
 from scheduling.engine.reasons.constraints import never_in_quota
 from scheduling.engine.reasons.unschedulable import why_never
 from scheduling.engine.results import Wait, WaitReason
@@ -65,7 +64,7 @@ def why_shortfall(cluster: ClusterState, claim: Claim) -> Wait | None:
     queue = claim.queue
     for model in cluster.models_for(claim):
         vc = queue.vcs.get((model, claim.spec.pinned))
-        healthy = _healthy_gpus(vc) if vc else 0
+        healthy = vc.healthy_gpus() if vc else 0
         lost = vc.index.size - healthy if vc else 0
         lost += 0 if claim.spec.pinned else queue.missing[model]
         if healthy * WHOLE_GPU < claim.gpu_percent <= (healthy + lost) * WHOLE_GPU:
@@ -73,10 +72,6 @@ def why_shortfall(cluster: ClusterState, claim: Claim) -> Wait | None:
             message = f"{_needs(claim)}; {short}, for want of healthy nodes."
             return Wait(WaitReason.SHORTFALL, message)
     return None
-
-
-def _healthy_gpus(vc: VirtualCluster) -> int:
-    return sum(root.size for root in vc.roots if root.chain.healthy)
 
 
 def _needs(claim: Claim) -> str:
@@ -88,7 +83,7 @@ def _no_quota(cluster: ClusterState, claim: Claim) -> str:
     vcs = cluster.vcs_for(claim).values()
     if pinned and not vcs:
         return f"Queue {queue.name} has no pinned cell {pinned} with GPUs that suit it."
-    size = max((_healthy_gpus(vc) for vc in vcs), default=0)
+    size = max((vc.healthy_gpus() for vc in vcs), default=0)
     if size * WHOLE_GPU >= claim.gpu_percent:
         largest = count_of(max(vc.index.largest_host for vc in vcs), "GPU")
         why = f"the cells of queue {queue.name} cannot hold its pods (at most {largest} on a node)"

@@ -1,10 +1,10 @@
 """Charges a claim to its queue's virtual cells without moving its pods."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from itertools import chain
 
 from scheduling.engine.hardware.nodes import Booking, Pool
-from scheduling.engine.quotas.virtual_cells import Bindings, VirtualCluster, VirtualNode
+from scheduling.engine.quotas.virtual_cells import Bindings, VirtualCluster
 from scheduling.engine.state.claims import Claim
 
 
@@ -33,8 +33,10 @@ def _charge_all(
 ) -> bool:
     newly_bound = []
     for booking, pool in pods:
-        others = vc.nodes_on(pool, excluded, largest_first)
-        cells = chain(_previous_cells(booking, pool, vc), others)
+        # The cell that it was last charged to comes first, if that is still bound here.
+        bound = (cell for cell in vc.bindings.on_pool[pool] if cell.virtual.vc is vc)
+        previous = (cell for cell in bound if cell.cell_name() == booking.cell_name)
+        cells = chain(previous, vc.nodes_on(pool, excluded, largest_first))
         cell = next((cell for cell in cells if cell.can_charge(booking, pool)), None)
         if cell is None:
             break
@@ -48,13 +50,6 @@ def _charge_all(
     for cell in newly_bound:
         cell.virtual.unbind_if_empty()
     return False
-
-
-def _previous_cells(booking: Booking, pool: Pool, vc: VirtualCluster) -> Iterator[VirtualNode]:
-    """The bound virtual nodes that match the cell which the pod was last charged to."""
-    for cell in vc.bindings.on_pool[pool]:
-        if cell.virtual.vc is vc and cell.cell_name() == booking.cell_name:
-            yield cell
 
 
 def finish_charging(bindings: Bindings, bookings: list[Booking]) -> None:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from enum import IntEnum
 
-from scheduling.engine.hardware.nodes import Booking, Node, PodOwner, Pool
+from scheduling.engine.hardware.nodes import Node, PodOwner, Pool
 from scheduling.engine.quotas.virtual_cells import VirtualCluster
 from scheduling.engine.results import ClaimState, Phase, Slot, Wait
 from scheduling.engine.specs import ClaimKind, ClaimSpec, ForeignPod, QueueSpec
@@ -50,6 +50,7 @@ class Claim(PodOwner):
     def set_spec(self, spec: ClaimSpec, queue: Queue) -> None:
         self.spec = spec
         self.queue = queue
+        self.is_workload = spec.kind is ClaimKind.WORKLOAD
         self.priority = spec.priority
         self.order = (-spec.priority, spec.queued_at, spec.id)
         self.avoid = spec.avoid_nodes
@@ -72,6 +73,9 @@ class Claim(PodOwner):
                 self.has_constraints = True
             self.gpus += pods.count * pods.gpus
             self.gpu_percent += pods.count * pods.gpu_percent
+        # Whether it may run in its queue's virtual cells, and whether it may run outside them.
+        self.uses_quota = self.gpus > 0 and spec.priority >= 0 and self.is_workload
+        self.uses_spare = not self.uses_quota or (spec.borrow and not spec.pinned)
         self.assign_requests(self.assigned)
         self.sizes = pod_sizes([pods for pods in self.gpu_pods if pods.share is None])
 
@@ -92,23 +96,9 @@ class Claim(PodOwner):
         return self.spec.name or self.id
 
     @property
-    def is_workload(self) -> bool:
-        return self.spec.kind is ClaimKind.WORKLOAD
-
-    @property
     def is_unstarted(self) -> bool:
-        """It holds slots, but has no pods there yet, so evicting it only requeues it."""
+        """It has slots but no pods there yet, so evicting it only requeues it."""
         return self.just_placed or self.phase is Phase.RESERVING
-
-    @property
-    def uses_quota(self) -> bool:
-        """Whether it may run in its queue's virtual cells."""
-        return self.gpus > 0 and self.priority >= 0 and self.spec.kind is ClaimKind.WORKLOAD
-
-    @property
-    def uses_spare(self) -> bool:
-        """Whether it may run outside its queue's virtual cells."""
-        return not self.uses_quota or (self.spec.borrow and not self.spec.pinned)
 
     @property
     def sources(self) -> list[Source]:
@@ -128,12 +118,18 @@ class Claim(PodOwner):
         return self.spec.kind is ClaimKind.CERTIFICATION and node.name in self.named_nodes.values()
 
     def pods_named(self, name: str) -> PodSetInfo | None:
-        return next((pods for pods in self.pods if pods.spec.name == name), None)
+        for pods in self.pods:
+            if pods.spec.name == name:
+                return pods
+        return None
 
     def state(self) -> ClaimState:
         if self.phase is Phase.WAITING:
             return ClaimState(slots=self.previous_slots) if self.previous_slots else NEVER_STARTED
-        slots = [self._slot(booking) for booking in self.bookings]
+        slots = []
+        for b in self.bookings:
+            sized = self.assigned.get(b.pod_set, {})
+            slots.append(Slot(b.pod_set, b.index, b.node.name, b.gpus, b.model, b.cell_name, sized))
         if len(slots) > 1:
             position = {pods.name: at for at, pods in enumerate(self.spec.pod_sets)}
             slots.sort(key=lambda slot: (position.get(slot.pod_set, 0), slot.index))
@@ -141,15 +137,9 @@ class Claim(PodOwner):
             self.phase, tuple(slots), self.guaranteed, self.started_at, self.preemptor
         )
 
-    def _slot(self, pod: Booking) -> Slot:
-        requests = self.assigned.get(pod.pod_set, {})
-        return Slot(
-            pod.pod_set, pod.index, pod.node.name, pod.gpus, pod.model, pod.cell_name, requests
-        )
-
 
 class Queue:
-    """A queue's virtual clusters, and the claims of it that hold or reserve slots."""
+    """A queue's virtual clusters, and its claims that are placed or reserving."""
 
     def __init__(self, spec: QueueSpec, *, exists: bool) -> None:
         self.name = spec.name

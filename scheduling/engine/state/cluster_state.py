@@ -138,6 +138,8 @@ class ClusterState:
 
     def nodes_to_certify(self) -> set[Node]:
         """The nodes that certifications are waiting for."""
+        if not self.unqueued:
+            return set()
         claims = (claim for claim in self.unqueued if claim.spec.kind is ClaimKind.CERTIFICATION)
         return {self.nodes[n] for c in claims for n in c.named_nodes.values() if n in self.nodes}
 

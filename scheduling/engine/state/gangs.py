@@ -26,9 +26,6 @@ class GrownGangs:
         claims = self._claims.get(_key(claim), ())
         return claims if len(claims) > 1 and any(c.spec.joins for c in claims) else (claim,)
 
-    def is_stopping(self, claim: Claim) -> bool:
-        return any(each.phase is Phase.STOPPING for each in self.claims_of(claim))
-
     def ended_by_evicting(self, claim: Claim) -> Collection[Claim]:
         """The claims whose pods evicting this one would delete. Unstarted, it is only requeued."""
         if claim.phase is Phase.PLACED and not claim.just_placed:

@@ -23,12 +23,12 @@ from scheduling.engine.state.pending import by_order
 _MAX_PLANS = 4
 
 
+@collector_paused()
 def lay_out(cluster: ClusterState) -> None:
     # A plan that moved or demoted something may leave room for a better one.
-    with collector_paused():
-        for _ in range(_MAX_PLANS):
-            if _plan_and_charge(cluster) or not cluster.provisional:
-                break
+    for _ in range(_MAX_PLANS):
+        if _plan_and_charge(cluster) or not cluster.provisional:
+            break
     cluster.layout_stale = False
     cluster.replan_at = None
     cluster.note_config_change()

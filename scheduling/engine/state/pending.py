@@ -5,9 +5,12 @@ Claims that are alike in every way share a `Shape`, and shapes that request the 
 the shape, until something changes that could help.
 """
 
+from __future__ import annotations
+
 import heapq
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field
 from itertools import islice
 from operator import attrgetter
 from typing import NamedTuple
@@ -29,26 +32,26 @@ class Skip(NamedTuple):
         return self.at >= (queue_changed_at if self.queue_local else cluster_changed_at)
 
 
-_NO_SKIPS = (Skip(-1, False),) * len(Source)
+_NO_SKIPS = [Skip(-1, False)] * len(Source)
 
 
+@dataclass(slots=True, eq=False)
 class ShapeGroup:
-    def __init__(self, key: Hashable) -> None:
-        self.key = key
-        self.claims: list[Claim] = []  # in order
-        self.shapes: dict[Hashable, Shape] = {}
-        self.skips = list(_NO_SKIPS)  # by Source
+    key: Hashable
+    claims: list[Claim] = field(default_factory=list)  # in order
+    shapes: dict[Hashable, Shape] = field(default_factory=dict)
+    skips: list[Skip] = field(default_factory=_NO_SKIPS.copy)  # by Source
 
 
+@dataclass(slots=True, eq=False)
 class Shape:
-    def __init__(self, key: Hashable, group: ShapeGroup) -> None:
-        self.key = key
-        self.group = group
-        self.count = 0  # of claims
-        self.skips = list(_NO_SKIPS)  # by Source
-        self.inadmissible: Wait | None = None
-        self.fits_quota: bool | None = None
-        self.cached_at = -1  # `ClusterState.config_changes` when those two were computed
+    key: Hashable
+    group: ShapeGroup
+    count: int = 0  # of claims
+    skips: list[Skip] = field(default_factory=_NO_SKIPS.copy)  # by Source
+    inadmissible: Wait | None = None
+    fits_quota: bool | None = None
+    cached_at: int = -1  # `ClusterState.config_changes` when those two were computed
 
 
 class PendingQueue:
@@ -80,7 +83,7 @@ class PendingQueue:
         position = bisect_left(group.claims, claim.order, key=by_order)
         if position < len(group.claims):
             # A backfill reservation that stopped those behind it may not apply to this claim.
-            group.skips, shape.skips = list(_NO_SKIPS), list(_NO_SKIPS)
+            group.skips, shape.skips = _NO_SKIPS.copy(), _NO_SKIPS.copy()
         group.claims.insert(position, claim)
 
     def remove(self, claim: Claim) -> None:
@@ -100,10 +103,11 @@ class PendingQueue:
         self.remove(claim)
         self.inadmissible[claim] = None
 
-    def requeue_inadmissible(self) -> None:
+    def requeue_inadmissible(self) -> dict[Claim, None]:
         claims, self.inadmissible = self.inadmissible, {}
         for claim in claims:
             self.add(claim)
+        return claims
 
     def _join_shape(self, claim: Claim, group: ShapeGroup) -> Shape:
         key = _shape_key(claim)

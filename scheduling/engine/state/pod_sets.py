@@ -6,7 +6,7 @@ from scheduling.engine.hardware.exclusion import Constraints
 from scheduling.engine.hardware.index import Sizes
 from scheduling.engine.hardware.matching import pool_matches, selects, untolerated
 from scheduling.engine.hardware.nodes import Booking, Node, PodOwner, Pool, Stage
-from scheduling.engine.hardware.resources import Requests
+from scheduling.engine.hardware.resources import Requests, mask_of
 from scheduling.engine.specs import ClaimSpec, PodSet
 
 WHOLE_GPU = 100  # GPUs are summed in percent, so that shares add up exactly
@@ -28,9 +28,8 @@ class PodSetInfo:
         self.gpu_percent = spec.gpus * (spec.share.percent if spec.share else WHOLE_GPU)  # per pod
         self.requests = requests_of(spec.needs if spec.least else spec.requests)
         self.filters_nodes = bool(spec.node_selector or spec.affinity)
-        self.filters_gpus = any(
-            (spec.models, spec.vendor, spec.gpu_resource, spec.share, spec.by_index)
-        )
+        self.gpu_kind = spec.models, spec.vendor, spec.gpu_resource, spec.by_index
+        self.filters_gpus = any(self.gpu_kind) or bool(spec.share)
 
     def allows(self, node: Node, pool: Pool | None) -> bool:
         """Whether the node passes its selectors and tolerations, and the pool its GPU filters."""
@@ -56,7 +55,7 @@ class PodSetInfo:
         self, owner: PodOwner, node: Node, index: int, gpus: tuple[int, ...], stage: Stage
     ) -> Booking:
         """A booking for one of its pods, which has no pool yet and is not yet on the node."""
-        booking = Booking(
+        return Booking(
             owner=owner,
             node=node,
             stage=stage,
@@ -66,15 +65,14 @@ class PodSetInfo:
             constraints=self.constraints,
             pod_set=self.spec.name,
             index=index,
+            gpus=gpus,
+            count=len(gpus),
+            mask=mask_of(gpus),
         )
-        booking.set_gpus(gpus)
-        return booking
 
     def gpu_key(self) -> Hashable:
         """Equal for pod sets that request the same GPUs."""
-        spec = self.spec
-        kind = spec.models, spec.vendor, spec.gpu_resource, spec.by_index
-        return self.count, self.gpus, self.share, kind
+        return self.count, self.gpus, self.share, self.gpu_kind
 
     def filter_key(self) -> Hashable:
         """Equal for pod sets with the same other requests, limits and node filters."""

@@ -183,8 +183,9 @@ class ResourceQuotas:
         quotas = self.by_namespace.get(claim.spec.namespace)
         if quotas is None:
             return
-        staying = not self._gangs.is_stopping(claim)
-        for each in self._gangs.claims_of(claim):
+        gang = self._gangs.claims_of(claim)
+        staying = all(each.phase is not Phase.STOPPING for each in gang)
+        for each in gang:
             charge = quotas.charges.get(each)
             if each is claim or (charge and charge.staying != staying):
                 self._charge(quotas, each, staying)

@@ -49,7 +49,8 @@ def set_node(cluster: ClusterState, spec: NodeSpec) -> None:
         cluster.cpu_nodes.pop(node, None)
     else:
         cluster.cpu_nodes[node] = None
-    if _layout_key(before) != _layout_key(spec) or _changes_pinned_label(cluster, before, spec):
+    relabelled = before and _changes_pinned_label(cluster, before, spec)
+    if relabelled or _layout_key(before) != _layout_key(spec):
         cluster.layout_stale = True
     cluster.note_config_change()
 
@@ -59,14 +60,10 @@ def _layout_key(spec: NodeSpec | None) -> object:
     return (spec.gpus, spec.zone, spec.topology, spec.healthy) if spec and spec.gpus else None
 
 
-def _changes_pinned_label(cluster: ClusterState, before: NodeSpec | None, spec: NodeSpec) -> bool:
-    if before is None:
-        return False
+def _changes_pinned_label(cluster: ClusterState, before: NodeSpec, spec: NodeSpec) -> bool:
     lines = (line for queue in cluster.queues.values() for line in queue.spec.quota or ())
-    return any(
-        line.pinned and before.labels.get(line.level) != spec.labels.get(line.level)
-        for line in lines
-    )
+    keys = (line.level for line in lines if line.pinned)
+    return any(before.labels.get(key) != spec.labels.get(key) for key in keys)
 
 
 def remove_node(cluster: ClusterState, name: str) -> None:
