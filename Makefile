@@ -31,7 +31,7 @@ lint: dev
 	$(BIN)/python manage.py makemigrations --check --dry-run
 
 openapi: $(VENV)/.installed
-	$(BIN)/python manage.py openapi > docs/openapi.yaml
+	$(BIN)/python manage.py spectacular --validate --fail-on-warn --file docs/openapi.yaml
 
 chart: dev
 	$(BIN)/python -m controlplane.cluster.kube.permissions >deploy/helm/cellwright/files/permissions.yaml

@@ -52,9 +52,7 @@ class DefinitionForm(SpecForm):
 
     @property
     def built_in(self) -> dict[str, Json]:
-        return {
-            each["metadata"]["name"]: each["spec"] for each in built_in_objects(self.chosen_kind)
-        }
+        return {each.metadata["name"]: each.spec for each in built_in_objects(self.chosen_kind)}
 
     def schema(self) -> type[Schema]:
         return _SCHEMAS[self.chosen_kind]
@@ -72,7 +70,7 @@ class DefinitionForm(SpecForm):
         metadata = {"name": self.cleaned_data.get("name", self.instance.name)}
         document = {"kind": self.chosen_kind, "metadata": metadata, "spec": self.spec}
         applied = _SERVICES[self.chosen_kind](document, actor=actor)
-        if applied.object["status"].get("builtIn"):
+        if applied.object.dump()["status"].get("builtIn"):
             raise Conflict("This is the same as the built-in one, so there is nothing to save.")
         return applied.warnings
 

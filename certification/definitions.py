@@ -4,8 +4,14 @@ from collections.abc import Iterator
 
 from django.db import transaction
 
-from cellwright.common.durations import format_time
 from certification.catalog import built_in_categories
+from certification.controllers import POLICIES
+from certification.definition_objects import (
+    CertificationCategory,
+    LogProfile,
+    built_in_object,
+    definition_object,
+)
 from certification.inventory import gpu_nodes
 from certification.logs.profile import BUILT_IN_PROFILES, LogProfileSpec
 from certification.models import Definition
@@ -13,12 +19,11 @@ from certification.planning.preview import check_category
 from certification.planning.recipes import Catalog, check_spec, platform_warnings
 from certification.spec.category import CategorySpec
 from certification.spec.certification import PolicySpec
-from certification.wakeups import POLICIES
 from controlplane.accounts import audit
 from controlplane.accounts.models import User
 from controlplane.accounts.permissions import require_admin
 from controlplane.foundation.errors import Conflict, Invalid
-from controlplane.foundation.kinds import Applied, Result, public_object
+from controlplane.foundation.kinds import Applied, Result
 from controlplane.foundation.schema import Envelope, Json, read_envelope
 
 Kind = Definition.Kind
@@ -66,7 +71,7 @@ def apply_policy(document: Json, *, actor: User | None, dry_run: bool = False) -
     checked = check_spec(envelope.spec.certification, current_catalog(), "spec.certification")
     checked.warnings += platform_warnings(checked.recipes, gpu_nodes())
     applied = _save(Kind.POLICY, envelope, actor, checked.warnings)
-    POLICIES.send()
+    POLICIES.wake()
     return applied
 
 
@@ -82,21 +87,10 @@ def delete_definition(definition: Definition, *, actor: User | None) -> None:
             check_spec(policy.certification, catalog)
         except Invalid:
             raise Conflict(f"The CertificationPolicy {row.name} needs {definition.name}.") from None
-    POLICIES.send()
+    POLICIES.wake()
 
 
-def definition_object(definition: Definition) -> Json:
-    metadata = {
-        "name": definition.name,
-        "uid": str(definition.uid),
-        "creationTimestamp": format_time(definition.created_at),
-    }
-    is_policy = definition.kind == Kind.POLICY
-    status = {"problem": definition.problem or None} if is_policy else {"builtIn": False}
-    return public_object(definition.kind, metadata, definition.spec, status)
-
-
-def built_in_objects(kind: str) -> list[Json]:
+def built_in_objects(kind: str) -> list[CertificationCategory | LogProfile]:
     """The built-in definitions of this kind that no stored one replaces."""
     catalog = current_catalog()
     specs: dict[str, CategorySpec | LogProfileSpec] = {}
@@ -105,10 +99,7 @@ def built_in_objects(kind: str) -> list[Json]:
         specs = {spec.key.replace("/", "-"): spec for spec in in_use}
     elif kind == Kind.LOG_PROFILE:
         specs = {name: s for name, s in BUILT_IN_PROFILES.items() if catalog.profiles[name] is s}
-    return [
-        public_object(kind, {"name": name}, spec.dump(), {"builtIn": True})
-        for name, spec in specs.items()
-    ]
+    return [built_in_object(name, spec) for name, spec in specs.items()]
 
 
 @transaction.atomic
@@ -116,7 +107,7 @@ def _save(kind: str, envelope: Envelope, actor: User | None, warnings: list[str]
     spec = envelope.spec.dump()
     for built_in in built_in_objects(kind):
         # Do not store an unchanged copy of a built-in: it would hide later releases' changes.
-        if (built_in["metadata"]["name"], built_in["spec"]) == (envelope.name, spec):
+        if (built_in.metadata["name"], built_in.spec) == (envelope.name, spec):
             return Applied(Result.UNCHANGED, built_in, envelope.unkept_metadata())
     row, created = Definition.objects.get_or_create(
         kind=kind, name=envelope.name, defaults={"spec": spec}

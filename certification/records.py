@@ -15,3 +15,9 @@ class Record(msgspec.Struct, rename="camel"):
     @classmethod
     def load(cls, data: Json) -> Self:
         return msgspec.convert(data, cls, str_keys=True)
+
+    @classmethod
+    def json_schema(cls) -> Json:
+        """The schema of `dump()`, for a record that holds no other record."""
+        schema = msgspec.json.schema_components([cls])[1][cls.__name__]
+        return {key: schema[key] for key in ("type", "properties", "required")}

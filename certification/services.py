@@ -3,6 +3,7 @@
 from django.db import IntegrityError, transaction
 from django.utils.crypto import get_random_string
 
+from certification.controllers import JOBS, RUNS
 from certification.definitions import current_catalog
 from certification.inventory import gpu_nodes
 from certification.models import Certification, Job, Workflow
@@ -16,7 +17,6 @@ from certification.spec.certification import CertificationSpec
 from certification.spec.target import Target
 from certification.spec.workload_run import WorkloadRunSpec
 from certification.states import Phase
-from certification.wakeups import JOBS, RUNS
 from certification.web.objects import certification_object
 from controlplane.accounts import audit
 from controlplane.accounts.models import User
@@ -93,8 +93,8 @@ def cancel(run: Certification, *, actor: User | None) -> None:
     audit.record(actor, f"{run.kind.lower()}.cancel", run)
     rows.mark_due()
     Job.objects.filter(workflow__certification=run, finished_at=None).mark_due()
-    RUNS.send()
-    JOBS.send()
+    RUNS.wake()
+    JOBS.wake()
 
 
 @transaction.atomic
@@ -157,7 +157,7 @@ def _store(run: Certification, recipes: list[Recipe], actor: User | None) -> Non
             run.save()
             Workflow.objects.bulk_create(_workflows(run, recipes))
             audit.record(actor, f"{run.kind.lower()}.create", run)
-            RUNS.send()
+            RUNS.wake()
     except IntegrityError:
         raise Conflict(f"{run.name} was started by another request just now.") from None
 

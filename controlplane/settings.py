@@ -103,6 +103,8 @@ INSTALLED_APPS = [
     "django.contrib.staticfiles",
     "django_filters",
     "django_htmx",
+    "drf_spectacular",
+    "drf_spectacular_sidecar",
     "rest_framework",
     "controlplane.foundation",
     "controlplane.accounts",
@@ -183,6 +185,24 @@ REST_FRAMEWORK = {
     "DEFAULT_THROTTLE_CLASSES": ["controlplane.accounts.throttling.RequestLimit"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
     "EXCEPTION_HANDLER": "controlplane.foundation.api.problems.handle_exception",
+    "DEFAULT_SCHEMA_CLASS": "controlplane.web.openapi.inspector.Inspector",
+}
+SPECTACULAR_SETTINGS = {
+    "DEFAULT_GENERATOR_CLASS": "controlplane.web.openapi.document.Generator",
+    "OAS_VERSION": "3.1.0",
+    "TITLE": "Cellwright",
+    "VERSION": "v1",
+    "LICENSE": {"name": "Apache-2.0", "identifier": "Apache-2.0"},
+    "SERVERS": [{"url": "/"}],
+    "SCHEMA_PATH_PREFIX": "/api/v1/",
+    "SORT_OPERATIONS": False,
+    "SORT_OPERATION_PARAMETERS": False,
+    "POSTPROCESSING_HOOKS": [],  # the default one would rename enumerations
+    "ENUM_GENERATE_CHOICE_DESCRIPTION": False,
+    "ENABLE_DJANGO_DEPLOY_CHECK": False,  # it would build the document at each start
+    "SERVE_AUTHENTICATION": [],
+    "SWAGGER_UI_DIST": "SIDECAR",  # from our static files, not from a CDN
+    "SWAGGER_UI_SETTINGS": {"deepLinking": True, "defaultModelsExpandDepth": 0},
 }
 REQUESTS_A_MINUTE = env.int("REQUESTS_A_MINUTE", default=12_000)
 DATA_UPLOAD_MAX_NUMBER_FILES = 1_000

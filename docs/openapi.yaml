@@ -1,3016 +1,4628 @@
-# Written by `make openapi`.
 openapi: 3.1.0
 info:
   title: Cellwright
   version: v1
-  description: 'Submit GPU workloads, set quotas, and certify nodes.
+  license:
+    name: Apache-2.0
+    identifier: Apache-2.0
+  description: |
+    Submit GPU workloads, set quotas, and certify nodes.
 
+    Send `Authorization: Bearer <token>`. A body is JSON or YAML. An object has the same shape in files, requests and replies, so a reply can be applied again. Durations are written `90s` or `1h30m`, and unknown is `null`, never 0. An unknown key or query parameter is an error.
 
-    Send `Authorization: Bearer <token>`. A body is JSON or YAML. An object has the same shape in files,
-    requests and replies, so a reply can be applied again. Durations are written `90s` or `1h30m`, and
-    unknown is `null`, never 0. An unknown key or query parameter is an error.
-
-
-    Later releases may add routes, fields and enumerated values to replies; ignore those that you do not
-    know.
-
-    '
-  license: {name: Apache-2.0, identifier: Apache-2.0}
-servers:
-- {url: /}
-security:
-- token: []
-tags:
-- {name: apply, description: 'Manifests of any kinds, all or nothing.'}
-- {name: workloads, description: 'Jobs and services, their logs and their volumes.'}
-- {name: queues, description: 'Queues and their quotas, priority classes, resource profiles, and preemptions.'}
-- {name: nodes, description: 'Nodes, their health, and the tree of cells.'}
-- {name: usage, description: 'What holds GPUs, how busy it keeps them, and what that has cost.'}
-- {name: certification, description: 'Testing nodes: runs, their workflows and their reports.'}
-- {name: catalogue, description: 'What certifications are made of: categories of tests, log profiles,
-    and policies.'}
-- {name: accounts, description: 'Users, teams, tokens, and the audit log.'}
-- {name: installation, description: 'The installation''s settings, its health and its metrics.'}
-- {name: notifications, description: 'Webhooks and email, and what was sent through them. For admins.'}
+    Later releases may add routes, fields and enumerated values to replies; ignore those that you do not know.
 paths:
-  /api/v1/apply/:
-    post:
-      tags: [apply]
-      operationId: apply
-      summary: Create or update objects of any kinds
-      description: All documents are stored, or none. Send one, a list, several YAML documents, or upload
-        files as `multipart/form-data`. The status is 201 if anything was created.
-      parameters:
-      - name: dryRun
-        in: query
-        schema: {default: false, type: boolean}
-        description: Make every check, and store nothing.
-      - {$ref: '#/components/parameters/Idempotency-Key'}
-      requestBody:
-        required: true
-        content:
-          application/json:
-            schema:
-              anyOf:
-              - {$ref: '#/components/schemas/AnyManifest'}
-              - type: array
-                items: {$ref: '#/components/schemas/AnyManifest'}
-            example:
-              apiVersion: cellwright/v1
-              kind: Workload
-              metadata: {name: train}
-              spec: {image: 'example/train:1', entrypoint: python train.py, gpus: 8}
-          application/yaml:
-            schema:
-              anyOf:
-              - {$ref: '#/components/schemas/AnyManifest'}
-              - type: array
-                items: {$ref: '#/components/schemas/AnyManifest'}
-      responses:
-        '200':
-          description: OK
-          headers:
-            Idempotent-Replayed: {$ref: '#/components/headers/Idempotent-Replayed'}
-            Warning: {$ref: '#/components/headers/Warning'}
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/AppliedList'}
-        '201':
-          description: Created
-          headers:
-            Idempotent-Replayed: {$ref: '#/components/headers/Idempotent-Replayed'}
-            Warning: {$ref: '#/components/headers/Warning'}
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/AppliedList'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '413': {$ref: '#/components/responses/Problem413'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-  /api/v1/workloads/:
+  /healthz:
     get:
-      tags: [workloads]
-      operationId: listWorkloads
-      summary: List workloads, newest first
-      parameters:
-      - name: name
-        in: query
-        schema: {type: string}
-      - name: namespace
-        in: query
-        schema: {type: string}
-      - name: queue
-        in: query
-        schema: {type: string}
-      - name: phase
-        in: query
-        schema:
-          type: array
-          items: {type: string}
-        description: One phase, or several with commas between them.
-        explode: false
-      - name: owner
-        in: query
-        schema: {type: string}
-      - name: limit
-        in: query
-        schema: {default: 100, maximum: 1000, minimum: 1, type: integer}
-        description: Items in a page.
-      - name: cursor
-        in: query
-        schema: {type: string}
-        description: Comes with the `next` URL.
+      operationId: getHealth
+      summary: Say that this process is alive
+      tags:
+      - installation
       responses:
         '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Healthy'
           description: OK
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/WorkloadPage'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-    post:
-      tags: [workloads]
-      operationId: submitWorkload
-      summary: Submit a workload
-      description: 'A name is unique among the unfinished workloads of a namespace: the same spec again
-        gives 200 and the existing one, another spec 409. What can never run as written is refused; what
-        only has to wait is accepted.'
-      parameters:
-      - name: dryRun
-        in: query
-        schema: {default: false, type: boolean}
-        description: Make every check, and store nothing.
-      - {$ref: '#/components/parameters/Idempotency-Key'}
-      requestBody:
-        required: true
-        content:
-          application/json:
-            schema: {$ref: '#/components/schemas/WorkloadManifest'}
-            example:
-              apiVersion: cellwright/v1
-              kind: Workload
-              metadata: {name: train}
-              spec: {image: 'example/train:1', entrypoint: python train.py, gpus: 8}
-          application/yaml:
-            schema: {$ref: '#/components/schemas/WorkloadManifest'}
-      responses:
-        '200':
-          description: OK
-          headers:
-            Idempotent-Replayed: {$ref: '#/components/headers/Idempotent-Replayed'}
-            Warning: {$ref: '#/components/headers/Warning'}
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/Workload'}
-        '201':
-          description: Created
-          headers:
-            Idempotent-Replayed: {$ref: '#/components/headers/Idempotent-Replayed'}
-            Warning: {$ref: '#/components/headers/Warning'}
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/Workload'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '413': {$ref: '#/components/responses/Problem413'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-  /api/v1/workloads/{uid}/:
+        '503':
+          $ref: '#/components/responses/Problem503'
+      security: []
+  /readyz:
     get:
-      tags: [workloads]
-      operationId: getWorkload
-      summary: Read a workload, with its pods
-      parameters:
-      - name: uid
-        in: path
-        required: true
-        schema: {type: string, format: uuid}
+      operationId: getReadiness
+      description: If not, the 503 names the missing parts.
+      summary: Say whether a workload would be scheduled now
+      tags:
+      - installation
       responses:
         '200':
-          description: OK
-          headers:
-            ETag: {$ref: '#/components/headers/ETag'}
           content:
             application/json:
-              schema: {$ref: '#/components/schemas/Workload'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '404': {$ref: '#/components/responses/Problem404'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-    patch:
-      tags: [workloads]
-      operationId: editWorkload
-      summary: Edit an unfinished workload
-      parameters:
-      - name: uid
-        in: path
-        required: true
-        schema: {type: string, format: uuid}
-      - name: dryRun
-        in: query
-        schema: {default: false, type: boolean}
-        description: Make every check, and store nothing.
-      - {$ref: '#/components/parameters/If-Match'}
-      requestBody:
-        required: true
-        content:
-          application/json:
-            schema: {$ref: '#/components/schemas/WorkloadPatch'}
-            example:
-              spec: {priority: 100}
-          application/merge-patch+json:
-            schema: {$ref: '#/components/schemas/WorkloadPatch'}
-          application/yaml:
-            schema: {$ref: '#/components/schemas/WorkloadPatch'}
-      responses:
-        '200':
+              schema:
+                $ref: '#/components/schemas/Healthy'
           description: OK
-          headers:
-            ETag: {$ref: '#/components/headers/ETag'}
-            Warning: {$ref: '#/components/headers/Warning'}
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/Workload'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '404': {$ref: '#/components/responses/Problem404'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '412': {$ref: '#/components/responses/Problem412'}
-        '413': {$ref: '#/components/responses/Problem413'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-    delete:
-      tags: [workloads]
-      operationId: deleteWorkload
-      summary: Stop a workload and forget it
-      description: Its usage stays, and so do its volumes unless `volumes` is true.
-      parameters:
-      - name: uid
-        in: path
-        required: true
-        schema: {type: string, format: uuid}
-      - name: volumes
-        in: query
-        schema: {default: false, type: boolean}
-      - {$ref: '#/components/parameters/If-Match'}
-      responses:
-        '204': {description: No Content}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '404': {$ref: '#/components/responses/Problem404'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '412': {$ref: '#/components/responses/Problem412'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-  /api/v1/workloads/{uid}/cancel/:
-    post:
-      tags: [workloads]
-      operationId: cancelWorkload
-      summary: Stop a workload, and keep its history
-      parameters:
-      - name: uid
-        in: path
-        required: true
-        schema: {type: string, format: uuid}
-      - {$ref: '#/components/parameters/Idempotency-Key'}
-      responses:
-        '200':
-          description: OK
-          headers:
-            Idempotent-Replayed: {$ref: '#/components/headers/Idempotent-Replayed'}
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/Workload'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '404': {$ref: '#/components/responses/Problem404'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '413': {$ref: '#/components/responses/Problem413'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-  /api/v1/workloads/{uid}/logs/:
+        '503':
+          $ref: '#/components/responses/Problem503'
+      security: []
+  /metrics:
     get:
-      tags: [workloads]
-      operationId: getWorkloadLogs
-      summary: Read or follow its logs
-      description: Where there are several pods, each line starts with its pod's name.
-      parameters:
-      - name: uid
-        in: path
-        required: true
-        schema: {type: string, format: uuid}
-      - name: pod
-        in: query
-        schema: {type: string}
-      - name: container
-        in: query
-        schema: {type: string}
-      - name: tail
-        in: query
-        schema: {maximum: 2147483647, minimum: 0, type: integer}
-        description: Lines of each pod.
-      - name: follow
-        in: query
-        schema: {default: false, type: boolean}
-      - name: timestamps
-        in: query
-        schema: {default: false, type: boolean}
-      - name: sinceTime
-        in: query
-        schema: {format: date-time, type: string}
+      operationId: getMetrics
+      summary: Read the metrics, for Prometheus
+      tags:
+      - installation
       responses:
         '200':
-          description: OK
           content:
             text/plain:
               schema:
                 type: string
-                examples: ['step 1 loss 2.31
-
-                    ']
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '404': {$ref: '#/components/responses/Problem404'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-  /api/v1/workloads/{uid}/events/:
-    get:
-      tags: [workloads]
-      operationId: listWorkloadEvents
-      summary: List its events
-      parameters:
-      - name: uid
-        in: path
-        required: true
-        schema: {type: string, format: uuid}
-      - name: limit
-        in: query
-        schema: {default: 100, maximum: 1000, minimum: 1, type: integer}
-        description: Items in a page.
-      - name: cursor
-        in: query
-        schema: {type: string}
-        description: Comes with the `next` URL.
-      responses:
-        '200':
+                examples:
+                - |
+                  # TYPE cellwright_gpus gauge
           description: OK
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/EventPage'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '404': {$ref: '#/components/responses/Problem404'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-  /api/v1/volumes/:
-    get:
-      tags: [workloads]
-      operationId: listVolumes
-      summary: List the volumes made for workloads
-      parameters:
-      - name: name
-        in: query
-        schema: {type: string}
-      - name: namespace
-        in: query
-        schema: {type: string}
-      - name: queue
-        in: query
-        schema: {type: string}
-      - name: limit
-        in: query
-        schema: {default: 100, maximum: 1000, minimum: 1, type: integer}
-        description: Items in a page.
-      - name: cursor
-        in: query
-        schema: {type: string}
-        description: Comes with the `next` URL.
-      responses:
-        '200':
-          description: OK
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/WorkloadVolumePage'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-  /api/v1/volumes/{uid}/:
-    get:
-      tags: [workloads]
-      operationId: getVolume
-      summary: Read a volume
-      parameters:
-      - name: uid
-        in: path
-        required: true
-        schema: {type: string, format: uuid}
-      responses:
-        '200':
-          description: OK
-          headers:
-            ETag: {$ref: '#/components/headers/ETag'}
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/WorkloadVolume'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '404': {$ref: '#/components/responses/Problem404'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-    delete:
-      tags: [workloads]
-      operationId: deleteVolume
-      summary: Delete a volume and its data
-      parameters:
-      - name: uid
-        in: path
-        required: true
-        schema: {type: string, format: uuid}
-      - {$ref: '#/components/parameters/If-Match'}
-      responses:
-        '204': {description: No Content}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '404': {$ref: '#/components/responses/Problem404'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '412': {$ref: '#/components/responses/Problem412'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-  /api/v1/unknown-objects/:
-    get:
-      tags: [workloads]
-      operationId: listUnknownObjects
-      summary: List this installation's Kubernetes objects that its database does not know
-      parameters:
-      - name: limit
-        in: query
-        schema: {default: 100, maximum: 1000, minimum: 1, type: integer}
-        description: Items in a page.
-      - name: cursor
-        in: query
-        schema: {type: string}
-        description: Comes with the `next` URL.
-      responses:
-        '200':
-          description: OK
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/UnknownObjectPage'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-  /api/v1/queues/:
-    get:
-      tags: [queues]
-      operationId: listQueues
-      summary: List queues
-      parameters:
-      - name: name
-        in: query
-        schema: {type: string}
-      - name: team
-        in: query
-        schema: {type: string}
-      - name: limit
-        in: query
-        schema: {default: 100, maximum: 1000, minimum: 1, type: integer}
-        description: Items in a page.
-      - name: cursor
-        in: query
-        schema: {type: string}
-        description: Comes with the `next` URL.
-      responses:
-        '200':
-          description: OK
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/QueuePage'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+  /api/v1/apply/:
     post:
-      tags: [queues]
-      operationId: createQueue
-      summary: Create a queue
+      operationId: apply
+      description: All documents are stored, or none. Send one, a list, several YAML
+        documents, or upload files as `multipart/form-data`. The status is 201 if
+        anything was created.
+      summary: Create or update objects of any kinds
       parameters:
-      - name: dryRun
-        in: query
-        schema: {default: false, type: boolean}
+      - in: query
+        name: dryRun
+        schema:
+          default: false
+          type: boolean
         description: Make every check, and store nothing.
-      - {$ref: '#/components/parameters/Idempotency-Key'}
-      requestBody:
-        required: true
-        content:
-          application/json:
-            schema: {$ref: '#/components/schemas/QueueManifest'}
-            example:
-              apiVersion: cellwright/v1
-              kind: Queue
-              metadata: {name: research}
-              spec:
-                quota:
-                - {gpuModel: h100, gpus: 8}
-                teams: [research]
-          application/yaml:
-            schema: {$ref: '#/components/schemas/QueueManifest'}
-      responses:
-        '200':
-          description: OK
-          headers:
-            Idempotent-Replayed: {$ref: '#/components/headers/Idempotent-Replayed'}
-            Warning: {$ref: '#/components/headers/Warning'}
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/Queue'}
-        '201':
-          description: Created
-          headers:
-            Idempotent-Replayed: {$ref: '#/components/headers/Idempotent-Replayed'}
-            Warning: {$ref: '#/components/headers/Warning'}
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/Queue'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '413': {$ref: '#/components/responses/Problem413'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-  /api/v1/queues/{name}/:
-    get:
-      tags: [queues]
-      operationId: getQueue
-      summary: Read a queue
-      parameters:
-      - name: name
-        in: path
-        required: true
-        schema: {type: string}
-      responses:
-        '200':
-          description: OK
-          headers:
-            ETag: {$ref: '#/components/headers/ETag'}
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/Queue'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '404': {$ref: '#/components/responses/Problem404'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-    patch:
-      tags: [queues]
-      operationId: editQueue
-      summary: Edit a queue
-      parameters:
-      - name: name
-        in: path
-        required: true
-        schema: {type: string}
-      - name: dryRun
-        in: query
-        schema: {default: false, type: boolean}
-        description: Make every check, and store nothing.
-      - {$ref: '#/components/parameters/If-Match'}
-      requestBody:
-        required: true
-        content:
-          application/json:
-            schema: {$ref: '#/components/schemas/QueuePatch'}
-            example:
-              spec:
-                quota:
-                - gpuModel: h100
-                  cells: {level: node, count: 2}
-          application/merge-patch+json:
-            schema: {$ref: '#/components/schemas/QueuePatch'}
-          application/yaml:
-            schema: {$ref: '#/components/schemas/QueuePatch'}
-      responses:
-        '200':
-          description: OK
-          headers:
-            ETag: {$ref: '#/components/headers/ETag'}
-            Warning: {$ref: '#/components/headers/Warning'}
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/Queue'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '404': {$ref: '#/components/responses/Problem404'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '412': {$ref: '#/components/responses/Problem412'}
-        '413': {$ref: '#/components/responses/Problem413'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-    delete:
-      tags: [queues]
-      operationId: deleteQueue
-      summary: Delete a queue with no unfinished work
-      parameters:
-      - name: name
-        in: path
-        required: true
-        schema: {type: string}
-      - {$ref: '#/components/parameters/If-Match'}
-      responses:
-        '204': {description: No Content}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '404': {$ref: '#/components/responses/Problem404'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '412': {$ref: '#/components/responses/Problem412'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-  /api/v1/queues/{name}/cells/:
-    get:
-      tags: [queues]
-      operationId: listQueueCells
-      summary: List its quota's cells
-      parameters:
-      - name: name
-        in: path
-        required: true
-        schema: {type: string}
-      - name: limit
-        in: query
-        schema: {default: 100, maximum: 1000, minimum: 1, type: integer}
-        description: Items in a page.
-      - name: cursor
-        in: query
-        schema: {default: 0, minimum: 0, type: integer}
-        description: Comes with the `next` URL.
-      responses:
-        '200':
-          description: OK
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/PromisedCellPage'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '404': {$ref: '#/components/responses/Problem404'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-  /api/v1/queues/{name}/preview/:
-    post:
-      tags: [queues]
-      operationId: previewQuota
-      summary: Say what a PATCH with this body would do
-      description: It changes nothing, and the queue need not exist.
-      parameters:
-      - name: name
-        in: path
-        required: true
-        schema: {type: string}
-      - {$ref: '#/components/parameters/Idempotency-Key'}
-      requestBody:
-        required: false
-        content:
-          application/json:
-            schema: {$ref: '#/components/schemas/QueuePatch'}
-            example:
-              spec:
-                quota:
-                - gpuModel: h100
-                  cells: {level: node, count: 2}
-          application/merge-patch+json:
-            schema: {$ref: '#/components/schemas/QueuePatch'}
-          application/yaml:
-            schema: {$ref: '#/components/schemas/QueuePatch'}
-      responses:
-        '200':
-          description: OK
-          headers:
-            Idempotent-Replayed: {$ref: '#/components/headers/Idempotent-Replayed'}
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/QuotaPreview'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '404': {$ref: '#/components/responses/Problem404'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '413': {$ref: '#/components/responses/Problem413'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-  /api/v1/priority-classes/:
-    get:
-      tags: [queues]
-      operationId: listPriorityClasses
-      summary: List priority classes
-      parameters:
-      - name: name
-        in: query
-        schema: {type: string}
-      - name: limit
-        in: query
-        schema: {default: 100, maximum: 1000, minimum: 1, type: integer}
-        description: Items in a page.
-      - name: cursor
-        in: query
-        schema: {type: string}
-        description: Comes with the `next` URL.
-      responses:
-        '200':
-          description: OK
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/PriorityClassPage'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-  /api/v1/priority-classes/{name}/:
-    get:
-      tags: [queues]
-      operationId: getPriorityClass
-      summary: Read a priority class
-      parameters:
-      - name: name
-        in: path
-        required: true
-        schema: {type: string}
-      responses:
-        '200':
-          description: OK
-          headers:
-            ETag: {$ref: '#/components/headers/ETag'}
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/PriorityClass'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '404': {$ref: '#/components/responses/Problem404'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-    delete:
-      tags: [queues]
-      operationId: deletePriorityClass
-      summary: Delete a priority class
-      parameters:
-      - name: name
-        in: path
-        required: true
-        schema: {type: string}
-      - {$ref: '#/components/parameters/If-Match'}
-      responses:
-        '204': {description: No Content}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '404': {$ref: '#/components/responses/Problem404'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '412': {$ref: '#/components/responses/Problem412'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-  /api/v1/resource-profiles/:
-    get:
-      tags: [queues]
-      operationId: listResourceProfiles
-      summary: List profiles
-      parameters:
-      - name: name
-        in: query
-        schema: {type: string}
-      - name: limit
-        in: query
-        schema: {default: 100, maximum: 1000, minimum: 1, type: integer}
-        description: Items in a page.
-      - name: cursor
-        in: query
-        schema: {type: string}
-        description: Comes with the `next` URL.
-      responses:
-        '200':
-          description: OK
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/ResourceProfilePage'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-  /api/v1/resource-profiles/{name}/:
-    get:
-      tags: [queues]
-      operationId: getResourceProfile
-      summary: Read a profile
-      parameters:
-      - name: name
-        in: path
-        required: true
-        schema: {type: string}
-      responses:
-        '200':
-          description: OK
-          headers:
-            ETag: {$ref: '#/components/headers/ETag'}
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/ResourceProfile'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '404': {$ref: '#/components/responses/Problem404'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-    delete:
-      tags: [queues]
-      operationId: deleteResourceProfile
-      summary: Delete a profile
-      parameters:
-      - name: name
-        in: path
-        required: true
-        schema: {type: string}
-      - {$ref: '#/components/parameters/If-Match'}
-      responses:
-        '204': {description: No Content}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '404': {$ref: '#/components/responses/Problem404'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '412': {$ref: '#/components/responses/Problem412'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-  /api/v1/preemptions/:
-    get:
-      tags: [queues]
-      operationId: listPreemptions
-      summary: List preemptions, newest first
-      parameters:
-      - name: victim
-        in: query
-        schema: {type: string}
-      - name: preemptor
-        in: query
-        schema: {type: string}
-      - name: queue
-        in: query
-        schema: {type: string}
-      - name: reason
-        in: query
-        schema: {type: string}
-      - name: inProgress
-        in: query
-        schema: {type: boolean}
-      - name: since
-        in: query
-        schema: {type: string, format: date-time}
-      - name: limit
-        in: query
-        schema: {default: 100, maximum: 1000, minimum: 1, type: integer}
-        description: Items in a page.
-      - name: cursor
-        in: query
-        schema: {type: string}
-        description: Comes with the `next` URL.
-      responses:
-        '200':
-          description: OK
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/PreemptionPage'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-  /api/v1/preemptions/{uid}/:
-    get:
-      tags: [queues]
-      operationId: getPreemption
-      summary: Read a preemption
-      parameters:
-      - name: uid
-        in: path
-        required: true
-        schema: {type: string, format: uuid}
-      responses:
-        '200':
-          description: OK
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/Preemption'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '404': {$ref: '#/components/responses/Problem404'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-  /api/v1/nodes/:
-    get:
-      tags: [nodes]
-      operationId: listNodes
-      summary: List nodes
-      parameters:
-      - name: name
-        in: query
-        schema: {type: string}
-      - name: zone
-        in: query
-        schema: {type: string}
-      - name: gpuModel
-        in: query
-        schema: {type: string}
-      - name: healthy
-        in: query
-        schema: {type: boolean}
-      - name: limit
-        in: query
-        schema: {default: 100, maximum: 1000, minimum: 1, type: integer}
-        description: Items in a page.
-      - name: cursor
-        in: query
-        schema: {type: string}
-        description: Comes with the `next` URL.
-      responses:
-        '200':
-          description: OK
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/NodePage'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-  /api/v1/nodes/{name}/:
-    get:
-      tags: [nodes]
-      operationId: getNode
-      summary: Read a node
-      parameters:
-      - name: name
-        in: path
-        required: true
-        schema: {type: string}
-      responses:
-        '200':
-          description: OK
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/Node'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '404': {$ref: '#/components/responses/Problem404'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-  /api/v1/nodes/{name}/quarantine/:
-    post:
-      tags: [nodes]
-      operationId: quarantineNode
-      summary: Take a node out of the schedule
-      parameters:
-      - name: name
-        in: path
-        required: true
-        schema: {type: string}
-      - {$ref: '#/components/parameters/Idempotency-Key'}
-      requestBody:
-        required: false
-        content:
-          application/json:
-            schema: {$ref: '#/components/schemas/QuarantineRequest'}
-            example: {message: Replacing a fan, drainAfter: 2h}
-          application/yaml:
-            schema: {$ref: '#/components/schemas/QuarantineRequest'}
-      responses:
-        '200':
-          description: OK
-          headers:
-            Idempotent-Replayed: {$ref: '#/components/headers/Idempotent-Replayed'}
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/Node'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '404': {$ref: '#/components/responses/Problem404'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '413': {$ref: '#/components/responses/Problem413'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-  /api/v1/nodes/{name}/release/:
-    post:
-      tags: [nodes]
-      operationId: releaseNode
-      summary: Put a node back
-      parameters:
-      - name: name
-        in: path
-        required: true
-        schema: {type: string}
-      - {$ref: '#/components/parameters/Idempotency-Key'}
-      responses:
-        '200':
-          description: OK
-          headers:
-            Idempotent-Replayed: {$ref: '#/components/headers/Idempotent-Replayed'}
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/Node'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '404': {$ref: '#/components/responses/Problem404'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '413': {$ref: '#/components/responses/Problem413'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-  /api/v1/cells/:
-    get:
-      tags: [nodes]
-      operationId: listCells
-      summary: List the cells of one level
-      parameters:
-      - name: limit
-        in: query
-        schema: {default: 100, maximum: 1000, minimum: 1, type: integer}
-        description: Items in a page.
-      - name: cursor
-        in: query
-        schema: {type: string}
-        description: Comes with the `next` URL.
-      - name: level
-        in: query
-        schema: {default: node, type: string}
-      - name: within
-        in: query
-        schema: {type: string}
-      responses:
-        '200':
-          description: OK
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/CellPage'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-  /api/v1/gpu-workloads/:
-    get:
-      tags: [usage]
-      operationId: listGpuWorkloads
-      summary: List everything that holds GPUs, whoever started it
-      parameters:
-      - name: name
-        in: query
-        schema: {type: string}
-      - name: namespace
-        in: query
-        schema: {type: string}
-      - name: queue
-        in: query
-        schema: {type: string}
-      - name: owner
-        in: query
-        schema: {type: string}
-      - name: phase
-        in: query
-        schema: {type: string}
-      - name: foreign
-        in: query
-        schema: {type: boolean}
-      - name: ended
-        in: query
-        schema: {type: boolean}
-      - name: limit
-        in: query
-        schema: {default: 100, maximum: 1000, minimum: 1, type: integer}
-        description: Items in a page.
-      - name: cursor
-        in: query
-        schema: {type: string}
-        description: Comes with the `next` URL.
-      responses:
-        '200':
-          description: OK
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/GpuWorkloadPage'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-  /api/v1/gpu-workloads/{key}/:
-    get:
-      tags: [usage]
-      operationId: getGpuWorkload
-      summary: Read one, by uid or name
-      parameters:
-      - name: key
-        in: path
-        required: true
-        schema: {type: string}
-      responses:
-        '200':
-          description: OK
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/GpuWorkload'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '404': {$ref: '#/components/responses/Problem404'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-  /api/v1/gpu-workloads/{key}/history/:
-    get:
-      tags: [usage]
-      operationId: getGpuWorkloadHistory
-      summary: Read its utilisation over time
-      parameters:
-      - name: key
-        in: path
-        required: true
-        schema: {type: string}
-      - name: span
-        in: query
+      - in: header
+        name: Idempotency-Key
         schema:
-          default: 24h
-          examples: [90s, 1h30m]
           type: string
+          minLength: 1
+          maxLength: 255
+        description: For 24 hours, a repeat does nothing and gets the first reply.
+      tags:
+      - apply
       responses:
         '200':
-          description: OK
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/UtilizationSamplePage'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '404': {$ref: '#/components/responses/Problem404'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-  /api/v1/usage/:
-    get:
-      tags: [usage]
-      operationId: getUsage
-      summary: Sum GPU-hours and their cost
-      description: Days are in UTC. By default it covers the last 30, by queue.
-      parameters:
-      - name: since
-        in: query
-        schema: {format: date, type: string}
-      - name: until
-        in: query
-        schema: {format: date, type: string}
-      - name: groupBy
-        in: query
-        schema:
-          default: [queue]
-          items: {$ref: '#/components/schemas/Group'}
-          type: array
-        explode: false
-      - name: queue
-        in: query
-        schema: {type: string}
-      - name: user
-        in: query
-        schema: {type: string}
-      - name: namespace
-        in: query
-        schema: {type: string}
-      - name: workload
-        in: query
-        schema: {type: string}
-      - name: format
-        in: query
-        schema:
-          enum: [json, csv]
-          type: string
-      - name: limit
-        in: query
-        schema: {default: 1000, maximum: 1000, minimum: 1, type: integer}
-        description: Items in a page.
-      - name: cursor
-        in: query
-        schema: {default: 0, minimum: 0, type: integer}
-        description: Comes with the `next` URL.
-      responses:
-        '200':
-          description: OK
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/UsagePage'}
-            text/csv:
+          headers:
+            Idempotent-Replayed:
               schema:
                 type: string
-                examples: ['queue,allocatedGpuHours
-
-                    research,12.5
-
-                    ']
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-  /api/v1/exporters/:
-    get:
-      tags: [usage]
-      operationId: listExporters
-      summary: List the sources of readings
-      parameters:
-      - name: node
-        in: query
-        schema: {type: string}
-      - name: failing
-        in: query
-        schema: {type: boolean}
-      - name: limit
-        in: query
-        schema: {default: 100, maximum: 1000, minimum: 1, type: integer}
-        description: Items in a page.
-      - name: cursor
-        in: query
-        schema: {type: string}
-        description: Comes with the `next` URL.
-      responses:
-        '200':
-          description: OK
+              description: '`true` on a repeat with the same Idempotency-Key.'
+            Warning:
+              schema:
+                type: string
+              description: 'What was accepted but has no effect, as Kubernetes words
+                it: `299 - "text"`.'
           content:
             application/json:
-              schema: {$ref: '#/components/schemas/ExporterPage'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
+              schema:
+                $ref: '#/components/schemas/AppliedList'
+          description: OK
+        '201':
+          headers:
+            Idempotent-Replayed:
+              schema:
+                type: string
+              description: '`true` on a repeat with the same Idempotency-Key.'
+            Warning:
+              schema:
+                type: string
+              description: 'What was accepted but has no effect, as Kubernetes words
+                it: `299 - "text"`.'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/AppliedList'
+          description: Created
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '413':
+          $ref: '#/components/responses/Problem413'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              anyOf:
+              - $ref: '#/components/schemas/AnyManifest'
+              - items:
+                  $ref: '#/components/schemas/AnyManifest'
+                type: array
+            example:
+              apiVersion: cellwright/v1
+              kind: Workload
+              metadata:
+                name: train
+              spec:
+                image: example/train:1
+                entrypoint: python train.py
+                gpus: 8
+          application/yaml:
+            schema:
+              anyOf:
+              - $ref: '#/components/schemas/AnyManifest'
+              - items:
+                  $ref: '#/components/schemas/AnyManifest'
+                type: array
+  /api/v1/status/:
+    get:
+      operationId: getStatus
+      summary: Say what is down, and whose token this is
+      tags:
+      - installation
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Status'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+  /api/v1/users/:
+    get:
+      operationId: listUsers
+      summary: List users
+      parameters:
+      - in: query
+        name: name
+        schema:
+          type: string
+      - in: query
+        name: team
+        schema:
+          type: string
+      - in: query
+        name: limit
+        schema:
+          default: 100
+          maximum: 1000
+          minimum: 1
+          type: integer
+        description: Items in a page.
+      - in: query
+        name: cursor
+        schema:
+          type: string
+        description: Comes with the `next` URL.
+      tags:
+      - accounts
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/UserPage'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+    post:
+      operationId: createUser
+      summary: Create a user, with no password
+      parameters:
+      - in: header
+        name: Idempotency-Key
+        schema:
+          type: string
+          minLength: 1
+          maxLength: 255
+        description: For 24 hours, a repeat does nothing and gets the first reply.
+      tags:
+      - accounts
+      responses:
+        '201':
+          headers:
+            Idempotent-Replayed:
+              schema:
+                type: string
+              description: '`true` on a repeat with the same Idempotency-Key.'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/User'
+          description: Created
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '413':
+          $ref: '#/components/responses/Problem413'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/UserRequest'
+            example:
+              username: ci
+          application/yaml:
+            schema:
+              $ref: '#/components/schemas/UserRequest'
+  /api/v1/users/{name}/:
+    get:
+      operationId: getUser
+      summary: Read a user
+      parameters:
+      - in: path
+        name: name
+        schema:
+          type: string
+        required: true
+      tags:
+      - accounts
+      responses:
+        '200':
+          headers:
+            ETag:
+              schema:
+                type: string
+              description: Changes with `metadata` and `spec`, not with `status`.
+                For If-Match.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/User'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+    patch:
+      operationId: editUser
+      summary: Edit or deactivate a user
+      parameters:
+      - in: path
+        name: name
+        schema:
+          type: string
+        required: true
+      - in: header
+        name: If-Match
+        schema:
+          type: string
+        description: 'The ETag of an earlier reply: act only if nobody has edited
+          it since.'
+      tags:
+      - accounts
+      responses:
+        '200':
+          headers:
+            ETag:
+              schema:
+                type: string
+              description: Changes with `metadata` and `spec`, not with `status`.
+                For If-Match.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/User'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '412':
+          $ref: '#/components/responses/Problem412'
+        '413':
+          $ref: '#/components/responses/Problem413'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/UserPatch'
+            example:
+              spec:
+                email: ci@example.com
+          application/merge-patch+json:
+            schema:
+              $ref: '#/components/schemas/UserPatch'
+          application/yaml:
+            schema:
+              $ref: '#/components/schemas/UserPatch'
+  /api/v1/teams/:
+    get:
+      operationId: listTeams
+      summary: List teams
+      parameters:
+      - in: query
+        name: name
+        schema:
+          type: string
+      - in: query
+        name: limit
+        schema:
+          default: 100
+          maximum: 1000
+          minimum: 1
+          type: integer
+        description: Items in a page.
+      - in: query
+        name: cursor
+        schema:
+          type: string
+        description: Comes with the `next` URL.
+      tags:
+      - accounts
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/TeamPage'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+    post:
+      operationId: createTeam
+      summary: Create a team
+      parameters:
+      - in: query
+        name: dryRun
+        schema:
+          default: false
+          type: boolean
+        description: Make every check, and store nothing.
+      - in: header
+        name: Idempotency-Key
+        schema:
+          type: string
+          minLength: 1
+          maxLength: 255
+        description: For 24 hours, a repeat does nothing and gets the first reply.
+      tags:
+      - accounts
+      responses:
+        '200':
+          headers:
+            Idempotent-Replayed:
+              schema:
+                type: string
+              description: '`true` on a repeat with the same Idempotency-Key.'
+            Warning:
+              schema:
+                type: string
+              description: 'What was accepted but has no effect, as Kubernetes words
+                it: `299 - "text"`.'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Team'
+          description: OK
+        '201':
+          headers:
+            Idempotent-Replayed:
+              schema:
+                type: string
+              description: '`true` on a repeat with the same Idempotency-Key.'
+            Warning:
+              schema:
+                type: string
+              description: 'What was accepted but has no effect, as Kubernetes words
+                it: `299 - "text"`.'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Team'
+          description: Created
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '413':
+          $ref: '#/components/responses/Problem413'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/TeamManifest'
+            example:
+              apiVersion: cellwright/v1
+              kind: Team
+              metadata:
+                name: research
+              spec:
+                groups:
+                  members:
+                  - ml-research
+          application/yaml:
+            schema:
+              $ref: '#/components/schemas/TeamManifest'
+  /api/v1/teams/{name}/:
+    get:
+      operationId: getTeam
+      summary: Read a team
+      parameters:
+      - in: path
+        name: name
+        schema:
+          type: string
+        required: true
+      tags:
+      - accounts
+      responses:
+        '200':
+          headers:
+            ETag:
+              schema:
+                type: string
+              description: Changes with `metadata` and `spec`, not with `status`.
+                For If-Match.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Team'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+    patch:
+      operationId: editTeam
+      summary: Change who is in a team
+      parameters:
+      - in: path
+        name: name
+        schema:
+          type: string
+        required: true
+      - in: query
+        name: dryRun
+        schema:
+          default: false
+          type: boolean
+        description: Make every check, and store nothing.
+      - in: header
+        name: If-Match
+        schema:
+          type: string
+        description: 'The ETag of an earlier reply: act only if nobody has edited
+          it since.'
+      tags:
+      - accounts
+      responses:
+        '200':
+          headers:
+            ETag:
+              schema:
+                type: string
+              description: Changes with `metadata` and `spec`, not with `status`.
+                For If-Match.
+            Warning:
+              schema:
+                type: string
+              description: 'What was accepted but has no effect, as Kubernetes words
+                it: `299 - "text"`.'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Team'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '412':
+          $ref: '#/components/responses/Problem412'
+        '413':
+          $ref: '#/components/responses/Problem413'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/TeamPatch'
+            example:
+              spec:
+                viewers: []
+          application/merge-patch+json:
+            schema:
+              $ref: '#/components/schemas/TeamPatch'
+          application/yaml:
+            schema:
+              $ref: '#/components/schemas/TeamPatch'
+    delete:
+      operationId: deleteTeam
+      summary: Delete a team
+      parameters:
+      - in: path
+        name: name
+        schema:
+          type: string
+        required: true
+      - in: header
+        name: If-Match
+        schema:
+          type: string
+        description: 'The ETag of an earlier reply: act only if nobody has edited
+          it since.'
+      tags:
+      - accounts
+      responses:
+        '204':
+          description: No Content
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '412':
+          $ref: '#/components/responses/Problem412'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+  /api/v1/tokens/:
+    get:
+      operationId: listTokens
+      summary: List tokens, without their secrets
+      parameters:
+      - in: query
+        name: name
+        schema:
+          type: string
+      - in: query
+        name: user
+        schema:
+          type: string
+      - in: query
+        name: limit
+        schema:
+          default: 100
+          maximum: 1000
+          minimum: 1
+          type: integer
+        description: Items in a page.
+      - in: query
+        name: cursor
+        schema:
+          type: string
+        description: Comes with the `next` URL.
+      tags:
+      - accounts
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/TokenPage'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+    post:
+      operationId: createToken
+      summary: Create a token
+      parameters:
+      - in: header
+        name: Idempotency-Key
+        schema:
+          type: string
+          minLength: 1
+          maxLength: 255
+        description: For 24 hours, a repeat does nothing and gets the first reply.
+      tags:
+      - accounts
+      responses:
+        '201':
+          headers:
+            Idempotent-Replayed:
+              schema:
+                type: string
+              description: '`true` on a repeat with the same Idempotency-Key.'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/NewToken'
+          description: Created
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '413':
+          $ref: '#/components/responses/Problem413'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/TokenRequest'
+            example:
+              name: pipeline
+              scopes:
+              - submit
+              expiresIn: 90d
+          application/yaml:
+            schema:
+              $ref: '#/components/schemas/TokenRequest'
+  /api/v1/tokens/{uid}/:
+    get:
+      operationId: getToken
+      summary: Read a token
+      parameters:
+      - in: path
+        name: uid
+        schema:
+          type: string
+          format: uuid
+        required: true
+      tags:
+      - accounts
+      responses:
+        '200':
+          headers:
+            ETag:
+              schema:
+                type: string
+              description: Changes with `metadata` and `spec`, not with `status`.
+                For If-Match.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Token'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+    delete:
+      operationId: revokeToken
+      summary: Revoke a token
+      parameters:
+      - in: path
+        name: uid
+        schema:
+          type: string
+          format: uuid
+        required: true
+      - in: header
+        name: If-Match
+        schema:
+          type: string
+        description: 'The ETag of an earlier reply: act only if nobody has edited
+          it since.'
+      tags:
+      - accounts
+      responses:
+        '204':
+          description: No Content
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '412':
+          $ref: '#/components/responses/Problem412'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+  /api/v1/audit/:
+    get:
+      operationId: listAuditEntries
+      summary: List changes, newest first
+      parameters:
+      - in: query
+        name: actor
+        schema:
+          type: string
+      - in: query
+        name: action
+        schema:
+          type: string
+      - in: query
+        name: kind
+        schema:
+          type: string
+      - in: query
+        name: name
+        schema:
+          type: string
+      - in: query
+        name: uid
+        schema:
+          type: string
+      - in: query
+        name: since
+        schema:
+          type: string
+          format: date-time
+      - in: query
+        name: until
+        schema:
+          type: string
+          format: date-time
+      - in: query
+        name: limit
+        schema:
+          default: 100
+          maximum: 1000
+          minimum: 1
+          type: integer
+        description: Items in a page.
+      - in: query
+        name: cursor
+        schema:
+          type: string
+        description: Comes with the `next` URL.
+      tags:
+      - accounts
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/AuditEntryPage'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
   /api/v1/certifications/:
     get:
-      tags: [certification]
       operationId: listCertifications
       summary: List Certifications, newest first
       parameters:
-      - name: name
-        in: query
-        schema: {type: string}
-      - name: namespace
-        in: query
-        schema: {type: string}
-      - name: owner
-        in: query
-        schema: {type: string}
-      - name: policy
-        in: query
-        schema: {type: string}
-      - name: phase
-        in: query
+      - in: query
+        name: name
         schema:
           type: string
-          enum: [Pending, InProgress, Succeeded, Failed]
-      - name: result
-        in: query
+      - in: query
+        name: namespace
         schema:
           type: string
-          enum: [RUNNING, PASSED, INCOMPLETE, FAILED]
-      - name: limit
-        in: query
-        schema: {default: 100, maximum: 1000, minimum: 1, type: integer}
+      - in: query
+        name: owner
+        schema:
+          type: string
+      - in: query
+        name: policy
+        schema:
+          type: string
+      - in: query
+        name: phase
+        schema:
+          type: string
+          enum:
+          - Failed
+          - InProgress
+          - Pending
+          - Succeeded
+      - in: query
+        name: result
+        schema:
+          type: string
+          enum:
+          - FAILED
+          - INCOMPLETE
+          - PASSED
+          - RUNNING
+      - in: query
+        name: limit
+        schema:
+          default: 100
+          maximum: 1000
+          minimum: 1
+          type: integer
         description: Items in a page.
-      - name: cursor
-        in: query
-        schema: {type: string}
+      - in: query
+        name: cursor
+        schema:
+          type: string
         description: Comes with the `next` URL.
+      tags:
+      - certification
       responses:
         '200':
-          description: OK
           content:
             application/json:
-              schema: {$ref: '#/components/schemas/CertificationPage'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
+              schema:
+                $ref: '#/components/schemas/CertificationPage'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
     post:
-      tags: [certification]
       operationId: startCertification
       summary: Start a Certification
       parameters:
-      - name: dryRun
-        in: query
-        schema: {default: false, type: boolean}
+      - in: query
+        name: dryRun
+        schema:
+          default: false
+          type: boolean
         description: Make every check, and store nothing.
-      - {$ref: '#/components/parameters/Idempotency-Key'}
+      - in: header
+        name: Idempotency-Key
+        schema:
+          type: string
+          minLength: 1
+          maxLength: 255
+        description: For 24 hours, a repeat does nothing and gets the first reply.
+      tags:
+      - certification
+      responses:
+        '200':
+          headers:
+            Idempotent-Replayed:
+              schema:
+                type: string
+              description: '`true` on a repeat with the same Idempotency-Key.'
+            Warning:
+              schema:
+                type: string
+              description: 'What was accepted but has no effect, as Kubernetes words
+                it: `299 - "text"`.'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Certification'
+          description: OK
+        '201':
+          headers:
+            Idempotent-Replayed:
+              schema:
+                type: string
+              description: '`true` on a repeat with the same Idempotency-Key.'
+            Warning:
+              schema:
+                type: string
+              description: 'What was accepted but has no effect, as Kubernetes words
+                it: `299 - "text"`.'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Certification'
+          description: Created
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '413':
+          $ref: '#/components/responses/Problem413'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
       requestBody:
         required: true
         content:
           application/json:
-            schema: {$ref: '#/components/schemas/CertificationManifest'}
+            schema:
+              $ref: '#/components/schemas/CertificationManifest'
             example:
               apiVersion: cellwright/v1
               kind: Certification
-              metadata: {name: burn-in}
+              metadata:
+                name: burn-in
               spec:
                 categories:
-                - {domain: communication, variant: torch-all-reduce}
+                - domain: communication
+                  variant: torch-all-reduce
           application/yaml:
-            schema: {$ref: '#/components/schemas/CertificationManifest'}
-      responses:
-        '200':
-          description: OK
-          headers:
-            Idempotent-Replayed: {$ref: '#/components/headers/Idempotent-Replayed'}
-            Warning: {$ref: '#/components/headers/Warning'}
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/Certification'}
-        '201':
-          description: Created
-          headers:
-            Idempotent-Replayed: {$ref: '#/components/headers/Idempotent-Replayed'}
-            Warning: {$ref: '#/components/headers/Warning'}
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/Certification'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '413': {$ref: '#/components/responses/Problem413'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
+            schema:
+              $ref: '#/components/schemas/CertificationManifest'
   /api/v1/certifications/{uid}/:
     get:
-      tags: [certification]
       operationId: getCertification
       summary: Read a Certification
       parameters:
-      - name: uid
-        in: path
+      - in: path
+        name: uid
+        schema:
+          type: string
+          format: uuid
         required: true
-        schema: {type: string, format: uuid}
+      tags:
+      - certification
       responses:
         '200':
-          description: OK
           headers:
-            ETag: {$ref: '#/components/headers/ETag'}
+            ETag:
+              schema:
+                type: string
+              description: Changes with `metadata` and `spec`, not with `status`.
+                For If-Match.
           content:
             application/json:
-              schema: {$ref: '#/components/schemas/Certification'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '404': {$ref: '#/components/responses/Problem404'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
+              schema:
+                $ref: '#/components/schemas/Certification'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
     delete:
-      tags: [certification]
       operationId: deleteCertification
       summary: Delete a Certification
       parameters:
-      - name: uid
-        in: path
+      - in: path
+        name: uid
+        schema:
+          type: string
+          format: uuid
         required: true
-        schema: {type: string, format: uuid}
-      - {$ref: '#/components/parameters/If-Match'}
+      - in: header
+        name: If-Match
+        schema:
+          type: string
+        description: 'The ETag of an earlier reply: act only if nobody has edited
+          it since.'
+      tags:
+      - certification
       responses:
-        '204': {description: No Content}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '404': {$ref: '#/components/responses/Problem404'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '412': {$ref: '#/components/responses/Problem412'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
+        '204':
+          description: No Content
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '412':
+          $ref: '#/components/responses/Problem412'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
   /api/v1/certifications/{uid}/cancel/:
     post:
-      tags: [certification]
       operationId: cancelCertification
       summary: Stop a Certification
       parameters:
-      - name: uid
-        in: path
+      - in: path
+        name: uid
+        schema:
+          type: string
+          format: uuid
         required: true
-        schema: {type: string, format: uuid}
-      - {$ref: '#/components/parameters/Idempotency-Key'}
+      - in: header
+        name: Idempotency-Key
+        schema:
+          type: string
+          minLength: 1
+          maxLength: 255
+        description: For 24 hours, a repeat does nothing and gets the first reply.
+      tags:
+      - certification
       responses:
         '200':
-          description: OK
           headers:
-            Idempotent-Replayed: {$ref: '#/components/headers/Idempotent-Replayed'}
+            Idempotent-Replayed:
+              schema:
+                type: string
+              description: '`true` on a repeat with the same Idempotency-Key.'
           content:
             application/json:
-              schema: {$ref: '#/components/schemas/Certification'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '404': {$ref: '#/components/responses/Problem404'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '413': {$ref: '#/components/responses/Problem413'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
+              schema:
+                $ref: '#/components/schemas/Certification'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '413':
+          $ref: '#/components/responses/Problem413'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
   /api/v1/certifications/{uid}/report/:
     get:
-      tags: [certification]
       operationId: getCertificationReport
       summary: Read its report, as JSON, text or JUnit
       parameters:
-      - name: uid
-        in: path
+      - in: path
+        name: uid
+        schema:
+          type: string
+          format: uuid
         required: true
-        schema: {type: string, format: uuid}
-      - name: format
-        in: query
+      - in: query
+        name: format
         schema:
           default: json
-          enum: [json, text, junit]
+          enum:
+          - json
+          - text
+          - junit
           type: string
+      tags:
+      - certification
       responses:
         '200':
-          description: OK
           content:
             application/json:
-              schema: {$ref: '#/components/schemas/Report'}
+              schema:
+                $ref: '#/components/schemas/Report'
             text/plain:
               schema:
                 type: string
-                examples: ['Result: PASSED
-
-                    ']
+                examples:
+                - |
+                  Result: PASSED
             application/xml:
               schema:
                 type: string
-                examples: [<testsuites/>]
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '404': {$ref: '#/components/responses/Problem404'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
+                examples:
+                - <testsuites/>
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
   /api/v1/certifications/{uid}/workflows/:
     get:
-      tags: [certification]
       operationId: listCertificationWorkflows
       summary: List its workflows, with their jobs and measurements
       parameters:
-      - name: uid
-        in: path
+      - in: path
+        name: uid
+        schema:
+          type: string
+          format: uuid
         required: true
-        schema: {type: string, format: uuid}
-      - name: limit
-        in: query
-        schema: {default: 100, maximum: 1000, minimum: 1, type: integer}
+      - in: query
+        name: limit
+        schema:
+          default: 100
+          maximum: 1000
+          minimum: 1
+          type: integer
         description: Items in a page.
-      - name: cursor
-        in: query
-        schema: {type: string}
+      - in: query
+        name: cursor
+        schema:
+          type: string
         description: Comes with the `next` URL.
+      tags:
+      - certification
       responses:
         '200':
-          description: OK
           content:
             application/json:
-              schema: {$ref: '#/components/schemas/WorkflowPage'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '404': {$ref: '#/components/responses/Problem404'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
+              schema:
+                $ref: '#/components/schemas/WorkflowPage'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
   /api/v1/workload-runs/:
     get:
-      tags: [certification]
       operationId: listWorkloadRuns
       summary: List WorkloadRuns, newest first
       parameters:
-      - name: name
-        in: query
-        schema: {type: string}
-      - name: namespace
-        in: query
-        schema: {type: string}
-      - name: owner
-        in: query
-        schema: {type: string}
-      - name: policy
-        in: query
-        schema: {type: string}
-      - name: phase
-        in: query
+      - in: query
+        name: name
         schema:
           type: string
-          enum: [Pending, InProgress, Succeeded, Failed]
-      - name: result
-        in: query
+      - in: query
+        name: namespace
         schema:
           type: string
-          enum: [RUNNING, PASSED, INCOMPLETE, FAILED]
-      - name: limit
-        in: query
-        schema: {default: 100, maximum: 1000, minimum: 1, type: integer}
+      - in: query
+        name: owner
+        schema:
+          type: string
+      - in: query
+        name: policy
+        schema:
+          type: string
+      - in: query
+        name: phase
+        schema:
+          type: string
+          enum:
+          - Failed
+          - InProgress
+          - Pending
+          - Succeeded
+      - in: query
+        name: result
+        schema:
+          type: string
+          enum:
+          - FAILED
+          - INCOMPLETE
+          - PASSED
+          - RUNNING
+      - in: query
+        name: limit
+        schema:
+          default: 100
+          maximum: 1000
+          minimum: 1
+          type: integer
         description: Items in a page.
-      - name: cursor
-        in: query
-        schema: {type: string}
+      - in: query
+        name: cursor
+        schema:
+          type: string
         description: Comes with the `next` URL.
+      tags:
+      - certification
       responses:
         '200':
-          description: OK
           content:
             application/json:
-              schema: {$ref: '#/components/schemas/WorkloadRunPage'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
+              schema:
+                $ref: '#/components/schemas/WorkloadRunPage'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
     post:
-      tags: [certification]
       operationId: startWorkloadRun
       summary: Start a WorkloadRun
       parameters:
-      - name: dryRun
-        in: query
-        schema: {default: false, type: boolean}
+      - in: query
+        name: dryRun
+        schema:
+          default: false
+          type: boolean
         description: Make every check, and store nothing.
-      - {$ref: '#/components/parameters/Idempotency-Key'}
+      - in: header
+        name: Idempotency-Key
+        schema:
+          type: string
+          minLength: 1
+          maxLength: 255
+        description: For 24 hours, a repeat does nothing and gets the first reply.
+      tags:
+      - certification
+      responses:
+        '200':
+          headers:
+            Idempotent-Replayed:
+              schema:
+                type: string
+              description: '`true` on a repeat with the same Idempotency-Key.'
+            Warning:
+              schema:
+                type: string
+              description: 'What was accepted but has no effect, as Kubernetes words
+                it: `299 - "text"`.'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/WorkloadRun'
+          description: OK
+        '201':
+          headers:
+            Idempotent-Replayed:
+              schema:
+                type: string
+              description: '`true` on a repeat with the same Idempotency-Key.'
+            Warning:
+              schema:
+                type: string
+              description: 'What was accepted but has no effect, as Kubernetes words
+                it: `299 - "text"`.'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/WorkloadRun'
+          description: Created
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '413':
+          $ref: '#/components/responses/Problem413'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
       requestBody:
         required: true
         content:
           application/json:
-            schema: {$ref: '#/components/schemas/WorkloadRunManifest'}
+            schema:
+              $ref: '#/components/schemas/WorkloadRunManifest'
             example:
               apiVersion: cellwright/v1
               kind: WorkloadRun
-              metadata: {name: soak}
+              metadata:
+                name: soak
               spec:
                 image: example/train:1
                 numNodes: 2
                 framework:
                   exec:
-                    command: [soak]
+                    command:
+                    - soak
           application/yaml:
-            schema: {$ref: '#/components/schemas/WorkloadRunManifest'}
-      responses:
-        '200':
-          description: OK
-          headers:
-            Idempotent-Replayed: {$ref: '#/components/headers/Idempotent-Replayed'}
-            Warning: {$ref: '#/components/headers/Warning'}
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/WorkloadRun'}
-        '201':
-          description: Created
-          headers:
-            Idempotent-Replayed: {$ref: '#/components/headers/Idempotent-Replayed'}
-            Warning: {$ref: '#/components/headers/Warning'}
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/WorkloadRun'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '413': {$ref: '#/components/responses/Problem413'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
+            schema:
+              $ref: '#/components/schemas/WorkloadRunManifest'
   /api/v1/workload-runs/{uid}/:
     get:
-      tags: [certification]
       operationId: getWorkloadRun
       summary: Read a WorkloadRun
       parameters:
-      - name: uid
-        in: path
+      - in: path
+        name: uid
+        schema:
+          type: string
+          format: uuid
         required: true
-        schema: {type: string, format: uuid}
+      tags:
+      - certification
       responses:
         '200':
-          description: OK
           headers:
-            ETag: {$ref: '#/components/headers/ETag'}
+            ETag:
+              schema:
+                type: string
+              description: Changes with `metadata` and `spec`, not with `status`.
+                For If-Match.
           content:
             application/json:
-              schema: {$ref: '#/components/schemas/WorkloadRun'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '404': {$ref: '#/components/responses/Problem404'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
+              schema:
+                $ref: '#/components/schemas/WorkloadRun'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
     delete:
-      tags: [certification]
       operationId: deleteWorkloadRun
       summary: Delete a WorkloadRun
       parameters:
-      - name: uid
-        in: path
+      - in: path
+        name: uid
+        schema:
+          type: string
+          format: uuid
         required: true
-        schema: {type: string, format: uuid}
-      - {$ref: '#/components/parameters/If-Match'}
+      - in: header
+        name: If-Match
+        schema:
+          type: string
+        description: 'The ETag of an earlier reply: act only if nobody has edited
+          it since.'
+      tags:
+      - certification
       responses:
-        '204': {description: No Content}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '404': {$ref: '#/components/responses/Problem404'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '412': {$ref: '#/components/responses/Problem412'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
+        '204':
+          description: No Content
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '412':
+          $ref: '#/components/responses/Problem412'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
   /api/v1/workload-runs/{uid}/cancel/:
     post:
-      tags: [certification]
       operationId: cancelWorkloadRun
       summary: Stop a WorkloadRun
       parameters:
-      - name: uid
-        in: path
+      - in: path
+        name: uid
+        schema:
+          type: string
+          format: uuid
         required: true
-        schema: {type: string, format: uuid}
-      - {$ref: '#/components/parameters/Idempotency-Key'}
+      - in: header
+        name: Idempotency-Key
+        schema:
+          type: string
+          minLength: 1
+          maxLength: 255
+        description: For 24 hours, a repeat does nothing and gets the first reply.
+      tags:
+      - certification
       responses:
         '200':
-          description: OK
           headers:
-            Idempotent-Replayed: {$ref: '#/components/headers/Idempotent-Replayed'}
+            Idempotent-Replayed:
+              schema:
+                type: string
+              description: '`true` on a repeat with the same Idempotency-Key.'
           content:
             application/json:
-              schema: {$ref: '#/components/schemas/WorkloadRun'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '404': {$ref: '#/components/responses/Problem404'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '413': {$ref: '#/components/responses/Problem413'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
+              schema:
+                $ref: '#/components/schemas/WorkloadRun'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '413':
+          $ref: '#/components/responses/Problem413'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
   /api/v1/workload-runs/{uid}/report/:
     get:
-      tags: [certification]
       operationId: getWorkloadRunReport
       summary: Read its report, as JSON, text or JUnit
       parameters:
-      - name: uid
-        in: path
+      - in: path
+        name: uid
+        schema:
+          type: string
+          format: uuid
         required: true
-        schema: {type: string, format: uuid}
-      - name: format
-        in: query
+      - in: query
+        name: format
         schema:
           default: json
-          enum: [json, text, junit]
+          enum:
+          - json
+          - text
+          - junit
           type: string
+      tags:
+      - certification
       responses:
         '200':
-          description: OK
           content:
             application/json:
-              schema: {$ref: '#/components/schemas/Report'}
+              schema:
+                $ref: '#/components/schemas/Report'
             text/plain:
               schema:
                 type: string
-                examples: ['Result: PASSED
-
-                    ']
+                examples:
+                - |
+                  Result: PASSED
             application/xml:
               schema:
                 type: string
-                examples: [<testsuites/>]
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '404': {$ref: '#/components/responses/Problem404'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
+                examples:
+                - <testsuites/>
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
   /api/v1/workload-runs/{uid}/workflows/:
     get:
-      tags: [certification]
       operationId: listWorkloadRunWorkflows
       summary: List its workflows, with their jobs and measurements
       parameters:
-      - name: uid
-        in: path
-        required: true
-        schema: {type: string, format: uuid}
-      - name: limit
-        in: query
-        schema: {default: 100, maximum: 1000, minimum: 1, type: integer}
-        description: Items in a page.
-      - name: cursor
-        in: query
-        schema: {type: string}
-        description: Comes with the `next` URL.
-      responses:
-        '200':
-          description: OK
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/WorkflowPage'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '404': {$ref: '#/components/responses/Problem404'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-  /api/v1/node-results/:
-    get:
-      tags: [certification]
-      operationId: listNodeResults
-      summary: List nodes' results
-      parameters:
-      - name: node
-        in: query
-        schema: {type: string}
-      - name: category
-        in: query
-        schema: {type: string}
-      - name: standing
-        in: query
+      - in: path
+        name: uid
         schema:
           type: string
-          enum: [Passed, Suspect, Failed]
-      - name: latest
-        in: query
-        schema: {type: boolean}
-      - name: limit
-        in: query
-        schema: {default: 100, maximum: 1000, minimum: 1, type: integer}
+          format: uuid
+        required: true
+      - in: query
+        name: limit
+        schema:
+          default: 100
+          maximum: 1000
+          minimum: 1
+          type: integer
         description: Items in a page.
-      - name: cursor
-        in: query
-        schema: {type: string}
+      - in: query
+        name: cursor
+        schema:
+          type: string
         description: Comes with the `next` URL.
+      tags:
+      - certification
       responses:
         '200':
-          description: OK
           content:
             application/json:
-              schema: {$ref: '#/components/schemas/NodeResultPage'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
+              schema:
+                $ref: '#/components/schemas/WorkflowPage'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
   /api/v1/certification-categories/:
     get:
-      tags: [catalogue]
       operationId: listCertificationCategories
       summary: List CertificationCategories
       parameters:
-      - name: limit
-        in: query
-        schema: {default: 100, maximum: 1000, minimum: 1, type: integer}
+      - in: query
+        name: limit
+        schema:
+          default: 100
+          maximum: 1000
+          minimum: 1
+          type: integer
         description: Items in a page.
-      - name: cursor
-        in: query
-        schema: {type: string}
+      - in: query
+        name: cursor
+        schema:
+          type: string
         description: Comes with the `next` URL.
+      tags:
+      - catalogue
       responses:
         '200':
-          description: OK
           content:
             application/json:
-              schema: {$ref: '#/components/schemas/ControlplaneCertificationCategoryPage'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
+              schema:
+                $ref: '#/components/schemas/ControlplaneCertificationCategoryPage'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
     post:
-      tags: [catalogue]
       operationId: applyCertificationCategory
       summary: Create or replace a CertificationCategory
       parameters:
-      - name: dryRun
-        in: query
-        schema: {default: false, type: boolean}
+      - in: query
+        name: dryRun
+        schema:
+          default: false
+          type: boolean
         description: Make every check, and store nothing.
-      - {$ref: '#/components/parameters/Idempotency-Key'}
+      - in: header
+        name: Idempotency-Key
+        schema:
+          type: string
+          minLength: 1
+          maxLength: 255
+        description: For 24 hours, a repeat does nothing and gets the first reply.
+      tags:
+      - catalogue
+      responses:
+        '200':
+          headers:
+            Idempotent-Replayed:
+              schema:
+                type: string
+              description: '`true` on a repeat with the same Idempotency-Key.'
+            Warning:
+              schema:
+                type: string
+              description: 'What was accepted but has no effect, as Kubernetes words
+                it: `299 - "text"`.'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/ControlplaneCertificationCategory'
+          description: OK
+        '201':
+          headers:
+            Idempotent-Replayed:
+              schema:
+                type: string
+              description: '`true` on a repeat with the same Idempotency-Key.'
+            Warning:
+              schema:
+                type: string
+              description: 'What was accepted but has no effect, as Kubernetes words
+                it: `299 - "text"`.'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/ControlplaneCertificationCategory'
+          description: Created
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '413':
+          $ref: '#/components/responses/Problem413'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
       requestBody:
         required: true
         content:
           application/json:
-            schema: {$ref: '#/components/schemas/CertificationCategoryManifest'}
+            schema:
+              $ref: '#/components/schemas/CertificationCategoryManifest'
             example:
               apiVersion: cellwright/v1
               kind: CertificationCategory
-              metadata: {name: burn}
+              metadata:
+                name: burn
               spec:
                 domain: compute
                 variant: burn
                 shape: node
                 jobTemplate:
                   image: example/burn:1
-                  command: [burn, '600']
+                  command:
+                  - burn
+                  - '600'
           application/yaml:
-            schema: {$ref: '#/components/schemas/CertificationCategoryManifest'}
-      responses:
-        '200':
-          description: OK
-          headers:
-            Idempotent-Replayed: {$ref: '#/components/headers/Idempotent-Replayed'}
-            Warning: {$ref: '#/components/headers/Warning'}
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/ControlplaneCertificationCategory'}
-        '201':
-          description: Created
-          headers:
-            Idempotent-Replayed: {$ref: '#/components/headers/Idempotent-Replayed'}
-            Warning: {$ref: '#/components/headers/Warning'}
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/ControlplaneCertificationCategory'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '413': {$ref: '#/components/responses/Problem413'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
+            schema:
+              $ref: '#/components/schemas/CertificationCategoryManifest'
   /api/v1/certification-categories/{name}/:
     get:
-      tags: [catalogue]
       operationId: getCertificationCategory
       summary: Read a CertificationCategory
       parameters:
-      - name: name
-        in: path
+      - in: path
+        name: name
+        schema:
+          type: string
         required: true
-        schema: {type: string}
+      tags:
+      - catalogue
       responses:
         '200':
-          description: OK
           headers:
-            ETag: {$ref: '#/components/headers/ETag'}
+            ETag:
+              schema:
+                type: string
+              description: Changes with `metadata` and `spec`, not with `status`.
+                For If-Match.
           content:
             application/json:
-              schema: {$ref: '#/components/schemas/ControlplaneCertificationCategory'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '404': {$ref: '#/components/responses/Problem404'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
+              schema:
+                $ref: '#/components/schemas/ControlplaneCertificationCategory'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
     delete:
-      tags: [catalogue]
       operationId: deleteCertificationCategory
       summary: Delete a CertificationCategory
       parameters:
-      - name: name
-        in: path
+      - in: path
+        name: name
+        schema:
+          type: string
         required: true
-        schema: {type: string}
-      - {$ref: '#/components/parameters/If-Match'}
+      - in: header
+        name: If-Match
+        schema:
+          type: string
+        description: 'The ETag of an earlier reply: act only if nobody has edited
+          it since.'
+      tags:
+      - catalogue
       responses:
-        '204': {description: No Content}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '404': {$ref: '#/components/responses/Problem404'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '412': {$ref: '#/components/responses/Problem412'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-  /api/v1/log-profiles/:
-    get:
-      tags: [catalogue]
-      operationId: listLogProfiles
-      summary: List LogProfiles
-      parameters:
-      - name: limit
-        in: query
-        schema: {default: 100, maximum: 1000, minimum: 1, type: integer}
-        description: Items in a page.
-      - name: cursor
-        in: query
-        schema: {type: string}
-        description: Comes with the `next` URL.
-      responses:
-        '200':
-          description: OK
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/LogProfilePage'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-    post:
-      tags: [catalogue]
-      operationId: applyLogProfile
-      summary: Create or replace a LogProfile
-      parameters:
-      - name: dryRun
-        in: query
-        schema: {default: false, type: boolean}
-        description: Make every check, and store nothing.
-      - {$ref: '#/components/parameters/Idempotency-Key'}
-      requestBody:
-        required: true
-        content:
-          application/json:
-            schema: {$ref: '#/components/schemas/LogProfileManifest'}
-            example:
-              apiVersion: cellwright/v1
-              kind: LogProfile
-              metadata: {name: my-trainer}
-              spec:
-                warmupSteps: 5
-                patterns:
-                  trainingStep: {regex: 'step (?P<globalStep>\d+) took (?P<stepTiming>[\d.]+)'}
-          application/yaml:
-            schema: {$ref: '#/components/schemas/LogProfileManifest'}
-      responses:
-        '200':
-          description: OK
-          headers:
-            Idempotent-Replayed: {$ref: '#/components/headers/Idempotent-Replayed'}
-            Warning: {$ref: '#/components/headers/Warning'}
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/LogProfile'}
-        '201':
-          description: Created
-          headers:
-            Idempotent-Replayed: {$ref: '#/components/headers/Idempotent-Replayed'}
-            Warning: {$ref: '#/components/headers/Warning'}
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/LogProfile'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '413': {$ref: '#/components/responses/Problem413'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-  /api/v1/log-profiles/{name}/:
-    get:
-      tags: [catalogue]
-      operationId: getLogProfile
-      summary: Read a LogProfile
-      parameters:
-      - name: name
-        in: path
-        required: true
-        schema: {type: string}
-      responses:
-        '200':
-          description: OK
-          headers:
-            ETag: {$ref: '#/components/headers/ETag'}
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/LogProfile'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '404': {$ref: '#/components/responses/Problem404'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-    delete:
-      tags: [catalogue]
-      operationId: deleteLogProfile
-      summary: Delete a LogProfile
-      parameters:
-      - name: name
-        in: path
-        required: true
-        schema: {type: string}
-      - {$ref: '#/components/parameters/If-Match'}
-      responses:
-        '204': {description: No Content}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '404': {$ref: '#/components/responses/Problem404'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '412': {$ref: '#/components/responses/Problem412'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
+        '204':
+          description: No Content
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '412':
+          $ref: '#/components/responses/Problem412'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
   /api/v1/certification-policies/:
     get:
-      tags: [catalogue]
       operationId: listCertificationPolicies
       summary: List CertificationPolicies
       parameters:
-      - name: limit
-        in: query
-        schema: {default: 100, maximum: 1000, minimum: 1, type: integer}
+      - in: query
+        name: limit
+        schema:
+          default: 100
+          maximum: 1000
+          minimum: 1
+          type: integer
         description: Items in a page.
-      - name: cursor
-        in: query
-        schema: {type: string}
+      - in: query
+        name: cursor
+        schema:
+          type: string
         description: Comes with the `next` URL.
+      tags:
+      - catalogue
       responses:
         '200':
-          description: OK
           content:
             application/json:
-              schema: {$ref: '#/components/schemas/CertificationPolicyPage'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
+              schema:
+                $ref: '#/components/schemas/CertificationPolicyPage'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
     post:
-      tags: [catalogue]
       operationId: applyCertificationPolicy
       summary: Create or replace a CertificationPolicy
       parameters:
-      - name: dryRun
-        in: query
-        schema: {default: false, type: boolean}
+      - in: query
+        name: dryRun
+        schema:
+          default: false
+          type: boolean
         description: Make every check, and store nothing.
-      - {$ref: '#/components/parameters/Idempotency-Key'}
+      - in: header
+        name: Idempotency-Key
+        schema:
+          type: string
+          minLength: 1
+          maxLength: 255
+        description: For 24 hours, a repeat does nothing and gets the first reply.
+      tags:
+      - catalogue
+      responses:
+        '200':
+          headers:
+            Idempotent-Replayed:
+              schema:
+                type: string
+              description: '`true` on a repeat with the same Idempotency-Key.'
+            Warning:
+              schema:
+                type: string
+              description: 'What was accepted but has no effect, as Kubernetes words
+                it: `299 - "text"`.'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/CertificationPolicy'
+          description: OK
+        '201':
+          headers:
+            Idempotent-Replayed:
+              schema:
+                type: string
+              description: '`true` on a repeat with the same Idempotency-Key.'
+            Warning:
+              schema:
+                type: string
+              description: 'What was accepted but has no effect, as Kubernetes words
+                it: `299 - "text"`.'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/CertificationPolicy'
+          description: Created
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '413':
+          $ref: '#/components/responses/Problem413'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
       requestBody:
         required: true
         content:
           application/json:
-            schema: {$ref: '#/components/schemas/CertificationPolicyManifest'}
+            schema:
+              $ref: '#/components/schemas/CertificationPolicyManifest'
             example:
               apiVersion: cellwright/v1
               kind: CertificationPolicy
-              metadata: {name: weekly}
+              metadata:
+                name: weekly
               spec:
                 maxAge: 168h
                 certification:
                   categories:
-                  - {domain: compute, variant: cutlass-gemm}
+                  - domain: compute
+                    variant: cutlass-gemm
           application/yaml:
-            schema: {$ref: '#/components/schemas/CertificationPolicyManifest'}
-      responses:
-        '200':
-          description: OK
-          headers:
-            Idempotent-Replayed: {$ref: '#/components/headers/Idempotent-Replayed'}
-            Warning: {$ref: '#/components/headers/Warning'}
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/CertificationPolicy'}
-        '201':
-          description: Created
-          headers:
-            Idempotent-Replayed: {$ref: '#/components/headers/Idempotent-Replayed'}
-            Warning: {$ref: '#/components/headers/Warning'}
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/CertificationPolicy'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '413': {$ref: '#/components/responses/Problem413'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
+            schema:
+              $ref: '#/components/schemas/CertificationPolicyManifest'
   /api/v1/certification-policies/{name}/:
     get:
-      tags: [catalogue]
       operationId: getCertificationPolicy
       summary: Read a CertificationPolicy
       parameters:
-      - name: name
-        in: path
+      - in: path
+        name: name
+        schema:
+          type: string
         required: true
-        schema: {type: string}
+      tags:
+      - catalogue
       responses:
         '200':
-          description: OK
           headers:
-            ETag: {$ref: '#/components/headers/ETag'}
+            ETag:
+              schema:
+                type: string
+              description: Changes with `metadata` and `spec`, not with `status`.
+                For If-Match.
           content:
             application/json:
-              schema: {$ref: '#/components/schemas/CertificationPolicy'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '404': {$ref: '#/components/responses/Problem404'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
+              schema:
+                $ref: '#/components/schemas/CertificationPolicy'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
     delete:
-      tags: [catalogue]
       operationId: deleteCertificationPolicy
       summary: Delete a CertificationPolicy
       parameters:
-      - name: name
-        in: path
+      - in: path
+        name: name
+        schema:
+          type: string
         required: true
-        schema: {type: string}
-      - {$ref: '#/components/parameters/If-Match'}
+      - in: header
+        name: If-Match
+        schema:
+          type: string
+        description: 'The ETag of an earlier reply: act only if nobody has edited
+          it since.'
+      tags:
+      - catalogue
       responses:
-        '204': {description: No Content}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '404': {$ref: '#/components/responses/Problem404'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '412': {$ref: '#/components/responses/Problem412'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-  /api/v1/users/:
+        '204':
+          description: No Content
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '412':
+          $ref: '#/components/responses/Problem412'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+  /api/v1/log-profiles/:
     get:
-      tags: [accounts]
-      operationId: listUsers
-      summary: List users
+      operationId: listLogProfiles
+      summary: List LogProfiles
       parameters:
-      - name: name
-        in: query
-        schema: {type: string}
-      - name: team
-        in: query
-        schema: {type: string}
-      - name: limit
-        in: query
-        schema: {default: 100, maximum: 1000, minimum: 1, type: integer}
+      - in: query
+        name: limit
+        schema:
+          default: 100
+          maximum: 1000
+          minimum: 1
+          type: integer
         description: Items in a page.
-      - name: cursor
-        in: query
-        schema: {type: string}
+      - in: query
+        name: cursor
+        schema:
+          type: string
         description: Comes with the `next` URL.
+      tags:
+      - catalogue
       responses:
         '200':
-          description: OK
           content:
             application/json:
-              schema: {$ref: '#/components/schemas/UserPage'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
+              schema:
+                $ref: '#/components/schemas/LogProfilePage'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
     post:
-      tags: [accounts]
-      operationId: createUser
-      summary: Create a user, with no password
+      operationId: applyLogProfile
+      summary: Create or replace a LogProfile
       parameters:
-      - {$ref: '#/components/parameters/Idempotency-Key'}
-      requestBody:
-        required: true
-        content:
-          application/json:
-            schema: {$ref: '#/components/schemas/UserRequest'}
-            example: {username: ci}
-          application/yaml:
-            schema: {$ref: '#/components/schemas/UserRequest'}
-      responses:
-        '201':
-          description: Created
-          headers:
-            Idempotent-Replayed: {$ref: '#/components/headers/Idempotent-Replayed'}
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/User'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '413': {$ref: '#/components/responses/Problem413'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-  /api/v1/users/{name}/:
-    get:
-      tags: [accounts]
-      operationId: getUser
-      summary: Read a user
-      parameters:
-      - name: name
-        in: path
-        required: true
-        schema: {type: string}
-      responses:
-        '200':
-          description: OK
-          headers:
-            ETag: {$ref: '#/components/headers/ETag'}
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/User'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '404': {$ref: '#/components/responses/Problem404'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-    patch:
-      tags: [accounts]
-      operationId: editUser
-      summary: Edit or deactivate a user
-      parameters:
-      - name: name
-        in: path
-        required: true
-        schema: {type: string}
-      - {$ref: '#/components/parameters/If-Match'}
-      requestBody:
-        required: true
-        content:
-          application/json:
-            schema: {$ref: '#/components/schemas/UserPatch'}
-            example:
-              spec: {email: ci@example.com}
-          application/merge-patch+json:
-            schema: {$ref: '#/components/schemas/UserPatch'}
-          application/yaml:
-            schema: {$ref: '#/components/schemas/UserPatch'}
-      responses:
-        '200':
-          description: OK
-          headers:
-            ETag: {$ref: '#/components/headers/ETag'}
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/User'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '404': {$ref: '#/components/responses/Problem404'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '412': {$ref: '#/components/responses/Problem412'}
-        '413': {$ref: '#/components/responses/Problem413'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-  /api/v1/teams/:
-    get:
-      tags: [accounts]
-      operationId: listTeams
-      summary: List teams
-      parameters:
-      - name: name
-        in: query
-        schema: {type: string}
-      - name: limit
-        in: query
-        schema: {default: 100, maximum: 1000, minimum: 1, type: integer}
-        description: Items in a page.
-      - name: cursor
-        in: query
-        schema: {type: string}
-        description: Comes with the `next` URL.
-      responses:
-        '200':
-          description: OK
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/TeamPage'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-    post:
-      tags: [accounts]
-      operationId: createTeam
-      summary: Create a team
-      parameters:
-      - name: dryRun
-        in: query
-        schema: {default: false, type: boolean}
+      - in: query
+        name: dryRun
+        schema:
+          default: false
+          type: boolean
         description: Make every check, and store nothing.
-      - {$ref: '#/components/parameters/Idempotency-Key'}
+      - in: header
+        name: Idempotency-Key
+        schema:
+          type: string
+          minLength: 1
+          maxLength: 255
+        description: For 24 hours, a repeat does nothing and gets the first reply.
+      tags:
+      - catalogue
+      responses:
+        '200':
+          headers:
+            Idempotent-Replayed:
+              schema:
+                type: string
+              description: '`true` on a repeat with the same Idempotency-Key.'
+            Warning:
+              schema:
+                type: string
+              description: 'What was accepted but has no effect, as Kubernetes words
+                it: `299 - "text"`.'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/LogProfile'
+          description: OK
+        '201':
+          headers:
+            Idempotent-Replayed:
+              schema:
+                type: string
+              description: '`true` on a repeat with the same Idempotency-Key.'
+            Warning:
+              schema:
+                type: string
+              description: 'What was accepted but has no effect, as Kubernetes words
+                it: `299 - "text"`.'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/LogProfile'
+          description: Created
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '413':
+          $ref: '#/components/responses/Problem413'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
       requestBody:
         required: true
         content:
           application/json:
-            schema: {$ref: '#/components/schemas/TeamManifest'}
+            schema:
+              $ref: '#/components/schemas/LogProfileManifest'
             example:
               apiVersion: cellwright/v1
-              kind: Team
-              metadata: {name: research}
+              kind: LogProfile
+              metadata:
+                name: my-trainer
               spec:
-                groups:
-                  members: [ml-research]
+                warmupSteps: 5
+                patterns:
+                  trainingStep:
+                    regex: step (?P<globalStep>\d+) took (?P<stepTiming>[\d.]+)
           application/yaml:
-            schema: {$ref: '#/components/schemas/TeamManifest'}
-      responses:
-        '200':
-          description: OK
-          headers:
-            Idempotent-Replayed: {$ref: '#/components/headers/Idempotent-Replayed'}
-            Warning: {$ref: '#/components/headers/Warning'}
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/Team'}
-        '201':
-          description: Created
-          headers:
-            Idempotent-Replayed: {$ref: '#/components/headers/Idempotent-Replayed'}
-            Warning: {$ref: '#/components/headers/Warning'}
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/Team'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '413': {$ref: '#/components/responses/Problem413'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-  /api/v1/teams/{name}/:
+            schema:
+              $ref: '#/components/schemas/LogProfileManifest'
+  /api/v1/log-profiles/{name}/:
     get:
-      tags: [accounts]
-      operationId: getTeam
-      summary: Read a team
+      operationId: getLogProfile
+      summary: Read a LogProfile
       parameters:
-      - name: name
-        in: path
+      - in: path
+        name: name
+        schema:
+          type: string
         required: true
-        schema: {type: string}
+      tags:
+      - catalogue
       responses:
         '200':
-          description: OK
           headers:
-            ETag: {$ref: '#/components/headers/ETag'}
+            ETag:
+              schema:
+                type: string
+              description: Changes with `metadata` and `spec`, not with `status`.
+                For If-Match.
           content:
             application/json:
-              schema: {$ref: '#/components/schemas/Team'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '404': {$ref: '#/components/responses/Problem404'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-    patch:
-      tags: [accounts]
-      operationId: editTeam
-      summary: Change who is in a team
-      parameters:
-      - name: name
-        in: path
-        required: true
-        schema: {type: string}
-      - name: dryRun
-        in: query
-        schema: {default: false, type: boolean}
-        description: Make every check, and store nothing.
-      - {$ref: '#/components/parameters/If-Match'}
-      requestBody:
-        required: true
-        content:
-          application/json:
-            schema: {$ref: '#/components/schemas/TeamPatch'}
-            example:
-              spec:
-                viewers: []
-          application/merge-patch+json:
-            schema: {$ref: '#/components/schemas/TeamPatch'}
-          application/yaml:
-            schema: {$ref: '#/components/schemas/TeamPatch'}
-      responses:
-        '200':
+              schema:
+                $ref: '#/components/schemas/LogProfile'
           description: OK
-          headers:
-            ETag: {$ref: '#/components/headers/ETag'}
-            Warning: {$ref: '#/components/headers/Warning'}
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/Team'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '404': {$ref: '#/components/responses/Problem404'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '412': {$ref: '#/components/responses/Problem412'}
-        '413': {$ref: '#/components/responses/Problem413'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
     delete:
-      tags: [accounts]
-      operationId: deleteTeam
-      summary: Delete a team
+      operationId: deleteLogProfile
+      summary: Delete a LogProfile
       parameters:
-      - name: name
-        in: path
+      - in: path
+        name: name
+        schema:
+          type: string
         required: true
-        schema: {type: string}
-      - {$ref: '#/components/parameters/If-Match'}
+      - in: header
+        name: If-Match
+        schema:
+          type: string
+        description: 'The ETag of an earlier reply: act only if nobody has edited
+          it since.'
+      tags:
+      - catalogue
       responses:
-        '204': {description: No Content}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '404': {$ref: '#/components/responses/Problem404'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '412': {$ref: '#/components/responses/Problem412'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-  /api/v1/tokens/:
+        '204':
+          description: No Content
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '412':
+          $ref: '#/components/responses/Problem412'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+  /api/v1/node-results/:
     get:
-      tags: [accounts]
-      operationId: listTokens
-      summary: List tokens, without their secrets
+      operationId: listNodeResults
+      summary: List nodes' results
       parameters:
-      - name: name
-        in: query
-        schema: {type: string}
-      - name: user
-        in: query
-        schema: {type: string}
-      - name: limit
-        in: query
-        schema: {default: 100, maximum: 1000, minimum: 1, type: integer}
+      - in: query
+        name: node
+        schema:
+          type: string
+      - in: query
+        name: category
+        schema:
+          type: string
+      - in: query
+        name: standing
+        schema:
+          type: string
+          enum:
+          - Failed
+          - Passed
+          - Suspect
+      - in: query
+        name: latest
+        schema:
+          type: boolean
+      - in: query
+        name: limit
+        schema:
+          default: 100
+          maximum: 1000
+          minimum: 1
+          type: integer
         description: Items in a page.
-      - name: cursor
-        in: query
-        schema: {type: string}
+      - in: query
+        name: cursor
+        schema:
+          type: string
         description: Comes with the `next` URL.
+      tags:
+      - certification
       responses:
         '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/NodeResultPage'
           description: OK
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/TokenPage'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-    post:
-      tags: [accounts]
-      operationId: createToken
-      summary: Create a token
-      parameters:
-      - {$ref: '#/components/parameters/Idempotency-Key'}
-      requestBody:
-        required: true
-        content:
-          application/json:
-            schema: {$ref: '#/components/schemas/TokenRequest'}
-            example:
-              name: pipeline
-              scopes: [submit]
-              expiresIn: 90d
-          application/yaml:
-            schema: {$ref: '#/components/schemas/TokenRequest'}
-      responses:
-        '201':
-          description: Created
-          headers:
-            Idempotent-Replayed: {$ref: '#/components/headers/Idempotent-Replayed'}
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/NewToken'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '413': {$ref: '#/components/responses/Problem413'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-  /api/v1/tokens/{uid}/:
-    get:
-      tags: [accounts]
-      operationId: getToken
-      summary: Read a token
-      parameters:
-      - name: uid
-        in: path
-        required: true
-        schema: {type: string, format: uuid}
-      responses:
-        '200':
-          description: OK
-          headers:
-            ETag: {$ref: '#/components/headers/ETag'}
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/Token'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '404': {$ref: '#/components/responses/Problem404'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-    delete:
-      tags: [accounts]
-      operationId: revokeToken
-      summary: Revoke a token
-      parameters:
-      - name: uid
-        in: path
-        required: true
-        schema: {type: string, format: uuid}
-      - {$ref: '#/components/parameters/If-Match'}
-      responses:
-        '204': {description: No Content}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '404': {$ref: '#/components/responses/Problem404'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '412': {$ref: '#/components/responses/Problem412'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-  /api/v1/audit/:
-    get:
-      tags: [accounts]
-      operationId: listAuditEntries
-      summary: List changes, newest first
-      parameters:
-      - name: actor
-        in: query
-        schema: {type: string}
-      - name: action
-        in: query
-        schema: {type: string}
-      - name: kind
-        in: query
-        schema: {type: string}
-      - name: name
-        in: query
-        schema: {type: string}
-      - name: uid
-        in: query
-        schema: {type: string}
-      - name: since
-        in: query
-        schema: {type: string, format: date-time}
-      - name: until
-        in: query
-        schema: {type: string, format: date-time}
-      - name: limit
-        in: query
-        schema: {default: 100, maximum: 1000, minimum: 1, type: integer}
-        description: Items in a page.
-      - name: cursor
-        in: query
-        schema: {type: string}
-        description: Comes with the `next` URL.
-      responses:
-        '200':
-          description: OK
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/AuditEntryPage'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
   /api/v1/settings/:
     get:
-      tags: [installation]
       operationId: getSettings
       summary: Read the settings
+      tags:
+      - installation
       responses:
         '200':
-          description: OK
           headers:
-            ETag: {$ref: '#/components/headers/ETag'}
+            ETag:
+              schema:
+                type: string
+              description: Changes with `metadata` and `spec`, not with `status`.
+                For If-Match.
           content:
             application/json:
-              schema: {$ref: '#/components/schemas/Settings'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
+              schema:
+                $ref: '#/components/schemas/Settings'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
     patch:
-      tags: [installation]
       operationId: editSettings
       summary: Change the settings
       parameters:
-      - name: dryRun
-        in: query
-        schema: {default: false, type: boolean}
+      - in: query
+        name: dryRun
+        schema:
+          default: false
+          type: boolean
         description: Make every check, and store nothing.
-      - {$ref: '#/components/parameters/If-Match'}
+      - in: header
+        name: If-Match
+        schema:
+          type: string
+        description: 'The ETag of an earlier reply: act only if nobody has edited
+          it since.'
+      tags:
+      - installation
+      responses:
+        '200':
+          headers:
+            ETag:
+              schema:
+                type: string
+              description: Changes with `metadata` and `spec`, not with `status`.
+                For If-Match.
+            Warning:
+              schema:
+                type: string
+              description: 'What was accepted but has no effect, as Kubernetes words
+                it: `299 - "text"`.'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Settings'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '412':
+          $ref: '#/components/responses/Problem412'
+        '413':
+          $ref: '#/components/responses/Problem413'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
       requestBody:
         required: true
         content:
           application/json:
-            schema: {$ref: '#/components/schemas/SettingsPatch'}
+            schema:
+              $ref: '#/components/schemas/SettingsPatch'
             example:
               spec:
-                idle: {enabled: true, gracePeriod: 30m}
+                idle:
+                  enabled: true
+                  gracePeriod: 30m
           application/merge-patch+json:
-            schema: {$ref: '#/components/schemas/SettingsPatch'}
+            schema:
+              $ref: '#/components/schemas/SettingsPatch'
           application/yaml:
-            schema: {$ref: '#/components/schemas/SettingsPatch'}
+            schema:
+              $ref: '#/components/schemas/SettingsPatch'
+  /api/v1/exporters/:
+    get:
+      operationId: listExporters
+      summary: List the sources of readings
+      parameters:
+      - in: query
+        name: node
+        schema:
+          type: string
+      - in: query
+        name: failing
+        schema:
+          type: boolean
+      - in: query
+        name: limit
+        schema:
+          default: 100
+          maximum: 1000
+          minimum: 1
+          type: integer
+        description: Items in a page.
+      - in: query
+        name: cursor
+        schema:
+          type: string
+        description: Comes with the `next` URL.
+      tags:
+      - usage
       responses:
         '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/ExporterPage'
           description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+  /api/v1/notification-channels/:
+    get:
+      operationId: listNotificationChannels
+      summary: List channels
+      parameters:
+      - in: query
+        name: name
+        schema:
+          type: string
+      - in: query
+        name: team
+        schema:
+          type: string
+      - in: query
+        name: limit
+        schema:
+          default: 100
+          maximum: 1000
+          minimum: 1
+          type: integer
+        description: Items in a page.
+      - in: query
+        name: cursor
+        schema:
+          type: string
+        description: Comes with the `next` URL.
+      tags:
+      - notifications
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/NotificationChannelPage'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+  /api/v1/notification-channels/{name}/:
+    get:
+      operationId: getNotificationChannel
+      summary: Read a channel
+      parameters:
+      - in: path
+        name: name
+        schema:
+          type: string
+        required: true
+      tags:
+      - notifications
+      responses:
+        '200':
           headers:
-            ETag: {$ref: '#/components/headers/ETag'}
-            Warning: {$ref: '#/components/headers/Warning'}
+            ETag:
+              schema:
+                type: string
+              description: Changes with `metadata` and `spec`, not with `status`.
+                For If-Match.
           content:
             application/json:
-              schema: {$ref: '#/components/schemas/Settings'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '412': {$ref: '#/components/responses/Problem412'}
-        '413': {$ref: '#/components/responses/Problem413'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-  /api/v1/status/:
-    get:
-      tags: [installation]
-      operationId: getStatus
-      summary: Say what is down, and whose token this is
-      responses:
-        '200':
+              schema:
+                $ref: '#/components/schemas/NotificationChannel'
           description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+    delete:
+      operationId: deleteNotificationChannel
+      summary: Delete a channel
+      parameters:
+      - in: path
+        name: name
+        schema:
+          type: string
+        required: true
+      - in: header
+        name: If-Match
+        schema:
+          type: string
+        description: 'The ETag of an earlier reply: act only if nobody has edited
+          it since.'
+      tags:
+      - notifications
+      responses:
+        '204':
+          description: No Content
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '412':
+          $ref: '#/components/responses/Problem412'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+  /api/v1/notification-channels/{name}/test/:
+    post:
+      operationId: testNotificationChannel
+      summary: Queue a test message
+      parameters:
+      - in: path
+        name: name
+        schema:
+          type: string
+        required: true
+      - in: header
+        name: Idempotency-Key
+        schema:
+          type: string
+          minLength: 1
+          maxLength: 255
+        description: For 24 hours, a repeat does nothing and gets the first reply.
+      tags:
+      - notifications
+      responses:
+        '202':
+          headers:
+            Idempotent-Replayed:
+              schema:
+                type: string
+              description: '`true` on a repeat with the same Idempotency-Key.'
           content:
             application/json:
-              schema: {$ref: '#/components/schemas/Status'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-  /healthz:
-    get:
-      tags: [installation]
-      operationId: getHealth
-      summary: Say that this process is alive
+              schema:
+                $ref: '#/components/schemas/NotificationPage'
+          description: Accepted
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '413':
+          $ref: '#/components/responses/Problem413'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+  /api/v1/notification-channels/{name}/retry/:
+    post:
+      operationId: retryNotifications
+      summary: Send again what has not arrived
+      parameters:
+      - in: path
+        name: name
+        schema:
+          type: string
+        required: true
+      - in: header
+        name: Idempotency-Key
+        schema:
+          type: string
+          minLength: 1
+          maxLength: 255
+        description: For 24 hours, a repeat does nothing and gets the first reply.
+      tags:
+      - notifications
       responses:
-        '200':
-          description: OK
+        '202':
+          headers:
+            Idempotent-Replayed:
+              schema:
+                type: string
+              description: '`true` on a repeat with the same Idempotency-Key.'
           content:
             application/json:
-              schema: {$ref: '#/components/schemas/Healthy'}
-        '503': {$ref: '#/components/responses/Problem503'}
-      security: []
-  /readyz:
+              schema:
+                $ref: '#/components/schemas/NotificationChannel'
+          description: Accepted
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '413':
+          $ref: '#/components/responses/Problem413'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+  /api/v1/notifications/:
     get:
-      tags: [installation]
-      operationId: getReadiness
-      summary: Say whether a workload would be scheduled now
-      description: If not, the 503 names the missing parts.
+      operationId: listNotifications
+      summary: List notifications, newest first
+      parameters:
+      - in: query
+        name: channel
+        schema:
+          type: string
+      - in: query
+        name: event
+        schema:
+          type: string
+      - in: query
+        name: phase
+        schema:
+          type: string
+          enum:
+          - Delivered
+          - Failed
+          - Pending
+      - in: query
+        name: limit
+        schema:
+          default: 100
+          maximum: 1000
+          minimum: 1
+          type: integer
+        description: Items in a page.
+      - in: query
+        name: cursor
+        schema:
+          type: string
+        description: Comes with the `next` URL.
+      tags:
+      - notifications
       responses:
         '200':
-          description: OK
           content:
             application/json:
-              schema: {$ref: '#/components/schemas/Healthy'}
-        '503': {$ref: '#/components/responses/Problem503'}
-      security: []
-  /metrics:
+              schema:
+                $ref: '#/components/schemas/NotificationPage'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+  /api/v1/notifications/{uid}/:
     get:
-      tags: [installation]
-      operationId: getMetrics
-      summary: Read the metrics, for Prometheus
+      operationId: getNotification
+      summary: Read a notification
+      parameters:
+      - in: path
+        name: uid
+        schema:
+          type: string
+          format: uuid
+        required: true
+      tags:
+      - notifications
       responses:
         '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Notification'
           description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+  /api/v1/queues/:
+    get:
+      operationId: listQueues
+      summary: List queues
+      parameters:
+      - in: query
+        name: name
+        schema:
+          type: string
+      - in: query
+        name: team
+        schema:
+          type: string
+      - in: query
+        name: limit
+        schema:
+          default: 100
+          maximum: 1000
+          minimum: 1
+          type: integer
+        description: Items in a page.
+      - in: query
+        name: cursor
+        schema:
+          type: string
+        description: Comes with the `next` URL.
+      tags:
+      - queues
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/QueuePage'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+    post:
+      operationId: createQueue
+      summary: Create a queue
+      parameters:
+      - in: query
+        name: dryRun
+        schema:
+          default: false
+          type: boolean
+        description: Make every check, and store nothing.
+      - in: header
+        name: Idempotency-Key
+        schema:
+          type: string
+          minLength: 1
+          maxLength: 255
+        description: For 24 hours, a repeat does nothing and gets the first reply.
+      tags:
+      - queues
+      responses:
+        '200':
+          headers:
+            Idempotent-Replayed:
+              schema:
+                type: string
+              description: '`true` on a repeat with the same Idempotency-Key.'
+            Warning:
+              schema:
+                type: string
+              description: 'What was accepted but has no effect, as Kubernetes words
+                it: `299 - "text"`.'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Queue'
+          description: OK
+        '201':
+          headers:
+            Idempotent-Replayed:
+              schema:
+                type: string
+              description: '`true` on a repeat with the same Idempotency-Key.'
+            Warning:
+              schema:
+                type: string
+              description: 'What was accepted but has no effect, as Kubernetes words
+                it: `299 - "text"`.'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Queue'
+          description: Created
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '413':
+          $ref: '#/components/responses/Problem413'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/QueueManifest'
+            example:
+              apiVersion: cellwright/v1
+              kind: Queue
+              metadata:
+                name: research
+              spec:
+                quota:
+                - gpuModel: h100
+                  gpus: 8
+                teams:
+                - research
+          application/yaml:
+            schema:
+              $ref: '#/components/schemas/QueueManifest'
+  /api/v1/queues/{name}/:
+    get:
+      operationId: getQueue
+      summary: Read a queue
+      parameters:
+      - in: path
+        name: name
+        schema:
+          type: string
+        required: true
+      tags:
+      - queues
+      responses:
+        '200':
+          headers:
+            ETag:
+              schema:
+                type: string
+              description: Changes with `metadata` and `spec`, not with `status`.
+                For If-Match.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Queue'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+    patch:
+      operationId: editQueue
+      summary: Edit a queue
+      parameters:
+      - in: path
+        name: name
+        schema:
+          type: string
+        required: true
+      - in: query
+        name: dryRun
+        schema:
+          default: false
+          type: boolean
+        description: Make every check, and store nothing.
+      - in: header
+        name: If-Match
+        schema:
+          type: string
+        description: 'The ETag of an earlier reply: act only if nobody has edited
+          it since.'
+      tags:
+      - queues
+      responses:
+        '200':
+          headers:
+            ETag:
+              schema:
+                type: string
+              description: Changes with `metadata` and `spec`, not with `status`.
+                For If-Match.
+            Warning:
+              schema:
+                type: string
+              description: 'What was accepted but has no effect, as Kubernetes words
+                it: `299 - "text"`.'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Queue'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '412':
+          $ref: '#/components/responses/Problem412'
+        '413':
+          $ref: '#/components/responses/Problem413'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/QueuePatch'
+            example:
+              spec:
+                quota:
+                - gpuModel: h100
+                  cells:
+                    level: node
+                    count: 2
+          application/merge-patch+json:
+            schema:
+              $ref: '#/components/schemas/QueuePatch'
+          application/yaml:
+            schema:
+              $ref: '#/components/schemas/QueuePatch'
+    delete:
+      operationId: deleteQueue
+      summary: Delete a queue with no unfinished work
+      parameters:
+      - in: path
+        name: name
+        schema:
+          type: string
+        required: true
+      - in: header
+        name: If-Match
+        schema:
+          type: string
+        description: 'The ETag of an earlier reply: act only if nobody has edited
+          it since.'
+      tags:
+      - queues
+      responses:
+        '204':
+          description: No Content
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '412':
+          $ref: '#/components/responses/Problem412'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+  /api/v1/queues/{name}/cells/:
+    get:
+      operationId: listQueueCells
+      summary: List its quota's cells
+      parameters:
+      - in: path
+        name: name
+        schema:
+          type: string
+        required: true
+      - in: query
+        name: limit
+        schema:
+          default: 100
+          maximum: 1000
+          minimum: 1
+          type: integer
+        description: Items in a page.
+      - in: query
+        name: cursor
+        schema:
+          default: 0
+          minimum: 0
+          type: integer
+        description: Comes with the `next` URL.
+      tags:
+      - queues
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/PromisedCellPage'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+  /api/v1/queues/{name}/preview/:
+    post:
+      operationId: previewQuota
+      description: It changes nothing, and the queue need not exist.
+      summary: Say what a PATCH with this body would do
+      parameters:
+      - in: path
+        name: name
+        schema:
+          type: string
+        required: true
+      - in: header
+        name: Idempotency-Key
+        schema:
+          type: string
+          minLength: 1
+          maxLength: 255
+        description: For 24 hours, a repeat does nothing and gets the first reply.
+      tags:
+      - queues
+      responses:
+        '200':
+          headers:
+            Idempotent-Replayed:
+              schema:
+                type: string
+              description: '`true` on a repeat with the same Idempotency-Key.'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/QuotaPreview'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '413':
+          $ref: '#/components/responses/Problem413'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+      requestBody:
+        required: false
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/QueuePatch'
+            example:
+              spec:
+                quota:
+                - gpuModel: h100
+                  cells:
+                    level: node
+                    count: 2
+          application/merge-patch+json:
+            schema:
+              $ref: '#/components/schemas/QueuePatch'
+          application/yaml:
+            schema:
+              $ref: '#/components/schemas/QueuePatch'
+  /api/v1/priority-classes/:
+    get:
+      operationId: listPriorityClasses
+      summary: List priority classes
+      parameters:
+      - in: query
+        name: name
+        schema:
+          type: string
+      - in: query
+        name: limit
+        schema:
+          default: 100
+          maximum: 1000
+          minimum: 1
+          type: integer
+        description: Items in a page.
+      - in: query
+        name: cursor
+        schema:
+          type: string
+        description: Comes with the `next` URL.
+      tags:
+      - queues
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/PriorityClassPage'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+  /api/v1/priority-classes/{name}/:
+    get:
+      operationId: getPriorityClass
+      summary: Read a priority class
+      parameters:
+      - in: path
+        name: name
+        schema:
+          type: string
+        required: true
+      tags:
+      - queues
+      responses:
+        '200':
+          headers:
+            ETag:
+              schema:
+                type: string
+              description: Changes with `metadata` and `spec`, not with `status`.
+                For If-Match.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/PriorityClass'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+    delete:
+      operationId: deletePriorityClass
+      summary: Delete a priority class
+      parameters:
+      - in: path
+        name: name
+        schema:
+          type: string
+        required: true
+      - in: header
+        name: If-Match
+        schema:
+          type: string
+        description: 'The ETag of an earlier reply: act only if nobody has edited
+          it since.'
+      tags:
+      - queues
+      responses:
+        '204':
+          description: No Content
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '412':
+          $ref: '#/components/responses/Problem412'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+  /api/v1/nodes/:
+    get:
+      operationId: listNodes
+      summary: List nodes
+      parameters:
+      - in: query
+        name: name
+        schema:
+          type: string
+      - in: query
+        name: zone
+        schema:
+          type: string
+      - in: query
+        name: gpuModel
+        schema:
+          type: string
+      - in: query
+        name: healthy
+        schema:
+          type: boolean
+      - in: query
+        name: limit
+        schema:
+          default: 100
+          maximum: 1000
+          minimum: 1
+          type: integer
+        description: Items in a page.
+      - in: query
+        name: cursor
+        schema:
+          type: string
+        description: Comes with the `next` URL.
+      tags:
+      - nodes
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/NodePage'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+  /api/v1/nodes/{name}/:
+    get:
+      operationId: getNode
+      summary: Read a node
+      parameters:
+      - in: path
+        name: name
+        schema:
+          type: string
+        required: true
+      tags:
+      - nodes
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Node'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+  /api/v1/nodes/{name}/quarantine/:
+    post:
+      operationId: quarantineNode
+      summary: Take a node out of the schedule
+      parameters:
+      - in: path
+        name: name
+        schema:
+          type: string
+        required: true
+      - in: header
+        name: Idempotency-Key
+        schema:
+          type: string
+          minLength: 1
+          maxLength: 255
+        description: For 24 hours, a repeat does nothing and gets the first reply.
+      tags:
+      - nodes
+      responses:
+        '200':
+          headers:
+            Idempotent-Replayed:
+              schema:
+                type: string
+              description: '`true` on a repeat with the same Idempotency-Key.'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Node'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '413':
+          $ref: '#/components/responses/Problem413'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+      requestBody:
+        required: false
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/QuarantineRequest'
+            example:
+              message: Replacing a fan
+              drainAfter: 2h
+          application/yaml:
+            schema:
+              $ref: '#/components/schemas/QuarantineRequest'
+  /api/v1/nodes/{name}/release/:
+    post:
+      operationId: releaseNode
+      summary: Put a node back
+      parameters:
+      - in: path
+        name: name
+        schema:
+          type: string
+        required: true
+      - in: header
+        name: Idempotency-Key
+        schema:
+          type: string
+          minLength: 1
+          maxLength: 255
+        description: For 24 hours, a repeat does nothing and gets the first reply.
+      tags:
+      - nodes
+      responses:
+        '200':
+          headers:
+            Idempotent-Replayed:
+              schema:
+                type: string
+              description: '`true` on a repeat with the same Idempotency-Key.'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Node'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '413':
+          $ref: '#/components/responses/Problem413'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+  /api/v1/cells/:
+    get:
+      operationId: listCells
+      summary: List the cells of one level
+      parameters:
+      - in: query
+        name: limit
+        schema:
+          default: 100
+          maximum: 1000
+          minimum: 1
+          type: integer
+        description: Items in a page.
+      - in: query
+        name: cursor
+        schema:
+          type: string
+        description: Comes with the `next` URL.
+      - in: query
+        name: level
+        schema:
+          default: node
+          type: string
+      - in: query
+        name: within
+        schema:
+          type: string
+      tags:
+      - nodes
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/CellPage'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+  /api/v1/preemptions/:
+    get:
+      operationId: listPreemptions
+      summary: List preemptions, newest first
+      parameters:
+      - in: query
+        name: victim
+        schema:
+          type: string
+      - in: query
+        name: preemptor
+        schema:
+          type: string
+      - in: query
+        name: queue
+        schema:
+          type: string
+      - in: query
+        name: reason
+        schema:
+          type: string
+      - in: query
+        name: inProgress
+        schema:
+          type: boolean
+      - in: query
+        name: since
+        schema:
+          type: string
+          format: date-time
+      - in: query
+        name: limit
+        schema:
+          default: 100
+          maximum: 1000
+          minimum: 1
+          type: integer
+        description: Items in a page.
+      - in: query
+        name: cursor
+        schema:
+          type: string
+        description: Comes with the `next` URL.
+      tags:
+      - queues
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/PreemptionPage'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+  /api/v1/preemptions/{uid}/:
+    get:
+      operationId: getPreemption
+      summary: Read a preemption
+      parameters:
+      - in: path
+        name: uid
+        schema:
+          type: string
+          format: uuid
+        required: true
+      tags:
+      - queues
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Preemption'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+  /api/v1/resource-profiles/:
+    get:
+      operationId: listResourceProfiles
+      summary: List profiles
+      parameters:
+      - in: query
+        name: name
+        schema:
+          type: string
+      - in: query
+        name: limit
+        schema:
+          default: 100
+          maximum: 1000
+          minimum: 1
+          type: integer
+        description: Items in a page.
+      - in: query
+        name: cursor
+        schema:
+          type: string
+        description: Comes with the `next` URL.
+      tags:
+      - queues
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/ResourceProfilePage'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+  /api/v1/resource-profiles/{name}/:
+    get:
+      operationId: getResourceProfile
+      summary: Read a profile
+      parameters:
+      - in: path
+        name: name
+        schema:
+          type: string
+        required: true
+      tags:
+      - queues
+      responses:
+        '200':
+          headers:
+            ETag:
+              schema:
+                type: string
+              description: Changes with `metadata` and `spec`, not with `status`.
+                For If-Match.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/ResourceProfile'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+    delete:
+      operationId: deleteResourceProfile
+      summary: Delete a profile
+      parameters:
+      - in: path
+        name: name
+        schema:
+          type: string
+        required: true
+      - in: header
+        name: If-Match
+        schema:
+          type: string
+        description: 'The ETag of an earlier reply: act only if nobody has edited
+          it since.'
+      tags:
+      - queues
+      responses:
+        '204':
+          description: No Content
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '412':
+          $ref: '#/components/responses/Problem412'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+  /api/v1/gpu-workloads/:
+    get:
+      operationId: listGpuWorkloads
+      summary: List everything that holds GPUs, whoever started it
+      parameters:
+      - in: query
+        name: name
+        schema:
+          type: string
+      - in: query
+        name: namespace
+        schema:
+          type: string
+      - in: query
+        name: queue
+        schema:
+          type: string
+      - in: query
+        name: owner
+        schema:
+          type: string
+      - in: query
+        name: phase
+        schema:
+          type: string
+      - in: query
+        name: foreign
+        schema:
+          type: boolean
+      - in: query
+        name: ended
+        schema:
+          type: boolean
+      - in: query
+        name: limit
+        schema:
+          default: 100
+          maximum: 1000
+          minimum: 1
+          type: integer
+        description: Items in a page.
+      - in: query
+        name: cursor
+        schema:
+          type: string
+        description: Comes with the `next` URL.
+      tags:
+      - usage
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/GpuWorkloadPage'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+  /api/v1/gpu-workloads/{key}/:
+    get:
+      operationId: getGpuWorkload
+      summary: Read one, by uid or name
+      parameters:
+      - in: path
+        name: key
+        schema:
+          type: string
+        required: true
+      tags:
+      - usage
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/GpuWorkload'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+  /api/v1/gpu-workloads/{key}/history/:
+    get:
+      operationId: getGpuWorkloadHistory
+      summary: Read its utilisation over time
+      parameters:
+      - in: path
+        name: key
+        schema:
+          type: string
+        required: true
+      - in: query
+        name: span
+        schema:
+          default: 24h
+          examples:
+          - 90s
+          - 1h30m
+          type: string
+      tags:
+      - usage
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/UtilizationSamplePage'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+  /api/v1/usage/:
+    get:
+      operationId: getUsage
+      description: Days are in UTC. By default it covers the last 30, by queue.
+      summary: Sum GPU-hours and their cost
+      parameters:
+      - in: query
+        name: since
+        schema:
+          format: date
+          type: string
+      - in: query
+        name: until
+        schema:
+          format: date
+          type: string
+      - in: query
+        name: groupBy
+        schema:
+          default:
+          - queue
+          items:
+            $ref: '#/components/schemas/Group'
+          type: array
+        explode: false
+      - in: query
+        name: queue
+        schema:
+          type: string
+      - in: query
+        name: user
+        schema:
+          type: string
+      - in: query
+        name: namespace
+        schema:
+          type: string
+      - in: query
+        name: workload
+        schema:
+          type: string
+      - in: query
+        name: format
+        schema:
+          enum:
+          - json
+          - csv
+          type: string
+      - in: query
+        name: limit
+        schema:
+          default: 1000
+          maximum: 1000
+          minimum: 1
+          type: integer
+        description: Items in a page.
+      - in: query
+        name: cursor
+        schema:
+          default: 0
+          minimum: 0
+          type: integer
+        description: Comes with the `next` URL.
+      tags:
+      - usage
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/UsagePage'
+            text/csv:
+              schema:
+                type: string
+                examples:
+                - |
+                  queue,allocatedGpuHours
+                  research,12.5
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+  /api/v1/workloads/:
+    get:
+      operationId: listWorkloads
+      summary: List workloads, newest first
+      parameters:
+      - in: query
+        name: name
+        schema:
+          type: string
+      - in: query
+        name: namespace
+        schema:
+          type: string
+      - in: query
+        name: queue
+        schema:
+          type: string
+      - in: query
+        name: phase
+        schema:
+          type: array
+          items:
+            type: string
+        description: One phase, or several with commas between them.
+        explode: false
+        style: form
+      - in: query
+        name: owner
+        schema:
+          type: string
+      - in: query
+        name: limit
+        schema:
+          default: 100
+          maximum: 1000
+          minimum: 1
+          type: integer
+        description: Items in a page.
+      - in: query
+        name: cursor
+        schema:
+          type: string
+        description: Comes with the `next` URL.
+      tags:
+      - workloads
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/WorkloadPage'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+    post:
+      operationId: submitWorkload
+      description: 'A name is unique among the unfinished workloads of a namespace:
+        the same spec again gives 200 and the existing one, another spec 409. What
+        can never run as written is refused; what only has to wait is accepted.'
+      summary: Submit a workload
+      parameters:
+      - in: query
+        name: dryRun
+        schema:
+          default: false
+          type: boolean
+        description: Make every check, and store nothing.
+      - in: header
+        name: Idempotency-Key
+        schema:
+          type: string
+          minLength: 1
+          maxLength: 255
+        description: For 24 hours, a repeat does nothing and gets the first reply.
+      tags:
+      - workloads
+      responses:
+        '200':
+          headers:
+            Idempotent-Replayed:
+              schema:
+                type: string
+              description: '`true` on a repeat with the same Idempotency-Key.'
+            Warning:
+              schema:
+                type: string
+              description: 'What was accepted but has no effect, as Kubernetes words
+                it: `299 - "text"`.'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Workload'
+          description: OK
+        '201':
+          headers:
+            Idempotent-Replayed:
+              schema:
+                type: string
+              description: '`true` on a repeat with the same Idempotency-Key.'
+            Warning:
+              schema:
+                type: string
+              description: 'What was accepted but has no effect, as Kubernetes words
+                it: `299 - "text"`.'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Workload'
+          description: Created
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '413':
+          $ref: '#/components/responses/Problem413'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/WorkloadManifest'
+            example:
+              apiVersion: cellwright/v1
+              kind: Workload
+              metadata:
+                name: train
+              spec:
+                image: example/train:1
+                entrypoint: python train.py
+                gpus: 8
+          application/yaml:
+            schema:
+              $ref: '#/components/schemas/WorkloadManifest'
+  /api/v1/workloads/{uid}/:
+    get:
+      operationId: getWorkload
+      summary: Read a workload, with its pods
+      parameters:
+      - in: path
+        name: uid
+        schema:
+          type: string
+          format: uuid
+        required: true
+      tags:
+      - workloads
+      responses:
+        '200':
+          headers:
+            ETag:
+              schema:
+                type: string
+              description: Changes with `metadata` and `spec`, not with `status`.
+                For If-Match.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Workload'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+    patch:
+      operationId: editWorkload
+      summary: Edit an unfinished workload
+      parameters:
+      - in: path
+        name: uid
+        schema:
+          type: string
+          format: uuid
+        required: true
+      - in: query
+        name: dryRun
+        schema:
+          default: false
+          type: boolean
+        description: Make every check, and store nothing.
+      - in: header
+        name: If-Match
+        schema:
+          type: string
+        description: 'The ETag of an earlier reply: act only if nobody has edited
+          it since.'
+      tags:
+      - workloads
+      responses:
+        '200':
+          headers:
+            ETag:
+              schema:
+                type: string
+              description: Changes with `metadata` and `spec`, not with `status`.
+                For If-Match.
+            Warning:
+              schema:
+                type: string
+              description: 'What was accepted but has no effect, as Kubernetes words
+                it: `299 - "text"`.'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Workload'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '412':
+          $ref: '#/components/responses/Problem412'
+        '413':
+          $ref: '#/components/responses/Problem413'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/WorkloadPatch'
+            example:
+              spec:
+                priority: 100
+          application/merge-patch+json:
+            schema:
+              $ref: '#/components/schemas/WorkloadPatch'
+          application/yaml:
+            schema:
+              $ref: '#/components/schemas/WorkloadPatch'
+    delete:
+      operationId: deleteWorkload
+      description: Its usage stays, and so do its volumes unless `volumes` is true.
+      summary: Stop a workload and forget it
+      parameters:
+      - in: path
+        name: uid
+        schema:
+          type: string
+          format: uuid
+        required: true
+      - in: query
+        name: volumes
+        schema:
+          default: false
+          type: boolean
+      - in: header
+        name: If-Match
+        schema:
+          type: string
+        description: 'The ETag of an earlier reply: act only if nobody has edited
+          it since.'
+      tags:
+      - workloads
+      responses:
+        '204':
+          description: No Content
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '412':
+          $ref: '#/components/responses/Problem412'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+  /api/v1/workloads/{uid}/cancel/:
+    post:
+      operationId: cancelWorkload
+      summary: Stop a workload, and keep its history
+      parameters:
+      - in: path
+        name: uid
+        schema:
+          type: string
+          format: uuid
+        required: true
+      - in: header
+        name: Idempotency-Key
+        schema:
+          type: string
+          minLength: 1
+          maxLength: 255
+        description: For 24 hours, a repeat does nothing and gets the first reply.
+      tags:
+      - workloads
+      responses:
+        '200':
+          headers:
+            Idempotent-Replayed:
+              schema:
+                type: string
+              description: '`true` on a repeat with the same Idempotency-Key.'
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Workload'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '413':
+          $ref: '#/components/responses/Problem413'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+  /api/v1/workloads/{uid}/logs/:
+    get:
+      operationId: getWorkloadLogs
+      description: Where there are several pods, each line starts with its pod's name.
+      summary: Read or follow its logs
+      parameters:
+      - in: path
+        name: uid
+        schema:
+          type: string
+          format: uuid
+        required: true
+      - in: query
+        name: pod
+        schema:
+          type: string
+      - in: query
+        name: container
+        schema:
+          type: string
+      - in: query
+        name: tail
+        schema:
+          maximum: 2147483647
+          minimum: 0
+          type: integer
+        description: Lines of each pod.
+      - in: query
+        name: follow
+        schema:
+          default: false
+          type: boolean
+      - in: query
+        name: timestamps
+        schema:
+          default: false
+          type: boolean
+      - in: query
+        name: sinceTime
+        schema:
+          format: date-time
+          type: string
+      tags:
+      - workloads
+      responses:
+        '200':
           content:
             text/plain:
               schema:
                 type: string
-                examples: ['# TYPE cellwright_gpus gauge
-
-                    ']
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-  /api/v1/notification-channels/:
-    get:
-      tags: [notifications]
-      operationId: listNotificationChannels
-      summary: List channels
-      parameters:
-      - name: name
-        in: query
-        schema: {type: string}
-      - name: team
-        in: query
-        schema: {type: string}
-      - name: limit
-        in: query
-        schema: {default: 100, maximum: 1000, minimum: 1, type: integer}
-        description: Items in a page.
-      - name: cursor
-        in: query
-        schema: {type: string}
-        description: Comes with the `next` URL.
-      responses:
-        '200':
+                examples:
+                - |
+                  step 1 loss 2.31
           description: OK
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/NotificationChannelPage'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-  /api/v1/notification-channels/{name}/:
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+  /api/v1/workloads/{uid}/events/:
     get:
-      tags: [notifications]
-      operationId: getNotificationChannel
-      summary: Read a channel
+      operationId: listWorkloadEvents
+      summary: List its events
       parameters:
-      - name: name
-        in: path
-        required: true
-        schema: {type: string}
-      responses:
-        '200':
-          description: OK
-          headers:
-            ETag: {$ref: '#/components/headers/ETag'}
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/NotificationChannel'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '404': {$ref: '#/components/responses/Problem404'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-    delete:
-      tags: [notifications]
-      operationId: deleteNotificationChannel
-      summary: Delete a channel
-      parameters:
-      - name: name
-        in: path
-        required: true
-        schema: {type: string}
-      - {$ref: '#/components/parameters/If-Match'}
-      responses:
-        '204': {description: No Content}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '404': {$ref: '#/components/responses/Problem404'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '412': {$ref: '#/components/responses/Problem412'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-  /api/v1/notification-channels/{name}/test/:
-    post:
-      tags: [notifications]
-      operationId: testNotificationChannel
-      summary: Queue a test message
-      parameters:
-      - name: name
-        in: path
-        required: true
-        schema: {type: string}
-      - {$ref: '#/components/parameters/Idempotency-Key'}
-      responses:
-        '202':
-          description: Accepted
-          headers:
-            Idempotent-Replayed: {$ref: '#/components/headers/Idempotent-Replayed'}
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/NotificationPage'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '404': {$ref: '#/components/responses/Problem404'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '413': {$ref: '#/components/responses/Problem413'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-  /api/v1/notification-channels/{name}/retry/:
-    post:
-      tags: [notifications]
-      operationId: retryNotifications
-      summary: Send again what has not arrived
-      parameters:
-      - name: name
-        in: path
-        required: true
-        schema: {type: string}
-      - {$ref: '#/components/parameters/Idempotency-Key'}
-      responses:
-        '202':
-          description: Accepted
-          headers:
-            Idempotent-Replayed: {$ref: '#/components/headers/Idempotent-Replayed'}
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/NotificationChannel'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '404': {$ref: '#/components/responses/Problem404'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '413': {$ref: '#/components/responses/Problem413'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-  /api/v1/notifications/:
-    get:
-      tags: [notifications]
-      operationId: listNotifications
-      summary: List them, newest first
-      parameters:
-      - name: channel
-        in: query
-        schema: {type: string}
-      - name: event
-        in: query
-        schema: {type: string}
-      - name: phase
-        in: query
+      - in: path
+        name: uid
         schema:
           type: string
-          enum: [Pending, Delivered, Failed]
-      - name: limit
-        in: query
-        schema: {default: 100, maximum: 1000, minimum: 1, type: integer}
-        description: Items in a page.
-      - name: cursor
-        in: query
-        schema: {type: string}
-        description: Comes with the `next` URL.
-      responses:
-        '200':
-          description: OK
-          content:
-            application/json:
-              schema: {$ref: '#/components/schemas/NotificationPage'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
-  /api/v1/notifications/{uid}/:
-    get:
-      tags: [notifications]
-      operationId: getNotification
-      summary: Read one
-      parameters:
-      - name: uid
-        in: path
+          format: uuid
         required: true
-        schema: {type: string, format: uuid}
+      - in: query
+        name: limit
+        schema:
+          default: 100
+          maximum: 1000
+          minimum: 1
+          type: integer
+        description: Items in a page.
+      - in: query
+        name: cursor
+        schema:
+          type: string
+        description: Comes with the `next` URL.
+      tags:
+      - workloads
       responses:
         '200':
-          description: OK
           content:
             application/json:
-              schema: {$ref: '#/components/schemas/Notification'}
-        '400': {$ref: '#/components/responses/Problem400'}
-        '401': {$ref: '#/components/responses/Problem401'}
-        '403': {$ref: '#/components/responses/Problem403'}
-        '404': {$ref: '#/components/responses/Problem404'}
-        '409': {$ref: '#/components/responses/Problem409'}
-        '429': {$ref: '#/components/responses/Problem429'}
-        '503': {$ref: '#/components/responses/Problem503'}
+              schema:
+                $ref: '#/components/schemas/EventPage'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+  /api/v1/volumes/:
+    get:
+      operationId: listVolumes
+      summary: List the volumes made for workloads
+      parameters:
+      - in: query
+        name: name
+        schema:
+          type: string
+      - in: query
+        name: namespace
+        schema:
+          type: string
+      - in: query
+        name: queue
+        schema:
+          type: string
+      - in: query
+        name: limit
+        schema:
+          default: 100
+          maximum: 1000
+          minimum: 1
+          type: integer
+        description: Items in a page.
+      - in: query
+        name: cursor
+        schema:
+          type: string
+        description: Comes with the `next` URL.
+      tags:
+      - workloads
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/WorkloadVolumePage'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+  /api/v1/volumes/{uid}/:
+    get:
+      operationId: getVolume
+      summary: Read a volume
+      parameters:
+      - in: path
+        name: uid
+        schema:
+          type: string
+          format: uuid
+        required: true
+      tags:
+      - workloads
+      responses:
+        '200':
+          headers:
+            ETag:
+              schema:
+                type: string
+              description: Changes with `metadata` and `spec`, not with `status`.
+                For If-Match.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/WorkloadVolume'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+    delete:
+      operationId: deleteVolume
+      summary: Delete a volume and its data
+      parameters:
+      - in: path
+        name: uid
+        schema:
+          type: string
+          format: uuid
+        required: true
+      - in: header
+        name: If-Match
+        schema:
+          type: string
+        description: 'The ETag of an earlier reply: act only if nobody has edited
+          it since.'
+      tags:
+      - workloads
+      responses:
+        '204':
+          description: No Content
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '404':
+          $ref: '#/components/responses/Problem404'
+        '409':
+          $ref: '#/components/responses/Problem409'
+        '412':
+          $ref: '#/components/responses/Problem412'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
+  /api/v1/unknown-objects/:
+    get:
+      operationId: listUnknownObjects
+      summary: List this installation's Kubernetes objects that its database does
+        not know
+      parameters:
+      - in: query
+        name: limit
+        schema:
+          default: 100
+          maximum: 1000
+          minimum: 1
+          type: integer
+        description: Items in a page.
+      - in: query
+        name: cursor
+        schema:
+          type: string
+        description: Comes with the `next` URL.
+      tags:
+      - workloads
+      responses:
+        '200':
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/UnknownObjectPage'
+          description: OK
+        '400':
+          $ref: '#/components/responses/Problem400'
+        '401':
+          $ref: '#/components/responses/Problem401'
+        '403':
+          $ref: '#/components/responses/Problem403'
+        '429':
+          $ref: '#/components/responses/Problem429'
+        '503':
+          $ref: '#/components/responses/Problem503'
 components:
-  securitySchemes:
-    token: {type: http, scheme: bearer}
-  parameters:
-    Idempotency-Key:
-      name: Idempotency-Key
-      in: header
-      description: For 24 hours, a repeat does nothing and gets the first reply.
-      schema: {type: string, minLength: 1, maxLength: 255}
-    If-Match:
-      name: If-Match
-      in: header
-      description: 'The ETag of an earlier reply: act only if nobody has edited it since.'
-      schema: {type: string}
-  headers:
-    ETag:
-      description: Changes with `metadata` and `spec`, not with `status`. For If-Match.
-      schema: {type: string}
-    Idempotent-Replayed:
-      description: '`true` on a repeat with the same Idempotency-Key.'
-      schema: {type: string}
-    Retry-After:
-      description: Seconds.
-      schema: {type: string}
-    Warning:
-      description: 'What was accepted but has no effect, as Kubernetes words it: `299 - "text"`.'
-      schema: {type: string}
-  responses:
-    Problem400:
-      description: Bad input, or work that can never run as written. `errors` has every fault.
-      content:
-        application/problem+json:
-          schema: {$ref: '#/components/schemas/Problem'}
-    Problem401:
-      description: No token, or one that is refused.
-      content:
-        application/problem+json:
-          schema: {$ref: '#/components/schemas/Problem'}
-    Problem403:
-      description: The user or the token's scope does not allow it.
-      content:
-        application/problem+json:
-          schema: {$ref: '#/components/schemas/Problem'}
-    Problem404:
-      description: No such object, or one that the user may not see.
-      content:
-        application/problem+json:
-          schema: {$ref: '#/components/schemas/Problem'}
-    Problem409:
-      description: The object's state rules it out.
-      content:
-        application/problem+json:
-          schema: {$ref: '#/components/schemas/Problem'}
-    Problem412:
-      description: The object has changed since it had the ETag in If-Match.
-      content:
-        application/problem+json:
-          schema: {$ref: '#/components/schemas/Problem'}
-    Problem413:
-      description: The body is over 8 MiB.
-      content:
-        application/problem+json:
-          schema: {$ref: '#/components/schemas/Problem'}
-    Problem429:
-      description: Over the token's rate limit.
-      content:
-        application/problem+json:
-          schema: {$ref: '#/components/schemas/Problem'}
-      headers:
-        Retry-After: {$ref: '#/components/headers/Retry-After'}
-    Problem503:
-      description: A part that the request needs is down; try again.
-      content:
-        application/problem+json:
-          schema: {$ref: '#/components/schemas/Problem'}
   schemas:
     Admission:
-      enum: [builtin, kueue]
+      enum:
+      - builtin
+      - kueue
       type: string
     AdmissionCheckRule:
       additionalProperties: false
       properties:
-        name: {maxLength: 253, pattern: '^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$',
-          type: string}
+        name:
+          maxLength: 253
+          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+          type: string
         onFlavors:
           anyOf:
-          - items: {maxLength: 253, pattern: '^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$',
-              type: string}
+          - items:
+              maxLength: 253
+              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+              type: string
             type: array
-          - {type: 'null'}
-      required: [name]
+          - type: 'null'
+      required:
+      - name
       type: object
     AdmissionChecksStrategy:
       additionalProperties: false
       properties:
         admissionChecks:
-          items: {$ref: '#/components/schemas/AdmissionCheckRule'}
+          items:
+            $ref: '#/components/schemas/AdmissionCheckRule'
           maxItems: 64
           type: array
       type: object
@@ -3019,123 +4631,164 @@ components:
       properties:
         admissionChecks:
           anyOf:
-          - items: {$ref: '#/components/schemas/AdmissionCheckRule'}
+          - items:
+              $ref: '#/components/schemas/AdmissionCheckRule'
             maxItems: 64
             type: array
-          - {type: 'null'}
+          - type: 'null'
       type: object
     AdoptedObject:
       properties:
-        kind: {type: string}
-        name: {type: string}
+        kind:
+          type: string
+        name:
+          type: string
         uid:
           anyOf:
-          - examples: [0b7c6a1e-5f0d-4c53-9a39-3d1f6f1f2a10]
+          - examples:
+            - 0b7c6a1e-5f0d-4c53-9a39-3d1f6f1f2a10
             type: string
-          - {type: 'null'}
-      required: [kind, name, uid]
+          - type: 'null'
+      required:
+      - kind
+      - name
+      - uid
       type: object
     Affinity:
       additionalProperties: false
       properties:
         nodeAffinity:
           anyOf:
-          - {$ref: '#/components/schemas/NodeAffinity'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/NodeAffinity'
+          - type: 'null'
         podAffinity:
           anyOf:
-          - {$ref: '#/components/schemas/PodAffinity'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/PodAffinity'
+          - type: 'null'
         podAntiAffinity:
           anyOf:
-          - {$ref: '#/components/schemas/PodAntiAffinity'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/PodAntiAffinity'
+          - type: 'null'
       type: object
     AffinityPatch:
       additionalProperties: false
       properties:
         nodeAffinity:
           anyOf:
-          - {$ref: '#/components/schemas/NodeAffinityPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/NodeAffinityPatch'
+          - type: 'null'
         podAffinity:
           anyOf:
-          - {$ref: '#/components/schemas/PodAffinityPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/PodAffinityPatch'
+          - type: 'null'
         podAntiAffinity:
           anyOf:
-          - {$ref: '#/components/schemas/PodAntiAffinityPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/PodAntiAffinityPatch'
+          - type: 'null'
       type: object
     Aggregation:
-      enum: [Max, Min, Avg]
+      enum:
+      - Max
+      - Min
+      - Avg
       type: string
     Allowances:
       additionalProperties: false
-      description: What its workloads may do beyond Kubernetes' baseline Pod Security level.
+      description: What its workloads may do beyond Kubernetes' baseline Pod Security
+        level.
       properties:
-        privileged: {default: false, type: boolean}
-        hostPath: {default: false, type: boolean}
-        hostNamespaces: {default: false, type: boolean}
+        privileged:
+          default: false
+          type: boolean
+        hostPath:
+          default: false
+          type: boolean
+        hostNamespaces:
+          default: false
+          type: boolean
         serviceAccounts:
           items:
-            examples: [train]
+            examples:
+            - train
             pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
             type: string
           type: array
-        nodeName: {default: false, type: boolean}
-        resourceClaims: {default: false, description: Devices that no quota counts., type: boolean}
+        nodeName:
+          default: false
+          type: boolean
+        resourceClaims:
+          default: false
+          description: Devices that no quota counts.
+          type: boolean
         capabilities:
           description: Linux capabilities, such as IPC_LOCK.
-          items: {maxLength: 317, minLength: 1, pattern: '^[^\x00-\x1f]+$', type: string}
+          items:
+            maxLength: 317
+            minLength: 1
+            pattern: ^[^\x00-\x1f]+$
+            type: string
           type: array
         podPriorityClasses:
           description: Kubernetes' own priority classes.
-          items: {maxLength: 317, minLength: 1, pattern: '^[^\x00-\x1f]+$', type: string}
+          items:
+            maxLength: 317
+            minLength: 1
+            pattern: ^[^\x00-\x1f]+$
+            type: string
           type: array
       type: object
     AllowancesPatch:
       additionalProperties: false
-      description: What its workloads may do beyond Kubernetes' baseline Pod Security level.
+      description: What its workloads may do beyond Kubernetes' baseline Pod Security
+        level.
       properties:
         privileged:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         hostPath:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         hostNamespaces:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         serviceAccounts:
           anyOf:
           - items:
-              examples: [train]
+              examples:
+              - train
               pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
               type: string
             type: array
-          - {type: 'null'}
+          - type: 'null'
         nodeName:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         resourceClaims:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         capabilities:
           anyOf:
-          - items: {maxLength: 317, minLength: 1, pattern: '^[^\x00-\x1f]+$', type: string}
+          - items:
+              maxLength: 317
+              minLength: 1
+              pattern: ^[^\x00-\x1f]+$
+              type: string
             type: array
-          - {type: 'null'}
+          - type: 'null'
         podPriorityClasses:
           anyOf:
-          - items: {maxLength: 317, minLength: 1, pattern: '^[^\x00-\x1f]+$', type: string}
+          - items:
+              maxLength: 317
+              minLength: 1
+              pattern: ^[^\x00-\x1f]+$
+              type: string
             type: array
-          - {type: 'null'}
+          - type: 'null'
       type: object
     Amounts:
       additionalProperties: false
@@ -3143,1160 +4796,1706 @@ components:
       properties:
         cpu:
           anyOf:
-          - examples: [500m, 16Gi]
-            type: [string, number]
-          - {type: 'null'}
+          - examples:
+            - 500m
+            - 16Gi
+            type:
+            - string
+            - number
+          - type: 'null'
           description: Like 4 or 500m.
         memory:
           anyOf:
-          - examples: [500m, 16Gi]
-            type: [string, number]
-          - {type: 'null'}
+          - examples:
+            - 500m
+            - 16Gi
+            type:
+            - string
+            - number
+          - type: 'null'
           description: Like 32Gi.
         ephemeralStorage:
           anyOf:
-          - examples: [500m, 16Gi]
-            type: [string, number]
-          - {type: 'null'}
+          - examples:
+            - 500m
+            - 16Gi
+            type:
+            - string
+            - number
+          - type: 'null'
         gpus:
           anyOf:
-          - {maximum: 1024, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 1024
+            minimum: 0
+            type: integer
+          - type: 'null'
       type: object
     AntiAffinityTerm:
       additionalProperties: false
       properties:
-        topologyKey: {type: string}
+        topologyKey:
+          type: string
         labelSelector:
           anyOf:
-          - {$ref: '#/components/schemas/LabelSelector'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/LabelSelector'
+          - type: 'null'
         matchLabelKeys:
-          items: {type: string}
+          items:
+            type: string
           type: array
         mismatchLabelKeys:
-          items: {type: string}
+          items:
+            type: string
           type: array
         namespaces: {}
         namespaceSelector: {}
-      required: [topologyKey]
+      required:
+      - topologyKey
       type: object
     AnyManifest:
       anyOf:
-      - {$ref: '#/components/schemas/CertificationManifest'}
-      - {$ref: '#/components/schemas/CertificationCategoryManifest'}
-      - {$ref: '#/components/schemas/CertificationPolicyManifest'}
-      - {$ref: '#/components/schemas/HivedConfigManifest'}
-      - {$ref: '#/components/schemas/LogProfileManifest'}
-      - {$ref: '#/components/schemas/NotificationChannelManifest'}
-      - {$ref: '#/components/schemas/PriorityClassManifest'}
-      - {$ref: '#/components/schemas/QueueManifest'}
-      - {$ref: '#/components/schemas/ResourceProfileManifest'}
-      - {$ref: '#/components/schemas/SettingsManifest'}
-      - {$ref: '#/components/schemas/TeamManifest'}
-      - {$ref: '#/components/schemas/WorkloadManifest'}
-      - {$ref: '#/components/schemas/WorkloadRunManifest'}
-      - {$ref: '#/components/schemas/ConvertedManifest'}
+      - $ref: '#/components/schemas/CertificationManifest'
+      - $ref: '#/components/schemas/CertificationCategoryManifest'
+      - $ref: '#/components/schemas/CertificationPolicyManifest'
+      - $ref: '#/components/schemas/HivedConfigManifest'
+      - $ref: '#/components/schemas/LogProfileManifest'
+      - $ref: '#/components/schemas/NotificationChannelManifest'
+      - $ref: '#/components/schemas/PriorityClassManifest'
+      - $ref: '#/components/schemas/QueueManifest'
+      - $ref: '#/components/schemas/ResourceProfileManifest'
+      - $ref: '#/components/schemas/SettingsManifest'
+      - $ref: '#/components/schemas/TeamManifest'
+      - $ref: '#/components/schemas/WorkloadManifest'
+      - $ref: '#/components/schemas/WorkloadRunManifest'
+      - $ref: '#/components/schemas/ConvertedManifest'
     Applied:
       properties:
-        result: {$ref: '#/components/schemas/FoundationResult'}
+        result:
+          $ref: '#/components/schemas/FoundationResult'
         warnings:
-          items: {type: string}
+          items:
+            type: string
           type: array
         object:
           discriminator:
-            mapping: {Certification: '#/components/schemas/Certification', CertificationCategory: '#/components/schemas/ControlplaneCertificationCategory',
-              CertificationPolicy: '#/components/schemas/CertificationPolicy', ConfigMap: '#/components/schemas/AppliedConfigMap',
-              HivedConfig: '#/components/schemas/HivedConfig', LogProfile: '#/components/schemas/LogProfile',
-              NotificationChannel: '#/components/schemas/NotificationChannel', PriorityClass: '#/components/schemas/PriorityClass',
-              Queue: '#/components/schemas/Queue', ResourceProfile: '#/components/schemas/ResourceProfile',
-              Service: '#/components/schemas/AppliedService', Settings: '#/components/schemas/Settings',
-              Team: '#/components/schemas/Team', Workload: '#/components/schemas/Workload', WorkloadRun: '#/components/schemas/WorkloadRun'}
+            mapping:
+              Certification: '#/components/schemas/Certification'
+              CertificationCategory: '#/components/schemas/ControlplaneCertificationCategory'
+              CertificationPolicy: '#/components/schemas/CertificationPolicy'
+              ConfigMap: '#/components/schemas/AppliedConfigMap'
+              HivedConfig: '#/components/schemas/HivedConfig'
+              LogProfile: '#/components/schemas/LogProfile'
+              NotificationChannel: '#/components/schemas/NotificationChannel'
+              PriorityClass: '#/components/schemas/PriorityClass'
+              Queue: '#/components/schemas/Queue'
+              ResourceProfile: '#/components/schemas/ResourceProfile'
+              Service: '#/components/schemas/AppliedService'
+              Settings: '#/components/schemas/Settings'
+              Team: '#/components/schemas/Team'
+              Workload: '#/components/schemas/Workload'
+              WorkloadRun: '#/components/schemas/WorkloadRun'
             propertyName: kind
           oneOf:
-          - {$ref: '#/components/schemas/Certification'}
-          - {$ref: '#/components/schemas/ControlplaneCertificationCategory'}
-          - {$ref: '#/components/schemas/CertificationPolicy'}
-          - {$ref: '#/components/schemas/HivedConfig'}
-          - {$ref: '#/components/schemas/LogProfile'}
-          - {$ref: '#/components/schemas/NotificationChannel'}
-          - {$ref: '#/components/schemas/PriorityClass'}
-          - {$ref: '#/components/schemas/Queue'}
-          - {$ref: '#/components/schemas/ResourceProfile'}
-          - {$ref: '#/components/schemas/Settings'}
-          - {$ref: '#/components/schemas/Team'}
-          - {$ref: '#/components/schemas/Workload'}
-          - {$ref: '#/components/schemas/WorkloadRun'}
-          - {$ref: '#/components/schemas/AppliedService'}
-          - {$ref: '#/components/schemas/AppliedConfigMap'}
+          - $ref: '#/components/schemas/Certification'
+          - $ref: '#/components/schemas/ControlplaneCertificationCategory'
+          - $ref: '#/components/schemas/CertificationPolicy'
+          - $ref: '#/components/schemas/HivedConfig'
+          - $ref: '#/components/schemas/LogProfile'
+          - $ref: '#/components/schemas/NotificationChannel'
+          - $ref: '#/components/schemas/PriorityClass'
+          - $ref: '#/components/schemas/Queue'
+          - $ref: '#/components/schemas/ResourceProfile'
+          - $ref: '#/components/schemas/Settings'
+          - $ref: '#/components/schemas/Team'
+          - $ref: '#/components/schemas/Workload'
+          - $ref: '#/components/schemas/WorkloadRun'
+          - $ref: '#/components/schemas/AppliedService'
+          - $ref: '#/components/schemas/AppliedConfigMap'
         rendered:
           anyOf:
-          - items: {additionalProperties: true, type: object}
+          - items:
+              additionalProperties: true
+              type: object
             type: array
-          - {type: 'null'}
+          - type: 'null'
           description: On a dry run, its Kubernetes objects.
-      required: [result, warnings, object]
+      required:
+      - result
+      - warnings
+      - object
       type: object
     AppliedConfigMap:
       additionalProperties: true
       description: A ConfigMap that was applied with a workload.
       properties:
-        apiVersion: {const: v1, type: string}
-        kind: {const: ConfigMap, type: string}
-      required: [apiVersion, kind]
+        apiVersion:
+          const: v1
+          type: string
+        kind:
+          const: ConfigMap
+          type: string
+        metadata:
+          $ref: '#/components/schemas/ObjectMetadata'
+      required:
+      - apiVersion
+      - kind
+      - metadata
       type: object
     AppliedList:
       properties:
         items:
-          items: {$ref: '#/components/schemas/Applied'}
+          items:
+            $ref: '#/components/schemas/Applied'
           type: array
-      required: [items]
+      required:
+      - items
       type: object
     AppliedService:
       additionalProperties: true
       description: A Service that was applied with a workload.
       properties:
-        apiVersion: {const: v1, type: string}
-        kind: {const: Service, type: string}
-      required: [apiVersion, kind]
+        apiVersion:
+          const: v1
+          type: string
+        kind:
+          const: Service
+          type: string
+        metadata:
+          $ref: '#/components/schemas/ObjectMetadata'
+      required:
+      - apiVersion
+      - kind
+      - metadata
       type: object
     Attempt:
       properties:
-        attempt: {type: integer}
+        attempt:
+          type: integer
         nodes:
-          items: {type: string}
+          items:
+            type: string
           type: array
         placedTime:
           anyOf:
-          - {format: date-time, type: string}
-          - {type: 'null'}
+          - format: date-time
+            type: string
+          - type: 'null'
         startTime:
           anyOf:
-          - {format: date-time, type: string}
-          - {type: 'null'}
+          - format: date-time
+            type: string
+          - type: 'null'
         endTime:
           anyOf:
-          - {format: date-time, type: string}
-          - {type: 'null'}
+          - format: date-time
+            type: string
+          - type: 'null'
         reason:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         message:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
-      required: [attempt, nodes, placedTime, startTime, endTime, reason, message]
+          - type: string
+          - type: 'null'
+      required:
+      - attempt
+      - nodes
+      - placedTime
+      - startTime
+      - endTime
+      - reason
+      - message
       type: object
     AuditEntry:
       properties:
-        apiVersion: {const: cellwright/v1, type: string}
-        kind: {const: AuditEntry, type: string}
-        metadata: {$ref: '#/components/schemas/ObjectMetadata'}
-        spec: {$ref: '#/components/schemas/AuditSpec'}
-      required: [apiVersion, kind, metadata, spec]
+        apiVersion:
+          const: cellwright/v1
+          default: cellwright/v1
+          type: string
+        kind:
+          const: AuditEntry
+          default: AuditEntry
+          type: string
+        metadata:
+          $ref: '#/components/schemas/ObjectMetadata'
+        spec:
+          $ref: '#/components/schemas/AuditSpec'
+      required:
+      - apiVersion
+      - kind
+      - metadata
+      - spec
       type: object
     AuditEntryPage:
-      type: object
       properties:
         items:
+          items:
+            $ref: '#/components/schemas/AuditEntry'
           type: array
-          items: {$ref: '#/components/schemas/AuditEntry'}
         next:
-          type: [string, 'null']
+          anyOf:
+          - type: string
+          - type: 'null'
           description: The next page's URL.
-      required: [items, next]
+      required:
+      - items
+      - next
+      type: object
     AuditSpec:
       properties:
         actor:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
           description: Null for Cellwright itself.
         token:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
           description: Its name.
         address:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         action:
-          examples: [queue.update]
+          examples:
+          - queue.update
           type: string
-        target: {$ref: '#/components/schemas/AuditTarget'}
-        details: {additionalProperties: true, description: They vary by action., type: object}
-      required: [actor, token, address, action, target, details]
+        target:
+          $ref: '#/components/schemas/AuditTarget'
+        details:
+          additionalProperties: true
+          description: They vary by action.
+          type: object
+      required:
+      - actor
+      - token
+      - address
+      - action
+      - target
+      - details
       type: object
     AuditTarget:
       properties:
         kind:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
-        name: {type: string}
+          - type: string
+          - type: 'null'
+        name:
+          type: string
         uid:
           anyOf:
-          - examples: [0b7c6a1e-5f0d-4c53-9a39-3d1f6f1f2a10]
+          - examples:
+            - 0b7c6a1e-5f0d-4c53-9a39-3d1f6f1f2a10
             type: string
-          - {type: 'null'}
-      required: [kind, name, uid]
+          - type: 'null'
+      required:
+      - kind
+      - name
+      - uid
       type: object
     AzureBlob:
       additionalProperties: false
       properties:
-        connectionString: {$ref: '#/components/schemas/Credential'}
+        connectionString:
+          $ref: '#/components/schemas/Credential'
         containers:
-          items: {$ref: '#/components/schemas/Bucket'}
+          items:
+            $ref: '#/components/schemas/Bucket'
           minItems: 1
           type: array
-      required: [connectionString, containers]
+      required:
+      - connectionString
+      - containers
       type: object
     BandwidthMeasuring:
       additionalProperties: false
       properties:
         logProfileRef:
-          examples: [train]
+          examples:
+          - train
           pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
           type: string
         sampleInterval:
           anyOf:
-          - examples: [90s, 1h30m]
+          - examples:
+            - 90s
+            - 1h30m
             type: string
-          - {type: 'null'}
+          - type: 'null'
         testType:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
-      required: [logProfileRef]
+          - type: string
+          - type: 'null'
+      required:
+      - logProfileRef
       type: object
     BorrowWithinCohort:
       additionalProperties: false
       properties:
         policy:
           anyOf:
-          - enum: [Never, LowerPriority]
+          - enum:
+            - Never
+            - LowerPriority
             type: string
-          - {type: 'null'}
+          - type: 'null'
         maxPriorityThreshold:
           anyOf:
-          - {exclusiveMaximum: 2147483648, minimum: -2147483648, type: integer}
-          - {type: 'null'}
+          - exclusiveMaximum: 2147483648
+            minimum: -2147483648
+            type: integer
+          - type: 'null'
       type: object
     BorrowWithinCohortPatch:
       additionalProperties: false
       properties:
         policy:
           anyOf:
-          - enum: [Never, LowerPriority]
+          - enum:
+            - Never
+            - LowerPriority
             type: string
-          - {type: 'null'}
+          - type: 'null'
         maxPriorityThreshold:
           anyOf:
-          - {exclusiveMaximum: 2147483648, minimum: -2147483648, type: integer}
-          - {type: 'null'}
+          - exclusiveMaximum: 2147483648
+            minimum: -2147483648
+            type: integer
+          - type: 'null'
       type: object
     Bucket:
       additionalProperties: false
       properties:
-        name: {type: string}
+        name:
+          type: string
         files:
-          items: {$ref: '#/components/schemas/File'}
+          items:
+            $ref: '#/components/schemas/File'
           type: array
         folders:
-          items: {$ref: '#/components/schemas/Folder'}
+          items:
+            $ref: '#/components/schemas/Folder'
           type: array
-      required: [name]
+      required:
+      - name
       type: object
     Caller:
       properties:
-        name: {type: string}
-        admin: {type: boolean}
-      required: [name, admin]
+        name:
+          type: string
+        admin:
+          type: boolean
+      required:
+      - name
+      - admin
       type: object
     Capabilities:
       additionalProperties: false
       properties:
         add:
-          items: {type: string}
+          items:
+            type: string
           type: array
         drop:
-          items: {type: string}
+          items:
+            type: string
           type: array
       type: object
     Category:
       additionalProperties: false
       properties:
-        domain: {maxLength: 63, type: string}
-        variant: {maxLength: 63, type: string}
+        domain:
+          maxLength: 63
+          type: string
+        variant:
+          maxLength: 63
+          type: string
         options:
           anyOf:
-          - {$ref: '#/components/schemas/Options'}
-          - {type: 'null'}
-      required: [domain, variant]
+          - $ref: '#/components/schemas/Options'
+          - type: 'null'
+      required:
+      - domain
+      - variant
       type: object
     CategorySpec:
       additionalProperties: false
-      description: Text in jobTemplate, dependencies and overrides may hold {{option}} placeholders.
+      description: Text in jobTemplate, dependencies and overrides may hold {{option}}
+        placeholders.
       properties:
         domain:
-          examples: [train]
+          examples:
+          - train
           pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
           type: string
         variant:
-          examples: [train]
+          examples:
+          - train
           pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
           type: string
-        description: {type: string}
-        shape: {$ref: '#/components/schemas/Shape', default: node}
+        description:
+          type: string
+        shape:
+          $ref: '#/components/schemas/Shape'
+          default: node
         vendor:
           anyOf:
-          - enum: [nvidia, amd]
+          - enum:
+            - nvidia
+            - amd
             type: string
-          - {type: 'null'}
-        minGpus: {default: 1, maximum: 10000, minimum: 1, type: integer}
+          - type: 'null'
+        minGpus:
+          default: 1
+          maximum: 10000
+          minimum: 1
+          type: integer
         measures:
-          items: {$ref: '#/components/schemas/LogKind'}
+          items:
+            $ref: '#/components/schemas/LogKind'
           type: array
-        usesFabric: {default: false, type: boolean}
+        usesFabric:
+          default: false
+          type: boolean
         probe:
           anyOf:
-          - enum: [all_reduce.py, gemm.py]
+          - enum:
+            - all_reduce.py
+            - gemm.py
             type: string
-          - {type: 'null'}
-        defaults: {$ref: '#/components/schemas/Options'}
+          - type: 'null'
+        defaults:
+          $ref: '#/components/schemas/Options'
         architectures:
-          additionalProperties: {$ref: '#/components/schemas/Options'}
+          additionalProperties:
+            $ref: '#/components/schemas/Options'
           type: object
-        jobTemplate: {additionalProperties: true, type: object}
+        jobTemplate:
+          additionalProperties: true
+          type: object
         dependencies:
-          items: {additionalProperties: true, type: object}
+          items:
+            additionalProperties: true
+            type: object
           type: array
         overrides:
-          items: {$ref: '#/components/schemas/Override'}
+          items:
+            $ref: '#/components/schemas/Override'
           maxItems: 64
           type: array
-      required: [domain, variant, jobTemplate]
+      required:
+      - domain
+      - variant
+      - jobTemplate
       type: object
     CategoryStatus:
       properties:
-        domain: {type: string}
-        variant: {type: string}
-        workflow: {type: string}
-        status: {$ref: '#/components/schemas/CertificationPhase'}
+        domain:
+          type: string
+        variant:
+          type: string
+        workflow:
+          type: string
+        status:
+          $ref: '#/components/schemas/CertificationPhase'
         succeededNodes:
-          items: {type: string}
+          items:
+            type: string
           type: array
         failedNodes:
-          items: {$ref: '#/components/schemas/NamedNode'}
+          items:
+            $ref: '#/components/schemas/NamedNode'
           type: array
         infrastructureFaults:
           items:
             properties:
               domain:
                 anyOf:
-                - {type: string}
-                - {type: 'null'}
+                - type: string
+                - type: 'null'
               groupA:
-                items: {type: string}
+                items:
+                  type: string
                 type: array
               groupB:
-                items: {type: string}
+                items:
+                  type: string
                 type: array
-              stage: {type: string}
-              message: {type: string}
-            required: [domain, groupA, groupB, stage, message]
+              stage:
+                type: string
+              message:
+                type: string
+            required:
+            - domain
+            - groupA
+            - groupB
+            - stage
+            - message
             type: object
           type: array
-      required: [domain, variant, workflow, status, succeededNodes, failedNodes, infrastructureFaults]
+      required:
+      - domain
+      - variant
+      - workflow
+      - status
+      - succeededNodes
+      - failedNodes
+      - infrastructureFaults
       type: object
     Cell:
       properties:
-        apiVersion: {const: cellwright/v1, type: string}
-        kind: {const: Cell, type: string}
-        metadata: {$ref: '#/components/schemas/ObjectMetadata'}
-        spec: {$ref: '#/components/schemas/CellSpec'}
-        status: {$ref: '#/components/schemas/CellStatus'}
-      required: [apiVersion, kind, metadata, spec, status]
+        apiVersion:
+          const: cellwright/v1
+          default: cellwright/v1
+          type: string
+        kind:
+          const: Cell
+          default: Cell
+          type: string
+        metadata:
+          $ref: '#/components/schemas/ObjectMetadata'
+        spec:
+          $ref: '#/components/schemas/CellSpec'
+        status:
+          $ref: '#/components/schemas/CellStatus'
+      required:
+      - apiVersion
+      - kind
+      - metadata
+      - spec
+      - status
       type: object
     CellDevice:
       properties:
-        index: {type: integer}
-        gpuModel: {type: string}
-        state: {$ref: '#/components/schemas/CellState'}
-        planned: {description: No exporter has confirmed the index., type: boolean}
+        index:
+          type: integer
+        gpuModel:
+          type: string
+        state:
+          $ref: '#/components/schemas/CellState'
+        planned:
+          description: No exporter has confirmed the index.
+          type: boolean
         holders:
-          items: {$ref: '#/components/schemas/Holder'}
+          items:
+            $ref: '#/components/schemas/Holder'
           type: array
         reservedFor:
           anyOf:
-          - {$ref: '#/components/schemas/Holder'}
-          - {type: 'null'}
-      required: [index, gpuModel, state, planned, holders, reservedFor]
+          - $ref: '#/components/schemas/Holder'
+          - type: 'null'
+      required:
+      - index
+      - gpuModel
+      - state
+      - planned
+      - holders
+      - reservedFor
       type: object
     CellPage:
-      type: object
       properties:
         items:
+          items:
+            $ref: '#/components/schemas/Cell'
           type: array
-          items: {$ref: '#/components/schemas/Cell'}
         next:
-          type: [string, 'null']
+          anyOf:
+          - type: string
+          - type: 'null'
           description: The next page's URL.
-      required: [items, next]
+      required:
+      - items
+      - next
+      type: object
     CellSpec:
       properties:
-        level: {type: string}
+        level:
+          type: string
         address:
-          examples: [zone-a/rack-1/gpu-0001]
+          examples:
+          - zone-a/rack-1/gpu-0001
           type: string
         parent:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
-      required: [level, address, parent]
+          - type: string
+          - type: 'null'
+      required:
+      - level
+      - address
+      - parent
       type: object
     CellState:
-      enum: [Free, Used, Reserving, Reserved]
+      enum:
+      - Free
+      - Used
+      - Reserving
+      - Reserved
       type: string
     CellStatus:
       properties:
-        state: {$ref: '#/components/schemas/CellState'}
-        healthy: {type: boolean}
+        state:
+          $ref: '#/components/schemas/CellState'
+        healthy:
+          type: boolean
         gpuModels:
-          items: {type: string}
+          items:
+            type: string
           type: array
-        gpus: {type: integer}
-        freeGpus: {type: integer}
-        usedGpus: {type: integer}
-        borrowedGpus: {type: integer}
-        reservedGpus: {type: integer}
-        badGpus: {type: integer}
+        gpus:
+          type: integer
+        freeGpus:
+          type: integer
+        usedGpus:
+          type: integer
+        borrowedGpus:
+          type: integer
+        reservedGpus:
+          type: integer
+        badGpus:
+          type: integer
         pinnedTo:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         nodes:
-          items: {type: string}
+          items:
+            type: string
           type: array
         devices:
           anyOf:
-          - items: {$ref: '#/components/schemas/CellDevice'}
+          - items:
+              $ref: '#/components/schemas/CellDevice'
             type: array
-          - {type: 'null'}
+          - type: 'null'
           description: Of a node's cell.
-      required: [state, healthy, gpuModels, gpus, freeGpus, usedGpus, borrowedGpus, reservedGpus, badGpus,
-        pinnedTo, nodes]
+      required:
+      - state
+      - healthy
+      - gpuModels
+      - gpus
+      - freeGpus
+      - usedGpus
+      - borrowedGpus
+      - reservedGpus
+      - badGpus
+      - pinnedTo
+      - nodes
       type: object
     Cells:
       additionalProperties: false
       properties:
-        level: {description: 'gpu, pair, half-node, node, or a topology level such as rack.', maxLength: 317,
-          minLength: 1, pattern: '^[^\x00-\x1f]+$', type: string}
-        count: {default: 1, maximum: 10000000, minimum: 0, type: integer}
-      required: [level]
+        level:
+          description: gpu, pair, half-node, node, or a topology level such as rack.
+          maxLength: 317
+          minLength: 1
+          pattern: ^[^\x00-\x1f]+$
+          type: string
+        count:
+          default: 1
+          maximum: 10000000
+          minimum: 0
+          type: integer
+      required:
+      - level
       type: object
     Certification:
       properties:
-        apiVersion: {const: cellwright/v1, type: string}
-        kind: {const: Certification, type: string}
-        metadata: {$ref: '#/components/schemas/ObjectMetadata'}
-        spec: {$ref: '#/components/schemas/CertificationSpec', description: Only admins see its options.}
-        status: {$ref: '#/components/schemas/RunStatus'}
+        apiVersion:
+          const: cellwright/v1
+          default: cellwright/v1
+          type: string
+        kind:
+          const: Certification
+          default: Certification
+          type: string
+        metadata:
+          $ref: '#/components/schemas/ObjectMetadata'
+        spec:
+          $ref: '#/components/schemas/CertificationSpec'
+          description: A reply shows its options only to admins.
+        status:
+          $ref: '#/components/schemas/RunStatus'
         rendered:
           anyOf:
-          - items: {additionalProperties: true, type: object}
+          - items:
+              additionalProperties: true
+              type: object
             type: array
-          - {type: 'null'}
+          - type: 'null'
           description: On a dry run, its Kubernetes objects.
-      required: [apiVersion, kind, metadata, spec, status]
+      required:
+      - apiVersion
+      - kind
+      - metadata
+      - spec
+      - status
       type: object
     CertificationAllowances:
       additionalProperties: false
-      description: What a Certification or WorkloadRun may add beyond the baseline Pod Security level.
+      description: What a Certification or WorkloadRun may add beyond the baseline
+        Pod Security level.
       properties:
-        privileged: {default: false, type: boolean}
-        hostPath: {default: false, type: boolean}
-        hostNamespaces: {default: false, type: boolean}
-        resourceClaims: {default: false, type: boolean}
+        privileged:
+          default: false
+          type: boolean
+        hostPath:
+          default: false
+          type: boolean
+        hostNamespaces:
+          default: false
+          type: boolean
+        resourceClaims:
+          default: false
+          type: boolean
         capabilities:
           description: Linux capabilities, such as SYS_ADMIN.
-          items: {type: string}
+          items:
+            type: string
           type: array
         dependencyKinds:
           description: Further kinds, such as DaemonSet. They are made unchecked.
-          items: {type: string}
+          items:
+            type: string
           type: array
       type: object
     CertificationAllowancesPatch:
       additionalProperties: false
-      description: What a Certification or WorkloadRun may add beyond the baseline Pod Security level.
+      description: What a Certification or WorkloadRun may add beyond the baseline
+        Pod Security level.
       properties:
         privileged:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         hostPath:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         hostNamespaces:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         resourceClaims:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         capabilities:
           anyOf:
-          - items: {type: string}
+          - items:
+              type: string
             type: array
-          - {type: 'null'}
+          - type: 'null'
         dependencyKinds:
           anyOf:
-          - items: {type: string}
+          - items:
+              type: string
             type: array
-          - {type: 'null'}
+          - type: 'null'
       type: object
     CertificationCategoryManifest:
       additionalProperties: false
       properties:
-        apiVersion: {const: cellwright/v1, type: string}
-        kind: {const: CertificationCategory, type: string}
-        metadata: {$ref: '#/components/schemas/ManifestMetadata'}
-        status: {description: 'Set by the server, and ignored here.'}
-        spec: {$ref: '#/components/schemas/CategorySpec'}
-      required: [apiVersion, kind, metadata, spec]
+        apiVersion:
+          const: cellwright/v1
+          type: string
+        kind:
+          const: CertificationCategory
+          type: string
+        metadata:
+          $ref: '#/components/schemas/ManifestMetadata'
+        spec:
+          $ref: '#/components/schemas/CategorySpec'
+        status:
+          description: Set by the server, and ignored here.
+      required:
+      - apiVersion
+      - kind
+      - metadata
+      - spec
       type: object
     CertificationEnvVar:
       additionalProperties: false
       properties:
-        name: {pattern: '^[A-Za-z_][A-Za-z0-9_.-]*$', type: string}
+        name:
+          pattern: ^[A-Za-z_][A-Za-z0-9_.-]*$
+          type: string
         value:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         valueFrom:
           anyOf:
-          - {additionalProperties: true, type: object}
-          - {type: 'null'}
-      required: [name]
+          - additionalProperties: true
+            type: object
+          - type: 'null'
+      required:
+      - name
       type: object
     CertificationImages:
       additionalProperties: false
       properties:
-        nccl: {default: 'nvcr.io/nvidia/pytorch:26.01-py3', type: string}
-        pytorch: {default: 'pytorch/pytorch:2.8.0-cuda12.8-cudnn9-runtime', type: string}
-        rocm: {default: 'rocm/pytorch:latest', type: string}
-        dcgm: {default: 'nvcr.io/nvidia/cloud-native/dcgm:4.5.2-1-ubuntu22.04', type: string}
-        megatron: {default: 'nvcr.io/nvidia/nemo:25.09', type: string}
-        tcpxo: {default: 'us-docker.pkg.dev/gce-ai-infra/gpudirect-tcpxo/tcpgpudmarxd-dev:v1.0.8', type: string}
+        nccl:
+          default: nvcr.io/nvidia/pytorch:26.01-py3
+          type: string
+        pytorch:
+          default: pytorch/pytorch:2.8.0-cuda12.8-cudnn9-runtime
+          type: string
+        rocm:
+          default: rocm/pytorch:latest
+          type: string
+        dcgm:
+          default: nvcr.io/nvidia/cloud-native/dcgm:4.5.2-1-ubuntu22.04
+          type: string
+        megatron:
+          default: nvcr.io/nvidia/nemo:25.09
+          type: string
+        tcpxo:
+          default: us-docker.pkg.dev/gce-ai-infra/gpudirect-tcpxo/tcpgpudmarxd-dev:v1.0.8
+          type: string
       type: object
     CertificationImagesPatch:
       additionalProperties: false
       properties:
         nccl:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         pytorch:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         rocm:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         dcgm:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         megatron:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         tcpxo:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
       type: object
     CertificationManifest:
       additionalProperties: false
       properties:
-        apiVersion: {const: cellwright/v1, type: string}
-        kind: {const: Certification, type: string}
-        metadata: {$ref: '#/components/schemas/ManifestMetadata'}
-        status: {description: 'Set by the server, and ignored here.'}
-        spec: {$ref: '#/components/schemas/CertificationSpec'}
-      required: [apiVersion, kind, metadata, spec]
+        apiVersion:
+          const: cellwright/v1
+          type: string
+        kind:
+          const: Certification
+          type: string
+        metadata:
+          $ref: '#/components/schemas/ManifestMetadata'
+        spec:
+          $ref: '#/components/schemas/CertificationSpec'
+          description: A reply shows its options only to admins.
+        status:
+          description: Set by the server, and ignored here.
+      required:
+      - apiVersion
+      - kind
+      - metadata
+      - spec
       type: object
     CertificationPage:
-      type: object
       properties:
         items:
+          items:
+            $ref: '#/components/schemas/Certification'
           type: array
-          items: {$ref: '#/components/schemas/Certification'}
         next:
-          type: [string, 'null']
+          anyOf:
+          - type: string
+          - type: 'null'
           description: The next page's URL.
-      required: [items, next]
+      required:
+      - items
+      - next
+      type: object
     CertificationPhase:
-      enum: [Pending, InProgress, Succeeded, Failed]
+      enum:
+      - Pending
+      - InProgress
+      - Succeeded
+      - Failed
       type: string
     CertificationPolicy:
       properties:
-        apiVersion: {const: cellwright/v1, type: string}
-        kind: {const: CertificationPolicy, type: string}
-        metadata: {$ref: '#/components/schemas/ObjectMetadata'}
-        spec: {$ref: '#/components/schemas/PolicySpec'}
-        status: {$ref: '#/components/schemas/PolicyStatus'}
-      required: [apiVersion, kind, metadata, spec, status]
+        apiVersion:
+          const: cellwright/v1
+          default: cellwright/v1
+          type: string
+        kind:
+          const: CertificationPolicy
+          default: CertificationPolicy
+          type: string
+        metadata:
+          $ref: '#/components/schemas/ObjectMetadata'
+        spec:
+          $ref: '#/components/schemas/PolicySpec'
+        status:
+          $ref: '#/components/schemas/PolicyStatus'
+      required:
+      - apiVersion
+      - kind
+      - metadata
+      - spec
+      - status
       type: object
     CertificationPolicyManifest:
       additionalProperties: false
       properties:
-        apiVersion: {const: cellwright/v1, type: string}
-        kind: {const: CertificationPolicy, type: string}
-        metadata: {$ref: '#/components/schemas/ManifestMetadata'}
-        status: {description: 'Set by the server, and ignored here.'}
-        spec: {$ref: '#/components/schemas/PolicySpec'}
-      required: [apiVersion, kind, metadata, spec]
+        apiVersion:
+          const: cellwright/v1
+          type: string
+        kind:
+          const: CertificationPolicy
+          type: string
+        metadata:
+          $ref: '#/components/schemas/ManifestMetadata'
+        spec:
+          $ref: '#/components/schemas/PolicySpec'
+        status:
+          description: Set by the server, and ignored here.
+      required:
+      - apiVersion
+      - kind
+      - metadata
+      - spec
       type: object
     CertificationPolicyPage:
-      type: object
       properties:
         items:
+          items:
+            $ref: '#/components/schemas/CertificationPolicy'
           type: array
-          items: {$ref: '#/components/schemas/CertificationPolicy'}
         next:
-          type: [string, 'null']
+          anyOf:
+          - type: string
+          - type: 'null'
           description: The next page's URL.
-      required: [items, next]
+      required:
+      - items
+      - next
+      type: object
     CertificationReference:
       additionalProperties: false
       properties:
-        name: {maxLength: 253, minLength: 1, type: string}
-      required: [name]
+        name:
+          maxLength: 253
+          minLength: 1
+          type: string
+      required:
+      - name
       type: object
     CertificationRequirement:
       additionalProperties: false
       properties:
-        key: {type: string}
+        key:
+          type: string
         operator:
-          enum: [In, NotIn, Exists, DoesNotExist]
+          enum:
+          - In
+          - NotIn
+          - Exists
+          - DoesNotExist
           type: string
         values:
-          items: {type: string}
+          items:
+            type: string
           type: array
-      required: [key, operator]
+      required:
+      - key
+      - operator
       type: object
     CertificationResources:
       additionalProperties: false
       properties:
         requests:
           additionalProperties:
-            examples: [500m, 16Gi]
-            type: [string, number]
+            examples:
+            - 500m
+            - 16Gi
+            type:
+            - string
+            - number
           type: object
         limits:
           additionalProperties:
-            examples: [500m, 16Gi]
-            type: [string, number]
+            examples:
+            - 500m
+            - 16Gi
+            type:
+            - string
+            - number
           type: object
         claims:
-          items: {additionalProperties: true, type: object}
+          items:
+            additionalProperties: true
+            type: object
           type: array
       type: object
     CertificationResult:
-      enum: [RUNNING, PASSED, INCOMPLETE, FAILED]
+      enum:
+      - RUNNING
+      - PASSED
+      - INCOMPLETE
+      - FAILED
       type: string
     CertificationSettings:
       additionalProperties: false
       properties:
         namespace:
           default: default
-          examples: [train]
+          examples:
+          - train
           pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
           type: string
-        allow: {$ref: '#/components/schemas/CertificationAllowances'}
-        images: {$ref: '#/components/schemas/CertificationImages'}
-        maxBadShare: {default: 0.25, description: 'The share of GPU nodes that verdicts may keep Bad.
-            Above 0, at least one.', maximum: 1, minimum: 0, type: number}
+        allow:
+          $ref: '#/components/schemas/CertificationAllowances'
+        images:
+          $ref: '#/components/schemas/CertificationImages'
+        maxBadShare:
+          default: 0.25
+          description: The share of GPU nodes that verdicts may keep Bad. Above 0,
+            at least one.
+          maximum: 1
+          minimum: 0
+          type: number
       type: object
     CertificationSettingsPatch:
       additionalProperties: false
       properties:
         namespace:
           anyOf:
-          - examples: [train]
+          - examples:
+            - train
             pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
             type: string
-          - {type: 'null'}
+          - type: 'null'
         allow:
           anyOf:
-          - {$ref: '#/components/schemas/CertificationAllowancesPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/CertificationAllowancesPatch'
+          - type: 'null'
         images:
           anyOf:
-          - {$ref: '#/components/schemas/CertificationImagesPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/CertificationImagesPatch'
+          - type: 'null'
         maxBadShare:
           anyOf:
-          - {maximum: 1, minimum: 0, type: number}
-          - {type: 'null'}
+          - maximum: 1
+            minimum: 0
+            type: number
+          - type: 'null'
       type: object
     CertificationSpec:
       additionalProperties: false
       properties:
         nodesPerJob:
           anyOf:
-          - {maximum: 1000000000, minimum: 1, type: integer}
-          - {type: 'null'}
+          - maximum: 1000000000
+            minimum: 1
+            type: integer
+          - type: 'null'
         gpusPerNode:
           anyOf:
-          - {maximum: 1000000000, minimum: 1, type: integer}
-          - {type: 'null'}
+          - maximum: 1000000000
+            minimum: 1
+            type: integer
+          - type: 'null'
         mlnxPerNode:
           anyOf:
-          - {minimum: 0, type: integer}
-          - {type: 'null'}
+          - minimum: 0
+            type: integer
+          - type: 'null'
         nicResourceName:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         enableMNNVL:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         image:
           anyOf:
-          - {minLength: 1, type: string}
-          - {type: 'null'}
+          - minLength: 1
+            type: string
+          - type: 'null'
         imagePullSecrets:
           anyOf:
-          - items: {$ref: '#/components/schemas/CertificationReference'}
+          - items:
+              $ref: '#/components/schemas/CertificationReference'
             type: array
-          - {type: 'null'}
+          - type: 'null'
         env:
           anyOf:
-          - items: {$ref: '#/components/schemas/CertificationEnvVar'}
+          - items:
+              $ref: '#/components/schemas/CertificationEnvVar'
             type: array
-          - {type: 'null'}
+          - type: 'null'
         resources:
           anyOf:
-          - {$ref: '#/components/schemas/CertificationResources'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/CertificationResources'
+          - type: 'null'
         dependencies:
           anyOf:
-          - items: {additionalProperties: true, type: object}
+          - items:
+              additionalProperties: true
+              type: object
             type: array
-          - {type: 'null'}
+          - type: 'null'
         overrides:
           anyOf:
-          - items: {$ref: '#/components/schemas/Override'}
+          - items:
+              $ref: '#/components/schemas/Override'
             maxItems: 64
             type: array
-          - {type: 'null'}
+          - type: 'null'
         thresholds:
           anyOf:
-          - additionalProperties: {type: string}
+          - additionalProperties:
+              type: string
             type: object
-          - {type: 'null'}
+          - type: 'null'
         thresholdsWithoutMNNVL:
           anyOf:
-          - additionalProperties: {type: string}
+          - additionalProperties:
+              type: string
             type: object
-          - {type: 'null'}
+          - type: 'null'
         logProfile:
           anyOf:
-          - examples: [train]
+          - examples:
+            - train
             pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
             type: string
-          - {type: 'null'}
+          - type: 'null'
         sampleInterval:
           anyOf:
-          - examples: [90s, 1h30m]
+          - examples:
+            - 90s
+            - 1h30m
             type: string
-          - {type: 'null'}
+          - type: 'null'
         measurementTimeout:
           anyOf:
-          - examples: [90s, 1h30m]
+          - examples:
+            - 90s
+            - 1h30m
             type: string
-          - {type: 'null'}
+          - type: 'null'
         nodeHealthMonitor:
           anyOf:
-          - {$ref: '#/components/schemas/HealthMonitor'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/HealthMonitor'
+          - type: 'null'
         testScale:
           anyOf:
-          - {$ref: '#/components/schemas/Scale'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Scale'
+          - type: 'null'
         placement:
           anyOf:
-          - {$ref: '#/components/schemas/Placement'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Placement'
+          - type: 'null'
         topologyKey:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         strictDomain:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         minGroupSize:
           anyOf:
-          - {maximum: 1000000000, minimum: 1, type: integer}
-          - {type: 'null'}
+          - maximum: 1000000000
+            minimum: 1
+            type: integer
+          - type: 'null'
         diagnoseOnFailure:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         repeatCount:
           anyOf:
-          - {maximum: 1000, minimum: 1, type: integer}
-          - {type: 'null'}
+          - maximum: 1000
+            minimum: 1
+            type: integer
+          - type: 'null'
         maxConcurrent:
           anyOf:
-          - {minimum: 0, type: integer}
-          - {type: 'null'}
+          - minimum: 0
+            type: integer
+          - type: 'null'
         retryFailedGroups:
           anyOf:
-          - {maximum: 100, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 100
+            minimum: 0
+            type: integer
+          - type: 'null'
         timeoutPerJob:
           anyOf:
-          - examples: [90s, 1h30m]
+          - examples:
+            - 90s
+            - 1h30m
             type: string
-          - {type: 'null'}
+          - type: 'null'
         evict:
           anyOf:
-          - {$ref: '#/components/schemas/Evict'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Evict'
+          - type: 'null'
         maxBytes:
           anyOf:
-          - {pattern: '^[1-9][0-9]{0,14}[KMG]?$', type: string}
-          - {type: 'null'}
+          - pattern: ^[1-9][0-9]{0,14}[KMG]?$
+            type: string
+          - type: 'null'
         numIterations:
           anyOf:
-          - {maximum: 1000000000, minimum: 1, type: integer}
-          - {type: 'null'}
+          - maximum: 1000000000
+            minimum: 1
+            type: integer
+          - type: 'null'
         numCycles:
           anyOf:
-          - {maximum: 1000000000, minimum: 1, type: integer}
-          - {type: 'null'}
+          - maximum: 1000000000
+            minimum: 1
+            type: integer
+          - type: 'null'
         backend:
           anyOf:
-          - enum: [nccl, gloo]
+          - enum:
+            - nccl
+            - gloo
             type: string
-          - {type: 'null'}
+          - type: 'null'
         dcgmHost:
           anyOf:
-          - {pattern: '^[\w\[][\w.:\[\]-]*$', type: string}
-          - {type: 'null'}
+          - pattern: ^[\w\[][\w.:\[\]-]*$
+            type: string
+          - type: 'null'
         gemmFloorTFLOPS:
           anyOf:
-          - {exclusiveMinimum: 0, type: number}
-          - {type: 'null'}
+          - exclusiveMinimum: 0
+            type: number
+          - type: 'null'
         gemmSeconds:
           anyOf:
-          - {maximum: 1000000000, minimum: 1, type: integer}
-          - {type: 'null'}
+          - maximum: 1000000000
+            minimum: 1
+            type: integer
+          - type: 'null'
         tensorParallel:
           anyOf:
-          - {maximum: 1000000000, minimum: 1, type: integer}
-          - {type: 'null'}
+          - maximum: 1000000000
+            minimum: 1
+            type: integer
+          - type: 'null'
         maxSteps:
           anyOf:
-          - {maximum: 1000000000, minimum: 1, type: integer}
-          - {type: 'null'}
+          - maximum: 1000000000
+            minimum: 1
+            type: integer
+          - type: 'null'
         exitDurationMins:
           anyOf:
-          - {maximum: 1000000000, minimum: 1, type: integer}
-          - {type: 'null'}
+          - maximum: 1000000000
+            minimum: 1
+            type: integer
+          - type: 'null'
         stallMultiplier:
           anyOf:
-          - {maximum: 1000000, minimum: 0, type: number}
-          - {type: 'null'}
+          - maximum: 1000000
+            minimum: 0
+            type: number
+          - type: 'null'
         startupStallTimeoutSeconds:
           anyOf:
-          - {maximum: 1000000000, minimum: 1, type: integer}
-          - {type: 'null'}
+          - maximum: 1000000000
+            minimum: 1
+            type: integer
+          - type: 'null'
         enableCheckpoint:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         storageSize:
           anyOf:
-          - examples: [500m, 16Gi]
-            type: [string, number]
-          - {type: 'null'}
+          - examples:
+            - 500m
+            - 16Gi
+            type:
+            - string
+            - number
+          - type: 'null'
         storageClassName:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         saveInterval:
           anyOf:
-          - {maximum: 1000000000, minimum: 1, type: integer}
-          - {type: 'null'}
+          - maximum: 1000000000
+            minimum: 1
+            type: integer
+          - type: 'null'
         saveRetainInterval:
           anyOf:
-          - {maximum: 1000000000, minimum: 1, type: integer}
-          - {type: 'null'}
+          - maximum: 1000000000
+            minimum: 1
+            type: integer
+          - type: 'null'
         saveTopK:
           anyOf:
-          - {type: integer}
-          - {type: 'null'}
+          - type: integer
+          - type: 'null'
         maxRestarts:
           anyOf:
-          - {maximum: 100, minimum: 0, type: integer}
-          - {type: 'null'}
-        target: {$ref: '#/components/schemas/Target'}
+          - maximum: 100
+            minimum: 0
+            type: integer
+          - type: 'null'
+        target:
+          $ref: '#/components/schemas/Target'
         categories:
-          items: {$ref: '#/components/schemas/Category'}
+          items:
+            $ref: '#/components/schemas/Category'
           maxItems: 64
           minItems: 1
           type: array
-      required: [categories]
+      required:
+      - categories
       type: object
     ChannelSpec:
       additionalProperties: false
       properties:
         team:
           anyOf:
-          - examples: [train]
+          - examples:
+            - train
             pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
             type: string
-          - {type: 'null'}
+          - type: 'null'
         events:
           anyOf:
-          - items: {$ref: '#/components/schemas/EventType'}
+          - items:
+              $ref: '#/components/schemas/EventType'
             minItems: 1
             type: array
-          - {type: 'null'}
+          - type: 'null'
         webhook:
           anyOf:
-          - {$ref: '#/components/schemas/Webhook'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Webhook'
+          - type: 'null'
         email:
           anyOf:
-          - {$ref: '#/components/schemas/Email'}
-          - {type: 'null'}
-        enabled: {default: true, type: boolean}
+          - $ref: '#/components/schemas/Email'
+          - type: 'null'
+        enabled:
+          default: true
+          type: boolean
       type: object
     ChannelStatus:
       properties:
-        destination: {description: 'Without a webhook''s path, which is a secret.', type: string}
-        signed: {type: boolean}
-        pending: {type: integer}
-        failed: {type: integer}
+        destination:
+          description: Without a webhook's path, which is a secret.
+          type: string
+        signed:
+          type: boolean
+        pending:
+          type: integer
+        failed:
+          type: integer
         deliveredAt:
           anyOf:
-          - {format: date-time, type: string}
-          - {type: 'null'}
+          - format: date-time
+            type: string
+          - type: 'null'
         failingSince:
           anyOf:
-          - {format: date-time, type: string}
-          - {type: 'null'}
+          - format: date-time
+            type: string
+          - type: 'null'
         error:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
-      required: [destination, signed, pending, failed, deliveredAt, failingSince, error]
+          - type: string
+          - type: 'null'
+      required:
+      - destination
+      - signed
+      - pending
+      - failed
+      - deliveredAt
+      - failingSince
+      - error
       type: object
     Checkpoint:
       additionalProperties: false
       properties:
         storageSize:
-          examples: [500m, 16Gi]
-          type: [string, number]
+          examples:
+          - 500m
+          - 16Gi
+          type:
+          - string
+          - number
         storageClassName:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
-        maxRestarts: {default: 0, maximum: 100, minimum: 0, type: integer}
-      required: [storageSize]
+          - type: string
+          - type: 'null'
+        maxRestarts:
+          default: 0
+          maximum: 100
+          minimum: 0
+          type: integer
+      required:
+      - storageSize
       type: object
     ClaimMetadata:
       additionalProperties: false
       properties:
         labels:
-          additionalProperties: {type: string}
+          additionalProperties:
+            type: string
           type: object
         annotations:
-          additionalProperties: {type: string}
+          additionalProperties:
+            type: string
           type: object
       type: object
     ClaimSource:
       additionalProperties: false
       properties:
-        claimName: {type: string}
-        readOnly: {default: false, type: boolean}
-      required: [claimName]
+        claimName:
+          type: string
+        readOnly:
+          default: false
+          type: boolean
+      required:
+      - claimName
       type: object
     ClaimSpec:
       additionalProperties: false
       properties:
         accessModes:
           items:
-            enum: [ReadWriteOnce, ReadOnlyMany, ReadWriteMany, ReadWriteOncePod]
+            enum:
+            - ReadWriteOnce
+            - ReadOnlyMany
+            - ReadWriteMany
+            - ReadWriteOncePod
             type: string
           minItems: 1
           type: array
-        resources: {$ref: '#/components/schemas/StorageRequest'}
+        resources:
+          $ref: '#/components/schemas/StorageRequest'
         storageClassName:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         volumeMode:
           anyOf:
-          - {const: Filesystem, type: string}
-          - {type: 'null'}
-      required: [accessModes, resources]
+          - const: Filesystem
+            type: string
+          - type: 'null'
+      required:
+      - accessModes
+      - resources
       type: object
     ClaimTemplate:
       additionalProperties: false
       properties:
-        metadata: {$ref: '#/components/schemas/ClaimMetadata'}
-        spec: {$ref: '#/components/schemas/ClaimSpec'}
-      required: [spec]
+        metadata:
+          $ref: '#/components/schemas/ClaimMetadata'
+        spec:
+          $ref: '#/components/schemas/ClaimSpec'
+      required:
+      - spec
       type: object
     ClaimUse:
       additionalProperties: false
       properties:
         name:
-          examples: [train]
+          examples:
+          - train
           pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
           type: string
         request:
           anyOf:
-          - examples: [train]
+          - examples:
+            - train
             pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
             type: string
-          - {type: 'null'}
-      required: [name]
+          - type: 'null'
+      required:
+      - name
       type: object
     CollectiveRun:
       properties:
-        algBandwidthGBps:
-          anyOf:
-          - {type: number}
-          - {type: 'null'}
-        busBandwidthGBps:
-          anyOf:
-          - {type: number}
-          - {type: 'null'}
         collective:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         ranks:
           anyOf:
-          - {type: integer}
-          - {type: 'null'}
+          - type: integer
+          - type: 'null'
         hosts:
           anyOf:
-          - {type: integer}
-          - {type: 'null'}
-        rows: {type: integer}
+          - type: integer
+          - type: 'null'
+        rows:
+          type: integer
+        busBandwidthGBps:
+          anyOf:
+          - type: number
+          - type: 'null'
+        algBandwidthGBps:
+          anyOf:
+          - type: number
+          - type: 'null'
         peakBytes:
           anyOf:
-          - {type: integer}
-          - {type: 'null'}
+          - type: integer
+          - type: 'null'
         largestSizeBusBandwidthGBps:
           anyOf:
-          - {type: number}
-          - {type: 'null'}
+          - type: number
+          - type: 'null'
         avgBusBandwidthGBps:
           anyOf:
-          - {type: number}
-          - {type: 'null'}
+          - type: number
+          - type: 'null'
         verdict:
-          enum: [pass, fail]
+          enum:
+          - pass
+          - fail
           type: string
         problem:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         sizes:
-          items: {$ref: '#/components/schemas/MessageSize'}
+          items:
+            $ref: '#/components/schemas/MessageSize'
           type: array
-      required: [algBandwidthGBps, busBandwidthGBps, collective, ranks, hosts, rows, peakBytes, largestSizeBusBandwidthGBps,
-        avgBusBandwidthGBps, verdict, problem, sizes]
+      required:
+      - collective
+      - ranks
+      - hosts
+      - rows
+      - busBandwidthGBps
+      - algBandwidthGBps
+      - peakBytes
+      - largestSizeBusBandwidthGBps
+      - avgBusBandwidthGBps
+      - verdict
+      - problem
+      - sizes
       type: object
     Command:
       additionalProperties: false
       properties:
         command:
-          items: {type: string}
+          items:
+            type: string
           minItems: 1
           type: array
-      required: [command]
+      required:
+      - command
       type: object
     CommandPatch:
       additionalProperties: false
       properties:
         command:
           anyOf:
-          - items: {type: string}
+          - items:
+              type: string
             minItems: 1
             type: array
-          - {type: 'null'}
+          - type: 'null'
       type: object
     Condition:
       properties:
-        type: {type: string}
-        status:
-          enum: ['True', 'False', Unknown]
+        type:
           type: string
-        reason: {type: string}
-        message: {type: string}
-        lastTransitionTime: {format: date-time, type: string}
-      required: [type, status, reason, message, lastTransitionTime]
+        status:
+          enum:
+          - 'True'
+          - 'False'
+          - Unknown
+          type: string
+        reason:
+          type: string
+        message:
+          type: string
+        lastTransitionTime:
+          format: date-time
+          type: string
+      required:
+      - type
+      - status
+      - reason
+      - message
+      - lastTransitionTime
       type: object
     Config:
       additionalProperties: false
       properties:
         inline:
           anyOf:
-          - additionalProperties: {type: string}
+          - additionalProperties:
+              type: string
             type: object
-          - {type: 'null'}
+          - type: 'null'
         configMapRef:
           anyOf:
-          - {$ref: '#/components/schemas/CertificationReference'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/CertificationReference'
+          - type: 'null'
       type: object
     ConfigMapSource:
       additionalProperties: false
       properties:
-        name: {type: string}
+        name:
+          type: string
         optional:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         items:
-          items: {$ref: '#/components/schemas/Item'}
+          items:
+            $ref: '#/components/schemas/Item'
           type: array
         defaultMode:
           anyOf:
-          - {maximum: 511, minimum: 0, type: integer}
-          - {type: 'null'}
-      required: [name]
+          - maximum: 511
+            minimum: 0
+            type: integer
+          - type: 'null'
+      required:
+      - name
       type: object
     Confinement:
       additionalProperties: false
       description: A seccomp or AppArmor profile.
       properties:
         type:
-          enum: [RuntimeDefault, Localhost, Unconfined]
+          enum:
+          - RuntimeDefault
+          - Localhost
+          - Unconfined
           type: string
         localhostProfile:
           anyOf:
-          - {maxLength: 1024, type: string}
-          - {type: 'null'}
-      required: [type]
+          - maxLength: 1024
+            type: string
+          - type: 'null'
+      required:
+      - type
       type: object
     ConfinementPatch:
       additionalProperties: false
@@ -4304,112 +6503,159 @@ components:
       properties:
         type:
           anyOf:
-          - enum: [RuntimeDefault, Localhost, Unconfined]
+          - enum:
+            - RuntimeDefault
+            - Localhost
+            - Unconfined
             type: string
-          - {type: 'null'}
+          - type: 'null'
         localhostProfile:
           anyOf:
-          - {maxLength: 1024, type: string}
-          - {type: 'null'}
+          - maxLength: 1024
+            type: string
+          - type: 'null'
       type: object
     Container:
       additionalProperties: false
       properties:
         name:
-          examples: [train]
+          examples:
+          - train
           pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
           type: string
-        image: {type: string}
+        image:
+          type: string
         imagePullPolicy:
           anyOf:
-          - enum: [Always, IfNotPresent, Never]
+          - enum:
+            - Always
+            - IfNotPresent
+            - Never
             type: string
-          - {type: 'null'}
+          - type: 'null'
         command:
-          items: {type: string}
+          items:
+            type: string
           type: array
         args:
-          items: {type: string}
+          items:
+            type: string
           type: array
-        workingDir: {type: string}
+        workingDir:
+          type: string
         env:
-          items: {$ref: '#/components/schemas/KubernetesEnvVar'}
+          items:
+            $ref: '#/components/schemas/KubernetesEnvVar'
           type: array
         envFrom:
-          items: {$ref: '#/components/schemas/EnvFrom'}
+          items:
+            $ref: '#/components/schemas/EnvFrom'
           type: array
-        resources: {$ref: '#/components/schemas/ContainerResources'}
+        resources:
+          $ref: '#/components/schemas/ContainerResources'
         ports:
-          items: {$ref: '#/components/schemas/ContainerPort'}
+          items:
+            $ref: '#/components/schemas/ContainerPort'
           type: array
         volumeMounts:
-          items: {$ref: '#/components/schemas/VolumeMount'}
+          items:
+            $ref: '#/components/schemas/VolumeMount'
           type: array
         readinessProbe:
           anyOf:
-          - {$ref: '#/components/schemas/Probe'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Probe'
+          - type: 'null'
         livenessProbe:
           anyOf:
-          - {$ref: '#/components/schemas/RestartingProbe'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/RestartingProbe'
+          - type: 'null'
         startupProbe:
           anyOf:
-          - {$ref: '#/components/schemas/RestartingProbe'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/RestartingProbe'
+          - type: 'null'
         lifecycle:
           anyOf:
-          - {$ref: '#/components/schemas/Lifecycle'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Lifecycle'
+          - type: 'null'
         securityContext:
           anyOf:
-          - {$ref: '#/components/schemas/ContainerSecurity'}
-          - {type: 'null'}
-        terminationMessagePath: {type: string}
+          - $ref: '#/components/schemas/ContainerSecurity'
+          - type: 'null'
+        terminationMessagePath:
+          type: string
         terminationMessagePolicy:
           anyOf:
-          - enum: [File, FallbackToLogsOnError]
+          - enum:
+            - File
+            - FallbackToLogsOnError
             type: string
-          - {type: 'null'}
-        stdin: {default: false, type: boolean}
-        stdinOnce: {default: false, type: boolean}
-        tty: {default: false, type: boolean}
-      required: [name]
+          - type: 'null'
+        stdin:
+          default: false
+          type: boolean
+        stdinOnce:
+          default: false
+          type: boolean
+        tty:
+          default: false
+          type: boolean
+      required:
+      - name
       type: object
     ContainerPort:
       additionalProperties: false
       properties:
-        containerPort: {maximum: 65535, minimum: 1, type: integer}
+        containerPort:
+          maximum: 65535
+          minimum: 1
+          type: integer
         name:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         protocol:
           default: TCP
-          enum: [TCP, UDP, SCTP]
+          enum:
+          - TCP
+          - UDP
+          - SCTP
           type: string
-        hostPort: {default: 0, maximum: 65535, minimum: 0, type: integer}
+        hostPort:
+          default: 0
+          maximum: 65535
+          minimum: 0
+          type: integer
         hostIP:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
-      required: [containerPort]
+          - type: string
+          - type: 'null'
+      required:
+      - containerPort
       type: object
     ContainerResources:
       additionalProperties: false
       properties:
         requests:
           additionalProperties:
-            examples: [500m, 16Gi]
-            type: [string, number]
+            examples:
+            - 500m
+            - 16Gi
+            type:
+            - string
+            - number
           type: object
         limits:
           additionalProperties:
-            examples: [500m, 16Gi]
-            type: [string, number]
+            examples:
+            - 500m
+            - 16Gi
+            type:
+            - string
+            - number
           type: object
         claims:
-          items: {$ref: '#/components/schemas/ClaimUse'}
+          items:
+            $ref: '#/components/schemas/ClaimUse'
           type: array
       type: object
     ContainerSecurity:
@@ -4417,301 +6663,417 @@ components:
       properties:
         runAsUser:
           anyOf:
-          - {maximum: 2147483647, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 2147483647
+            minimum: 0
+            type: integer
+          - type: 'null'
         runAsGroup:
           anyOf:
-          - {maximum: 2147483647, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 2147483647
+            minimum: 0
+            type: integer
+          - type: 'null'
         runAsNonRoot:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         seccompProfile:
           anyOf:
-          - {$ref: '#/components/schemas/Confinement'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Confinement'
+          - type: 'null'
         appArmorProfile:
           anyOf:
-          - {$ref: '#/components/schemas/Confinement'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Confinement'
+          - type: 'null'
         seLinuxOptions:
           anyOf:
-          - {$ref: '#/components/schemas/SELinuxOptions'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/SELinuxOptions'
+          - type: 'null'
         windowsOptions: {}
         privileged:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         allowPrivilegeEscalation:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         readOnlyRootFilesystem:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         capabilities:
           anyOf:
-          - {$ref: '#/components/schemas/Capabilities'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Capabilities'
+          - type: 'null'
         procMount:
           anyOf:
-          - {const: Default, type: string}
-          - {type: 'null'}
+          - const: Default
+            type: string
+          - type: 'null'
       type: object
     ControlplaneCertificationCategory:
       properties:
-        apiVersion: {const: cellwright/v1, type: string}
-        kind: {const: CertificationCategory, type: string}
-        metadata: {$ref: '#/components/schemas/ObjectMetadata'}
-        spec: {$ref: '#/components/schemas/CategorySpec'}
-        status: {$ref: '#/components/schemas/DefinitionStatus'}
-      required: [apiVersion, kind, metadata, spec, status]
+        apiVersion:
+          const: cellwright/v1
+          default: cellwright/v1
+          type: string
+        kind:
+          const: CertificationCategory
+          default: CertificationCategory
+          type: string
+        metadata:
+          $ref: '#/components/schemas/ObjectMetadata'
+        spec:
+          $ref: '#/components/schemas/CategorySpec'
+        status:
+          $ref: '#/components/schemas/DefinitionStatus'
+      required:
+      - apiVersion
+      - kind
+      - metadata
+      - spec
+      - status
       type: object
     ControlplaneCertificationCategoryPage:
-      type: object
       properties:
         items:
+          items:
+            $ref: '#/components/schemas/ControlplaneCertificationCategory'
           type: array
-          items: {$ref: '#/components/schemas/ControlplaneCertificationCategory'}
         next:
-          type: [string, 'null']
+          anyOf:
+          - type: string
+          - type: 'null'
           description: The next page's URL.
-      required: [items, next]
+      required:
+      - items
+      - next
+      type: object
     ConvertedManifest:
       additionalProperties: true
       description: Another system's object, in that system's schema.
       properties:
         apiVersion:
-          enum: [batch/v1, config.kaiwo.silogen.ai/v1alpha1, cre.nvidia.com/v1alpha1, kaiwo.silogen.ai/v1alpha1,
-            nvcre.nvidia.com/v1alpha1, v1]
+          enum:
+          - batch/v1
+          - config.kaiwo.silogen.ai/v1alpha1
+          - cre.nvidia.com/v1alpha1
+          - kaiwo.silogen.ai/v1alpha1
+          - nvcre.nvidia.com/v1alpha1
+          - v1
           type: string
         kind:
-          enum: [Certification, ConfigMap, Job, KaiwoConfig, KaiwoJob, KaiwoQueueConfig, KaiwoService,
-            LogProfile, Service, WorkloadRun]
+          enum:
+          - Certification
+          - ConfigMap
+          - Job
+          - KaiwoConfig
+          - KaiwoJob
+          - KaiwoQueueConfig
+          - KaiwoService
+          - LogProfile
+          - Service
+          - WorkloadRun
           type: string
-      required: [apiVersion, kind]
+      required:
+      - apiVersion
+      - kind
       type: object
     Credential:
       additionalProperties: false
       properties:
         secretName:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         secretKey:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         file:
           anyOf:
-          - {maxLength: 1024, type: string}
-          - {type: 'null'}
+          - maxLength: 1024
+            type: string
+          - type: 'null'
       type: object
     Csi:
       additionalProperties: false
       properties:
-        driver: {type: string}
+        driver:
+          type: string
         fsType:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         readOnly:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         volumeAttributes:
-          additionalProperties: {type: string}
+          additionalProperties:
+            type: string
           type: object
         nodePublishSecretRef:
           anyOf:
-          - {$ref: '#/components/schemas/KubernetesReference'}
-          - {type: 'null'}
-      required: [driver]
+          - $ref: '#/components/schemas/KubernetesReference'
+          - type: 'null'
+      required:
+      - driver
       type: object
     DataVolume:
       additionalProperties: false
       properties:
         storageSize:
-          examples: [500m, 16Gi]
-          type: [string, number]
+          examples:
+          - 500m
+          - 16Gi
+          type:
+          - string
+          - number
         mountPath:
           anyOf:
-          - {maxLength: 1024, type: string}
-          - {type: 'null'}
-        download: {$ref: '#/components/schemas/Downloads'}
-      required: [storageSize]
+          - maxLength: 1024
+            type: string
+          - type: 'null'
+        download:
+          $ref: '#/components/schemas/Downloads'
+      required:
+      - storageSize
       type: object
     DataVolumePatch:
       additionalProperties: false
       properties:
         storageSize:
           anyOf:
-          - examples: [500m, 16Gi]
-            type: [string, number]
-          - {type: 'null'}
+          - examples:
+            - 500m
+            - 16Gi
+            type:
+            - string
+            - number
+          - type: 'null'
         mountPath:
           anyOf:
-          - {maxLength: 1024, type: string}
-          - {type: 'null'}
+          - maxLength: 1024
+            type: string
+          - type: 'null'
         download:
           anyOf:
-          - {$ref: '#/components/schemas/DownloadsPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/DownloadsPatch'
+          - type: 'null'
       type: object
     Defaults:
       additionalProperties: false
       properties:
         cpu:
           anyOf:
-          - examples: [500m, 16Gi]
-            type: [string, number]
-          - {type: 'null'}
+          - examples:
+            - 500m
+            - 16Gi
+            type:
+            - string
+            - number
+          - type: 'null'
           description: Like 4 or 500m.
         memory:
           anyOf:
-          - examples: [500m, 16Gi]
-            type: [string, number]
-          - {type: 'null'}
+          - examples:
+            - 500m
+            - 16Gi
+            type:
+            - string
+            - number
+          - type: 'null'
           description: Like 32Gi.
         ephemeralStorage:
           anyOf:
-          - examples: [500m, 16Gi]
-            type: [string, number]
-          - {type: 'null'}
+          - examples:
+            - 500m
+            - 16Gi
+            type:
+            - string
+            - number
+          - type: 'null'
         gpus:
           anyOf:
-          - {maximum: 1024, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 1024
+            minimum: 0
+            type: integer
+          - type: 'null'
         series:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
-        gpuPercent: {default: 100, maximum: 100, minimum: 1, type: integer}
+          - type: string
+          - type: 'null'
+        gpuPercent:
+          default: 100
+          maximum: 100
+          minimum: 1
+          type: integer
         gpuMemory:
           anyOf:
-          - examples: [500m, 16Gi]
-            type: [string, number]
-          - {type: 'null'}
+          - examples:
+            - 500m
+            - 16Gi
+            type:
+            - string
+            - number
+          - type: 'null'
       type: object
     DefinitionStatus:
       properties:
-        builtIn: {type: boolean}
-      required: [builtIn]
+        builtIn:
+          type: boolean
+      required:
+      - builtIn
       type: object
     Deployment:
       additionalProperties: false
       properties:
-        metadata: {$ref: '#/components/schemas/Metadata'}
+        metadata:
+          $ref: '#/components/schemas/Metadata'
         status: {}
-        apiVersion: {const: apps/v1, default: apps/v1, type: string}
-        kind: {const: Deployment, default: Deployment, type: string}
-        spec: {$ref: '#/components/schemas/DeploymentSpec'}
-      required: [spec]
+        apiVersion:
+          const: apps/v1
+          default: apps/v1
+          type: string
+        kind:
+          const: Deployment
+          default: Deployment
+          type: string
+        spec:
+          $ref: '#/components/schemas/DeploymentSpec'
+      required:
+      - spec
       type: object
     DeploymentPatch:
       additionalProperties: false
       properties:
         metadata:
           anyOf:
-          - {$ref: '#/components/schemas/MetadataPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/MetadataPatch'
+          - type: 'null'
         status: {}
         apiVersion:
           anyOf:
-          - {const: apps/v1, type: string}
-          - {type: 'null'}
+          - const: apps/v1
+            type: string
+          - type: 'null'
         kind:
           anyOf:
-          - {const: Deployment, type: string}
-          - {type: 'null'}
+          - const: Deployment
+            type: string
+          - type: 'null'
         spec:
           anyOf:
-          - {$ref: '#/components/schemas/DeploymentSpecPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/DeploymentSpecPatch'
+          - type: 'null'
       type: object
     DeploymentSpec:
       additionalProperties: false
       properties:
-        template: {$ref: '#/components/schemas/PodTemplate'}
+        template:
+          $ref: '#/components/schemas/PodTemplate'
         replicas:
           anyOf:
-          - {maximum: 10000, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 10000
+            minimum: 0
+            type: integer
+          - type: 'null'
         selector:
           anyOf:
-          - {$ref: '#/components/schemas/LabelSelector'}
-          - {type: 'null'}
-        minReadySeconds: {default: 0, maximum: 2147483647, minimum: 0, type: integer}
+          - $ref: '#/components/schemas/LabelSelector'
+          - type: 'null'
+        minReadySeconds:
+          default: 0
+          maximum: 2147483647
+          minimum: 0
+          type: integer
         progressDeadlineSeconds:
           anyOf:
-          - {maximum: 2147483647, minimum: 1, type: integer}
-          - {type: 'null'}
+          - maximum: 2147483647
+            minimum: 1
+            type: integer
+          - type: 'null'
         revisionHistoryLimit:
           anyOf:
-          - {maximum: 2147483647, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 2147483647
+            minimum: 0
+            type: integer
+          - type: 'null'
         strategy:
           anyOf:
-          - {additionalProperties: true, type: object}
-          - {type: 'null'}
+          - additionalProperties: true
+            type: object
+          - type: 'null'
         paused:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
-      required: [template]
+          - type: boolean
+          - type: 'null'
+      required:
+      - template
       type: object
     DeploymentSpecPatch:
       additionalProperties: false
       properties:
         template:
           anyOf:
-          - {$ref: '#/components/schemas/PodTemplatePatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/PodTemplatePatch'
+          - type: 'null'
         replicas:
           anyOf:
-          - {maximum: 10000, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 10000
+            minimum: 0
+            type: integer
+          - type: 'null'
         selector:
           anyOf:
-          - {$ref: '#/components/schemas/LabelSelectorPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/LabelSelectorPatch'
+          - type: 'null'
         minReadySeconds:
           anyOf:
-          - {maximum: 2147483647, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 2147483647
+            minimum: 0
+            type: integer
+          - type: 'null'
         progressDeadlineSeconds:
           anyOf:
-          - {maximum: 2147483647, minimum: 1, type: integer}
-          - {type: 'null'}
+          - maximum: 2147483647
+            minimum: 1
+            type: integer
+          - type: 'null'
         revisionHistoryLimit:
           anyOf:
-          - {maximum: 2147483647, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 2147483647
+            minimum: 0
+            type: integer
+          - type: 'null'
         strategy:
           anyOf:
-          - {additionalProperties: true, type: object}
-          - {type: 'null'}
+          - additionalProperties: true
+            type: object
+          - type: 'null'
         paused:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
       type: object
     DnsConfig:
       additionalProperties: false
       properties:
         nameservers:
-          items: {type: string}
+          items:
+            type: string
           maxItems: 3
           type: array
         searches:
-          items: {type: string}
+          items:
+            type: string
           maxItems: 32
           type: array
         options:
-          items: {$ref: '#/components/schemas/DnsOption'}
+          items:
+            $ref: '#/components/schemas/DnsOption'
           type: array
       type: object
     DnsConfigPatch:
@@ -4719,42 +7081,61 @@ components:
       properties:
         nameservers:
           anyOf:
-          - items: {type: string}
+          - items:
+              type: string
             maxItems: 3
             type: array
-          - {type: 'null'}
+          - type: 'null'
         searches:
           anyOf:
-          - items: {type: string}
+          - items:
+              type: string
             maxItems: 32
             type: array
-          - {type: 'null'}
+          - type: 'null'
         options:
           anyOf:
-          - items: {$ref: '#/components/schemas/DnsOption'}
+          - items:
+              $ref: '#/components/schemas/DnsOption'
             type: array
-          - {type: 'null'}
+          - type: 'null'
       type: object
     DnsOption:
       additionalProperties: false
       properties:
-        name: {maxLength: 4096, minLength: 1, type: string}
+        name:
+          maxLength: 4096
+          minLength: 1
+          type: string
         value:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
-      required: [name]
+          - type: string
+          - type: 'null'
+      required:
+      - name
       type: object
     DownloadSettings:
       additionalProperties: false
       properties:
-        rcloneImage: {default: 'docker.io/rclone/rclone:1.73', pattern: ^\S+$, type: string}
-        gitImage: {default: 'docker.io/alpine/git:v2.49.1', pattern: ^\S+$, type: string}
-        huggingFaceImage: {default: 'ghcr.io/astral-sh/uv:0.9-python3.12-bookworm-slim', pattern: ^\S+$,
-          type: string}
+        rcloneImage:
+          default: docker.io/rclone/rclone:1.73
+          pattern: ^\S+$
+          type: string
+        gitImage:
+          default: docker.io/alpine/git:v2.49.1
+          pattern: ^\S+$
+          type: string
+        huggingFaceImage:
+          default: ghcr.io/astral-sh/uv:0.9-python3.12-bookworm-slim
+          pattern: ^\S+$
+          type: string
         huggingFaceCommand:
-          default: [uvx, '--from=huggingface_hub>=1,<2', hf]
-          items: {type: string}
+          default:
+          - uvx
+          - --from=huggingface_hub>=1,<2
+          - hf
+          items:
+            type: string
           minItems: 1
           type: array
       type: object
@@ -4763,37 +7144,45 @@ components:
       properties:
         rcloneImage:
           anyOf:
-          - {pattern: ^\S+$, type: string}
-          - {type: 'null'}
+          - pattern: ^\S+$
+            type: string
+          - type: 'null'
         gitImage:
           anyOf:
-          - {pattern: ^\S+$, type: string}
-          - {type: 'null'}
+          - pattern: ^\S+$
+            type: string
+          - type: 'null'
         huggingFaceImage:
           anyOf:
-          - {pattern: ^\S+$, type: string}
-          - {type: 'null'}
+          - pattern: ^\S+$
+            type: string
+          - type: 'null'
         huggingFaceCommand:
           anyOf:
-          - items: {type: string}
+          - items:
+              type: string
             minItems: 1
             type: array
-          - {type: 'null'}
+          - type: 'null'
       type: object
     Downloads:
       additionalProperties: false
       properties:
         s3:
-          items: {$ref: '#/components/schemas/S3'}
+          items:
+            $ref: '#/components/schemas/S3'
           type: array
         gcs:
-          items: {$ref: '#/components/schemas/Gcs'}
+          items:
+            $ref: '#/components/schemas/Gcs'
           type: array
         azureBlob:
-          items: {$ref: '#/components/schemas/AzureBlob'}
+          items:
+            $ref: '#/components/schemas/AzureBlob'
           type: array
         git:
-          items: {$ref: '#/components/schemas/Git'}
+          items:
+            $ref: '#/components/schemas/Git'
           type: array
       type: object
     DownloadsPatch:
@@ -4801,1282 +7190,1804 @@ components:
       properties:
         s3:
           anyOf:
-          - items: {$ref: '#/components/schemas/S3'}
+          - items:
+              $ref: '#/components/schemas/S3'
             type: array
-          - {type: 'null'}
+          - type: 'null'
         gcs:
           anyOf:
-          - items: {$ref: '#/components/schemas/Gcs'}
+          - items:
+              $ref: '#/components/schemas/Gcs'
             type: array
-          - {type: 'null'}
+          - type: 'null'
         azureBlob:
           anyOf:
-          - items: {$ref: '#/components/schemas/AzureBlob'}
+          - items:
+              $ref: '#/components/schemas/AzureBlob'
             type: array
-          - {type: 'null'}
+          - type: 'null'
         git:
           anyOf:
-          - items: {$ref: '#/components/schemas/Git'}
+          - items:
+              $ref: '#/components/schemas/Git'
             type: array
-          - {type: 'null'}
+          - type: 'null'
       type: object
     DownwardFile:
       additionalProperties: false
       properties:
-        path: {maxLength: 1024, type: string}
+        path:
+          maxLength: 1024
+          type: string
         mode:
           anyOf:
-          - {maximum: 511, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 511
+            minimum: 0
+            type: integer
+          - type: 'null'
         fieldRef:
           anyOf:
-          - {$ref: '#/components/schemas/FieldReference'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/FieldReference'
+          - type: 'null'
         resourceFieldRef:
           anyOf:
-          - {$ref: '#/components/schemas/ResourceReference'}
-          - {type: 'null'}
-      required: [path]
+          - $ref: '#/components/schemas/ResourceReference'
+          - type: 'null'
+      required:
+      - path
       type: object
     DownwardProjection:
       additionalProperties: false
       properties:
         items:
-          items: {$ref: '#/components/schemas/DownwardFile'}
+          items:
+            $ref: '#/components/schemas/DownwardFile'
           type: array
       type: object
     DownwardSource:
       additionalProperties: false
       properties:
         items:
-          items: {$ref: '#/components/schemas/DownwardFile'}
+          items:
+            $ref: '#/components/schemas/DownwardFile'
           type: array
         defaultMode:
           anyOf:
-          - {maximum: 511, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 511
+            minimum: 0
+            type: integer
+          - type: 'null'
       type: object
     Email:
       additionalProperties: false
       properties:
         to:
-          items: {type: string}
+          items:
+            type: string
           maxItems: 50
           type: array
-        owner: {default: false, type: boolean}
+        owner:
+          default: false
+          type: boolean
       type: object
     EmptyDir:
       additionalProperties: false
       properties:
-        medium: {type: string}
+        medium:
+          type: string
         sizeLimit:
           anyOf:
-          - examples: [500m, 16Gi]
-            type: [string, number]
-          - {type: 'null'}
+          - examples:
+            - 500m
+            - 16Gi
+            type:
+            - string
+            - number
+          - type: 'null'
       type: object
     End:
-      enum: [first, last]
+      enum:
+      - first
+      - last
       type: string
     Endpoint:
       additionalProperties: false
-      description: An exporter. A bare URL will do where the exporter's host label names its node.
+      description: An exporter. A bare URL will do where the exporter's host label
+        names its node.
       properties:
-        url: {maxLength: 1000, type: string}
+        url:
+          maxLength: 1000
+          type: string
         node:
           anyOf:
-          - {maxLength: 253, type: string}
-          - {type: 'null'}
-      required: [url]
+          - maxLength: 253
+            type: string
+          - type: 'null'
+      required:
+      - url
       type: object
     EnvFrom:
       additionalProperties: false
       properties:
         prefix:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         secretRef:
           anyOf:
-          - {$ref: '#/components/schemas/OptionalReference'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/OptionalReference'
+          - type: 'null'
         configMapRef:
           anyOf:
-          - {$ref: '#/components/schemas/OptionalReference'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/OptionalReference'
+          - type: 'null'
       type: object
     EnvSource:
       additionalProperties: false
       properties:
         secretKeyRef:
           anyOf:
-          - {$ref: '#/components/schemas/KeyReference'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/KeyReference'
+          - type: 'null'
         configMapKeyRef:
           anyOf:
-          - {$ref: '#/components/schemas/KeyReference'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/KeyReference'
+          - type: 'null'
         fieldRef:
           anyOf:
-          - {$ref: '#/components/schemas/FieldReference'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/FieldReference'
+          - type: 'null'
         resourceFieldRef:
           anyOf:
-          - {$ref: '#/components/schemas/ResourceReference'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/ResourceReference'
+          - type: 'null'
       type: object
     Ephemeral:
       additionalProperties: false
       properties:
-        volumeClaimTemplate: {$ref: '#/components/schemas/ClaimTemplate'}
-      required: [volumeClaimTemplate]
+        volumeClaimTemplate:
+          $ref: '#/components/schemas/ClaimTemplate'
+      required:
+      - volumeClaimTemplate
       type: object
     Event:
       properties:
         type:
-          enum: [Normal, Warning]
+          enum:
+          - Normal
+          - Warning
           type: string
-        reason: {type: string}
-        message: {type: string}
-        time: {format: date-time, type: string}
-      required: [type, reason, message, time]
+        reason:
+          type: string
+        message:
+          type: string
+        time:
+          format: date-time
+          type: string
+      required:
+      - type
+      - reason
+      - message
+      - time
       type: object
     EventPage:
-      type: object
       properties:
         items:
+          items:
+            $ref: '#/components/schemas/Event'
           type: array
-          items: {$ref: '#/components/schemas/Event'}
         next:
-          type: [string, 'null']
+          anyOf:
+          - type: string
+          - type: 'null'
           description: The next page's URL.
-      required: [items, next]
+      required:
+      - items
+      - next
+      type: object
     EventType:
-      enum: [workload.idle, workload.preempted, workload.finished, workload.failed, node.bad, certification.finished]
+      enum:
+      - workload.idle
+      - workload.preempted
+      - workload.finished
+      - workload.failed
+      - node.bad
+      - certification.finished
       type: string
     Evict:
-      enum: [Borrowers, All]
+      enum:
+      - Borrowers
+      - All
       type: string
     Exec:
       additionalProperties: false
       properties:
         command:
-          items: {type: string}
+          items:
+            type: string
           minItems: 1
           type: array
         args:
-          items: {type: string}
+          items:
+            type: string
           type: array
-      required: [command]
+      required:
+      - command
       type: object
     Execution:
       additionalProperties: false
       properties:
         maxConcurrent:
           anyOf:
-          - {minimum: 0, type: integer}
-          - {type: 'null'}
+          - minimum: 0
+            type: integer
+          - type: 'null'
         timeoutPerJob:
           anyOf:
-          - examples: [90s, 1h30m]
+          - examples:
+            - 90s
+            - 1h30m
             type: string
-          - {type: 'null'}
+          - type: 'null'
         retryFailedGroups:
           anyOf:
-          - {maximum: 100, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 100
+            minimum: 0
+            type: integer
+          - type: 'null'
       type: object
     Exporter:
       properties:
-        url: {type: string}
+        url:
+          type: string
         kind:
-          enum: [listed, discovered, prometheus]
+          enum:
+          - listed
+          - discovered
+          - prometheus
           type: string
         node:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         gpus:
           anyOf:
-          - {type: integer}
-          - {type: 'null'}
+          - type: integer
+          - type: 'null'
         error:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         since:
           anyOf:
-          - {format: date-time, type: string}
-          - {type: 'null'}
+          - format: date-time
+            type: string
+          - type: 'null'
         scrapedAt:
           anyOf:
-          - {format: date-time, type: string}
-          - {type: 'null'}
+          - format: date-time
+            type: string
+          - type: 'null'
         seconds:
           anyOf:
-          - {type: number}
-          - {type: 'null'}
-      required: [url, kind, node, gpus, error, since, scrapedAt, seconds]
+          - type: number
+          - type: 'null'
+      required:
+      - url
+      - kind
+      - node
+      - gpus
+      - error
+      - since
+      - scrapedAt
+      - seconds
       type: object
     ExporterPage:
-      type: object
       properties:
         items:
+          items:
+            $ref: '#/components/schemas/Exporter'
           type: array
-          items: {$ref: '#/components/schemas/Exporter'}
         next:
-          type: [string, 'null']
+          anyOf:
+          - type: string
+          - type: 'null'
           description: The next page's URL.
-      required: [items, next]
+      required:
+      - items
+      - next
+      type: object
     FailureLog:
       properties:
-        podName: {type: string}
+        podName:
+          type: string
         nodeName:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         exitCode:
           anyOf:
-          - {type: integer}
-          - {type: 'null'}
+          - type: integer
+          - type: 'null'
         reason:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
-        tail: {type: string}
-      required: [podName, nodeName, exitCode, reason, tail]
+          - type: string
+          - type: 'null'
+        tail:
+          type: string
+      required:
+      - podName
+      - nodeName
+      - exitCode
+      - reason
+      - tail
       type: object
     Fault:
       properties:
-        path: {description: 'As in spec.env[0].name; empty for the whole document.', type: string}
-        message: {type: string}
+        path:
+          description: As in spec.env[0].name; empty for the whole document.
+          type: string
+        message:
+          type: string
         line:
           anyOf:
-          - {type: integer}
-          - {type: 'null'}
+          - type: integer
+          - type: 'null'
         document:
           anyOf:
-          - {type: integer}
-          - {type: 'null'}
+          - type: integer
+          - type: 'null'
           description: Counted from 1.
         file:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
           description: For an upload.
-      required: [path, message]
+      required:
+      - path
+      - message
       type: object
     FieldReference:
       additionalProperties: false
       properties:
         apiVersion:
           anyOf:
-          - {const: v1, type: string}
-          - {type: 'null'}
-        fieldPath: {type: string}
-      required: [fieldPath]
+          - const: v1
+            type: string
+          - type: 'null'
+        fieldPath:
+          type: string
+      required:
+      - fieldPath
       type: object
     FieldRequirement:
       additionalProperties: false
       properties:
-        key: {const: metadata.name, type: string}
+        key:
+          const: metadata.name
+          type: string
         operator:
-          enum: [In, NotIn]
+          enum:
+          - In
+          - NotIn
           type: string
         values:
-          items: {type: string}
+          items:
+            type: string
           maxItems: 1
           minItems: 1
           type: array
-      required: [key, operator, values]
+      required:
+      - key
+      - operator
+      - values
       type: object
     File:
       additionalProperties: false
       properties:
-        path: {maxLength: 4096, minLength: 1, type: string}
-        targetPath: {maxLength: 1024, type: string}
-      required: [path]
+        path:
+          maxLength: 4096
+          minLength: 1
+          type: string
+        targetPath:
+          maxLength: 1024
+          type: string
+      required:
+      - path
       type: object
     FlavorFungibility:
       additionalProperties: false
       properties:
         whenCanBorrow:
           anyOf:
-          - enum: [Borrow, MayStopSearch, TryNextFlavor]
+          - enum:
+            - Borrow
+            - MayStopSearch
+            - TryNextFlavor
             type: string
-          - {type: 'null'}
+          - type: 'null'
         whenCanPreempt:
           anyOf:
-          - enum: [Preempt, MayStopSearch, TryNextFlavor]
+          - enum:
+            - Preempt
+            - MayStopSearch
+            - TryNextFlavor
             type: string
-          - {type: 'null'}
+          - type: 'null'
         preference:
           anyOf:
-          - enum: [BorrowingOverPreemption, PreemptionOverBorrowing]
+          - enum:
+            - BorrowingOverPreemption
+            - PreemptionOverBorrowing
             type: string
-          - {type: 'null'}
+          - type: 'null'
       type: object
     FlavorFungibilityPatch:
       additionalProperties: false
       properties:
         whenCanBorrow:
           anyOf:
-          - enum: [Borrow, MayStopSearch, TryNextFlavor]
+          - enum:
+            - Borrow
+            - MayStopSearch
+            - TryNextFlavor
             type: string
-          - {type: 'null'}
+          - type: 'null'
         whenCanPreempt:
           anyOf:
-          - enum: [Preempt, MayStopSearch, TryNextFlavor]
+          - enum:
+            - Preempt
+            - MayStopSearch
+            - TryNextFlavor
             type: string
-          - {type: 'null'}
+          - type: 'null'
         preference:
           anyOf:
-          - enum: [BorrowingOverPreemption, PreemptionOverBorrowing]
+          - enum:
+            - BorrowingOverPreemption
+            - PreemptionOverBorrowing
             type: string
-          - {type: 'null'}
+          - type: 'null'
       type: object
     FlavorQuotas:
       additionalProperties: false
       properties:
-        name: {maxLength: 253, pattern: '^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$',
-          type: string}
+        name:
+          maxLength: 253
+          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+          type: string
         resources:
-          items: {$ref: '#/components/schemas/ResourceQuota'}
+          items:
+            $ref: '#/components/schemas/ResourceQuota'
           maxItems: 64
           minItems: 1
           type: array
-      required: [name, resources]
+      required:
+      - name
+      - resources
       type: object
     FlavorSpec:
       additionalProperties: false
       properties:
-        name: {maxLength: 253, pattern: '^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$',
-          type: string}
+        name:
+          maxLength: 253
+          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+          type: string
         nodeLabels:
-          additionalProperties: {type: string}
+          additionalProperties:
+            type: string
           maxProperties: 8
           type: object
         taints:
-          items: {$ref: '#/components/schemas/FlavorTaint'}
+          items:
+            $ref: '#/components/schemas/FlavorTaint'
           maxItems: 8
           type: array
         tolerations:
-          items: {$ref: '#/components/schemas/FlavorToleration'}
+          items:
+            $ref: '#/components/schemas/FlavorToleration'
           maxItems: 8
           type: array
         topologyName:
           anyOf:
-          - {maxLength: 253, pattern: '^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$',
-            type: string}
-          - {type: 'null'}
-      required: [name]
+          - maxLength: 253
+            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+            type: string
+          - type: 'null'
+      required:
+      - name
       type: object
     FlavorTaint:
       additionalProperties: false
       properties:
-        key: {type: string}
+        key:
+          type: string
         value:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         effect:
-          enum: [NoSchedule, PreferNoSchedule, NoExecute]
+          enum:
+          - NoSchedule
+          - PreferNoSchedule
+          - NoExecute
           type: string
-      required: [key, effect]
+      required:
+      - key
+      - effect
       type: object
     FlavorToleration:
       additionalProperties: false
       properties:
         key:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         operator:
           anyOf:
-          - enum: [Equal, Exists]
+          - enum:
+            - Equal
+            - Exists
             type: string
-          - {type: 'null'}
+          - type: 'null'
         value:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         effect:
           anyOf:
-          - enum: [NoSchedule, PreferNoSchedule, NoExecute]
+          - enum:
+            - NoSchedule
+            - PreferNoSchedule
+            - NoExecute
             type: string
-          - {type: 'null'}
+          - type: 'null'
         tolerationSeconds:
           anyOf:
-          - {type: integer}
-          - {type: 'null'}
+          - type: integer
+          - type: 'null'
       type: object
     Folder:
       additionalProperties: false
       properties:
-        path: {maxLength: 4096, type: string}
-        targetPath: {maxLength: 1024, type: string}
-        glob: {default: '**/*', maxLength: 4096, minLength: 1, type: string}
+        path:
+          maxLength: 4096
+          type: string
+        targetPath:
+          maxLength: 1024
+          type: string
+        glob:
+          default: '**/*'
+          maxLength: 4096
+          minLength: 1
+          type: string
       type: object
     FoundationResult:
-      enum: [created, updated, unchanged]
+      enum:
+      - created
+      - updated
+      - unchanged
       type: string
     Framework:
-      enum: [exec, torch, mpi, ray]
+      enum:
+      - exec
+      - torch
+      - mpi
+      - ray
       type: string
     Frameworks:
       additionalProperties: false
       properties:
         torch:
           anyOf:
-          - {$ref: '#/components/schemas/Torch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Torch'
+          - type: 'null'
         mpi:
           anyOf:
-          - {$ref: '#/components/schemas/Mpi'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Mpi'
+          - type: 'null'
         exec:
           anyOf:
-          - {$ref: '#/components/schemas/Exec'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Exec'
+          - type: 'null'
       type: object
     Gcs:
       additionalProperties: false
       properties:
         applicationCredentials:
           anyOf:
-          - {$ref: '#/components/schemas/Credential'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Credential'
+          - type: 'null'
         buckets:
-          items: {$ref: '#/components/schemas/Bucket'}
+          items:
+            $ref: '#/components/schemas/Bucket'
           minItems: 1
           type: array
-      required: [buckets]
+      required:
+      - buckets
       type: object
     GemmGpu:
       properties:
-        index: {type: integer}
-        bestTFLOPS: {type: number}
-      required: [index, bestTFLOPS]
+        index:
+          type: integer
+        bestTFLOPS:
+          type: number
+      required:
+      - index
+      - bestTFLOPS
       type: object
     Git:
       additionalProperties: false
       properties:
-        repository: {maxLength: 4096, minLength: 1, type: string}
+        repository:
+          maxLength: 4096
+          minLength: 1
+          type: string
         branch:
           anyOf:
-          - {maxLength: 4096, minLength: 1, type: string}
-          - {type: 'null'}
+          - maxLength: 4096
+            minLength: 1
+            type: string
+          - type: 'null'
         commit:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         username:
           anyOf:
-          - {$ref: '#/components/schemas/Credential'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Credential'
+          - type: 'null'
         token:
           anyOf:
-          - {$ref: '#/components/schemas/Credential'}
-          - {type: 'null'}
-        path: {maxLength: 1024, type: string}
-        targetPath: {maxLength: 1024, type: string}
-      required: [repository]
+          - $ref: '#/components/schemas/Credential'
+          - type: 'null'
+        path:
+          maxLength: 1024
+          type: string
+        targetPath:
+          maxLength: 1024
+          type: string
+      required:
+      - repository
       type: object
     GpuPool:
       properties:
-        resource: {type: string}
-        count: {type: integer}
-        vendor: {type: string}
-        model: {type: string}
-        product: {type: string}
+        resource:
+          type: string
+        count:
+          type: integer
+        vendor:
+          type: string
+        model:
+          type: string
+        product:
+          type: string
         memoryMiB:
           anyOf:
-          - {type: integer}
-          - {type: 'null'}
-      required: [resource, count, vendor, model, product, memoryMiB]
+          - type: integer
+          - type: 'null'
+      required:
+      - resource
+      - count
+      - vendor
+      - model
+      - product
+      - memoryMiB
       type: object
     GpuWorkload:
       properties:
-        apiVersion: {const: cellwright/v1, type: string}
-        kind: {const: GpuWorkload, type: string}
-        metadata: {$ref: '#/components/schemas/ObjectMetadata'}
-        spec: {$ref: '#/components/schemas/GpuWorkloadSpec'}
-        status: {$ref: '#/components/schemas/GpuWorkloadStatus'}
-      required: [apiVersion, kind, metadata, spec, status]
+        apiVersion:
+          const: cellwright/v1
+          default: cellwright/v1
+          type: string
+        kind:
+          const: GpuWorkload
+          default: GpuWorkload
+          type: string
+        metadata:
+          $ref: '#/components/schemas/ObjectMetadata'
+        spec:
+          $ref: '#/components/schemas/GpuWorkloadSpec'
+        status:
+          $ref: '#/components/schemas/GpuWorkloadStatus'
+      required:
+      - apiVersion
+      - kind
+      - metadata
+      - spec
+      - status
       type: object
     GpuWorkloadPage:
-      type: object
       properties:
         items:
+          items:
+            $ref: '#/components/schemas/GpuWorkload'
           type: array
-          items: {$ref: '#/components/schemas/GpuWorkload'}
         next:
-          type: [string, 'null']
+          anyOf:
+          - type: string
+          - type: 'null'
           description: The next page's URL.
-      required: [items, next]
+      required:
+      - items
+      - next
+      type: object
     GpuWorkloadSpec:
       properties:
-        workloadRef: {$ref: '#/components/schemas/OwnerReference'}
-        foreign: {description: Cellwright did not start it., type: boolean}
+        workloadRef:
+          $ref: '#/components/schemas/OwnerReference'
+        foreign:
+          description: Cellwright did not start it.
+          type: boolean
         queue:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
-        gpus: {type: integer}
+          - type: string
+          - type: 'null'
+        gpus:
+          type: integer
         gpuResources:
-          additionalProperties: {type: integer}
+          additionalProperties:
+            type: integer
           type: object
-        idle: {$ref: '#/components/schemas/ResolvedIdlePolicy'}
-      required: [workloadRef, foreign, queue, gpus, gpuResources, idle]
+        idle:
+          $ref: '#/components/schemas/ResolvedIdlePolicy'
+      required:
+      - workloadRef
+      - foreign
+      - queue
+      - gpus
+      - gpuResources
+      - idle
       type: object
     GpuWorkloadStatus:
       properties:
         phase:
-          enum: [PendingGpu, PendingOther, Active, Idle, Preempting, Preempted, Deleted]
+          enum:
+          - PendingGpu
+          - PendingOther
+          - Active
+          - Idle
+          - Preempting
+          - Preempted
+          - Deleted
           type: string
-        message: {type: string}
+        message:
+          type: string
         conditions:
-          items: {$ref: '#/components/schemas/Condition'}
+          items:
+            $ref: '#/components/schemas/Condition'
           type: array
         ownerChain:
-          items: {$ref: '#/components/schemas/OwnerReference'}
+          items:
+            $ref: '#/components/schemas/OwnerReference'
           type: array
         utilization:
           anyOf:
-          - {type: number}
-          - {type: 'null'}
+          - type: number
+          - type: 'null'
         devices:
-          items: {$ref: '#/components/schemas/HeldDevice'}
+          items:
+            $ref: '#/components/schemas/HeldDevice'
           type: array
         idleSince:
           anyOf:
-          - {format: date-time, type: string}
-          - {type: 'null'}
+          - format: date-time
+            type: string
+          - type: 'null'
         deadline:
           anyOf:
-          - {format: date-time, type: string}
-          - {type: 'null'}
+          - format: date-time
+            type: string
+          - type: 'null'
         protected:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
           description: Why it is never stopped for being idle.
         preemption:
           anyOf:
-          - {$ref: '#/components/schemas/IdlePreemption'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/IdlePreemption'
+          - type: 'null'
         endedAt:
           anyOf:
-          - {format: date-time, type: string}
-          - {type: 'null'}
+          - format: date-time
+            type: string
+          - type: 'null'
         expiresAt:
           anyOf:
-          - {format: date-time, type: string}
-          - {type: 'null'}
-      required: [phase, message, conditions, ownerChain, utilization, devices, idleSince, deadline, protected,
-        preemption, endedAt, expiresAt]
+          - format: date-time
+            type: string
+          - type: 'null'
+      required:
+      - phase
+      - message
+      - conditions
+      - ownerChain
+      - utilization
+      - devices
+      - idleSince
+      - deadline
+      - protected
+      - preemption
+      - endedAt
+      - expiresAt
       type: object
     Group:
-      enum: [queue, team, user, namespace, workload, gpuModel, day]
+      enum:
+      - queue
+      - team
+      - user
+      - namespace
+      - workload
+      - gpuModel
+      - day
       type: string
     Grpc:
       additionalProperties: false
       properties:
-        port: {maximum: 65535, minimum: 1, type: integer}
-        service: {type: string}
-      required: [port]
+        port:
+          maximum: 65535
+          minimum: 1
+          type: integer
+        service:
+          type: string
+      required:
+      - port
       type: object
     GrpcPatch:
       additionalProperties: false
       properties:
         port:
           anyOf:
-          - {maximum: 65535, minimum: 1, type: integer}
-          - {type: 'null'}
+          - maximum: 65535
+            minimum: 1
+            type: integer
+          - type: 'null'
         service:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
       type: object
     HeadGroup:
       additionalProperties: false
       properties:
-        template: {$ref: '#/components/schemas/PodTemplate'}
+        template:
+          $ref: '#/components/schemas/PodTemplate'
         rayStartParams:
-          additionalProperties: {type: string}
+          additionalProperties:
+            type: string
           type: object
         serviceType:
           anyOf:
-          - {const: ClusterIP, type: string}
-          - {type: 'null'}
-      required: [template]
+          - const: ClusterIP
+            type: string
+          - type: 'null'
+      required:
+      - template
       type: object
     HeadGroupPatch:
       additionalProperties: false
       properties:
         template:
           anyOf:
-          - {$ref: '#/components/schemas/PodTemplatePatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/PodTemplatePatch'
+          - type: 'null'
         rayStartParams:
           anyOf:
           - additionalProperties:
               anyOf:
-              - {type: string}
-              - {type: 'null'}
+              - type: string
+              - type: 'null'
             type: object
-          - {type: 'null'}
+          - type: 'null'
         serviceType:
           anyOf:
-          - {const: ClusterIP, type: string}
-          - {type: 'null'}
+          - const: ClusterIP
+            type: string
+          - type: 'null'
       type: object
     Header:
       additionalProperties: false
       properties:
-        name: {type: string}
-        value: {type: string}
-      required: [name, value]
+        name:
+          type: string
+        value:
+          type: string
+      required:
+      - name
+      - value
       type: object
     HealthExpression:
       additionalProperties: false
       properties:
-        expression: {type: string}
-      required: [expression]
+        expression:
+          type: string
+      required:
+      - expression
       type: object
     HealthMonitor:
       additionalProperties: false
       properties:
-        cel: {$ref: '#/components/schemas/HealthExpression'}
-      required: [cel]
+        cel:
+          $ref: '#/components/schemas/HealthExpression'
+      required:
+      - cel
       type: object
     Healthy:
       properties:
-        status: {const: ok, type: string}
-      required: [status]
+        status:
+          const: ok
+          type: string
+      required:
+      - status
       type: object
     HeldDevice:
       properties:
-        index: {type: integer}
+        pod:
+          type: string
+        node:
+          type: string
+        index:
+          type: integer
         instance:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
           description: Of a MIG slice or partition.
         profile:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         utilization:
           anyOf:
-          - {type: number}
-          - {type: 'null'}
+          - type: number
+          - type: 'null'
           description: In percent.
         memoryUsedMiB:
           anyOf:
-          - {type: number}
-          - {type: 'null'}
+          - type: number
+          - type: 'null'
         memoryTotalMiB:
           anyOf:
-          - {type: number}
-          - {type: 'null'}
+          - type: number
+          - type: 'null'
         powerWatts:
           anyOf:
-          - {type: number}
-          - {type: 'null'}
+          - type: number
+          - type: 'null'
         temperatureCelsius:
           anyOf:
-          - {type: number}
-          - {type: 'null'}
+          - type: number
+          - type: 'null'
         xid:
           anyOf:
-          - {type: integer}
-          - {type: 'null'}
-        pod: {type: string}
-        node: {type: string}
-      required: [index, instance, profile, utilization, memoryUsedMiB, memoryTotalMiB, powerWatts, temperatureCelsius,
-        xid, pod, node]
+          - type: integer
+          - type: 'null'
+      required:
+      - pod
+      - node
+      - index
+      - instance
+      - profile
+      - utilization
+      - memoryUsedMiB
+      - memoryTotalMiB
+      - powerWatts
+      - temperatureCelsius
+      - xid
       type: object
     HivedConfig:
       properties:
-        apiVersion: {const: cellwright/v1, type: string}
-        kind: {const: HivedConfig, type: string}
-        metadata: {$ref: '#/components/schemas/ObjectMetadata'}
-        spec: {additionalProperties: true, description: The content of a HiveD configuration file., type: object}
-        status: {$ref: '#/components/schemas/HivedConfigStatus'}
-      required: [apiVersion, kind, metadata, spec, status]
+        apiVersion:
+          const: cellwright/v1
+          default: cellwright/v1
+          type: string
+        kind:
+          const: HivedConfig
+          default: HivedConfig
+          type: string
+        metadata:
+          $ref: '#/components/schemas/ObjectMetadata'
+        spec:
+          additionalProperties: true
+          description: The content of a HiveD configuration file.
+          type: object
+        status:
+          $ref: '#/components/schemas/HivedConfigStatus'
+      required:
+      - apiVersion
+      - kind
+      - metadata
+      - spec
+      - status
       type: object
     HivedConfigManifest:
       additionalProperties: false
       properties:
-        apiVersion: {const: cellwright/v1, type: string}
-        kind: {const: HivedConfig, type: string}
-        metadata: {$ref: '#/components/schemas/ManifestMetadata'}
-        status: {description: 'Set by the server, and ignored here.'}
-        spec: {additionalProperties: true, description: The content of a HiveD configuration file., type: object}
-      required: [apiVersion, kind, metadata, spec]
+        apiVersion:
+          const: cellwright/v1
+          type: string
+        kind:
+          const: HivedConfig
+          type: string
+        metadata:
+          $ref: '#/components/schemas/ManifestMetadata'
+        spec:
+          additionalProperties: true
+          description: The content of a HiveD configuration file.
+          type: object
+        status:
+          description: Set by the server, and ignored here.
+      required:
+      - apiVersion
+      - kind
+      - metadata
+      - spec
       type: object
     HivedConfigStatus:
       properties:
-        nodes: {type: integer}
-        gpus: {type: integer}
+        nodes:
+          type: integer
+        gpus:
+          type: integer
         queues:
-          additionalProperties: {type: string}
+          additionalProperties:
+            type: string
           description: The queue of each virtual cluster.
           type: object
-      required: [nodes, gpus, queues]
+      required:
+      - nodes
+      - gpus
+      - queues
       type: object
     Holder:
       properties:
         uid:
-          examples: [0b7c6a1e-5f0d-4c53-9a39-3d1f6f1f2a10]
+          examples:
+          - 0b7c6a1e-5f0d-4c53-9a39-3d1f6f1f2a10
           type: string
-        name: {type: string}
+        name:
+          type: string
         queue:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         guaranteed:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
-        leaving: {type: boolean}
-        foreign: {type: boolean}
-      required: [uid, name, queue, guaranteed, leaving, foreign]
+          - type: boolean
+          - type: 'null'
+        leaving:
+          type: boolean
+        foreign:
+          type: boolean
+      required:
+      - uid
+      - name
+      - queue
+      - guaranteed
+      - leaving
+      - foreign
       type: object
     Hook:
       additionalProperties: false
       properties:
         exec:
           anyOf:
-          - {$ref: '#/components/schemas/Command'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Command'
+          - type: 'null'
         httpGet:
           anyOf:
-          - {$ref: '#/components/schemas/HttpGet'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/HttpGet'
+          - type: 'null'
         sleep:
           anyOf:
-          - {$ref: '#/components/schemas/Sleep'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Sleep'
+          - type: 'null'
       type: object
     HostAlias:
       additionalProperties: false
       properties:
-        ip: {type: string}
+        ip:
+          type: string
         hostnames:
-          items: {type: string}
+          items:
+            type: string
           type: array
-      required: [ip]
+      required:
+      - ip
       type: object
     HostPath:
       additionalProperties: false
       properties:
-        path: {type: string}
-        type:
-          enum: ['', DirectoryOrCreate, Directory, FileOrCreate, File, Socket, CharDevice, BlockDevice]
+        path:
           type: string
-      required: [path]
+        type:
+          enum:
+          - ''
+          - DirectoryOrCreate
+          - Directory
+          - FileOrCreate
+          - File
+          - Socket
+          - CharDevice
+          - BlockDevice
+          type: string
+      required:
+      - path
       type: object
     HttpGet:
       additionalProperties: false
       properties:
         port:
           anyOf:
-          - {type: integer}
-          - {type: string}
-        host: {type: string}
-        path: {type: string}
+          - type: integer
+          - type: string
+        host:
+          type: string
+        path:
+          type: string
         scheme:
           anyOf:
-          - enum: [HTTP, HTTPS]
+          - enum:
+            - HTTP
+            - HTTPS
             type: string
-          - {type: 'null'}
+          - type: 'null'
         httpHeaders:
-          items: {$ref: '#/components/schemas/Header'}
+          items:
+            $ref: '#/components/schemas/Header'
           type: array
-      required: [port]
+      required:
+      - port
       type: object
     HttpGetPatch:
       additionalProperties: false
       properties:
         port:
           anyOf:
-          - {type: integer}
-          - {type: string}
-          - {type: 'null'}
+          - type: integer
+          - type: string
+          - type: 'null'
         host:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         path:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         scheme:
           anyOf:
-          - enum: [HTTP, HTTPS]
+          - enum:
+            - HTTP
+            - HTTPS
             type: string
-          - {type: 'null'}
+          - type: 'null'
         httpHeaders:
           anyOf:
-          - items: {$ref: '#/components/schemas/Header'}
+          - items:
+              $ref: '#/components/schemas/Header'
             type: array
-          - {type: 'null'}
+          - type: 'null'
       type: object
     HuggingFaceRepo:
       additionalProperties: false
       properties:
-        repoId: {type: string}
+        repoId:
+          type: string
         repoType:
           default: model
-          enum: [model, dataset]
+          enum:
+          - model
+          - dataset
           type: string
         revision:
           anyOf:
-          - {maxLength: 4096, minLength: 1, type: string}
-          - {type: 'null'}
+          - maxLength: 4096
+            minLength: 1
+            type: string
+          - type: 'null'
         files:
-          items: {maxLength: 1024, type: string}
+          items:
+            maxLength: 1024
+            type: string
           type: array
-      required: [repoId]
+      required:
+      - repoId
       type: object
     HuggingFaceVolume:
       additionalProperties: false
       properties:
         storageSize:
-          examples: [500m, 16Gi]
-          type: [string, number]
+          examples:
+          - 500m
+          - 16Gi
+          type:
+          - string
+          - number
         mountPath:
           anyOf:
-          - {maxLength: 1024, type: string}
-          - {type: 'null'}
+          - maxLength: 1024
+            type: string
+          - type: 'null'
         preCacheRepos:
-          items: {$ref: '#/components/schemas/HuggingFaceRepo'}
+          items:
+            $ref: '#/components/schemas/HuggingFaceRepo'
           type: array
-      required: [storageSize]
+      required:
+      - storageSize
       type: object
     HuggingFaceVolumePatch:
       additionalProperties: false
       properties:
         storageSize:
           anyOf:
-          - examples: [500m, 16Gi]
-            type: [string, number]
-          - {type: 'null'}
+          - examples:
+            - 500m
+            - 16Gi
+            type:
+            - string
+            - number
+          - type: 'null'
         mountPath:
           anyOf:
-          - {maxLength: 1024, type: string}
-          - {type: 'null'}
+          - maxLength: 1024
+            type: string
+          - type: 'null'
         preCacheRepos:
           anyOf:
-          - items: {$ref: '#/components/schemas/HuggingFaceRepo'}
+          - items:
+              $ref: '#/components/schemas/HuggingFaceRepo'
             type: array
-          - {type: 'null'}
+          - type: 'null'
       type: object
     IdlePolicy:
-      enum: [OnPressure, Always]
+      enum:
+      - OnPressure
+      - Always
       type: string
     IdlePreemption:
       properties:
         uid:
-          examples: [0b7c6a1e-5f0d-4c53-9a39-3d1f6f1f2a10]
+          examples:
+          - 0b7c6a1e-5f0d-4c53-9a39-3d1f6f1f2a10
           type: string
         preemptedFor:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
-        reason: {type: string}
-        message: {type: string}
-        time: {format: date-time, type: string}
-      required: [uid, preemptedFor, reason, message, time]
+          - type: string
+          - type: 'null'
+        reason:
+          type: string
+        message:
+          type: string
+        time:
+          format: date-time
+          type: string
+      required:
+      - uid
+      - preemptedFor
+      - reason
+      - message
+      - time
       type: object
     IdleSettings:
       additionalProperties: false
-      description: The defaults. `enabled` opts in every workload that Cellwright started.
+      description: The defaults. `enabled` opts in every workload that Cellwright
+        started.
       properties:
         enabled:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
           description: Whether idle GPUs may be taken back.
         threshold:
           anyOf:
-          - {maximum: 100, minimum: 0, type: number}
-          - {type: 'null'}
+          - maximum: 100
+            minimum: 0
+            type: number
+          - type: 'null'
           description: Idle is below this, in percent.
         gracePeriod:
           anyOf:
-          - examples: [90s, 1h30m]
+          - examples:
+            - 90s
+            - 1h30m
             type: string
-          - {type: 'null'}
+          - type: 'null'
           description: How long it may idle; like 10m.
         policy:
           anyOf:
-          - {$ref: '#/components/schemas/IdlePolicy'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/IdlePolicy'
+          - type: 'null'
           description: 'OnPressure: only if a waiter then fits.'
         aggregation:
           anyOf:
-          - {$ref: '#/components/schemas/Aggregation'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Aggregation'
+          - type: 'null'
           description: How its pods' readings combine.
         ttl:
           anyOf:
-          - examples: [90s, 1h30m]
+          - examples:
+            - 90s
+            - 1h30m
             type: string
-          - {type: 'null'}
-          description: How long its GpuWorkload record outlives a workload. 0s keeps it.
-        includeServices: {default: false, description: A loaded model server reads 0%., type: boolean}
-        reportOnly: {default: false, description: Record what would be stopped; stop nothing., type: boolean}
-        maxEvictionsPerMinute: {default: 10, maximum: 10000, minimum: 0, type: integer}
+          - type: 'null'
+          description: How long its GpuWorkload record outlives a workload. 0s keeps
+            it.
+        includeServices:
+          default: false
+          description: A loaded model server reads 0%.
+          type: boolean
+        reportOnly:
+          default: false
+          description: Record what would be stopped; stop nothing.
+          type: boolean
+        maxEvictionsPerMinute:
+          default: 10
+          maximum: 10000
+          minimum: 0
+          type: integer
       type: object
     IdleSettingsPatch:
       additionalProperties: false
-      description: The defaults. `enabled` opts in every workload that Cellwright started.
+      description: The defaults. `enabled` opts in every workload that Cellwright
+        started.
       properties:
         enabled:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         threshold:
           anyOf:
-          - {maximum: 100, minimum: 0, type: number}
-          - {type: 'null'}
+          - maximum: 100
+            minimum: 0
+            type: number
+          - type: 'null'
         gracePeriod:
           anyOf:
-          - examples: [90s, 1h30m]
+          - examples:
+            - 90s
+            - 1h30m
             type: string
-          - {type: 'null'}
+          - type: 'null'
         policy:
           anyOf:
-          - {$ref: '#/components/schemas/IdlePolicy'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/IdlePolicy'
+          - type: 'null'
         aggregation:
           anyOf:
-          - {$ref: '#/components/schemas/Aggregation'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Aggregation'
+          - type: 'null'
         ttl:
           anyOf:
-          - examples: [90s, 1h30m]
+          - examples:
+            - 90s
+            - 1h30m
             type: string
-          - {type: 'null'}
+          - type: 'null'
         includeServices:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         reportOnly:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         maxEvictionsPerMinute:
           anyOf:
-          - {maximum: 10000, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 10000
+            minimum: 0
+            type: integer
+          - type: 'null'
       type: object
     IdleSpec:
       additionalProperties: false
-      description: A workload's `spec.idle`. What it leaves out comes from the next wider scope.
+      description: A workload's `spec.idle`. What it leaves out comes from the next
+        wider scope.
       properties:
         enabled:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
           description: Whether idle GPUs may be taken back.
         threshold:
           anyOf:
-          - {maximum: 100, minimum: 0, type: number}
-          - {type: 'null'}
+          - maximum: 100
+            minimum: 0
+            type: number
+          - type: 'null'
           description: Idle is below this, in percent.
         gracePeriod:
           anyOf:
-          - examples: [90s, 1h30m]
+          - examples:
+            - 90s
+            - 1h30m
             type: string
-          - {type: 'null'}
+          - type: 'null'
           description: How long it may idle; like 10m.
         policy:
           anyOf:
-          - {$ref: '#/components/schemas/IdlePolicy'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/IdlePolicy'
+          - type: 'null'
           description: 'OnPressure: only if a waiter then fits.'
         aggregation:
           anyOf:
-          - {$ref: '#/components/schemas/Aggregation'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Aggregation'
+          - type: 'null'
           description: How its pods' readings combine.
         ttl:
           anyOf:
-          - examples: [90s, 1h30m]
+          - examples:
+            - 90s
+            - 1h30m
             type: string
-          - {type: 'null'}
-          description: How long its GpuWorkload record outlives a workload. 0s keeps it.
+          - type: 'null'
+          description: How long its GpuWorkload record outlives a workload. 0s keeps
+            it.
       type: object
     IdleSpecPatch:
       additionalProperties: false
-      description: A workload's `spec.idle`. What it leaves out comes from the next wider scope.
+      description: A workload's `spec.idle`. What it leaves out comes from the next
+        wider scope.
       properties:
         enabled:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         threshold:
           anyOf:
-          - {maximum: 100, minimum: 0, type: number}
-          - {type: 'null'}
+          - maximum: 100
+            minimum: 0
+            type: number
+          - type: 'null'
         gracePeriod:
           anyOf:
-          - examples: [90s, 1h30m]
+          - examples:
+            - 90s
+            - 1h30m
             type: string
-          - {type: 'null'}
+          - type: 'null'
         policy:
           anyOf:
-          - {$ref: '#/components/schemas/IdlePolicy'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/IdlePolicy'
+          - type: 'null'
         aggregation:
           anyOf:
-          - {$ref: '#/components/schemas/Aggregation'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Aggregation'
+          - type: 'null'
         ttl:
           anyOf:
-          - examples: [90s, 1h30m]
+          - examples:
+            - 90s
+            - 1h30m
             type: string
-          - {type: 'null'}
+          - type: 'null'
       type: object
     Idleness:
       properties:
-        since: {format: date-time, type: string}
+        since:
+          format: date-time
+          type: string
         deadline:
           anyOf:
-          - {format: date-time, type: string}
-          - {type: 'null'}
+          - format: date-time
+            type: string
+          - type: 'null'
         policy:
           anyOf:
-          - {$ref: '#/components/schemas/IdlePolicy'}
-          - {type: 'null'}
-        reportOnly: {type: boolean}
-        message: {type: string}
-      required: [since, deadline, policy, reportOnly, message]
+          - $ref: '#/components/schemas/IdlePolicy'
+          - type: 'null'
+        reportOnly:
+          type: boolean
+        message:
+          type: string
+      required:
+      - since
+      - deadline
+      - policy
+      - reportOnly
+      - message
       type: object
     ImageSource:
       additionalProperties: false
       properties:
-        reference: {minLength: 1, type: string}
+        reference:
+          minLength: 1
+          type: string
         pullPolicy:
           anyOf:
-          - enum: [Always, IfNotPresent, Never]
+          - enum:
+            - Always
+            - IfNotPresent
+            - Never
             type: string
-          - {type: 'null'}
-      required: [reference]
+          - type: 'null'
+      required:
+      - reference
       type: object
     InitContainer:
       additionalProperties: false
       properties:
         name:
-          examples: [train]
+          examples:
+          - train
           pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
           type: string
-        image: {type: string}
+        image:
+          type: string
         imagePullPolicy:
           anyOf:
-          - enum: [Always, IfNotPresent, Never]
+          - enum:
+            - Always
+            - IfNotPresent
+            - Never
             type: string
-          - {type: 'null'}
+          - type: 'null'
         command:
-          items: {type: string}
+          items:
+            type: string
           type: array
         args:
-          items: {type: string}
+          items:
+            type: string
           type: array
-        workingDir: {type: string}
+        workingDir:
+          type: string
         env:
-          items: {$ref: '#/components/schemas/KubernetesEnvVar'}
+          items:
+            $ref: '#/components/schemas/KubernetesEnvVar'
           type: array
         envFrom:
-          items: {$ref: '#/components/schemas/EnvFrom'}
+          items:
+            $ref: '#/components/schemas/EnvFrom'
           type: array
-        resources: {$ref: '#/components/schemas/ContainerResources'}
+        resources:
+          $ref: '#/components/schemas/ContainerResources'
         ports:
-          items: {$ref: '#/components/schemas/ContainerPort'}
+          items:
+            $ref: '#/components/schemas/ContainerPort'
           type: array
         volumeMounts:
-          items: {$ref: '#/components/schemas/VolumeMount'}
+          items:
+            $ref: '#/components/schemas/VolumeMount'
           type: array
         readinessProbe:
           anyOf:
-          - {$ref: '#/components/schemas/Probe'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Probe'
+          - type: 'null'
         livenessProbe:
           anyOf:
-          - {$ref: '#/components/schemas/RestartingProbe'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/RestartingProbe'
+          - type: 'null'
         startupProbe:
           anyOf:
-          - {$ref: '#/components/schemas/RestartingProbe'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/RestartingProbe'
+          - type: 'null'
         lifecycle:
           anyOf:
-          - {$ref: '#/components/schemas/Lifecycle'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Lifecycle'
+          - type: 'null'
         securityContext:
           anyOf:
-          - {$ref: '#/components/schemas/ContainerSecurity'}
-          - {type: 'null'}
-        terminationMessagePath: {type: string}
+          - $ref: '#/components/schemas/ContainerSecurity'
+          - type: 'null'
+        terminationMessagePath:
+          type: string
         terminationMessagePolicy:
           anyOf:
-          - enum: [File, FallbackToLogsOnError]
+          - enum:
+            - File
+            - FallbackToLogsOnError
             type: string
-          - {type: 'null'}
-        stdin: {default: false, type: boolean}
-        stdinOnce: {default: false, type: boolean}
-        tty: {default: false, type: boolean}
+          - type: 'null'
+        stdin:
+          default: false
+          type: boolean
+        stdinOnce:
+          default: false
+          type: boolean
+        tty:
+          default: false
+          type: boolean
         restartPolicy:
           anyOf:
-          - {const: Always, type: string}
-          - {type: 'null'}
-      required: [name]
+          - const: Always
+            type: string
+          - type: 'null'
+      required:
+      - name
       type: object
     Item:
       additionalProperties: false
       properties:
-        key: {type: string}
-        path: {maxLength: 1024, type: string}
+        key:
+          type: string
+        path:
+          maxLength: 1024
+          type: string
         mode:
           anyOf:
-          - {maximum: 511, minimum: 0, type: integer}
-          - {type: 'null'}
-      required: [key, path]
+          - maximum: 511
+            minimum: 0
+            type: integer
+          - type: 'null'
+      required:
+      - key
+      - path
       type: object
     Job:
       additionalProperties: false
       properties:
-        metadata: {$ref: '#/components/schemas/Metadata'}
+        metadata:
+          $ref: '#/components/schemas/Metadata'
         status: {}
-        apiVersion: {const: batch/v1, default: batch/v1, type: string}
-        kind: {const: Job, default: Job, type: string}
-        spec: {$ref: '#/components/schemas/JobSpec'}
-      required: [spec]
+        apiVersion:
+          const: batch/v1
+          default: batch/v1
+          type: string
+        kind:
+          const: Job
+          default: Job
+          type: string
+        spec:
+          $ref: '#/components/schemas/JobSpec'
+      required:
+      - spec
       type: object
     JobPatch:
       additionalProperties: false
       properties:
         metadata:
           anyOf:
-          - {$ref: '#/components/schemas/MetadataPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/MetadataPatch'
+          - type: 'null'
         status: {}
         apiVersion:
           anyOf:
-          - {const: batch/v1, type: string}
-          - {type: 'null'}
+          - const: batch/v1
+            type: string
+          - type: 'null'
         kind:
           anyOf:
-          - {const: Job, type: string}
-          - {type: 'null'}
+          - const: Job
+            type: string
+          - type: 'null'
         spec:
           anyOf:
-          - {$ref: '#/components/schemas/JobSpecPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/JobSpecPatch'
+          - type: 'null'
       type: object
     JobSpec:
       additionalProperties: false
       properties:
-        template: {$ref: '#/components/schemas/PodTemplate'}
+        template:
+          $ref: '#/components/schemas/PodTemplate'
         parallelism:
           anyOf:
-          - {maximum: 10000, minimum: 1, type: integer}
-          - {type: 'null'}
+          - maximum: 10000
+            minimum: 1
+            type: integer
+          - type: 'null'
         completions:
           anyOf:
-          - {maximum: 10000, minimum: 1, type: integer}
-          - {type: 'null'}
+          - maximum: 10000
+            minimum: 1
+            type: integer
+          - type: 'null'
         completionMode:
           anyOf:
-          - enum: [Indexed, NonIndexed]
+          - enum:
+            - Indexed
+            - NonIndexed
             type: string
-          - {type: 'null'}
+          - type: 'null'
         backoffLimit:
           anyOf:
-          - {maximum: 1000, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 1000
+            minimum: 0
+            type: integer
+          - type: 'null'
         activeDeadlineSeconds:
           anyOf:
-          - {maximum: 2147483647, minimum: 1, type: integer}
-          - {type: 'null'}
+          - maximum: 2147483647
+            minimum: 1
+            type: integer
+          - type: 'null'
         ttlSecondsAfterFinished:
           anyOf:
-          - {maximum: 2147483647, minimum: 0, type: integer}
-          - {type: 'null'}
-        suspend: {default: false, type: boolean}
+          - maximum: 2147483647
+            minimum: 0
+            type: integer
+          - type: 'null'
+        suspend:
+          default: false
+          type: boolean
         selector:
           anyOf:
-          - {$ref: '#/components/schemas/LabelSelector'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/LabelSelector'
+          - type: 'null'
         podReplacementPolicy:
           anyOf:
-          - enum: [TerminatingOrFailed, Failed]
+          - enum:
+            - TerminatingOrFailed
+            - Failed
             type: string
-          - {type: 'null'}
+          - type: 'null'
         manualSelector:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         managedBy: {}
         podFailurePolicy: {}
         successPolicy: {}
         backoffLimitPerIndex: {}
         maxFailedIndexes: {}
-      required: [template]
+      required:
+      - template
       type: object
     JobSpecPatch:
       additionalProperties: false
       properties:
         template:
           anyOf:
-          - {$ref: '#/components/schemas/PodTemplatePatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/PodTemplatePatch'
+          - type: 'null'
         parallelism:
           anyOf:
-          - {maximum: 10000, minimum: 1, type: integer}
-          - {type: 'null'}
+          - maximum: 10000
+            minimum: 1
+            type: integer
+          - type: 'null'
         completions:
           anyOf:
-          - {maximum: 10000, minimum: 1, type: integer}
-          - {type: 'null'}
+          - maximum: 10000
+            minimum: 1
+            type: integer
+          - type: 'null'
         completionMode:
           anyOf:
-          - enum: [Indexed, NonIndexed]
+          - enum:
+            - Indexed
+            - NonIndexed
             type: string
-          - {type: 'null'}
+          - type: 'null'
         backoffLimit:
           anyOf:
-          - {maximum: 1000, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 1000
+            minimum: 0
+            type: integer
+          - type: 'null'
         activeDeadlineSeconds:
           anyOf:
-          - {maximum: 2147483647, minimum: 1, type: integer}
-          - {type: 'null'}
+          - maximum: 2147483647
+            minimum: 1
+            type: integer
+          - type: 'null'
         ttlSecondsAfterFinished:
           anyOf:
-          - {maximum: 2147483647, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 2147483647
+            minimum: 0
+            type: integer
+          - type: 'null'
         suspend:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         selector:
           anyOf:
-          - {$ref: '#/components/schemas/LabelSelectorPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/LabelSelectorPatch'
+          - type: 'null'
         podReplacementPolicy:
           anyOf:
-          - enum: [TerminatingOrFailed, Failed]
+          - enum:
+            - TerminatingOrFailed
+            - Failed
             type: string
-          - {type: 'null'}
+          - type: 'null'
         manualSelector:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         managedBy: {}
         podFailurePolicy: {}
         successPolicy: {}
@@ -6086,68 +8997,98 @@ components:
     KeyReference:
       additionalProperties: false
       properties:
-        name: {type: string}
+        name:
+          type: string
         optional:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
-        key: {type: string}
-      required: [name, key]
+          - type: boolean
+          - type: 'null'
+        key:
+          type: string
+      required:
+      - name
+      - key
       type: object
     KeysProjection:
       additionalProperties: false
       properties:
-        name: {type: string}
+        name:
+          type: string
         optional:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         items:
-          items: {$ref: '#/components/schemas/Item'}
+          items:
+            $ref: '#/components/schemas/Item'
           type: array
-      required: [name]
+      required:
+      - name
       type: object
     KubernetesEnvVar:
       additionalProperties: false
       properties:
-        name: {type: string}
-        value: {type: string}
+        name:
+          type: string
+        value:
+          type: string
         valueFrom:
           anyOf:
-          - {$ref: '#/components/schemas/EnvSource'}
-          - {type: 'null'}
-      required: [name]
+          - $ref: '#/components/schemas/EnvSource'
+          - type: 'null'
+      required:
+      - name
       type: object
     KubernetesReference:
       additionalProperties: false
       properties:
-        name: {type: string}
-      required: [name]
+        name:
+          type: string
+      required:
+      - name
       type: object
     KubernetesRequirement:
       additionalProperties: false
       properties:
-        key: {type: string}
+        key:
+          type: string
         operator:
-          enum: [In, NotIn, Exists, DoesNotExist, Gt, Lt]
+          enum:
+          - In
+          - NotIn
+          - Exists
+          - DoesNotExist
+          - Gt
+          - Lt
           type: string
         values:
-          items: {type: string}
+          items:
+            type: string
           type: array
-      required: [key, operator]
+      required:
+      - key
+      - operator
       type: object
     KubernetesResources:
       additionalProperties: false
       properties:
         requests:
           additionalProperties:
-            examples: [500m, 16Gi]
-            type: [string, number]
+            examples:
+            - 500m
+            - 16Gi
+            type:
+            - string
+            - number
           type: object
         limits:
           additionalProperties:
-            examples: [500m, 16Gi]
-            type: [string, number]
+            examples:
+            - 500m
+            - 16Gi
+            type:
+            - string
+            - number
           type: object
       type: object
     KubernetesResourcesPatch:
@@ -6157,110 +9098,138 @@ components:
           anyOf:
           - additionalProperties:
               anyOf:
-              - examples: [500m, 16Gi]
-                type: [string, number]
-              - {type: 'null'}
+              - examples:
+                - 500m
+                - 16Gi
+                type:
+                - string
+                - number
+              - type: 'null'
             type: object
-          - {type: 'null'}
+          - type: 'null'
         limits:
           anyOf:
           - additionalProperties:
               anyOf:
-              - examples: [500m, 16Gi]
-                type: [string, number]
-              - {type: 'null'}
+              - examples:
+                - 500m
+                - 16Gi
+                type:
+                - string
+                - number
+              - type: 'null'
             type: object
-          - {type: 'null'}
+          - type: 'null'
       type: object
     KueueOptions:
       additionalProperties: false
-      description: What is left out follows from the queue. Built-in admission reads none of it.
+      description: What is left out follows from the queue. Built-in admission reads
+        none of it.
       properties:
         resourceGroups:
           anyOf:
-          - items: {$ref: '#/components/schemas/ResourceGroup'}
+          - items:
+              $ref: '#/components/schemas/ResourceGroup'
             maxItems: 16
             type: array
-          - {type: 'null'}
+          - type: 'null'
         namespaceSelector:
           anyOf:
-          - {$ref: '#/components/schemas/NamespaceSelector'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/NamespaceSelector'
+          - type: 'null'
         flavorFungibility:
           anyOf:
-          - {$ref: '#/components/schemas/FlavorFungibility'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/FlavorFungibility'
+          - type: 'null'
         preemption:
           anyOf:
-          - {$ref: '#/components/schemas/PreemptionPolicies'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/PreemptionPolicies'
+          - type: 'null'
         admissionChecksStrategy:
           anyOf:
-          - {$ref: '#/components/schemas/AdmissionChecksStrategy'}
-          - {type: 'null'}
-        managed: {default: true, description: 'False: the ClusterQueue of this name is yours.', type: boolean}
+          - $ref: '#/components/schemas/AdmissionChecksStrategy'
+          - type: 'null'
+        managed:
+          default: true
+          description: 'False: the ClusterQueue of this name is yours.'
+          type: boolean
         cohort:
           anyOf:
-          - {maxLength: 253, pattern: '^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$',
-            type: string}
-          - {const: '', type: string}
-          - {type: 'null'}
+          - maxLength: 253
+            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+            type: string
+          - const: ''
+            type: string
+          - type: 'null'
           description: Empty for none.
-        drainOnHold: {default: false, description: A hold also evicts what runs., type: boolean}
+        drainOnHold:
+          default: false
+          description: A hold also evicts what runs.
+          type: boolean
       type: object
     KueueOptionsPatch:
       additionalProperties: false
-      description: What is left out follows from the queue. Built-in admission reads none of it.
+      description: What is left out follows from the queue. Built-in admission reads
+        none of it.
       properties:
         resourceGroups:
           anyOf:
-          - items: {$ref: '#/components/schemas/ResourceGroup'}
+          - items:
+              $ref: '#/components/schemas/ResourceGroup'
             maxItems: 16
             type: array
-          - {type: 'null'}
+          - type: 'null'
         namespaceSelector:
           anyOf:
-          - {$ref: '#/components/schemas/NamespaceSelectorPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/NamespaceSelectorPatch'
+          - type: 'null'
         flavorFungibility:
           anyOf:
-          - {$ref: '#/components/schemas/FlavorFungibilityPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/FlavorFungibilityPatch'
+          - type: 'null'
         preemption:
           anyOf:
-          - {$ref: '#/components/schemas/PreemptionPoliciesPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/PreemptionPoliciesPatch'
+          - type: 'null'
         admissionChecksStrategy:
           anyOf:
-          - {$ref: '#/components/schemas/AdmissionChecksStrategyPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/AdmissionChecksStrategyPatch'
+          - type: 'null'
         managed:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         cohort:
           anyOf:
-          - {maxLength: 253, pattern: '^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$',
-            type: string}
-          - {const: '', type: string}
-          - {type: 'null'}
+          - maxLength: 253
+            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+            type: string
+          - const: ''
+            type: string
+          - type: 'null'
         drainOnHold:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
       type: object
     KueueSettings:
       additionalProperties: false
       properties:
-        cohort: {default: cellwright, description: The cohort in which queues lend GPUs., maxLength: 253,
-          pattern: '^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$', type: string}
+        cohort:
+          default: cellwright
+          description: The cohort in which queues lend GPUs.
+          maxLength: 253
+          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+          type: string
         resourceFlavors:
           description: For queues that bring resource groups of their own.
-          items: {$ref: '#/components/schemas/FlavorSpec'}
+          items:
+            $ref: '#/components/schemas/FlavorSpec'
           maxItems: 256
           type: array
         topologies:
-          items: {$ref: '#/components/schemas/TopologySpec'}
+          items:
+            $ref: '#/components/schemas/TopologySpec'
           maxItems: 256
           type: array
       type: object
@@ -6269,53 +9238,69 @@ components:
       properties:
         cohort:
           anyOf:
-          - {maxLength: 253, pattern: '^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$',
-            type: string}
-          - {type: 'null'}
+          - maxLength: 253
+            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+            type: string
+          - type: 'null'
         resourceFlavors:
           anyOf:
-          - items: {$ref: '#/components/schemas/FlavorSpec'}
+          - items:
+              $ref: '#/components/schemas/FlavorSpec'
             maxItems: 256
             type: array
-          - {type: 'null'}
+          - type: 'null'
         topologies:
           anyOf:
-          - items: {$ref: '#/components/schemas/TopologySpec'}
+          - items:
+              $ref: '#/components/schemas/TopologySpec'
             maxItems: 256
             type: array
-          - {type: 'null'}
+          - type: 'null'
       type: object
     KueueStatus:
+      description: The result of the last sync with Kueue. The phase is null until
+        the first has ended.
       properties:
         phase:
           anyOf:
-          - enum: [READY, FAILED]
+          - enum:
+            - READY
+            - FAILED
             type: string
-          - {type: 'null'}
+          - type: 'null'
         message:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         apiVersion:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         problems:
-          items: {type: string}
+          items:
+            type: string
           type: array
         events:
-          items: {$ref: '#/components/schemas/Event'}
+          items:
+            $ref: '#/components/schemas/Event'
           type: array
-      required: [phase, message, apiVersion, problems, events]
+      required:
+      - phase
+      - message
+      - apiVersion
+      - problems
+      - events
       type: object
     LabelSelector:
       additionalProperties: false
       properties:
         matchLabels:
-          additionalProperties: {type: string}
+          additionalProperties:
+            type: string
           type: object
         matchExpressions:
-          items: {$ref: '#/components/schemas/KubernetesRequirement'}
+          items:
+            $ref: '#/components/schemas/KubernetesRequirement'
           type: array
       type: object
     LabelSelectorPatch:
@@ -6325,27 +9310,28 @@ components:
           anyOf:
           - additionalProperties:
               anyOf:
-              - {type: string}
-              - {type: 'null'}
+              - type: string
+              - type: 'null'
             type: object
-          - {type: 'null'}
+          - type: 'null'
         matchExpressions:
           anyOf:
-          - items: {$ref: '#/components/schemas/KubernetesRequirement'}
+          - items:
+              $ref: '#/components/schemas/KubernetesRequirement'
             type: array
-          - {type: 'null'}
+          - type: 'null'
       type: object
     Lifecycle:
       additionalProperties: false
       properties:
         postStart:
           anyOf:
-          - {$ref: '#/components/schemas/Hook'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Hook'
+          - type: 'null'
         preStop:
           anyOf:
-          - {$ref: '#/components/schemas/Hook'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Hook'
+          - type: 'null'
       type: object
     LifecycleSettings:
       additionalProperties: false
@@ -6353,32 +9339,44 @@ components:
         bindTimeout:
           default: 2m
           description: A gang that is not bound by then is queued again.
-          examples: [90s, 1h30m]
+          examples:
+          - 90s
+          - 1h30m
           type: string
         startTimeout:
           default: 5m
           description: How long a start may show the same fault.
-          examples: [90s, 1h30m]
+          examples:
+          - 90s
+          - 1h30m
           type: string
         nodeLossTimeout:
           default: 2m
           description: How long a node may be not ready.
-          examples: [90s, 1h30m]
+          examples:
+          - 90s
+          - 1h30m
           type: string
         retryBackoff:
           default: 10s
           description: The wait before a retry. It doubles, up to 6 minutes.
-          examples: [90s, 1h30m]
+          examples:
+          - 90s
+          - 1h30m
           type: string
         keepFinishedPods:
           default: 1h
-          examples: [90s, 1h30m]
+          examples:
+          - 90s
+          - 1h30m
           type: string
         volumeRetention:
           anyOf:
-          - examples: [90s, 1h30m]
+          - examples:
+            - 90s
+            - 1h30m
             type: string
-          - {type: 'null'}
+          - type: 'null'
           description: 'Unset: a volume goes only when it is deleted.'
       type: object
     LifecycleSettingsPatch:
@@ -6386,34 +9384,46 @@ components:
       properties:
         bindTimeout:
           anyOf:
-          - examples: [90s, 1h30m]
+          - examples:
+            - 90s
+            - 1h30m
             type: string
-          - {type: 'null'}
+          - type: 'null'
         startTimeout:
           anyOf:
-          - examples: [90s, 1h30m]
+          - examples:
+            - 90s
+            - 1h30m
             type: string
-          - {type: 'null'}
+          - type: 'null'
         nodeLossTimeout:
           anyOf:
-          - examples: [90s, 1h30m]
+          - examples:
+            - 90s
+            - 1h30m
             type: string
-          - {type: 'null'}
+          - type: 'null'
         retryBackoff:
           anyOf:
-          - examples: [90s, 1h30m]
+          - examples:
+            - 90s
+            - 1h30m
             type: string
-          - {type: 'null'}
+          - type: 'null'
         keepFinishedPods:
           anyOf:
-          - examples: [90s, 1h30m]
+          - examples:
+            - 90s
+            - 1h30m
             type: string
-          - {type: 'null'}
+          - type: 'null'
         volumeRetention:
           anyOf:
-          - examples: [90s, 1h30m]
+          - examples:
+            - 90s
+            - 1h30m
             type: string
-          - {type: 'null'}
+          - type: 'null'
       type: object
     Limits:
       additionalProperties: false
@@ -6421,18 +9431,28 @@ components:
       properties:
         cpu:
           anyOf:
-          - examples: [500m, 16Gi]
-            type: [string, number]
-          - {type: 'null'}
+          - examples:
+            - 500m
+            - 16Gi
+            type:
+            - string
+            - number
+          - type: 'null'
         memory:
           anyOf:
-          - examples: [500m, 16Gi]
-            type: [string, number]
-          - {type: 'null'}
+          - examples:
+            - 500m
+            - 16Gi
+            type:
+            - string
+            - number
+          - type: 'null'
         gpus:
           anyOf:
-          - {maximum: 10000000, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 10000000
+            minimum: 0
+            type: integer
+          - type: 'null'
       type: object
     LimitsPatch:
       additionalProperties: false
@@ -6440,132 +9460,194 @@ components:
       properties:
         cpu:
           anyOf:
-          - examples: [500m, 16Gi]
-            type: [string, number]
-          - {type: 'null'}
+          - examples:
+            - 500m
+            - 16Gi
+            type:
+            - string
+            - number
+          - type: 'null'
         memory:
           anyOf:
-          - examples: [500m, 16Gi]
-            type: [string, number]
-          - {type: 'null'}
+          - examples:
+            - 500m
+            - 16Gi
+            type:
+            - string
+            - number
+          - type: 'null'
         gpus:
           anyOf:
-          - {maximum: 10000000, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 10000000
+            minimum: 0
+            type: integer
+          - type: 'null'
       type: object
     LogKind:
-      enum: [nccl, training, dcgm, gemm]
+      enum:
+      - nccl
+      - training
+      - dcgm
+      - gemm
       type: string
     LogProfile:
       properties:
-        apiVersion: {const: cellwright/v1, type: string}
-        kind: {const: LogProfile, type: string}
-        metadata: {$ref: '#/components/schemas/ObjectMetadata'}
-        spec: {$ref: '#/components/schemas/LogProfileSpec'}
-        status: {$ref: '#/components/schemas/DefinitionStatus'}
-      required: [apiVersion, kind, metadata, spec, status]
+        apiVersion:
+          const: cellwright/v1
+          default: cellwright/v1
+          type: string
+        kind:
+          const: LogProfile
+          default: LogProfile
+          type: string
+        metadata:
+          $ref: '#/components/schemas/ObjectMetadata'
+        spec:
+          $ref: '#/components/schemas/LogProfileSpec'
+        status:
+          $ref: '#/components/schemas/DefinitionStatus'
+      required:
+      - apiVersion
+      - kind
+      - metadata
+      - spec
+      - status
       type: object
     LogProfileManifest:
       additionalProperties: false
       properties:
-        apiVersion: {const: cellwright/v1, type: string}
-        kind: {const: LogProfile, type: string}
-        metadata: {$ref: '#/components/schemas/ManifestMetadata'}
-        status: {description: 'Set by the server, and ignored here.'}
-        spec: {$ref: '#/components/schemas/LogProfileSpec'}
-      required: [apiVersion, kind, metadata, spec]
+        apiVersion:
+          const: cellwright/v1
+          type: string
+        kind:
+          const: LogProfile
+          type: string
+        metadata:
+          $ref: '#/components/schemas/ManifestMetadata'
+        spec:
+          $ref: '#/components/schemas/LogProfileSpec'
+        status:
+          description: Set by the server, and ignored here.
+      required:
+      - apiVersion
+      - kind
+      - metadata
+      - spec
       type: object
     LogProfilePage:
-      type: object
       properties:
         items:
+          items:
+            $ref: '#/components/schemas/LogProfile'
           type: array
-          items: {$ref: '#/components/schemas/LogProfile'}
         next:
-          type: [string, 'null']
+          anyOf:
+          - type: string
+          - type: 'null'
           description: The next page's URL.
-      required: [items, next]
+      required:
+      - items
+      - next
+      type: object
     LogProfileSpec:
       additionalProperties: false
       properties:
         timestamp:
           anyOf:
-          - {$ref: '#/components/schemas/Timestamp'}
-          - {type: 'null'}
-        patterns: {$ref: '#/components/schemas/Patterns'}
-        workerStrategy: {$ref: '#/components/schemas/WorkerStrategy'}
+          - $ref: '#/components/schemas/Timestamp'
+          - type: 'null'
+        patterns:
+          $ref: '#/components/schemas/Patterns'
+        workerStrategy:
+          $ref: '#/components/schemas/WorkerStrategy'
         containerName:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
-        warmupSteps: {default: 0, minimum: 0, type: integer}
-        logInterval: {default: 1, minimum: 1, type: integer}
+          - type: string
+          - type: 'null'
+        warmupSteps:
+          default: 0
+          minimum: 0
+          type: integer
+        logInterval:
+          default: 1
+          minimum: 1
+          type: integer
       type: object
     ManifestMetadata:
       additionalProperties: false
       properties:
         name:
           anyOf:
-          - examples: [train]
+          - examples:
+            - train
             pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
             type: string
-          - {type: 'null'}
+          - type: 'null'
         generateName:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         namespace:
           anyOf:
-          - examples: [train]
+          - examples:
+            - train
             pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
             type: string
-          - {type: 'null'}
+          - type: 'null'
         labels:
-          additionalProperties: {type: string}
+          additionalProperties:
+            type: string
           type: object
         annotations:
-          additionalProperties: {type: string}
+          additionalProperties:
+            type: string
           type: object
-        uid: {description: 'Set by the server, and ignored here.'}
-        owner: {description: 'Set by the server, and ignored here.'}
-        generation: {description: 'Set by the server, and ignored here.'}
-        creationTimestamp: {description: 'Set by the server, and ignored here.'}
+        uid:
+          description: Set by the server, and ignored here.
+        owner:
+          description: Set by the server, and ignored here.
+        generation:
+          description: Set by the server, and ignored here.
+        creationTimestamp:
+          description: Set by the server, and ignored here.
       type: object
     ManifestMetadataPatch:
       additionalProperties: false
       properties:
         name:
           anyOf:
-          - examples: [train]
+          - examples:
+            - train
             pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
             type: string
-          - {type: 'null'}
+          - type: 'null'
         generateName:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         namespace:
           anyOf:
-          - examples: [train]
+          - examples:
+            - train
             pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
             type: string
-          - {type: 'null'}
+          - type: 'null'
         labels:
           anyOf:
           - additionalProperties:
               anyOf:
-              - {type: string}
-              - {type: 'null'}
+              - type: string
+              - type: 'null'
             type: object
-          - {type: 'null'}
+          - type: 'null'
         annotations:
           anyOf:
           - additionalProperties:
               anyOf:
-              - {type: string}
-              - {type: 'null'}
+              - type: string
+              - type: 'null'
             type: object
-          - {type: 'null'}
+          - type: 'null'
         uid: {}
         owner: {}
         generation: {}
@@ -6576,190 +9658,224 @@ components:
       description: A rule applies to the pods that meet all of these.
       properties:
         classes:
-          items: {$ref: '#/components/schemas/PodClass'}
+          items:
+            $ref: '#/components/schemas/PodClass'
           type: array
         series:
-          items: {maxLength: 317, minLength: 1, pattern: '^[^\x00-\x1f]+$', type: string}
+          items:
+            maxLength: 317
+            minLength: 1
+            pattern: ^[^\x00-\x1f]+$
+            type: string
           type: array
-        minGpus: {default: 0, maximum: 2147483647, minimum: 0, type: integer}
+        minGpus:
+          default: 0
+          maximum: 2147483647
+          minimum: 0
+          type: integer
         maxGpus:
           anyOf:
-          - {maximum: 2147483647, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 2147483647
+            minimum: 0
+            type: integer
+          - type: 'null'
         regions:
-          items: {maxLength: 317, minLength: 1, pattern: '^[^\x00-\x1f]+$', type: string}
+          items:
+            maxLength: 317
+            minLength: 1
+            pattern: ^[^\x00-\x1f]+$
+            type: string
           type: array
         exceptRegions:
-          items: {maxLength: 317, minLength: 1, pattern: '^[^\x00-\x1f]+$', type: string}
+          items:
+            maxLength: 317
+            minLength: 1
+            pattern: ^[^\x00-\x1f]+$
+            type: string
           type: array
       type: object
     Measurement:
-      description: 'It has the fields of each kind of log that was read: nccl, training, dcgm or gemm.'
+      description: 'It has the fields of each kind of log that was read: nccl, training,
+        dcgm or gemm.'
       properties:
         runs:
-          anyOf:
-          - items: {$ref: '#/components/schemas/CollectiveRun'}
-            type: array
-          - {type: 'null'}
+          items:
+            $ref: '#/components/schemas/CollectiveRun'
+          type: array
         transports:
-          anyOf:
-          - items: {type: string}
-            type: array
-          - {type: 'null'}
+          items:
+            type: string
+          type: array
         version:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         passedTests:
-          anyOf:
-          - items: {type: string}
-            type: array
-          - {type: 'null'}
+          items:
+            type: string
+          type: array
         failedTests:
-          anyOf:
-          - items: {type: string}
-            type: array
-          - {type: 'null'}
+          items:
+            type: string
+          type: array
         skippedTests:
-          anyOf:
-          - items: {type: string}
-            type: array
-          - {type: 'null'}
+          items:
+            type: string
+          type: array
         failedGpus:
-          anyOf:
-          - items: {type: integer}
-            type: array
-          - {type: 'null'}
+          items:
+            type: integer
+          type: array
         gemmTFLOPS:
           anyOf:
-          - {type: number}
-          - {type: 'null'}
+          - type: number
+          - type: 'null'
         gpus:
-          anyOf:
-          - items: {$ref: '#/components/schemas/GemmGpu'}
-            type: array
-          - {type: 'null'}
+          items:
+            $ref: '#/components/schemas/GemmGpu'
+          type: array
         lastStep:
           anyOf:
-          - {type: integer}
-          - {type: 'null'}
+          - type: integer
+          - type: 'null'
         highestStep:
           anyOf:
-          - {type: integer}
-          - {type: 'null'}
+          - type: integer
+          - type: 'null'
         lastCheckpointStep:
           anyOf:
-          - {type: integer}
-          - {type: 'null'}
+          - type: integer
+          - type: 'null'
         restoredStep:
           anyOf:
-          - {type: integer}
-          - {type: 'null'}
-        stepLines: {type: integer}
+          - type: integer
+          - type: 'null'
+        stepLines:
+          type: integer
         avgStepTimeSec:
           anyOf:
-          - {type: number}
-          - {type: 'null'}
+          - type: number
+          - type: 'null'
         avgTFLOPsPerGPU:
           anyOf:
-          - {type: number}
-          - {type: 'null'}
+          - type: number
+          - type: 'null'
         loss:
           anyOf:
-          - {type: number}
-          - {type: 'null'}
+          - type: number
+          - type: 'null'
           default: null
-        diverged: {default: false, type: boolean}
-        interruptionCount: {default: 0, type: integer}
-        checkpointSaveTimeSec: {default: 0.0, type: number}
+        diverged:
+          default: false
+          type: boolean
+        interruptionCount:
+          default: 0
+          type: integer
+        checkpointSaveTimeSec:
+          default: 0.0
+          type: number
         goodputRatio:
           anyOf:
-          - {type: number}
-          - {type: 'null'}
+          - type: number
+          - type: 'null'
           default: null
         trainingTimeSec:
           anyOf:
-          - {type: number}
-          - {type: 'null'}
+          - type: number
+          - type: 'null'
           default: null
         rescheduleTimeSec:
           anyOf:
-          - {type: number}
-          - {type: 'null'}
+          - type: number
+          - type: 'null'
           default: null
         lostWorkTimeSec:
           anyOf:
-          - {type: number}
-          - {type: 'null'}
+          - type: number
+          - type: 'null'
           default: null
         resumeTimeSec:
           anyOf:
-          - {type: number}
-          - {type: 'null'}
+          - type: number
+          - type: 'null'
           default: null
         warmupTimeSec:
           anyOf:
-          - {type: number}
-          - {type: 'null'}
+          - type: number
+          - type: 'null'
           default: null
         nonWarmupTimeSec:
           anyOf:
-          - {type: number}
-          - {type: 'null'}
+          - type: number
+          - type: 'null'
           default: null
       type: object
     Measuring:
       additionalProperties: false
       properties:
         logProfileRef:
-          examples: [train]
+          examples:
+          - train
           pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
           type: string
         sampleInterval:
           anyOf:
-          - examples: [90s, 1h30m]
+          - examples:
+            - 90s
+            - 1h30m
             type: string
-          - {type: 'null'}
-      required: [logProfileRef]
+          - type: 'null'
+      required:
+      - logProfileRef
       type: object
     MessageSize:
       properties:
+        bytes:
+          type: integer
         algBandwidthGBps:
           anyOf:
-          - {type: number}
-          - {type: 'null'}
+          - type: number
+          - type: 'null'
         busBandwidthGBps:
           anyOf:
-          - {type: number}
-          - {type: 'null'}
-        bytes: {type: integer}
-        samples: {type: integer}
-      required: [algBandwidthGBps, busBandwidthGBps, bytes, samples]
+          - type: number
+          - type: 'null'
+        samples:
+          type: integer
+      required:
+      - bytes
+      - algBandwidthGBps
+      - busBandwidthGBps
+      - samples
       type: object
     Metadata:
       additionalProperties: false
       properties:
         name:
           anyOf:
-          - examples: [train]
+          - examples:
+            - train
             pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
             type: string
-          - {type: 'null'}
+          - type: 'null'
         generateName:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         namespace:
           anyOf:
-          - examples: [train]
+          - examples:
+            - train
             pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
             type: string
-          - {type: 'null'}
+          - type: 'null'
         labels:
-          additionalProperties: {type: string}
+          additionalProperties:
+            type: string
           type: object
         annotations:
-          additionalProperties: {type: string}
+          additionalProperties:
+            type: string
           type: object
       type: object
     MetadataPatch:
@@ -6767,67 +9883,79 @@ components:
       properties:
         name:
           anyOf:
-          - examples: [train]
+          - examples:
+            - train
             pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
             type: string
-          - {type: 'null'}
+          - type: 'null'
         generateName:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         namespace:
           anyOf:
-          - examples: [train]
+          - examples:
+            - train
             pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
             type: string
-          - {type: 'null'}
+          - type: 'null'
         labels:
           anyOf:
           - additionalProperties:
               anyOf:
-              - {type: string}
-              - {type: 'null'}
+              - type: string
+              - type: 'null'
             type: object
-          - {type: 'null'}
+          - type: 'null'
         annotations:
           anyOf:
           - additionalProperties:
               anyOf:
-              - {type: string}
-              - {type: 'null'}
+              - type: string
+              - type: 'null'
             type: object
-          - {type: 'null'}
+          - type: 'null'
       type: object
     MetricsSettings:
       additionalProperties: false
       properties:
-        enabled: {default: true, type: boolean}
+        enabled:
+          default: true
+          type: boolean
         endpoints:
-          items: {$ref: '#/components/schemas/Endpoint'}
+          items:
+            $ref: '#/components/schemas/Endpoint'
           type: array
         prometheus:
           anyOf:
-          - {maxLength: 1000, type: string}
-          - {type: 'null'}
+          - maxLength: 1000
+            type: string
+          - type: 'null'
         discover:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
-          description: 'Look for exporters. Unset: unless endpoints or a Prometheus are given.'
+          - type: boolean
+          - type: 'null'
+          description: 'Look for exporters. Unset: unless endpoints or a Prometheus
+            are given.'
         namespaces:
           description: 'Where to look. Empty: everywhere.'
           items:
-            examples: [train]
+            examples:
+            - train
             pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
             type: string
           type: array
         interval:
           default: 15s
-          examples: [90s, 1h30m]
+          examples:
+          - 90s
+          - 1h30m
           type: string
         timeout:
           default: 5s
-          examples: [90s, 1h30m]
+          examples:
+          - 90s
+          - 1h30m
           type: string
       type: object
     MetricsSettingsPatch:
@@ -6835,90 +9963,125 @@ components:
       properties:
         enabled:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         endpoints:
           anyOf:
-          - items: {$ref: '#/components/schemas/Endpoint'}
+          - items:
+              $ref: '#/components/schemas/Endpoint'
             type: array
-          - {type: 'null'}
+          - type: 'null'
         prometheus:
           anyOf:
-          - {maxLength: 1000, type: string}
-          - {type: 'null'}
+          - maxLength: 1000
+            type: string
+          - type: 'null'
         discover:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         namespaces:
           anyOf:
           - items:
-              examples: [train]
+              examples:
+              - train
               pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
               type: string
             type: array
-          - {type: 'null'}
+          - type: 'null'
         interval:
           anyOf:
-          - examples: [90s, 1h30m]
+          - examples:
+            - 90s
+            - 1h30m
             type: string
-          - {type: 'null'}
+          - type: 'null'
         timeout:
           anyOf:
-          - examples: [90s, 1h30m]
+          - examples:
+            - 90s
+            - 1h30m
             type: string
-          - {type: 'null'}
+          - type: 'null'
       type: object
     MissingPart:
       properties:
-        part: {type: string}
-        message: {type: string}
+        part:
+          type: string
+        message:
+          type: string
         since:
           anyOf:
-          - {format: date-time, type: string}
-          - {type: 'null'}
-      required: [part, message, since]
+          - format: date-time
+            type: string
+          - type: 'null'
+      required:
+      - part
+      - message
+      - since
       type: object
     Mode:
-      enum: [manage, observe]
+      enum:
+      - manage
+      - observe
       type: string
     MonitoringProfile:
-      enum: [gpu]
+      enum:
+      - gpu
       type: string
     Mpi:
       additionalProperties: false
       properties:
-        binary: {minLength: 1, type: string}
-        mpirunPath: {default: mpirun, minLength: 1, type: string}
+        binary:
+          minLength: 1
+          type: string
+        mpirunPath:
+          default: mpirun
+          minLength: 1
+          type: string
         args:
-          items: {type: string}
+          items:
+            type: string
           type: array
         mpiArgs:
-          items: {type: string}
+          items:
+            type: string
           type: array
-        mpiImplementation: {const: OpenMPI, default: OpenMPI, type: string}
-      required: [binary]
+        mpiImplementation:
+          const: OpenMPI
+          default: OpenMPI
+          type: string
+      required:
+      - binary
       type: object
     NamedNode:
       properties:
-        name: {type: string}
-        reason: {type: string}
-        message: {type: string}
-      required: [name, reason, message]
+        name:
+          type: string
+        reason:
+          type: string
+        message:
+          type: string
+      required:
+      - name
+      - reason
+      - message
       type: object
     NamespaceSelector:
       additionalProperties: false
       properties:
         matchLabels:
           anyOf:
-          - additionalProperties: {type: string}
+          - additionalProperties:
+              type: string
             type: object
-          - {type: 'null'}
+          - type: 'null'
         matchExpressions:
           anyOf:
-          - items: {$ref: '#/components/schemas/SelectorRequirement'}
+          - items:
+              $ref: '#/components/schemas/SelectorRequirement'
             type: array
-          - {type: 'null'}
+          - type: 'null'
       type: object
     NamespaceSelectorPatch:
       additionalProperties: false
@@ -6927,65 +10090,110 @@ components:
           anyOf:
           - additionalProperties:
               anyOf:
-              - {type: string}
-              - {type: 'null'}
+              - type: string
+              - type: 'null'
             type: object
-          - {type: 'null'}
+          - type: 'null'
         matchExpressions:
           anyOf:
-          - items: {$ref: '#/components/schemas/SelectorRequirement'}
+          - items:
+              $ref: '#/components/schemas/SelectorRequirement'
             type: array
-          - {type: 'null'}
+          - type: 'null'
       type: object
     NewBorrower:
       properties:
         uid:
-          examples: [0b7c6a1e-5f0d-4c53-9a39-3d1f6f1f2a10]
+          examples:
+          - 0b7c6a1e-5f0d-4c53-9a39-3d1f6f1f2a10
           type: string
-        name: {type: string}
-        gpus: {type: integer}
-      required: [uid, name, gpus]
+        name:
+          type: string
+        gpus:
+          type: integer
+      required:
+      - uid
+      - name
+      - gpus
       type: object
     NewToken:
       properties:
-        apiVersion: {const: cellwright/v1, type: string}
-        kind: {const: Token, type: string}
-        metadata: {$ref: '#/components/schemas/ObjectMetadata'}
-        spec: {$ref: '#/components/schemas/TokenSpec'}
-        status: {$ref: '#/components/schemas/TokenStatus'}
+        apiVersion:
+          const: cellwright/v1
+          default: cellwright/v1
+          type: string
+        kind:
+          const: Token
+          default: Token
+          type: string
+        metadata:
+          $ref: '#/components/schemas/ObjectMetadata'
+        spec:
+          $ref: '#/components/schemas/TokenSpec'
+        status:
+          $ref: '#/components/schemas/TokenStatus'
         token:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
           description: 'The secret, given once: null in a replayed reply.'
-      required: [apiVersion, kind, metadata, spec, status, token]
+      required:
+      - apiVersion
+      - kind
+      - metadata
+      - spec
+      - status
+      - token
       type: object
     Nfs:
       additionalProperties: false
       properties:
-        server: {maxLength: 4096, minLength: 1, type: string}
-        path: {type: string}
-        readOnly: {default: false, type: boolean}
-      required: [server, path]
+        server:
+          maxLength: 4096
+          minLength: 1
+          type: string
+        path:
+          type: string
+        readOnly:
+          default: false
+          type: boolean
+      required:
+      - server
+      - path
       type: object
     Node:
       properties:
-        apiVersion: {const: cellwright/v1, type: string}
-        kind: {const: Node, type: string}
-        metadata: {$ref: '#/components/schemas/ObjectMetadata'}
-        spec: {$ref: '#/components/schemas/NodeSpec'}
-        status: {$ref: '#/components/schemas/NodeStatus'}
-      required: [apiVersion, kind, metadata, spec, status]
+        apiVersion:
+          const: cellwright/v1
+          default: cellwright/v1
+          type: string
+        kind:
+          const: Node
+          default: Node
+          type: string
+        metadata:
+          $ref: '#/components/schemas/ObjectMetadata'
+        spec:
+          $ref: '#/components/schemas/NodeSpec'
+        status:
+          $ref: '#/components/schemas/NodeStatus'
+      required:
+      - apiVersion
+      - kind
+      - metadata
+      - spec
+      - status
       type: object
     NodeAffinity:
       additionalProperties: false
       properties:
         requiredDuringSchedulingIgnoredDuringExecution:
           anyOf:
-          - {$ref: '#/components/schemas/NodeSelector'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/NodeSelector'
+          - type: 'null'
         preferredDuringSchedulingIgnoredDuringExecution:
-          items: {$ref: '#/components/schemas/PreferredTerm'}
+          items:
+            $ref: '#/components/schemas/PreferredTerm'
           type: array
       type: object
     NodeAffinityPatch:
@@ -6993,763 +10201,1056 @@ components:
       properties:
         requiredDuringSchedulingIgnoredDuringExecution:
           anyOf:
-          - {$ref: '#/components/schemas/NodeSelectorPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/NodeSelectorPatch'
+          - type: 'null'
         preferredDuringSchedulingIgnoredDuringExecution:
           anyOf:
-          - items: {$ref: '#/components/schemas/PreferredTerm'}
+          - items:
+              $ref: '#/components/schemas/PreferredTerm'
             type: array
-          - {type: 'null'}
+          - type: 'null'
       type: object
     NodeDevice:
       properties:
-        index: {type: integer}
+        index:
+          type: integer
         instance:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
           description: Of a MIG slice or partition.
         profile:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         utilization:
           anyOf:
-          - {type: number}
-          - {type: 'null'}
+          - type: number
+          - type: 'null'
           description: In percent.
         memoryUsedMiB:
           anyOf:
-          - {type: number}
-          - {type: 'null'}
+          - type: number
+          - type: 'null'
         memoryTotalMiB:
           anyOf:
-          - {type: number}
-          - {type: 'null'}
+          - type: number
+          - type: 'null'
         powerWatts:
           anyOf:
-          - {type: number}
-          - {type: 'null'}
+          - type: number
+          - type: 'null'
         temperatureCelsius:
           anyOf:
-          - {type: number}
-          - {type: 'null'}
+          - type: number
+          - type: 'null'
         xid:
           anyOf:
-          - {type: integer}
-          - {type: 'null'}
+          - type: integer
+          - type: 'null'
         namespace:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         pod:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         sharedWith:
-          items: {$ref: '#/components/schemas/PodName'}
+          items:
+            $ref: '#/components/schemas/PodName'
           type: array
-      required: [index, instance, profile, utilization, memoryUsedMiB, memoryTotalMiB, powerWatts, temperatureCelsius,
-        xid, namespace, pod, sharedWith]
+      required:
+      - index
+      - instance
+      - profile
+      - utilization
+      - memoryUsedMiB
+      - memoryTotalMiB
+      - powerWatts
+      - temperatureCelsius
+      - xid
+      - namespace
+      - pod
+      - sharedWith
       type: object
     NodeGpus:
       properties:
-        node: {type: string}
-        gpus: {type: integer}
-      required: [node, gpus]
+        node:
+          type: string
+        gpus:
+          type: integer
+      required:
+      - node
+      - gpus
       type: object
     NodeGroup:
       properties:
-        phase:
-          enum: [Pending, Running, Succeeded, Failed]
+        name:
           type: string
-        name: {type: string}
         nodes:
-          items: {type: string}
+          description: Empty when the scheduler chooses.
+          items:
+            type: string
           type: array
         domains:
-          default: []
-          items: {type: string}
+          items:
+            type: string
           type: array
-        stage: {default: '', type: string}
+        stage:
+          type: string
         mnnvl:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
-          default: null
-      required: [phase]
+          - type: boolean
+          - type: 'null'
+        phase:
+          enum:
+          - Pending
+          - Running
+          - Succeeded
+          - Failed
+          type: string
+      required:
+      - name
+      - nodes
+      - domains
+      - stage
+      - mnnvl
+      - phase
       type: object
     NodePage:
-      type: object
       properties:
         items:
+          items:
+            $ref: '#/components/schemas/Node'
           type: array
-          items: {$ref: '#/components/schemas/Node'}
         next:
-          type: [string, 'null']
+          anyOf:
+          - type: string
+          - type: 'null'
           description: The next page's URL.
-      required: [items, next]
+      required:
+      - items
+      - next
+      type: object
     NodeProblem:
       properties:
-        reason: {type: string}
+        reason:
+          type: string
         subject:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
-        message: {type: string}
-        since: {format: date-time, type: string}
+          - type: string
+          - type: 'null'
+        message:
+          type: string
+        since:
+          format: date-time
+          type: string
         drainAt:
           anyOf:
-          - {format: date-time, type: string}
-          - {type: 'null'}
-      required: [reason, subject, message, since, drainAt]
+          - format: date-time
+            type: string
+          - type: 'null'
+      required:
+      - reason
+      - subject
+      - message
+      - since
+      - drainAt
       type: object
     NodeResult:
       properties:
-        apiVersion: {const: cellwright/v1, type: string}
-        kind: {const: NodeResult, type: string}
-        metadata: {$ref: '#/components/schemas/ObjectMetadata'}
-        spec: {$ref: '#/components/schemas/NodeResultSpec'}
-        status: {$ref: '#/components/schemas/NodeResultStatus'}
-      required: [apiVersion, kind, metadata, spec, status]
+        apiVersion:
+          const: cellwright/v1
+          default: cellwright/v1
+          type: string
+        kind:
+          const: NodeResult
+          default: NodeResult
+          type: string
+        metadata:
+          $ref: '#/components/schemas/ObjectMetadata'
+        spec:
+          $ref: '#/components/schemas/NodeResultSpec'
+        status:
+          $ref: '#/components/schemas/NodeResultStatus'
+      required:
+      - apiVersion
+      - kind
+      - metadata
+      - spec
+      - status
       type: object
     NodeResultPage:
-      type: object
       properties:
         items:
+          items:
+            $ref: '#/components/schemas/NodeResult'
           type: array
-          items: {$ref: '#/components/schemas/NodeResult'}
         next:
-          type: [string, 'null']
+          anyOf:
+          - type: string
+          - type: 'null'
           description: The next page's URL.
-      required: [items, next]
+      required:
+      - items
+      - next
+      type: object
     NodeResultSpec:
       properties:
-        node: {type: string}
-        category: {type: string}
-      required: [node, category]
+        node:
+          type: string
+        category:
+          type: string
+      required:
+      - node
+      - category
       type: object
     NodeResultStatus:
       properties:
-        standing: {$ref: '#/components/schemas/Standing'}
-        message: {type: string}
+        standing:
+          $ref: '#/components/schemas/Standing'
+        message:
+          type: string
         metric:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         value:
           anyOf:
-          - {type: number}
-          - {type: 'null'}
-        simulated: {type: boolean}
-        latest: {type: boolean}
+          - type: number
+          - type: 'null'
+        simulated:
+          type: boolean
+        latest:
+          type: boolean
         certification:
           anyOf:
-          - examples: [0b7c6a1e-5f0d-4c53-9a39-3d1f6f1f2a10]
+          - examples:
+            - 0b7c6a1e-5f0d-4c53-9a39-3d1f6f1f2a10
             type: string
-          - {type: 'null'}
-      required: [standing, message, metric, value, simulated, latest, certification]
+          - type: 'null'
+      required:
+      - standing
+      - message
+      - metric
+      - value
+      - simulated
+      - latest
+      - certification
       type: object
     NodeSelector:
       additionalProperties: false
       properties:
         nodeSelectorTerms:
-          items: {$ref: '#/components/schemas/NodeTerm'}
+          items:
+            $ref: '#/components/schemas/NodeTerm'
           maxItems: 32
           minItems: 1
           type: array
-      required: [nodeSelectorTerms]
+      required:
+      - nodeSelectorTerms
       type: object
     NodeSelectorPatch:
       additionalProperties: false
       properties:
         nodeSelectorTerms:
           anyOf:
-          - items: {$ref: '#/components/schemas/NodeTerm'}
+          - items:
+              $ref: '#/components/schemas/NodeTerm'
             maxItems: 32
             minItems: 1
             type: array
-          - {type: 'null'}
+          - type: 'null'
       type: object
     NodeSettings:
       additionalProperties: false
       properties:
-        defaultGpuResourceKey: {default: amd.com/gpu, type: string}
-        defaultGpuTaintKey: {default: kaiwo.silogen.ai/gpu, type: string}
-        addTaintsToGpuNodes: {default: false, type: boolean}
-        addLabelsToNodes: {default: false, description: Kaiwo's pool and topology labels., type: boolean}
-        excludeMasterNodesFromNodePools: {default: false, type: boolean}
+        defaultGpuResourceKey:
+          default: amd.com/gpu
+          type: string
+        defaultGpuTaintKey:
+          default: kaiwo.silogen.ai/gpu
+          type: string
+        addTaintsToGpuNodes:
+          default: false
+          type: boolean
+        addLabelsToNodes:
+          default: false
+          description: Kaiwo's pool and topology labels.
+          type: boolean
+        excludeMasterNodesFromNodePools:
+          default: false
+          type: boolean
       type: object
     NodeSettingsPatch:
       additionalProperties: false
       properties:
         defaultGpuResourceKey:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         defaultGpuTaintKey:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         addTaintsToGpuNodes:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         addLabelsToNodes:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         excludeMasterNodesFromNodePools:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
       type: object
     NodeSpec:
       properties:
         taints:
-          items: {$ref: '#/components/schemas/Taint'}
+          items:
+            $ref: '#/components/schemas/Taint'
           type: array
-      required: [taints]
+      required:
+      - taints
       type: object
     NodeStatus:
       properties:
         gpus:
           anyOf:
-          - {type: integer}
-          - {type: 'null'}
+          - type: integer
+          - type: 'null'
           description: Null until a device plugin has counted them.
         freeGpus:
           anyOf:
-          - {type: integer}
-          - {type: 'null'}
+          - type: integer
+          - type: 'null'
         gpuVendor:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         gpuModel:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         gpuProduct:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         gpuMemoryMiB:
           anyOf:
-          - {type: integer}
-          - {type: 'null'}
+          - type: integer
+          - type: 'null'
         gpuPools:
-          items: {$ref: '#/components/schemas/GpuPool'}
+          items:
+            $ref: '#/components/schemas/GpuPool'
           type: array
-        healthy: {type: boolean}
+        healthy:
+          type: boolean
         problems:
-          items: {$ref: '#/components/schemas/NodeProblem'}
+          items:
+            $ref: '#/components/schemas/NodeProblem'
           type: array
-        managed: {type: boolean}
-        simulated: {type: boolean}
+        managed:
+          type: boolean
+        simulated:
+          type: boolean
         zone:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         topology:
-          items: {$ref: '#/components/schemas/TopologyStep'}
+          items:
+            $ref: '#/components/schemas/TopologyStep'
           type: array
         allocatable:
-          additionalProperties: {type: string}
+          additionalProperties:
+            type: string
           type: object
         devices:
-          items: {$ref: '#/components/schemas/NodeDevice'}
+          items:
+            $ref: '#/components/schemas/NodeDevice'
           type: array
         readAt:
           anyOf:
-          - {format: date-time, type: string}
-          - {type: 'null'}
-      required: [gpus, freeGpus, gpuVendor, gpuModel, gpuProduct, gpuMemoryMiB, gpuPools, healthy, problems,
-        managed, simulated, zone, topology, allocatable, devices, readAt]
+          - format: date-time
+            type: string
+          - type: 'null'
+      required:
+      - gpus
+      - freeGpus
+      - gpuVendor
+      - gpuModel
+      - gpuProduct
+      - gpuMemoryMiB
+      - gpuPools
+      - healthy
+      - problems
+      - managed
+      - simulated
+      - zone
+      - topology
+      - allocatable
+      - devices
+      - readAt
       type: object
     NodeTerm:
       additionalProperties: false
       properties:
         matchExpressions:
-          items: {$ref: '#/components/schemas/KubernetesRequirement'}
+          items:
+            $ref: '#/components/schemas/KubernetesRequirement'
           type: array
         matchFields:
-          items: {$ref: '#/components/schemas/FieldRequirement'}
+          items:
+            $ref: '#/components/schemas/FieldRequirement'
           type: array
       type: object
     Notification:
       properties:
-        apiVersion: {const: cellwright/v1, type: string}
-        kind: {const: Notification, type: string}
-        metadata: {$ref: '#/components/schemas/ObjectMetadata'}
-        spec: {$ref: '#/components/schemas/NotificationSpec'}
-        status: {$ref: '#/components/schemas/NotificationStatus'}
-      required: [apiVersion, kind, metadata, spec, status]
+        apiVersion:
+          const: cellwright/v1
+          default: cellwright/v1
+          type: string
+        kind:
+          const: Notification
+          default: Notification
+          type: string
+        metadata:
+          $ref: '#/components/schemas/ObjectMetadata'
+        spec:
+          $ref: '#/components/schemas/NotificationSpec'
+        status:
+          $ref: '#/components/schemas/NotificationStatus'
+      required:
+      - apiVersion
+      - kind
+      - metadata
+      - spec
+      - status
       type: object
     NotificationChannel:
       properties:
-        apiVersion: {const: cellwright/v1, type: string}
-        kind: {const: NotificationChannel, type: string}
-        metadata: {$ref: '#/components/schemas/ObjectMetadata'}
-        spec: {$ref: '#/components/schemas/ChannelSpec'}
-        status: {$ref: '#/components/schemas/ChannelStatus'}
-      required: [apiVersion, kind, metadata, spec, status]
+        apiVersion:
+          const: cellwright/v1
+          default: cellwright/v1
+          type: string
+        kind:
+          const: NotificationChannel
+          default: NotificationChannel
+          type: string
+        metadata:
+          $ref: '#/components/schemas/ObjectMetadata'
+        spec:
+          $ref: '#/components/schemas/ChannelSpec'
+        status:
+          $ref: '#/components/schemas/ChannelStatus'
+      required:
+      - apiVersion
+      - kind
+      - metadata
+      - spec
+      - status
       type: object
     NotificationChannelManifest:
       additionalProperties: false
       properties:
-        apiVersion: {const: cellwright/v1, type: string}
-        kind: {const: NotificationChannel, type: string}
-        metadata: {$ref: '#/components/schemas/ManifestMetadata'}
-        status: {description: 'Set by the server, and ignored here.'}
-        spec: {$ref: '#/components/schemas/ChannelSpec'}
-      required: [apiVersion, kind, metadata, spec]
+        apiVersion:
+          const: cellwright/v1
+          type: string
+        kind:
+          const: NotificationChannel
+          type: string
+        metadata:
+          $ref: '#/components/schemas/ManifestMetadata'
+        spec:
+          $ref: '#/components/schemas/ChannelSpec'
+        status:
+          description: Set by the server, and ignored here.
+      required:
+      - apiVersion
+      - kind
+      - metadata
+      - spec
       type: object
     NotificationChannelPage:
-      type: object
       properties:
         items:
+          items:
+            $ref: '#/components/schemas/NotificationChannel'
           type: array
-          items: {$ref: '#/components/schemas/NotificationChannel'}
         next:
-          type: [string, 'null']
+          anyOf:
+          - type: string
+          - type: 'null'
           description: The next page's URL.
-      required: [items, next]
+      required:
+      - items
+      - next
+      type: object
     NotificationPage:
-      type: object
       properties:
         items:
+          items:
+            $ref: '#/components/schemas/Notification'
           type: array
-          items: {$ref: '#/components/schemas/Notification'}
         next:
-          type: [string, 'null']
+          anyOf:
+          - type: string
+          - type: 'null'
           description: The next page's URL.
-      required: [items, next]
+      required:
+      - items
+      - next
+      type: object
     NotificationSpec:
       properties:
-        channel: {type: string}
+        channel:
+          type: string
         recipient:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         event:
-          examples: [workload.failed]
+          examples:
+          - workload.failed
           type: string
-        title: {type: string}
-        message: {type: string}
-        data: {additionalProperties: true, description: It varies by event., type: object}
-      required: [channel, recipient, event, title, message, data]
+        title:
+          type: string
+        message:
+          type: string
+        data:
+          additionalProperties: true
+          description: It varies by event.
+          type: object
+      required:
+      - channel
+      - recipient
+      - event
+      - title
+      - message
+      - data
       type: object
     NotificationStatus:
       properties:
         phase:
-          enum: [Pending, Delivered, Failed]
+          enum:
+          - Pending
+          - Delivered
+          - Failed
           type: string
-        attempts: {type: integer}
+        attempts:
+          type: integer
         attemptedAt:
           anyOf:
-          - {format: date-time, type: string}
-          - {type: 'null'}
+          - format: date-time
+            type: string
+          - type: 'null'
         nextAttemptAt:
           anyOf:
-          - {format: date-time, type: string}
-          - {type: 'null'}
+          - format: date-time
+            type: string
+          - type: 'null'
         error:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
-      required: [phase, attempts, attemptedAt, nextAttemptAt, error]
+          - type: string
+          - type: 'null'
+      required:
+      - phase
+      - attempts
+      - attemptedAt
+      - nextAttemptAt
+      - error
       type: object
     NumberMatch:
       additionalProperties: false
       properties:
         equals:
           anyOf:
-          - {type: integer}
-          - {type: 'null'}
+          - type: integer
+          - type: 'null'
         greaterThan:
           anyOf:
-          - {type: integer}
-          - {type: 'null'}
+          - type: integer
+          - type: 'null'
         lessThan:
           anyOf:
-          - {type: integer}
-          - {type: 'null'}
+          - type: integer
+          - type: 'null'
       type: object
     ObjectMetadata:
+      description: Each kind has the keys that apply to it.
       properties:
         name:
-          anyOf:
-          - {type: string}
-          - {type: 'null'}
+          type: string
         namespace:
-          anyOf:
-          - {type: string}
-          - {type: 'null'}
+          type: string
         uid:
-          anyOf:
-          - examples: [0b7c6a1e-5f0d-4c53-9a39-3d1f6f1f2a10]
-            type: string
-          - {type: 'null'}
+          examples:
+          - 0b7c6a1e-5f0d-4c53-9a39-3d1f6f1f2a10
+          type: string
         owner:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         generation:
-          anyOf:
-          - {type: integer}
-          - {type: 'null'}
           description: Counts the edits.
+          type: integer
         creationTimestamp:
           anyOf:
-          - {format: date-time, type: string}
-          - {type: 'null'}
+          - format: date-time
+            type: string
+          - type: 'null'
         labels:
-          anyOf:
-          - additionalProperties: {type: string}
-            type: object
-          - {type: 'null'}
+          additionalProperties:
+            type: string
+          type: object
         annotations:
-          anyOf:
-          - additionalProperties: {type: string}
-            type: object
-          - {type: 'null'}
+          additionalProperties:
+            type: string
+          type: object
       type: object
     OptionalReference:
       additionalProperties: false
       properties:
-        name: {type: string}
+        name:
+          type: string
         optional:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
-      required: [name]
+          - type: boolean
+          - type: 'null'
+      required:
+      - name
       type: object
     Options:
       additionalProperties: false
       properties:
         nodesPerJob:
           anyOf:
-          - {maximum: 1000000000, minimum: 1, type: integer}
-          - {type: 'null'}
+          - maximum: 1000000000
+            minimum: 1
+            type: integer
+          - type: 'null'
         gpusPerNode:
           anyOf:
-          - {maximum: 1000000000, minimum: 1, type: integer}
-          - {type: 'null'}
+          - maximum: 1000000000
+            minimum: 1
+            type: integer
+          - type: 'null'
         mlnxPerNode:
           anyOf:
-          - {minimum: 0, type: integer}
-          - {type: 'null'}
+          - minimum: 0
+            type: integer
+          - type: 'null'
         nicResourceName:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         enableMNNVL:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         image:
           anyOf:
-          - {minLength: 1, type: string}
-          - {type: 'null'}
+          - minLength: 1
+            type: string
+          - type: 'null'
         imagePullSecrets:
           anyOf:
-          - items: {$ref: '#/components/schemas/CertificationReference'}
+          - items:
+              $ref: '#/components/schemas/CertificationReference'
             type: array
-          - {type: 'null'}
+          - type: 'null'
         env:
           anyOf:
-          - items: {$ref: '#/components/schemas/CertificationEnvVar'}
+          - items:
+              $ref: '#/components/schemas/CertificationEnvVar'
             type: array
-          - {type: 'null'}
+          - type: 'null'
         resources:
           anyOf:
-          - {$ref: '#/components/schemas/CertificationResources'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/CertificationResources'
+          - type: 'null'
         dependencies:
           anyOf:
-          - items: {additionalProperties: true, type: object}
+          - items:
+              additionalProperties: true
+              type: object
             type: array
-          - {type: 'null'}
+          - type: 'null'
         overrides:
           anyOf:
-          - items: {$ref: '#/components/schemas/Override'}
+          - items:
+              $ref: '#/components/schemas/Override'
             maxItems: 64
             type: array
-          - {type: 'null'}
+          - type: 'null'
         thresholds:
           anyOf:
-          - additionalProperties: {type: string}
+          - additionalProperties:
+              type: string
             type: object
-          - {type: 'null'}
+          - type: 'null'
         thresholdsWithoutMNNVL:
           anyOf:
-          - additionalProperties: {type: string}
+          - additionalProperties:
+              type: string
             type: object
-          - {type: 'null'}
+          - type: 'null'
         logProfile:
           anyOf:
-          - examples: [train]
+          - examples:
+            - train
             pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
             type: string
-          - {type: 'null'}
+          - type: 'null'
         sampleInterval:
           anyOf:
-          - examples: [90s, 1h30m]
+          - examples:
+            - 90s
+            - 1h30m
             type: string
-          - {type: 'null'}
+          - type: 'null'
         measurementTimeout:
           anyOf:
-          - examples: [90s, 1h30m]
+          - examples:
+            - 90s
+            - 1h30m
             type: string
-          - {type: 'null'}
+          - type: 'null'
         nodeHealthMonitor:
           anyOf:
-          - {$ref: '#/components/schemas/HealthMonitor'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/HealthMonitor'
+          - type: 'null'
         testScale:
           anyOf:
-          - {$ref: '#/components/schemas/Scale'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Scale'
+          - type: 'null'
         placement:
           anyOf:
-          - {$ref: '#/components/schemas/Placement'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Placement'
+          - type: 'null'
         topologyKey:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         strictDomain:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         minGroupSize:
           anyOf:
-          - {maximum: 1000000000, minimum: 1, type: integer}
-          - {type: 'null'}
+          - maximum: 1000000000
+            minimum: 1
+            type: integer
+          - type: 'null'
         diagnoseOnFailure:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         repeatCount:
           anyOf:
-          - {maximum: 1000, minimum: 1, type: integer}
-          - {type: 'null'}
+          - maximum: 1000
+            minimum: 1
+            type: integer
+          - type: 'null'
         maxConcurrent:
           anyOf:
-          - {minimum: 0, type: integer}
-          - {type: 'null'}
+          - minimum: 0
+            type: integer
+          - type: 'null'
         retryFailedGroups:
           anyOf:
-          - {maximum: 100, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 100
+            minimum: 0
+            type: integer
+          - type: 'null'
         timeoutPerJob:
           anyOf:
-          - examples: [90s, 1h30m]
+          - examples:
+            - 90s
+            - 1h30m
             type: string
-          - {type: 'null'}
+          - type: 'null'
         evict:
           anyOf:
-          - {$ref: '#/components/schemas/Evict'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Evict'
+          - type: 'null'
         maxBytes:
           anyOf:
-          - {pattern: '^[1-9][0-9]{0,14}[KMG]?$', type: string}
-          - {type: 'null'}
+          - pattern: ^[1-9][0-9]{0,14}[KMG]?$
+            type: string
+          - type: 'null'
         numIterations:
           anyOf:
-          - {maximum: 1000000000, minimum: 1, type: integer}
-          - {type: 'null'}
+          - maximum: 1000000000
+            minimum: 1
+            type: integer
+          - type: 'null'
         numCycles:
           anyOf:
-          - {maximum: 1000000000, minimum: 1, type: integer}
-          - {type: 'null'}
+          - maximum: 1000000000
+            minimum: 1
+            type: integer
+          - type: 'null'
         backend:
           anyOf:
-          - enum: [nccl, gloo]
+          - enum:
+            - nccl
+            - gloo
             type: string
-          - {type: 'null'}
+          - type: 'null'
         dcgmHost:
           anyOf:
-          - {pattern: '^[\w\[][\w.:\[\]-]*$', type: string}
-          - {type: 'null'}
+          - pattern: ^[\w\[][\w.:\[\]-]*$
+            type: string
+          - type: 'null'
         gemmFloorTFLOPS:
           anyOf:
-          - {exclusiveMinimum: 0, type: number}
-          - {type: 'null'}
+          - exclusiveMinimum: 0
+            type: number
+          - type: 'null'
         gemmSeconds:
           anyOf:
-          - {maximum: 1000000000, minimum: 1, type: integer}
-          - {type: 'null'}
+          - maximum: 1000000000
+            minimum: 1
+            type: integer
+          - type: 'null'
         tensorParallel:
           anyOf:
-          - {maximum: 1000000000, minimum: 1, type: integer}
-          - {type: 'null'}
+          - maximum: 1000000000
+            minimum: 1
+            type: integer
+          - type: 'null'
         maxSteps:
           anyOf:
-          - {maximum: 1000000000, minimum: 1, type: integer}
-          - {type: 'null'}
+          - maximum: 1000000000
+            minimum: 1
+            type: integer
+          - type: 'null'
         exitDurationMins:
           anyOf:
-          - {maximum: 1000000000, minimum: 1, type: integer}
-          - {type: 'null'}
+          - maximum: 1000000000
+            minimum: 1
+            type: integer
+          - type: 'null'
         stallMultiplier:
           anyOf:
-          - {maximum: 1000000, minimum: 0, type: number}
-          - {type: 'null'}
+          - maximum: 1000000
+            minimum: 0
+            type: number
+          - type: 'null'
         startupStallTimeoutSeconds:
           anyOf:
-          - {maximum: 1000000000, minimum: 1, type: integer}
-          - {type: 'null'}
+          - maximum: 1000000000
+            minimum: 1
+            type: integer
+          - type: 'null'
         enableCheckpoint:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         storageSize:
           anyOf:
-          - examples: [500m, 16Gi]
-            type: [string, number]
-          - {type: 'null'}
+          - examples:
+            - 500m
+            - 16Gi
+            type:
+            - string
+            - number
+          - type: 'null'
         storageClassName:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         saveInterval:
           anyOf:
-          - {maximum: 1000000000, minimum: 1, type: integer}
-          - {type: 'null'}
+          - maximum: 1000000000
+            minimum: 1
+            type: integer
+          - type: 'null'
         saveRetainInterval:
           anyOf:
-          - {maximum: 1000000000, minimum: 1, type: integer}
-          - {type: 'null'}
+          - maximum: 1000000000
+            minimum: 1
+            type: integer
+          - type: 'null'
         saveTopK:
           anyOf:
-          - {type: integer}
-          - {type: 'null'}
+          - type: integer
+          - type: 'null'
         maxRestarts:
           anyOf:
-          - {maximum: 100, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 100
+            minimum: 0
+            type: integer
+          - type: 'null'
       type: object
     Orchestration:
       additionalProperties: false
       properties:
         topology:
           anyOf:
-          - {$ref: '#/components/schemas/Topology'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Topology'
+          - type: 'null'
         execution:
           anyOf:
-          - {$ref: '#/components/schemas/Execution'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Execution'
+          - type: 'null'
         iterations:
           anyOf:
-          - {maximum: 1000, minimum: 1, type: integer}
-          - {type: 'null'}
+          - maximum: 1000
+            minimum: 1
+            type: integer
+          - type: 'null'
       type: object
     Outcome:
       description: What a finished Job says about its nodes.
-      enum: [Passed, Failed, Unmeasured, NotRun]
+      enum:
+      - Passed
+      - Failed
+      - Unmeasured
+      - NotRun
       type: string
     Override:
       additionalProperties: false
       properties:
-        when: {$ref: '#/components/schemas/When'}
+        when:
+          $ref: '#/components/schemas/When'
         jobTemplate:
           anyOf:
-          - {additionalProperties: true, type: object}
-          - {type: 'null'}
+          - additionalProperties: true
+            type: object
+          - type: 'null'
         jobTemplatePatch:
-          items: {additionalProperties: true, type: object}
+          items:
+            additionalProperties: true
+            type: object
           maxItems: 100
           type: array
         dependencies:
-          items: {additionalProperties: true, type: object}
+          items:
+            additionalProperties: true
+            type: object
           type: array
         orchestration:
           anyOf:
-          - {$ref: '#/components/schemas/Orchestration'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Orchestration'
+          - type: 'null'
       type: object
     OwnerReference:
       properties:
-        apiVersion: {type: string}
-        kind: {type: string}
-        name: {type: string}
-        uid:
-          examples: [0b7c6a1e-5f0d-4c53-9a39-3d1f6f1f2a10]
+        apiVersion:
           type: string
-      required: [apiVersion, kind, name, uid]
+        kind:
+          type: string
+        name:
+          type: string
+        uid:
+          examples:
+          - 0b7c6a1e-5f0d-4c53-9a39-3d1f6f1f2a10
+          type: string
+      required:
+      - apiVersion
+      - kind
+      - name
+      - uid
       type: object
     Pattern:
       additionalProperties: false
       properties:
-        regex: {maxLength: 2000, minLength: 1, type: string}
+        regex:
+          maxLength: 2000
+          minLength: 1
+          type: string
         example:
           anyOf:
-          - {maxLength: 4000, type: string}
-          - {type: 'null'}
+          - maxLength: 4000
+            type: string
+          - type: 'null'
         units:
           additionalProperties:
-            enum: [s, ms, us]
+            enum:
+            - s
+            - ms
+            - us
             type: string
           propertyNames:
-            enum: [stepTiming, elapsedTime, saveDuration]
+            enum:
+            - stepTiming
+            - elapsedTime
+            - saveDuration
           type: object
-      required: [regex]
+      required:
+      - regex
       type: object
     Patterns:
       additionalProperties: false
-      description: Whatever is left out is read as Megatron-LM, NeMo and nccl-tests write it.
+      description: Whatever is left out is read as Megatron-LM, NeMo and nccl-tests
+        write it.
       properties:
         trainingStep:
           anyOf:
-          - {$ref: '#/components/schemas/Pattern'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Pattern'
+          - type: 'null'
         checkpointSave:
           anyOf:
-          - {$ref: '#/components/schemas/Pattern'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Pattern'
+          - type: 'null'
         checkpointDone:
           anyOf:
-          - {$ref: '#/components/schemas/Pattern'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Pattern'
+          - type: 'null'
         checkpointRestore:
           anyOf:
-          - {$ref: '#/components/schemas/Pattern'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Pattern'
+          - type: 'null'
         checkpointLoaded:
           anyOf:
-          - {$ref: '#/components/schemas/Pattern'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Pattern'
+          - type: 'null'
         applicationStart:
           anyOf:
-          - {$ref: '#/components/schemas/Pattern'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Pattern'
+          - type: 'null'
         warmupStep:
           anyOf:
-          - {$ref: '#/components/schemas/Pattern'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Pattern'
+          - type: 'null'
         bandwidthResult:
           anyOf:
-          - {$ref: '#/components/schemas/Pattern'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Pattern'
+          - type: 'null'
         networkTransport:
           anyOf:
-          - {$ref: '#/components/schemas/Pattern'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Pattern'
+          - type: 'null'
       type: object
     PinnedCell:
       additionalProperties: false
       properties:
-        level: {default: node, description: 'node, or a topology level such as rack.', maxLength: 317,
-          minLength: 1, pattern: '^[^\x00-\x1f]+$', type: string}
-        name: {description: 'The node''s name, or the value of that level''s label.', maxLength: 317,
-          minLength: 1, pattern: '^[^\x00-\x1f]+$', type: string}
-      required: [name]
+        level:
+          default: node
+          description: node, or a topology level such as rack.
+          maxLength: 317
+          minLength: 1
+          pattern: ^[^\x00-\x1f]+$
+          type: string
+        name:
+          description: The node's name, or the value of that level's label.
+          maxLength: 317
+          minLength: 1
+          pattern: ^[^\x00-\x1f]+$
+          type: string
+      required:
+      - name
       type: object
     Placement:
-      enum: [Pinned, Unpinned]
+      enum:
+      - Pinned
+      - Unpinned
       type: string
     PodAffinity:
       additionalProperties: false
@@ -7767,13 +11268,14 @@ components:
           anyOf:
           - items: {}
             type: array
-          - {type: 'null'}
+          - type: 'null'
       type: object
     PodAntiAffinity:
       additionalProperties: false
       properties:
         requiredDuringSchedulingIgnoredDuringExecution:
-          items: {$ref: '#/components/schemas/AntiAffinityTerm'}
+          items:
+            $ref: '#/components/schemas/AntiAffinityTerm'
           maxItems: 32
           type: array
         preferredDuringSchedulingIgnoredDuringExecution:
@@ -7785,86 +11287,114 @@ components:
       properties:
         requiredDuringSchedulingIgnoredDuringExecution:
           anyOf:
-          - items: {$ref: '#/components/schemas/AntiAffinityTerm'}
+          - items:
+              $ref: '#/components/schemas/AntiAffinityTerm'
             maxItems: 32
             type: array
-          - {type: 'null'}
+          - type: 'null'
         preferredDuringSchedulingIgnoredDuringExecution:
           anyOf:
           - items: {}
             type: array
-          - {type: 'null'}
+          - type: 'null'
       type: object
     PodClass:
-      enum: [cpu, gpu, vgpu]
+      enum:
+      - cpu
+      - gpu
+      - vgpu
       type: string
     PodCondition:
       properties:
-        type: {type: string}
-        status: {type: string}
+        type:
+          type: string
+        status:
+          type: string
         reason:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         message:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
-      required: [type, status, reason, message]
+          - type: string
+          - type: 'null'
+      required:
+      - type
+      - status
+      - reason
+      - message
       type: object
     PodName:
       properties:
-        namespace: {type: string}
-        pod: {type: string}
-      required: [namespace, pod]
+        namespace:
+          type: string
+        pod:
+          type: string
+      required:
+      - namespace
+      - pod
       type: object
     PodSecurity:
       additionalProperties: false
       properties:
         runAsUser:
           anyOf:
-          - {maximum: 2147483647, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 2147483647
+            minimum: 0
+            type: integer
+          - type: 'null'
         runAsGroup:
           anyOf:
-          - {maximum: 2147483647, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 2147483647
+            minimum: 0
+            type: integer
+          - type: 'null'
         runAsNonRoot:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         seccompProfile:
           anyOf:
-          - {$ref: '#/components/schemas/Confinement'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Confinement'
+          - type: 'null'
         appArmorProfile:
           anyOf:
-          - {$ref: '#/components/schemas/Confinement'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Confinement'
+          - type: 'null'
         seLinuxOptions:
           anyOf:
-          - {$ref: '#/components/schemas/SELinuxOptions'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/SELinuxOptions'
+          - type: 'null'
         windowsOptions: {}
         fsGroup:
           anyOf:
-          - {maximum: 2147483647, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 2147483647
+            minimum: 0
+            type: integer
+          - type: 'null'
         fsGroupChangePolicy:
           anyOf:
-          - enum: [Always, OnRootMismatch]
+          - enum:
+            - Always
+            - OnRootMismatch
             type: string
-          - {type: 'null'}
+          - type: 'null'
         supplementalGroups:
-          items: {maximum: 2147483647, minimum: 0, type: integer}
+          items:
+            maximum: 2147483647
+            minimum: 0
+            type: integer
           type: array
         supplementalGroupsPolicy:
           anyOf:
-          - enum: [Merge, Strict]
+          - enum:
+            - Merge
+            - Strict
             type: string
-          - {type: 'null'}
+          - type: 'null'
         sysctls:
-          items: {$ref: '#/components/schemas/Sysctl'}
+          items:
+            $ref: '#/components/schemas/Sysctl'
           type: array
       type: object
     PodSecurityPatch:
@@ -7872,332 +11402,398 @@ components:
       properties:
         runAsUser:
           anyOf:
-          - {maximum: 2147483647, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 2147483647
+            minimum: 0
+            type: integer
+          - type: 'null'
         runAsGroup:
           anyOf:
-          - {maximum: 2147483647, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 2147483647
+            minimum: 0
+            type: integer
+          - type: 'null'
         runAsNonRoot:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         seccompProfile:
           anyOf:
-          - {$ref: '#/components/schemas/ConfinementPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/ConfinementPatch'
+          - type: 'null'
         appArmorProfile:
           anyOf:
-          - {$ref: '#/components/schemas/ConfinementPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/ConfinementPatch'
+          - type: 'null'
         seLinuxOptions:
           anyOf:
-          - {$ref: '#/components/schemas/SELinuxOptionsPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/SELinuxOptionsPatch'
+          - type: 'null'
         windowsOptions: {}
         fsGroup:
           anyOf:
-          - {maximum: 2147483647, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 2147483647
+            minimum: 0
+            type: integer
+          - type: 'null'
         fsGroupChangePolicy:
           anyOf:
-          - enum: [Always, OnRootMismatch]
+          - enum:
+            - Always
+            - OnRootMismatch
             type: string
-          - {type: 'null'}
+          - type: 'null'
         supplementalGroups:
           anyOf:
-          - items: {maximum: 2147483647, minimum: 0, type: integer}
+          - items:
+              maximum: 2147483647
+              minimum: 0
+              type: integer
             type: array
-          - {type: 'null'}
+          - type: 'null'
         supplementalGroupsPolicy:
           anyOf:
-          - enum: [Merge, Strict]
+          - enum:
+            - Merge
+            - Strict
             type: string
-          - {type: 'null'}
+          - type: 'null'
         sysctls:
           anyOf:
-          - items: {$ref: '#/components/schemas/Sysctl'}
+          - items:
+              $ref: '#/components/schemas/Sysctl'
             type: array
-          - {type: 'null'}
+          - type: 'null'
       type: object
     PodSettings:
       additionalProperties: false
       properties:
-        setIds: {default: true, description: 'Off: pods name no user or group id, as OpenShift requires.',
-          type: boolean}
+        setIds:
+          default: true
+          description: 'Off: pods name no user or group id, as OpenShift requires.'
+          type: boolean
       type: object
     PodSettingsPatch:
       additionalProperties: false
       properties:
         setIds:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
       type: object
     PodSpec:
       additionalProperties: false
       properties:
         containers:
-          items: {$ref: '#/components/schemas/Container'}
+          items:
+            $ref: '#/components/schemas/Container'
           maxItems: 32
           minItems: 1
           type: array
         initContainers:
-          items: {$ref: '#/components/schemas/InitContainer'}
+          items:
+            $ref: '#/components/schemas/InitContainer'
           maxItems: 32
           type: array
         volumes:
-          items: {$ref: '#/components/schemas/Volume'}
+          items:
+            $ref: '#/components/schemas/Volume'
           type: array
         resourceClaims:
-          items: {$ref: '#/components/schemas/ResourceClaim'}
+          items:
+            $ref: '#/components/schemas/ResourceClaim'
           type: array
         imagePullSecrets:
-          items: {$ref: '#/components/schemas/KubernetesReference'}
+          items:
+            $ref: '#/components/schemas/KubernetesReference'
           type: array
         restartPolicy:
           anyOf:
-          - enum: [Always, OnFailure, Never]
+          - enum:
+            - Always
+            - OnFailure
+            - Never
             type: string
-          - {type: 'null'}
+          - type: 'null'
         terminationGracePeriodSeconds:
           anyOf:
-          - {maximum: 2147483647, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 2147483647
+            minimum: 0
+            type: integer
+          - type: 'null'
         activeDeadlineSeconds:
           anyOf:
-          - {maximum: 2147483647, minimum: 1, type: integer}
-          - {type: 'null'}
+          - maximum: 2147483647
+            minimum: 1
+            type: integer
+          - type: 'null'
         readinessGates:
-          items: {$ref: '#/components/schemas/ReadinessGate'}
+          items:
+            $ref: '#/components/schemas/ReadinessGate'
           type: array
         runtimeClassName:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         enableServiceLinks:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         securityContext:
           anyOf:
-          - {$ref: '#/components/schemas/PodSecurity'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/PodSecurity'
+          - type: 'null'
         serviceAccountName:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         serviceAccount:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         automountServiceAccountToken:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
-        hostNetwork: {default: false, type: boolean}
-        hostPID: {default: false, type: boolean}
-        hostIPC: {default: false, type: boolean}
+          - type: boolean
+          - type: 'null'
+        hostNetwork:
+          default: false
+          type: boolean
+        hostPID:
+          default: false
+          type: boolean
+        hostIPC:
+          default: false
+          type: boolean
         shareProcessNamespace:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         hostname:
           anyOf:
-          - examples: [train]
+          - examples:
+            - train
             pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
             type: string
-          - {type: 'null'}
+          - type: 'null'
         subdomain:
           anyOf:
-          - examples: [train]
+          - examples:
+            - train
             pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
             type: string
-          - {type: 'null'}
+          - type: 'null'
         hostAliases:
-          items: {$ref: '#/components/schemas/HostAlias'}
+          items:
+            $ref: '#/components/schemas/HostAlias'
           type: array
         dnsPolicy:
           anyOf:
-          - enum: [ClusterFirst, ClusterFirstWithHostNet, Default, None]
+          - enum:
+            - ClusterFirst
+            - ClusterFirstWithHostNet
+            - Default
+            - None
             type: string
-          - {type: 'null'}
+          - type: 'null'
         dnsConfig:
           anyOf:
-          - {$ref: '#/components/schemas/DnsConfig'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/DnsConfig'
+          - type: 'null'
         nodeSelector:
-          additionalProperties: {type: string}
+          additionalProperties:
+            type: string
           type: object
         nodeName:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         affinity:
           anyOf:
-          - {$ref: '#/components/schemas/Affinity'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Affinity'
+          - type: 'null'
         tolerations:
-          items: {$ref: '#/components/schemas/Toleration'}
+          items:
+            $ref: '#/components/schemas/Toleration'
           type: array
         schedulerName:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         priorityClassName:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         topologySpreadConstraints: {}
         schedulingGates: {}
         resources: {}
         priority: {}
-      required: [containers]
+      required:
+      - containers
       type: object
     PodSpecPatch:
       additionalProperties: false
       properties:
         containers:
           anyOf:
-          - items: {$ref: '#/components/schemas/Container'}
+          - items:
+              $ref: '#/components/schemas/Container'
             maxItems: 32
             minItems: 1
             type: array
-          - {type: 'null'}
+          - type: 'null'
         initContainers:
           anyOf:
-          - items: {$ref: '#/components/schemas/InitContainer'}
+          - items:
+              $ref: '#/components/schemas/InitContainer'
             maxItems: 32
             type: array
-          - {type: 'null'}
+          - type: 'null'
         volumes:
           anyOf:
-          - items: {$ref: '#/components/schemas/Volume'}
+          - items:
+              $ref: '#/components/schemas/Volume'
             type: array
-          - {type: 'null'}
+          - type: 'null'
         resourceClaims:
           anyOf:
-          - items: {$ref: '#/components/schemas/ResourceClaim'}
+          - items:
+              $ref: '#/components/schemas/ResourceClaim'
             type: array
-          - {type: 'null'}
+          - type: 'null'
         imagePullSecrets:
           anyOf:
-          - items: {$ref: '#/components/schemas/KubernetesReference'}
+          - items:
+              $ref: '#/components/schemas/KubernetesReference'
             type: array
-          - {type: 'null'}
+          - type: 'null'
         restartPolicy:
           anyOf:
-          - enum: [Always, OnFailure, Never]
+          - enum:
+            - Always
+            - OnFailure
+            - Never
             type: string
-          - {type: 'null'}
+          - type: 'null'
         terminationGracePeriodSeconds:
           anyOf:
-          - {maximum: 2147483647, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 2147483647
+            minimum: 0
+            type: integer
+          - type: 'null'
         activeDeadlineSeconds:
           anyOf:
-          - {maximum: 2147483647, minimum: 1, type: integer}
-          - {type: 'null'}
+          - maximum: 2147483647
+            minimum: 1
+            type: integer
+          - type: 'null'
         readinessGates:
           anyOf:
-          - items: {$ref: '#/components/schemas/ReadinessGate'}
+          - items:
+              $ref: '#/components/schemas/ReadinessGate'
             type: array
-          - {type: 'null'}
+          - type: 'null'
         runtimeClassName:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         enableServiceLinks:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         securityContext:
           anyOf:
-          - {$ref: '#/components/schemas/PodSecurityPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/PodSecurityPatch'
+          - type: 'null'
         serviceAccountName:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         serviceAccount:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         automountServiceAccountToken:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         hostNetwork:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         hostPID:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         hostIPC:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         shareProcessNamespace:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         hostname:
           anyOf:
-          - examples: [train]
+          - examples:
+            - train
             pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
             type: string
-          - {type: 'null'}
+          - type: 'null'
         subdomain:
           anyOf:
-          - examples: [train]
+          - examples:
+            - train
             pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
             type: string
-          - {type: 'null'}
+          - type: 'null'
         hostAliases:
           anyOf:
-          - items: {$ref: '#/components/schemas/HostAlias'}
+          - items:
+              $ref: '#/components/schemas/HostAlias'
             type: array
-          - {type: 'null'}
+          - type: 'null'
         dnsPolicy:
           anyOf:
-          - enum: [ClusterFirst, ClusterFirstWithHostNet, Default, None]
+          - enum:
+            - ClusterFirst
+            - ClusterFirstWithHostNet
+            - Default
+            - None
             type: string
-          - {type: 'null'}
+          - type: 'null'
         dnsConfig:
           anyOf:
-          - {$ref: '#/components/schemas/DnsConfigPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/DnsConfigPatch'
+          - type: 'null'
         nodeSelector:
           anyOf:
           - additionalProperties:
               anyOf:
-              - {type: string}
-              - {type: 'null'}
+              - type: string
+              - type: 'null'
             type: object
-          - {type: 'null'}
+          - type: 'null'
         nodeName:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         affinity:
           anyOf:
-          - {$ref: '#/components/schemas/AffinityPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/AffinityPatch'
+          - type: 'null'
         tolerations:
           anyOf:
-          - items: {$ref: '#/components/schemas/Toleration'}
+          - items:
+              $ref: '#/components/schemas/Toleration'
             type: array
-          - {type: 'null'}
+          - type: 'null'
         schedulerName:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         priorityClassName:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         topologySpreadConstraints: {}
         schedulingGates: {}
         resources: {}
@@ -8205,390 +11801,592 @@ components:
       type: object
     PodSummary:
       properties:
-        name: {type: string}
+        name:
+          type: string
         node:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         podSet:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
-        phase: {type: string}
+          - type: string
+          - type: 'null'
+        phase:
+          type: string
         progress:
-          enum: [Scheduling, Initializing, Running, Unavailable]
+          enum:
+          - Scheduling
+          - Initializing
+          - Running
+          - Unavailable
           type: string
         conditions:
-          items: {$ref: '#/components/schemas/PodCondition'}
+          items:
+            $ref: '#/components/schemas/PodCondition'
           type: array
         exitCode:
           anyOf:
-          - {type: integer}
-          - {type: 'null'}
+          - type: integer
+          - type: 'null'
         reason:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         message:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
-        gone: {type: boolean}
-      required: [name, node, podSet, phase, progress, conditions, exitCode, reason, message, gone]
+          - type: string
+          - type: 'null'
+        gone:
+          type: boolean
+      required:
+      - name
+      - node
+      - podSet
+      - phase
+      - progress
+      - conditions
+      - exitCode
+      - reason
+      - message
+      - gone
       type: object
     PodTemplate:
       additionalProperties: false
       properties:
-        metadata: {$ref: '#/components/schemas/Metadata'}
-        spec: {$ref: '#/components/schemas/PodSpec'}
-      required: [spec]
+        metadata:
+          $ref: '#/components/schemas/Metadata'
+        spec:
+          $ref: '#/components/schemas/PodSpec'
+      required:
+      - spec
       type: object
     PodTemplatePatch:
       additionalProperties: false
       properties:
         metadata:
           anyOf:
-          - {$ref: '#/components/schemas/MetadataPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/MetadataPatch'
+          - type: 'null'
         spec:
           anyOf:
-          - {$ref: '#/components/schemas/PodSpecPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/PodSpecPatch'
+          - type: 'null'
       type: object
     PolicySpec:
       additionalProperties: false
       properties:
-        certification: {$ref: '#/components/schemas/CertificationSpec'}
-        newNodes: {default: false, description: Test new nodes; they get no work until they pass., type: boolean}
+        certification:
+          $ref: '#/components/schemas/CertificationSpec'
+        newNodes:
+          default: false
+          description: Test new nodes; they get no work until they pass.
+          type: boolean
         maxAge:
           anyOf:
-          - examples: [90s, 1h30m]
+          - examples:
+            - 90s
+            - 1h30m
             type: string
-          - {type: 'null'}
+          - type: 'null'
           description: Test idle nodes whose last pass is older; like 168h.
-        maxIdleNodes: {default: 8, description: How many idle nodes are tested at a time., minimum: 1,
-          type: integer}
-      required: [certification]
+        maxIdleNodes:
+          default: 8
+          description: How many idle nodes are tested at a time.
+          minimum: 1
+          type: integer
+      required:
+      - certification
       type: object
     PolicyStatus:
       properties:
         problem:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
           description: Why its last run was refused.
-      required: [problem]
+      required:
+      - problem
       type: object
     Port:
       additionalProperties: false
       properties:
-        port: {maximum: 65535, minimum: 1, type: integer}
+        port:
+          maximum: 65535
+          minimum: 1
+          type: integer
         targetPort:
           anyOf:
-          - {maximum: 65535, minimum: 1, type: integer}
-          - {type: 'null'}
+          - maximum: 65535
+            minimum: 1
+            type: integer
+          - type: 'null'
         name:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         protocol:
           default: TCP
-          enum: [TCP, UDP, SCTP]
+          enum:
+          - TCP
+          - UDP
+          - SCTP
           type: string
-      required: [port]
+      required:
+      - port
       type: object
     Preemption:
       properties:
-        apiVersion: {const: cellwright/v1, type: string}
-        kind: {const: Preemption, type: string}
-        metadata: {$ref: '#/components/schemas/ObjectMetadata'}
-        spec: {$ref: '#/components/schemas/PreemptionSpec'}
-        status: {$ref: '#/components/schemas/PreemptionStatus'}
-      required: [apiVersion, kind, metadata, spec, status]
+        apiVersion:
+          const: cellwright/v1
+          default: cellwright/v1
+          type: string
+        kind:
+          const: Preemption
+          default: Preemption
+          type: string
+        metadata:
+          $ref: '#/components/schemas/ObjectMetadata'
+        spec:
+          $ref: '#/components/schemas/PreemptionSpec'
+        status:
+          $ref: '#/components/schemas/PreemptionStatus'
+      required:
+      - apiVersion
+      - kind
+      - metadata
+      - spec
+      - status
       type: object
     PreemptionPage:
-      type: object
       properties:
         items:
+          items:
+            $ref: '#/components/schemas/Preemption'
           type: array
-          items: {$ref: '#/components/schemas/Preemption'}
         next:
-          type: [string, 'null']
+          anyOf:
+          - type: string
+          - type: 'null'
           description: The next page's URL.
-      required: [items, next]
+      required:
+      - items
+      - next
+      type: object
     PreemptionPolicies:
       additionalProperties: false
       properties:
         reclaimWithinCohort:
           anyOf:
-          - enum: [Never, LowerPriority, Any]
+          - enum:
+            - Never
+            - LowerPriority
+            - Any
             type: string
-          - {type: 'null'}
+          - type: 'null'
         borrowWithinCohort:
           anyOf:
-          - {$ref: '#/components/schemas/BorrowWithinCohort'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/BorrowWithinCohort'
+          - type: 'null'
         withinClusterQueue:
           anyOf:
-          - enum: [Never, LowerPriority, LowerOrNewerEqualPriority]
+          - enum:
+            - Never
+            - LowerPriority
+            - LowerOrNewerEqualPriority
             type: string
-          - {type: 'null'}
+          - type: 'null'
       type: object
     PreemptionPoliciesPatch:
       additionalProperties: false
       properties:
         reclaimWithinCohort:
           anyOf:
-          - enum: [Never, LowerPriority, Any]
+          - enum:
+            - Never
+            - LowerPriority
+            - Any
             type: string
-          - {type: 'null'}
+          - type: 'null'
         borrowWithinCohort:
           anyOf:
-          - {$ref: '#/components/schemas/BorrowWithinCohortPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/BorrowWithinCohortPatch'
+          - type: 'null'
         withinClusterQueue:
           anyOf:
-          - enum: [Never, LowerPriority, LowerOrNewerEqualPriority]
+          - enum:
+            - Never
+            - LowerPriority
+            - LowerOrNewerEqualPriority
             type: string
-          - {type: 'null'}
+          - type: 'null'
       type: object
     PreemptionSpec:
       properties:
         victim:
-          examples: [0b7c6a1e-5f0d-4c53-9a39-3d1f6f1f2a10]
+          examples:
+          - 0b7c6a1e-5f0d-4c53-9a39-3d1f6f1f2a10
           type: string
-        victimName: {type: string}
+        victimName:
+          type: string
         victimQueue:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         preemptor:
           anyOf:
-          - examples: [0b7c6a1e-5f0d-4c53-9a39-3d1f6f1f2a10]
+          - examples:
+            - 0b7c6a1e-5f0d-4c53-9a39-3d1f6f1f2a10
             type: string
-          - {type: 'null'}
+          - type: 'null'
         preemptorName:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         preemptorQueue:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         reason:
-          examples: [Borrowed, Priority, Idle]
+          examples:
+          - Borrowed
+          - Priority
+          - Idle
           type: string
-        message: {type: string}
-        gpus: {type: integer}
+        message:
+          type: string
+        gpus:
+          type: integer
         placement:
-          items: {$ref: '#/components/schemas/NodeGpus'}
+          items:
+            $ref: '#/components/schemas/NodeGpus'
           type: array
-        requeue: {type: boolean}
-        reportOnly: {type: boolean}
+        requeue:
+          type: boolean
+        reportOnly:
+          type: boolean
         gracePeriod:
           anyOf:
-          - examples: [90s, 1h30m]
-            type: string
-          - {type: 'null'}
-        evidence: {additionalProperties: true, description: The figures behind the decision; they vary
-            by reason., type: object}
-      required: [victim, victimName, victimQueue, preemptor, preemptorName, preemptorQueue, reason, message,
-        gpus, placement, requeue, reportOnly, gracePeriod, evidence]
+          - type: string
+          - type: 'null'
+          examples:
+          - 30s
+        evidence:
+          additionalProperties: true
+          description: The figures behind the decision; they vary by reason.
+          type: object
+      required:
+      - victim
+      - victimName
+      - victimQueue
+      - preemptor
+      - preemptorName
+      - preemptorQueue
+      - reason
+      - message
+      - gpus
+      - placement
+      - requeue
+      - reportOnly
+      - gracePeriod
+      - evidence
       type: object
     PreemptionStatus:
       properties:
         phase:
-          enum: [InProgress, Finished, Abandoned, Reported]
+          enum:
+          - InProgress
+          - Finished
+          - Abandoned
+          - Reported
           type: string
         finishedAt:
           anyOf:
-          - {format: date-time, type: string}
-          - {type: 'null'}
-      required: [phase, finishedAt]
+          - format: date-time
+            type: string
+          - type: 'null'
+      required:
+      - phase
+      - finishedAt
       type: object
     PreferredTerm:
       additionalProperties: false
       properties:
-        weight: {maximum: 100, minimum: 1, type: integer}
-        preference: {$ref: '#/components/schemas/NodeTerm'}
-      required: [weight, preference]
+        weight:
+          maximum: 100
+          minimum: 1
+          type: integer
+        preference:
+          $ref: '#/components/schemas/NodeTerm'
+      required:
+      - weight
+      - preference
       type: object
     Price:
       additionalProperties: false
       properties:
-        gpuModel: {minLength: 1, type: string}
-        perGpuHour: {minimum: 0, type: number}
+        gpuModel:
+          minLength: 1
+          type: string
+        perGpuHour:
+          minimum: 0
+          type: number
         since:
           anyOf:
-          - {format: date, type: string}
-          - {type: 'null'}
+          - format: date
+            type: string
+          - type: 'null'
           description: In UTC. It holds until the model's next price.
-      required: [gpuModel, perGpuHour]
+      required:
+      - gpuModel
+      - perGpuHour
       type: object
     PriorityClass:
       properties:
-        apiVersion: {const: cellwright/v1, type: string}
-        kind: {const: PriorityClass, type: string}
-        metadata: {$ref: '#/components/schemas/ObjectMetadata'}
-        spec: {$ref: '#/components/schemas/PriorityClassSpec'}
-      required: [apiVersion, kind, metadata, spec]
+        apiVersion:
+          const: cellwright/v1
+          default: cellwright/v1
+          type: string
+        kind:
+          const: PriorityClass
+          default: PriorityClass
+          type: string
+        metadata:
+          $ref: '#/components/schemas/ObjectMetadata'
+        spec:
+          $ref: '#/components/schemas/PriorityClassSpec'
+      required:
+      - apiVersion
+      - kind
+      - metadata
+      - spec
       type: object
     PriorityClassManifest:
       additionalProperties: false
       properties:
-        apiVersion: {const: cellwright/v1, type: string}
-        kind: {const: PriorityClass, type: string}
-        metadata: {$ref: '#/components/schemas/ManifestMetadata'}
-        status: {description: 'Set by the server, and ignored here.'}
-        spec: {$ref: '#/components/schemas/PriorityClassSpec'}
-      required: [apiVersion, kind, metadata, spec]
+        apiVersion:
+          const: cellwright/v1
+          type: string
+        kind:
+          const: PriorityClass
+          type: string
+        metadata:
+          $ref: '#/components/schemas/ManifestMetadata'
+        spec:
+          $ref: '#/components/schemas/PriorityClassSpec'
+        status:
+          description: Set by the server, and ignored here.
+      required:
+      - apiVersion
+      - kind
+      - metadata
+      - spec
       type: object
     PriorityClassPage:
-      type: object
       properties:
         items:
+          items:
+            $ref: '#/components/schemas/PriorityClass'
           type: array
-          items: {$ref: '#/components/schemas/PriorityClass'}
         next:
-          type: [string, 'null']
+          anyOf:
+          - type: string
+          - type: 'null'
           description: The next page's URL.
-      required: [items, next]
+      required:
+      - items
+      - next
+      type: object
     PriorityClassSpec:
       additionalProperties: false
       properties:
-        value: {maximum: 1000, minimum: -1, type: integer}
+        value:
+          maximum: 1000
+          minimum: -1
+          type: integer
         kueueValue:
           anyOf:
-          - {exclusiveMaximum: 2147483648, minimum: -2147483648, type: integer}
-          - {type: 'null'}
+          - exclusiveMaximum: 2147483648
+            minimum: -2147483648
+            type: integer
+          - type: 'null'
           description: Its value in Kueue, if that is another.
-        description: {maxLength: 1000, pattern: '^[^\x00]*$', type: string}
-      required: [value]
+        description:
+          maxLength: 1000
+          pattern: ^[^\x00]*$
+          type: string
+      required:
+      - value
       type: object
     Probe:
       additionalProperties: false
       properties:
         exec:
           anyOf:
-          - {$ref: '#/components/schemas/Command'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Command'
+          - type: 'null'
         httpGet:
           anyOf:
-          - {$ref: '#/components/schemas/HttpGet'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/HttpGet'
+          - type: 'null'
         tcpSocket:
           anyOf:
-          - {$ref: '#/components/schemas/Socket'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Socket'
+          - type: 'null'
         grpc:
           anyOf:
-          - {$ref: '#/components/schemas/Grpc'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Grpc'
+          - type: 'null'
         initialDelaySeconds:
           anyOf:
-          - {maximum: 2147483647, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 2147483647
+            minimum: 0
+            type: integer
+          - type: 'null'
         periodSeconds:
           anyOf:
-          - {maximum: 2147483647, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 2147483647
+            minimum: 0
+            type: integer
+          - type: 'null'
         timeoutSeconds:
           anyOf:
-          - {maximum: 2147483647, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 2147483647
+            minimum: 0
+            type: integer
+          - type: 'null'
         successThreshold:
           anyOf:
-          - {maximum: 2147483647, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 2147483647
+            minimum: 0
+            type: integer
+          - type: 'null'
         failureThreshold:
           anyOf:
-          - {maximum: 2147483647, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 2147483647
+            minimum: 0
+            type: integer
+          - type: 'null'
       type: object
     ProbePatch:
       additionalProperties: false
       properties:
         exec:
           anyOf:
-          - {$ref: '#/components/schemas/CommandPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/CommandPatch'
+          - type: 'null'
         httpGet:
           anyOf:
-          - {$ref: '#/components/schemas/HttpGetPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/HttpGetPatch'
+          - type: 'null'
         tcpSocket:
           anyOf:
-          - {$ref: '#/components/schemas/SocketPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/SocketPatch'
+          - type: 'null'
         grpc:
           anyOf:
-          - {$ref: '#/components/schemas/GrpcPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/GrpcPatch'
+          - type: 'null'
         initialDelaySeconds:
           anyOf:
-          - {maximum: 2147483647, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 2147483647
+            minimum: 0
+            type: integer
+          - type: 'null'
         periodSeconds:
           anyOf:
-          - {maximum: 2147483647, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 2147483647
+            minimum: 0
+            type: integer
+          - type: 'null'
         timeoutSeconds:
           anyOf:
-          - {maximum: 2147483647, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 2147483647
+            minimum: 0
+            type: integer
+          - type: 'null'
         successThreshold:
           anyOf:
-          - {maximum: 2147483647, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 2147483647
+            minimum: 0
+            type: integer
+          - type: 'null'
         failureThreshold:
           anyOf:
-          - {maximum: 2147483647, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 2147483647
+            minimum: 0
+            type: integer
+          - type: 'null'
       type: object
     Problem:
       description: RFC 9457 problem details.
       examples:
       - detail: 'spec.gpsu: Unknown key. Did you mean ''gpus''?'
         errors:
-        - {line: 7, message: 'Unknown key. Did you mean ''gpus''?', path: spec.gpsu}
+        - line: 7
+          message: Unknown key. Did you mean 'gpus'?
+          path: spec.gpsu
         status: 400
         title: Bad Request
         type: about:blank
       properties:
-        type: {type: string}
-        title: {type: string}
-        status: {type: integer}
-        detail: {type: string}
+        type:
+          type: string
+        title:
+          type: string
+        status:
+          type: integer
+        detail:
+          type: string
         errors:
-          items: {$ref: '#/components/schemas/Fault'}
+          items:
+            $ref: '#/components/schemas/Fault'
           type: array
-      required: [type, title, status, detail, errors]
+      required:
+      - type
+      - title
+      - status
+      - detail
+      - errors
       type: object
     ProfileSpec:
       additionalProperties: false
       properties:
-        description: {maxLength: 1000, type: string}
-        strategy: {$ref: '#/components/schemas/Strategy', default: full}
+        description:
+          maxLength: 1000
+          type: string
+        strategy:
+          $ref: '#/components/schemas/Strategy'
+          default: full
         region:
           anyOf:
-          - {maxLength: 317, minLength: 1, pattern: '^[^\x00-\x1f]+$', type: string}
-          - {type: 'null'}
+          - maxLength: 317
+            minLength: 1
+            pattern: ^[^\x00-\x1f]+$
+            type: string
+          - type: 'null'
           description: Rules can match on it.
-        defaults: {$ref: '#/components/schemas/Defaults', description: For a replica that does not say.}
-        minimum: {$ref: '#/components/schemas/Amounts', description: The least that a replica gets.}
+        defaults:
+          $ref: '#/components/schemas/Defaults'
+          description: For a replica that does not say.
+        minimum:
+          $ref: '#/components/schemas/Amounts'
+          description: The least that a replica gets.
         seriesLabel:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
-          description: The node label that holds the series. Without it a series is a GPU model.
-        schedulers: {$ref: '#/components/schemas/Schedulers'}
+          - type: string
+          - type: 'null'
+          description: The node label that holds the series. Without it a series is
+            a GPU model.
+        schedulers:
+          $ref: '#/components/schemas/Schedulers'
         sharing:
           anyOf:
-          - {$ref: '#/components/schemas/Sharing'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Sharing'
+          - type: 'null'
           description: 'Unset: cards are not shared.'
         rules:
-          items: {$ref: '#/components/schemas/Rule'}
+          items:
+            $ref: '#/components/schemas/Rule'
           maxItems: 200
           type: array
       type: object
@@ -8596,109 +12394,159 @@ components:
       additionalProperties: false
       properties:
         sources:
-          items: {$ref: '#/components/schemas/Projection'}
+          items:
+            $ref: '#/components/schemas/Projection'
           type: array
         defaultMode:
           anyOf:
-          - {maximum: 511, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 511
+            minimum: 0
+            type: integer
+          - type: 'null'
       type: object
     Projection:
       additionalProperties: false
       properties:
         secret:
           anyOf:
-          - {$ref: '#/components/schemas/KeysProjection'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/KeysProjection'
+          - type: 'null'
         configMap:
           anyOf:
-          - {$ref: '#/components/schemas/KeysProjection'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/KeysProjection'
+          - type: 'null'
         downwardAPI:
           anyOf:
-          - {$ref: '#/components/schemas/DownwardProjection'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/DownwardProjection'
+          - type: 'null'
         serviceAccountToken:
           anyOf:
-          - {$ref: '#/components/schemas/TokenProjection'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/TokenProjection'
+          - type: 'null'
       type: object
     PromisedCell:
       properties:
-        gpuModel: {type: string}
-        level: {type: string}
-        gpus: {type: integer}
-        usedGpus: {type: integer}
+        gpuModel:
+          type: string
+        level:
+          type: string
+        gpus:
+          type: integer
+        usedGpus:
+          type: integer
         zone:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         nodes:
           description: Empty while it is bound to no hardware.
-          items: {type: string}
+          items:
+            type: string
           type: array
         pinned:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
-        healthy: {type: boolean}
-      required: [gpuModel, level, gpus, usedGpus, zone, nodes, pinned, healthy]
+          - type: string
+          - type: 'null'
+        healthy:
+          type: boolean
+      required:
+      - gpuModel
+      - level
+      - gpus
+      - usedGpus
+      - zone
+      - nodes
+      - pinned
+      - healthy
       type: object
     PromisedCellPage:
-      type: object
       properties:
         items:
+          items:
+            $ref: '#/components/schemas/PromisedCell'
           type: array
-          items: {$ref: '#/components/schemas/PromisedCell'}
         next:
-          type: [string, 'null']
+          anyOf:
+          - type: string
+          - type: 'null'
           description: The next page's URL.
-      required: [items, next]
+      required:
+      - items
+      - next
+      type: object
     PullSecret:
       additionalProperties: false
       properties:
-        name: {type: string}
-      required: [name]
+        name:
+          type: string
+      required:
+      - name
       type: object
     QuarantineRequest:
       additionalProperties: false
       properties:
-        message: {maxLength: 1000, type: string}
-        drain: {default: false, type: boolean}
+        message:
+          maxLength: 1000
+          type: string
+        drain:
+          default: false
+          type: boolean
         drainAt:
           anyOf:
-          - {format: date-time, type: string}
-          - {type: 'null'}
+          - format: date-time
+            type: string
+          - type: 'null'
         drainAfter:
           anyOf:
-          - examples: [90s, 1h30m]
+          - examples:
+            - 90s
+            - 1h30m
             type: string
-          - {type: 'null'}
+          - type: 'null'
       type: object
     Queue:
       examples:
       - apiVersion: cellwright/v1
         kind: Queue
-        metadata: {name: research}
+        metadata:
+          name: research
         spec:
           quota:
-          - {gpuModel: h100, gpus: 8}
-          teams: [research]
+          - gpuModel: h100
+            gpus: 8
+          teams:
+          - research
         status:
           borrowedGpus: 0
-          namespaces: [research]
+          namespaces:
+          - research
           pending: 2
-          quotaByModel: {h100: 8}
+          quotaByModel:
+            h100: 8
           quotaGpus: 8
           shortfallGpus: 0
           usedGpus: 8
       properties:
-        apiVersion: {const: cellwright/v1, type: string}
-        kind: {const: Queue, type: string}
-        metadata: {$ref: '#/components/schemas/ObjectMetadata'}
-        spec: {$ref: '#/components/schemas/QueueSpec'}
-        status: {$ref: '#/components/schemas/QueueStatus'}
-      required: [apiVersion, kind, metadata, spec, status]
+        apiVersion:
+          const: cellwright/v1
+          default: cellwright/v1
+          type: string
+        kind:
+          const: Queue
+          default: Queue
+          type: string
+        metadata:
+          $ref: '#/components/schemas/ObjectMetadata'
+        spec:
+          $ref: '#/components/schemas/QueueSpec'
+        status:
+          $ref: '#/components/schemas/QueueStatus'
+      required:
+      - apiVersion
+      - kind
+      - metadata
+      - spec
+      - status
       type: object
     QueueIdleSpec:
       additionalProperties: false
@@ -8706,39 +12554,52 @@ components:
       properties:
         enabled:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
           description: Whether idle GPUs may be taken back.
         threshold:
           anyOf:
-          - {maximum: 100, minimum: 0, type: number}
-          - {type: 'null'}
+          - maximum: 100
+            minimum: 0
+            type: number
+          - type: 'null'
           description: Idle is below this, in percent.
         gracePeriod:
           anyOf:
-          - examples: [90s, 1h30m]
+          - examples:
+            - 90s
+            - 1h30m
             type: string
-          - {type: 'null'}
+          - type: 'null'
           description: How long it may idle; like 10m.
         policy:
           anyOf:
-          - {$ref: '#/components/schemas/IdlePolicy'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/IdlePolicy'
+          - type: 'null'
           description: 'OnPressure: only if a waiter then fits.'
         aggregation:
           anyOf:
-          - {$ref: '#/components/schemas/Aggregation'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Aggregation'
+          - type: 'null'
           description: How its pods' readings combine.
         ttl:
           anyOf:
-          - examples: [90s, 1h30m]
+          - examples:
+            - 90s
+            - 1h30m
             type: string
-          - {type: 'null'}
-          description: How long its GpuWorkload record outlives a workload. 0s keeps it.
-        includeServices: {default: false, type: boolean}
-        allowOptOut: {default: true, type: boolean}
-        reportOnly: {default: false, type: boolean}
+          - type: 'null'
+          description: How long its GpuWorkload record outlives a workload. 0s keeps
+            it.
+        includeServices:
+          default: false
+          type: boolean
+        allowOptOut:
+          default: true
+          type: boolean
+        reportOnly:
+          default: false
+          type: boolean
       type: object
     QueueIdleSpecPatch:
       additionalProperties: false
@@ -8746,445 +12607,575 @@ components:
       properties:
         enabled:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         threshold:
           anyOf:
-          - {maximum: 100, minimum: 0, type: number}
-          - {type: 'null'}
+          - maximum: 100
+            minimum: 0
+            type: number
+          - type: 'null'
         gracePeriod:
           anyOf:
-          - examples: [90s, 1h30m]
+          - examples:
+            - 90s
+            - 1h30m
             type: string
-          - {type: 'null'}
+          - type: 'null'
         policy:
           anyOf:
-          - {$ref: '#/components/schemas/IdlePolicy'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/IdlePolicy'
+          - type: 'null'
         aggregation:
           anyOf:
-          - {$ref: '#/components/schemas/Aggregation'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Aggregation'
+          - type: 'null'
         ttl:
           anyOf:
-          - examples: [90s, 1h30m]
+          - examples:
+            - 90s
+            - 1h30m
             type: string
-          - {type: 'null'}
+          - type: 'null'
         includeServices:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         allowOptOut:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         reportOnly:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
       type: object
     QueueManifest:
       additionalProperties: false
       properties:
-        apiVersion: {const: cellwright/v1, type: string}
-        kind: {const: Queue, type: string}
-        metadata: {$ref: '#/components/schemas/ManifestMetadata'}
-        status: {description: 'Set by the server, and ignored here.'}
-        spec: {$ref: '#/components/schemas/QueueSpec'}
-      required: [apiVersion, kind, metadata, spec]
+        apiVersion:
+          const: cellwright/v1
+          type: string
+        kind:
+          const: Queue
+          type: string
+        metadata:
+          $ref: '#/components/schemas/ManifestMetadata'
+        spec:
+          $ref: '#/components/schemas/QueueSpec'
+        status:
+          description: Set by the server, and ignored here.
+      required:
+      - apiVersion
+      - kind
+      - metadata
+      - spec
       type: object
     QueuePage:
-      type: object
       properties:
         items:
+          items:
+            $ref: '#/components/schemas/Queue'
           type: array
-          items: {$ref: '#/components/schemas/Queue'}
         next:
-          type: [string, 'null']
+          anyOf:
+          - type: string
+          - type: 'null'
           description: The next page's URL.
-      required: [items, next]
+      required:
+      - items
+      - next
+      type: object
     QueuePatch:
       additionalProperties: false
       properties:
         apiVersion:
           anyOf:
-          - {const: cellwright/v1, type: string}
-          - {type: 'null'}
+          - const: cellwright/v1
+            type: string
+          - type: 'null'
         kind:
           anyOf:
-          - {const: Queue, type: string}
-          - {type: 'null'}
+          - const: Queue
+            type: string
+          - type: 'null'
         metadata:
           anyOf:
-          - {$ref: '#/components/schemas/ManifestMetadataPatch'}
-          - {type: 'null'}
-        status: {}
+          - $ref: '#/components/schemas/ManifestMetadataPatch'
+          - type: 'null'
         spec:
           anyOf:
-          - {$ref: '#/components/schemas/QueueSpecPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/QueueSpecPatch'
+          - type: 'null'
+        status: {}
       type: object
     QueueSpec:
       additionalProperties: false
       properties:
-        description: {maxLength: 1000, pattern: '^[^\x00]*$', type: string}
+        description:
+          maxLength: 1000
+          pattern: ^[^\x00]*$
+          type: string
         quota:
           anyOf:
-          - items: {$ref: '#/components/schemas/QuotaLine'}
+          - items:
+              $ref: '#/components/schemas/QuotaLine'
             maxItems: 2000
             type: array
-          - {type: 'null'}
-        limits: {$ref: '#/components/schemas/Limits'}
+          - type: 'null'
+        limits:
+          $ref: '#/components/schemas/Limits'
         teams:
           items:
-            examples: [train]
+            examples:
+            - train
             pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
             type: string
           type: array
         namespaces:
           items:
-            examples: [train]
+            examples:
+            - train
             pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
             type: string
           type: array
-        open: {default: false, description: Everyone who is signed in may submit., type: boolean}
-        borrow: {default: true, description: 'Whether its jobs borrow, unless they say.', type: boolean}
-        weight: {default: 1.0, description: Its share of the spare GPUs., exclusiveMinimum: 0, maximum: 1000000,
-          type: number}
-        maxPriority: {default: 1000, maximum: 1000, minimum: -1, type: integer}
+        open:
+          default: false
+          description: Everyone who is signed in may submit.
+          type: boolean
+        borrow:
+          default: true
+          description: Whether its jobs borrow, unless they say.
+          type: boolean
+        weight:
+          default: 1.0
+          description: Its share of the spare GPUs.
+          exclusiveMinimum: 0
+          maximum: 1000000
+          type: number
+        maxPriority:
+          default: 1000
+          maximum: 1000
+          minimum: -1
+          type: integer
         minRunTime:
           default: 0s
-          examples: [90s, 1h30m]
+          examples:
+          - 90s
+          - 1h30m
           type: string
-        strictOrder: {default: false, type: boolean}
-        hold: {default: false, type: boolean}
-        lazyPreemption: {default: false, type: boolean}
+        strictOrder:
+          default: false
+          type: boolean
+        hold:
+          default: false
+          type: boolean
+        lazyPreemption:
+          default: false
+          type: boolean
         starvationTimeout:
           anyOf:
-          - examples: [90s, 1h30m]
+          - examples:
+            - 90s
+            - 1h30m
             type: string
-          - {type: 'null'}
+          - type: 'null'
         profile:
           anyOf:
-          - examples: [train]
+          - examples:
+            - train
             pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
             type: string
-          - {type: 'null'}
-        defaults: {$ref: '#/components/schemas/SchedulingWorkloadDefaults'}
-        allow: {$ref: '#/components/schemas/Allowances'}
+          - type: 'null'
+        defaults:
+          $ref: '#/components/schemas/SchedulingWorkloadDefaults'
+        allow:
+          $ref: '#/components/schemas/Allowances'
         idle:
           anyOf:
-          - {$ref: '#/components/schemas/QueueIdleSpec'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/QueueIdleSpec'
+          - type: 'null'
         kueue:
           anyOf:
-          - {$ref: '#/components/schemas/KueueOptions'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/KueueOptions'
+          - type: 'null'
       type: object
     QueueSpecPatch:
       additionalProperties: false
       properties:
         description:
           anyOf:
-          - {maxLength: 1000, pattern: '^[^\x00]*$', type: string}
-          - {type: 'null'}
+          - maxLength: 1000
+            pattern: ^[^\x00]*$
+            type: string
+          - type: 'null'
         quota:
           anyOf:
-          - items: {$ref: '#/components/schemas/QuotaLine'}
+          - items:
+              $ref: '#/components/schemas/QuotaLine'
             maxItems: 2000
             type: array
-          - {type: 'null'}
+          - type: 'null'
         limits:
           anyOf:
-          - {$ref: '#/components/schemas/LimitsPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/LimitsPatch'
+          - type: 'null'
         teams:
           anyOf:
           - items:
-              examples: [train]
+              examples:
+              - train
               pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
               type: string
             type: array
-          - {type: 'null'}
+          - type: 'null'
         namespaces:
           anyOf:
           - items:
-              examples: [train]
+              examples:
+              - train
               pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
               type: string
             type: array
-          - {type: 'null'}
+          - type: 'null'
         open:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         borrow:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         weight:
           anyOf:
-          - {exclusiveMinimum: 0, maximum: 1000000, type: number}
-          - {type: 'null'}
+          - exclusiveMinimum: 0
+            maximum: 1000000
+            type: number
+          - type: 'null'
         maxPriority:
           anyOf:
-          - {maximum: 1000, minimum: -1, type: integer}
-          - {type: 'null'}
+          - maximum: 1000
+            minimum: -1
+            type: integer
+          - type: 'null'
         minRunTime:
           anyOf:
-          - examples: [90s, 1h30m]
+          - examples:
+            - 90s
+            - 1h30m
             type: string
-          - {type: 'null'}
+          - type: 'null'
         strictOrder:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         hold:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         lazyPreemption:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         starvationTimeout:
           anyOf:
-          - examples: [90s, 1h30m]
+          - examples:
+            - 90s
+            - 1h30m
             type: string
-          - {type: 'null'}
+          - type: 'null'
         profile:
           anyOf:
-          - examples: [train]
+          - examples:
+            - train
             pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
             type: string
-          - {type: 'null'}
+          - type: 'null'
         defaults:
           anyOf:
-          - {$ref: '#/components/schemas/SchedulingWorkloadDefaultsPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/SchedulingWorkloadDefaultsPatch'
+          - type: 'null'
         allow:
           anyOf:
-          - {$ref: '#/components/schemas/AllowancesPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/AllowancesPatch'
+          - type: 'null'
         idle:
           anyOf:
-          - {$ref: '#/components/schemas/QueueIdleSpecPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/QueueIdleSpecPatch'
+          - type: 'null'
         kueue:
           anyOf:
-          - {$ref: '#/components/schemas/KueueOptionsPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/KueueOptionsPatch'
+          - type: 'null'
       type: object
     QueueStatus:
       properties:
         quotaGpus:
           anyOf:
-          - {type: integer}
-          - {type: 'null'}
+          - type: integer
+          - type: 'null'
           description: Null until the cluster has been listed.
         quotaByModel:
           anyOf:
-          - additionalProperties: {type: integer}
+          - additionalProperties:
+              type: integer
             type: object
-          - {type: 'null'}
-        usedGpus: {type: integer}
-        borrowedGpus: {type: integer}
+          - type: 'null'
+        usedGpus:
+          type: integer
+        borrowedGpus:
+          type: integer
         shortfallGpus:
           anyOf:
-          - {type: integer}
-          - {type: 'null'}
-          description: Promised, but Bad or held by foreign pods.
-        pending: {type: integer}
+          - type: integer
+          - type: 'null'
+          description: In its quota, but Bad or held by foreign pods.
+        pending:
+          type: integer
         namespaces:
-          items: {type: string}
+          items:
+            type: string
           type: array
-      required: [quotaGpus, quotaByModel, usedGpus, borrowedGpus, shortfallGpus, pending, namespaces]
+      required:
+      - quotaGpus
+      - quotaByModel
+      - usedGpus
+      - borrowedGpus
+      - shortfallGpus
+      - pending
+      - namespaces
       type: object
     QuotaLine:
       additionalProperties: false
       properties:
         gpuModel:
           anyOf:
-          - {maxLength: 317, minLength: 1, pattern: '^[^\x00-\x1f]+$', type: string}
-          - {type: 'null'}
+          - maxLength: 317
+            minLength: 1
+            pattern: ^[^\x00-\x1f]+$
+            type: string
+          - type: 'null'
           description: Optional where the cluster has one model.
         gpus:
           anyOf:
-          - {maximum: 10000000, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 10000000
+            minimum: 0
+            type: integer
+          - type: 'null'
         cells:
           anyOf:
-          - {$ref: '#/components/schemas/Cells'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Cells'
+          - type: 'null'
         pinned:
           anyOf:
-          - {$ref: '#/components/schemas/PinnedCell'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/PinnedCell'
+          - type: 'null'
         zone:
           anyOf:
-          - {maxLength: 317, minLength: 1, pattern: '^[^\x00-\x1f]+$', type: string}
-          - {type: 'null'}
+          - maxLength: 317
+            minLength: 1
+            pattern: ^[^\x00-\x1f]+$
+            type: string
+          - type: 'null'
       type: object
     QuotaPreview:
       properties:
         errors:
           description: Why the edit would be refused.
-          items: {$ref: '#/components/schemas/Fault'}
+          items:
+            $ref: '#/components/schemas/Fault'
           type: array
         quotaGpus:
           anyOf:
-          - {type: integer}
-          - {type: 'null'}
+          - type: integer
+          - type: 'null'
         shortfallGpus:
           anyOf:
-          - {type: integer}
-          - {type: 'null'}
+          - type: integer
+          - type: 'null'
         cells:
-          items: {$ref: '#/components/schemas/PromisedCell'}
+          items:
+            $ref: '#/components/schemas/PromisedCell'
           type: array
         leftGpus:
           anyOf:
-          - additionalProperties: {type: integer}
+          - additionalProperties:
+              type: integer
             type: object
-          - {type: 'null'}
-          description: By model, those promised to nobody.
+          - type: 'null'
+          description: By model, those in no queue's quota.
         newBorrowers:
           description: Guaranteed now, and then borrowed.
-          items: {$ref: '#/components/schemas/NewBorrower'}
+          items:
+            $ref: '#/components/schemas/NewBorrower'
           type: array
-      required: [errors, quotaGpus, shortfallGpus, cells, leftGpus, newBorrowers]
+      required:
+      - errors
+      - quotaGpus
+      - shortfallGpus
+      - cells
+      - leftGpus
+      - newBorrowers
       type: object
     RayCluster:
       additionalProperties: false
       properties:
-        headGroupSpec: {$ref: '#/components/schemas/HeadGroup'}
+        headGroupSpec:
+          $ref: '#/components/schemas/HeadGroup'
         workerGroupSpecs:
-          items: {$ref: '#/components/schemas/WorkerGroup'}
+          items:
+            $ref: '#/components/schemas/WorkerGroup'
           maxItems: 20
           type: array
         rayVersion:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         enableInTreeAutoscaling:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
-      required: [headGroupSpec]
+          - type: boolean
+          - type: 'null'
+      required:
+      - headGroupSpec
       type: object
     RayClusterPatch:
       additionalProperties: false
       properties:
         headGroupSpec:
           anyOf:
-          - {$ref: '#/components/schemas/HeadGroupPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/HeadGroupPatch'
+          - type: 'null'
         workerGroupSpecs:
           anyOf:
-          - items: {$ref: '#/components/schemas/WorkerGroup'}
+          - items:
+              $ref: '#/components/schemas/WorkerGroup'
             maxItems: 20
             type: array
-          - {type: 'null'}
+          - type: 'null'
         rayVersion:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         enableInTreeAutoscaling:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
       type: object
     RayJob:
       additionalProperties: false
       properties:
-        metadata: {$ref: '#/components/schemas/Metadata'}
+        metadata:
+          $ref: '#/components/schemas/Metadata'
         status: {}
-        apiVersion: {const: ray.io/v1, default: ray.io/v1, type: string}
-        kind: {const: RayJob, default: RayJob, type: string}
-        spec: {$ref: '#/components/schemas/RayJobSpec'}
-      required: [spec]
+        apiVersion:
+          const: ray.io/v1
+          default: ray.io/v1
+          type: string
+        kind:
+          const: RayJob
+          default: RayJob
+          type: string
+        spec:
+          $ref: '#/components/schemas/RayJobSpec'
+      required:
+      - spec
       type: object
     RayJobPatch:
       additionalProperties: false
       properties:
         metadata:
           anyOf:
-          - {$ref: '#/components/schemas/MetadataPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/MetadataPatch'
+          - type: 'null'
         status: {}
         apiVersion:
           anyOf:
-          - {const: ray.io/v1, type: string}
-          - {type: 'null'}
+          - const: ray.io/v1
+            type: string
+          - type: 'null'
         kind:
           anyOf:
-          - {const: RayJob, type: string}
-          - {type: 'null'}
+          - const: RayJob
+            type: string
+          - type: 'null'
         spec:
           anyOf:
-          - {$ref: '#/components/schemas/RayJobSpecPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/RayJobSpecPatch'
+          - type: 'null'
       type: object
     RayJobSpec:
       additionalProperties: false
       properties:
         rayClusterSpec:
           anyOf:
-          - {$ref: '#/components/schemas/RayCluster'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/RayCluster'
+          - type: 'null'
         entrypoint:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         runtimeEnvYAML:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         metadata:
-          additionalProperties: {type: string}
+          additionalProperties:
+            type: string
           type: object
         jobId:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         entrypointNumCpus:
           anyOf:
-          - {minimum: 0, type: number}
-          - {type: 'null'}
+          - minimum: 0
+            type: number
+          - type: 'null'
         entrypointNumGpus:
           anyOf:
-          - {minimum: 0, type: number}
-          - {type: 'null'}
+          - minimum: 0
+            type: number
+          - type: 'null'
         entrypointResources:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         activeDeadlineSeconds:
           anyOf:
-          - {maximum: 2147483647, minimum: 1, type: integer}
-          - {type: 'null'}
+          - maximum: 2147483647
+            minimum: 1
+            type: integer
+          - type: 'null'
         backoffLimit:
           anyOf:
-          - {maximum: 1000, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 1000
+            minimum: 0
+            type: integer
+          - type: 'null'
         submissionMode:
           anyOf:
-          - enum: [K8sJobMode, HTTPMode]
+          - enum:
+            - K8sJobMode
+            - HTTPMode
             type: string
-          - {type: 'null'}
+          - type: 'null'
         submitterPodTemplate:
           anyOf:
-          - {$ref: '#/components/schemas/PodTemplate'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/PodTemplate'
+          - type: 'null'
         shutdownAfterJobFinishes:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         ttlSecondsAfterFinished:
           anyOf:
-          - {maximum: 2147483647, minimum: 0, type: integer}
-          - {type: 'null'}
-        suspend: {default: false, type: boolean}
+          - maximum: 2147483647
+            minimum: 0
+            type: integer
+          - type: 'null'
+        suspend:
+          default: false
+          type: boolean
         clusterSelector: {}
         managedBy: {}
       type: object
@@ -9193,460 +13184,652 @@ components:
       properties:
         rayClusterSpec:
           anyOf:
-          - {$ref: '#/components/schemas/RayClusterPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/RayClusterPatch'
+          - type: 'null'
         entrypoint:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         runtimeEnvYAML:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         metadata:
           anyOf:
           - additionalProperties:
               anyOf:
-              - {type: string}
-              - {type: 'null'}
+              - type: string
+              - type: 'null'
             type: object
-          - {type: 'null'}
+          - type: 'null'
         jobId:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         entrypointNumCpus:
           anyOf:
-          - {minimum: 0, type: number}
-          - {type: 'null'}
+          - minimum: 0
+            type: number
+          - type: 'null'
         entrypointNumGpus:
           anyOf:
-          - {minimum: 0, type: number}
-          - {type: 'null'}
+          - minimum: 0
+            type: number
+          - type: 'null'
         entrypointResources:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         activeDeadlineSeconds:
           anyOf:
-          - {maximum: 2147483647, minimum: 1, type: integer}
-          - {type: 'null'}
+          - maximum: 2147483647
+            minimum: 1
+            type: integer
+          - type: 'null'
         backoffLimit:
           anyOf:
-          - {maximum: 1000, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 1000
+            minimum: 0
+            type: integer
+          - type: 'null'
         submissionMode:
           anyOf:
-          - enum: [K8sJobMode, HTTPMode]
+          - enum:
+            - K8sJobMode
+            - HTTPMode
             type: string
-          - {type: 'null'}
+          - type: 'null'
         submitterPodTemplate:
           anyOf:
-          - {$ref: '#/components/schemas/PodTemplatePatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/PodTemplatePatch'
+          - type: 'null'
         shutdownAfterJobFinishes:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         ttlSecondsAfterFinished:
           anyOf:
-          - {maximum: 2147483647, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 2147483647
+            minimum: 0
+            type: integer
+          - type: 'null'
         suspend:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         clusterSelector: {}
         managedBy: {}
       type: object
     RayService:
       additionalProperties: false
       properties:
-        metadata: {$ref: '#/components/schemas/Metadata'}
+        metadata:
+          $ref: '#/components/schemas/Metadata'
         status: {}
-        apiVersion: {const: ray.io/v1, default: ray.io/v1, type: string}
-        kind: {const: RayService, default: RayService, type: string}
-        spec: {$ref: '#/components/schemas/RayServiceSpec'}
-      required: [spec]
+        apiVersion:
+          const: ray.io/v1
+          default: ray.io/v1
+          type: string
+        kind:
+          const: RayService
+          default: RayService
+          type: string
+        spec:
+          $ref: '#/components/schemas/RayServiceSpec'
+      required:
+      - spec
       type: object
     RayServicePatch:
       additionalProperties: false
       properties:
         metadata:
           anyOf:
-          - {$ref: '#/components/schemas/MetadataPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/MetadataPatch'
+          - type: 'null'
         status: {}
         apiVersion:
           anyOf:
-          - {const: ray.io/v1, type: string}
-          - {type: 'null'}
+          - const: ray.io/v1
+            type: string
+          - type: 'null'
         kind:
           anyOf:
-          - {const: RayService, type: string}
-          - {type: 'null'}
+          - const: RayService
+            type: string
+          - type: 'null'
         spec:
           anyOf:
-          - {$ref: '#/components/schemas/RayServiceSpecPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/RayServiceSpecPatch'
+          - type: 'null'
       type: object
     RayServiceSpec:
       additionalProperties: false
       properties:
         rayClusterConfig:
           anyOf:
-          - {$ref: '#/components/schemas/RayCluster'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/RayCluster'
+          - type: 'null'
         serveConfigV2:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         upgradeStrategy:
           anyOf:
-          - {$ref: '#/components/schemas/UpgradeStrategy'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/UpgradeStrategy'
+          - type: 'null'
         excludeHeadPodFromServeSvc:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         serviceUnhealthySecondThreshold:
           anyOf:
-          - {maximum: 2147483647, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 2147483647
+            minimum: 0
+            type: integer
+          - type: 'null'
         deploymentUnhealthySecondThreshold:
           anyOf:
-          - {maximum: 2147483647, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 2147483647
+            minimum: 0
+            type: integer
+          - type: 'null'
       type: object
     RayServiceSpecPatch:
       additionalProperties: false
       properties:
         rayClusterConfig:
           anyOf:
-          - {$ref: '#/components/schemas/RayClusterPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/RayClusterPatch'
+          - type: 'null'
         serveConfigV2:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         upgradeStrategy:
           anyOf:
-          - {$ref: '#/components/schemas/UpgradeStrategyPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/UpgradeStrategyPatch'
+          - type: 'null'
         excludeHeadPodFromServeSvc:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         serviceUnhealthySecondThreshold:
           anyOf:
-          - {maximum: 2147483647, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 2147483647
+            minimum: 0
+            type: integer
+          - type: 'null'
         deploymentUnhealthySecondThreshold:
           anyOf:
-          - {maximum: 2147483647, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 2147483647
+            minimum: 0
+            type: integer
+          - type: 'null'
       type: object
     RaySettings:
       additionalProperties: false
       properties:
-        defaultRayImage: {default: 'ghcr.io/silogen/rocm-ray:6.4', type: string}
+        defaultRayImage:
+          default: ghcr.io/silogen/rocm-ray:6.4
+          type: string
         headPodMemory:
           default: 16Gi
-          examples: [500m, 16Gi]
-          type: [string, number]
+          examples:
+          - 500m
+          - 16Gi
+          type:
+          - string
+          - number
       type: object
     RaySettingsPatch:
       additionalProperties: false
       properties:
         defaultRayImage:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         headPodMemory:
           anyOf:
-          - examples: [500m, 16Gi]
-            type: [string, number]
-          - {type: 'null'}
+          - examples:
+            - 500m
+            - 16Gi
+            type:
+            - string
+            - number
+          - type: 'null'
       type: object
     ReadinessGate:
       additionalProperties: false
       properties:
-        conditionType: {type: string}
-      required: [conditionType]
+        conditionType:
+          type: string
+      required:
+      - conditionType
       type: object
     Report:
       properties:
         kind:
-          enum: [Certification, WorkloadRun]
+          enum:
+          - Certification
+          - WorkloadRun
           type: string
-        name: {type: string}
+        name:
+          type: string
         uid:
-          examples: [0b7c6a1e-5f0d-4c53-9a39-3d1f6f1f2a10]
+          examples:
+          - 0b7c6a1e-5f0d-4c53-9a39-3d1f6f1f2a10
           type: string
-        result: {$ref: '#/components/schemas/CertificationResult'}
-        message: {type: string}
-        simulated: {type: boolean}
+        result:
+          $ref: '#/components/schemas/CertificationResult'
+        message:
+          type: string
+        simulated:
+          type: boolean
         platform:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         gpu:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         startTime:
           anyOf:
-          - {format: date-time, type: string}
-          - {type: 'null'}
+          - format: date-time
+            type: string
+          - type: 'null'
         runtimeSec:
           anyOf:
-          - {type: number}
-          - {type: 'null'}
-        totalNodes: {type: integer}
+          - type: number
+          - type: 'null'
+        totalNodes:
+          type: integer
         excludedNodes:
-          items: {$ref: '#/components/schemas/NamedNode'}
+          items:
+            $ref: '#/components/schemas/NamedNode'
           type: array
         failedNodes:
-          items: {$ref: '#/components/schemas/NamedNode'}
+          items:
+            $ref: '#/components/schemas/NamedNode'
           type: array
         nodeResults:
-          items: {$ref: '#/components/schemas/ReportNode'}
+          items:
+            $ref: '#/components/schemas/ReportNode'
           type: array
         categories:
-          items: {$ref: '#/components/schemas/ReportCategory'}
+          items:
+            $ref: '#/components/schemas/ReportCategory'
           type: array
-      required: [kind, name, uid, result, message, simulated, platform, gpu, startTime, runtimeSec, totalNodes,
-        excludedNodes, failedNodes, nodeResults, categories]
+      required:
+      - kind
+      - name
+      - uid
+      - result
+      - message
+      - simulated
+      - platform
+      - gpu
+      - startTime
+      - runtimeSec
+      - totalNodes
+      - excludedNodes
+      - failedNodes
+      - nodeResults
+      - categories
       type: object
     ReportCategory:
       properties:
-        judged:
+        domain:
+          type: string
+        variant:
+          type: string
+        workflow:
+          type: string
+        status:
+          $ref: '#/components/schemas/CertificationPhase'
+        reason:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
-          description: Whether any threshold applied.
-        inconclusive: {type: boolean}
-        succeededNodes:
-          items: {type: string}
-          type: array
-        suspectNodes:
-          items: {type: string}
+          - type: string
+          - type: 'null'
+        message:
+          type: string
+        runtimeSec:
+          anyOf:
+          - type: number
+          - type: 'null'
+        scale:
+          anyOf:
+          - type: string
+          - type: 'null'
+        iterations:
+          type: integer
+        thresholds:
+          additionalProperties:
+            type: string
+          type: object
+        appliedOverrides:
+          items:
+            properties:
+              source:
+                type: string
+              index:
+                type: integer
+              when:
+                type: string
+              patches:
+                items:
+                  type: string
+                type: array
+              noOp:
+                type: boolean
+            required:
+            - source
+            - index
+            - when
+            - patches
+            - noOp
+            type: object
           type: array
         failedNodes:
-          items: {$ref: '#/components/schemas/NamedNode'}
+          items:
+            $ref: '#/components/schemas/NamedNode'
           type: array
         infrastructureFaults:
           items:
             properties:
               domain:
                 anyOf:
-                - {type: string}
-                - {type: 'null'}
+                - type: string
+                - type: 'null'
               groupA:
-                items: {type: string}
+                items:
+                  type: string
                 type: array
               groupB:
-                items: {type: string}
+                items:
+                  type: string
                 type: array
-              stage: {type: string}
-              message: {type: string}
-            required: [domain, groupA, groupB, stage, message]
+              stage:
+                type: string
+              message:
+                type: string
+            required:
+            - domain
+            - groupA
+            - groupB
+            - stage
+            - message
             type: object
           type: array
         transientFailures:
-          items: {type: string}
+          items:
+            type: string
           type: array
+        inconclusive:
+          type: boolean
+        judged:
+          anyOf:
+          - type: boolean
+          - type: 'null'
+          description: Whether any threshold applied.
         flags:
-          items: {type: string}
+          items:
+            type: string
           type: array
         takenOut:
-          items: {type: string}
+          items:
+            type: string
           type: array
         withheld:
-          description: Singled out, but over the cap on Bad nodes.
-          items: {type: string}
+          description: Failed, but left in service because of maxBadShare.
+          items:
+            type: string
           type: array
         cleared:
-          items: {type: string}
-          type: array
-        appliedOverrides:
           items:
-            properties:
-              source: {type: string}
-              index: {type: integer}
-              when: {type: string}
-              patches:
-                items: {type: string}
-                type: array
-              noOp: {type: boolean}
-            required: [source, index, when, patches, noOp]
-            type: object
+            type: string
           type: array
-        domain: {type: string}
-        variant: {type: string}
-        workflow: {type: string}
-        status: {$ref: '#/components/schemas/CertificationPhase'}
-        reason:
-          anyOf:
-          - {type: string}
-          - {type: 'null'}
-        message: {type: string}
-        runtimeSec:
-          anyOf:
-          - {type: number}
-          - {type: 'null'}
-        scale:
-          anyOf:
-          - {type: string}
-          - {type: 'null'}
-        iterations: {type: integer}
-        thresholds:
-          additionalProperties: {type: string}
-          type: object
+        succeededNodes:
+          items:
+            type: string
+          type: array
+        suspectNodes:
+          items:
+            type: string
+          type: array
         goodputByDomain:
-          additionalProperties: {type: number}
+          additionalProperties:
+            type: number
           type: object
         jobs:
-          items: {$ref: '#/components/schemas/ReportJob'}
+          items:
+            $ref: '#/components/schemas/ReportJob'
           type: array
-      required: [judged, inconclusive, succeededNodes, suspectNodes, failedNodes, infrastructureFaults,
-        transientFailures, flags, takenOut, withheld, cleared, appliedOverrides, domain, variant, workflow,
-        status, reason, message, runtimeSec, scale, iterations, thresholds, goodputByDomain, jobs]
+      required:
+      - domain
+      - variant
+      - workflow
+      - status
+      - reason
+      - message
+      - runtimeSec
+      - scale
+      - iterations
+      - thresholds
+      - appliedOverrides
+      - failedNodes
+      - infrastructureFaults
+      - transientFailures
+      - inconclusive
+      - judged
+      - flags
+      - takenOut
+      - withheld
+      - cleared
+      - succeededNodes
+      - suspectNodes
+      - goodputByDomain
+      - jobs
       type: object
     ReportCell:
       properties:
         standing:
-          enum: [Passed, Suspect, Failed, NotRun, Pending, Running]
+          enum:
+          - Passed
+          - Suspect
+          - Failed
+          - NotRun
+          - Pending
+          - Running
           type: string
-        message: {type: string}
-      required: [standing, message]
+        message:
+          type: string
+      required:
+      - standing
+      - message
       type: object
     ReportJob:
       properties:
-        group: {type: string}
+        name:
+          type: string
+        uid:
+          examples:
+          - 0b7c6a1e-5f0d-4c53-9a39-3d1f6f1f2a10
+          type: string
+        group:
+          type: string
         stage:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
-        iteration: {type: integer}
-        retry: {type: integer}
+          - type: string
+          - type: 'null'
+        iteration:
+          type: integer
+        retry:
+          type: integer
         nodes:
-          items: {type: string}
+          items:
+            type: string
           type: array
         outcome:
           anyOf:
-          - {$ref: '#/components/schemas/Outcome'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Outcome'
+          - type: 'null'
+        reason:
+          type: string
+        finding:
+          anyOf:
+          - type: string
+          - type: 'null'
+        message:
+          type: string
+        runtimeSec:
+          anyOf:
+          - type: number
+          - type: 'null'
         values:
-          additionalProperties: {type: number}
+          additionalProperties:
+            type: number
           description: By the names that thresholds use.
           type: object
         measurement:
           anyOf:
-          - {$ref: '#/components/schemas/Measurement'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Measurement'
+          - type: 'null'
         warnings:
-          items: {type: string}
+          items:
+            type: string
           type: array
         failureLog:
           anyOf:
-          - {$ref: '#/components/schemas/FailureLog'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/FailureLog'
+          - type: 'null'
           description: For admins.
-        name: {type: string}
-        uid:
-          examples: [0b7c6a1e-5f0d-4c53-9a39-3d1f6f1f2a10]
-          type: string
-        reason: {type: string}
-        finding:
-          anyOf:
-          - {type: string}
-          - {type: 'null'}
-        message: {type: string}
-        runtimeSec:
-          anyOf:
-          - {type: number}
-          - {type: 'null'}
-      required: [group, stage, iteration, retry, nodes, outcome, values, measurement, warnings, failureLog,
-        name, uid, reason, finding, message, runtimeSec]
+      required:
+      - name
+      - uid
+      - group
+      - stage
+      - iteration
+      - retry
+      - nodes
+      - outcome
+      - reason
+      - finding
+      - message
+      - runtimeSec
+      - values
+      - measurement
+      - warnings
+      - failureLog
       type: object
     ReportNode:
       properties:
-        name: {type: string}
+        name:
+          type: string
         results:
           description: One for each category, in their order.
           items:
             anyOf:
-            - {$ref: '#/components/schemas/ReportCell'}
-            - {type: 'null'}
+            - $ref: '#/components/schemas/ReportCell'
+            - type: 'null'
           type: array
-      required: [name, results]
+      required:
+      - name
+      - results
       type: object
     ResolvedIdlePolicy:
       properties:
-        enabled: {type: boolean}
+        enabled:
+          type: boolean
         source:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
           description: The scope that opted it in or out.
-        threshold: {type: number}
+        threshold:
+          type: number
         gracePeriod:
-          examples: [90s, 1h30m]
           type: string
-        policy: {$ref: '#/components/schemas/IdlePolicy'}
-        aggregation: {$ref: '#/components/schemas/Aggregation'}
+        policy:
+          $ref: '#/components/schemas/IdlePolicy'
+        aggregation:
+          $ref: '#/components/schemas/Aggregation'
         ttl:
-          examples: [90s, 1h30m]
           type: string
-        reportOnly: {type: boolean}
-      required: [enabled, source, threshold, gracePeriod, policy, aggregation, ttl, reportOnly]
+        reportOnly:
+          type: boolean
+      required:
+      - enabled
+      - source
+      - threshold
+      - gracePeriod
+      - policy
+      - aggregation
+      - ttl
+      - reportOnly
       type: object
     ResourceClaim:
       additionalProperties: false
       properties:
         name:
-          examples: [train]
+          examples:
+          - train
           pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
           type: string
         resourceClaimName:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         resourceClaimTemplateName:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
-      required: [name]
+          - type: string
+          - type: 'null'
+      required:
+      - name
       type: object
     ResourceGroup:
       additionalProperties: false
       properties:
         coveredResources:
-          items: {type: string}
+          items:
+            type: string
           maxItems: 64
           minItems: 1
           type: array
         flavors:
-          items: {$ref: '#/components/schemas/FlavorQuotas'}
+          items:
+            $ref: '#/components/schemas/FlavorQuotas'
           maxItems: 64
           minItems: 1
           type: array
-      required: [coveredResources, flavors]
+      required:
+      - coveredResources
+      - flavors
       type: object
     ResourceMonitoringSettings:
       additionalProperties: false
       properties:
-        lowUtilizationThreshold: {default: 1, maximum: 100, minimum: 0, type: number}
+        lowUtilizationThreshold:
+          default: 1
+          maximum: 100
+          minimum: 0
+          type: number
         targetNamespaces:
           description: 'Empty: all.'
-          items: {type: string}
+          items:
+            type: string
           type: array
-        profile: {$ref: '#/components/schemas/MonitoringProfile', default: gpu}
-        terminateUnderutilized: {default: false, type: boolean}
+        profile:
+          $ref: '#/components/schemas/MonitoringProfile'
+          default: gpu
+        terminateUnderutilized:
+          default: false
+          type: boolean
         terminateUnderutilizedAfter:
           default: 24h
-          examples: [90s, 1h30m]
+          examples:
+          - 90s
+          - 1h30m
           type: string
       type: object
     ResourceMonitoringSettingsPatch:
@@ -9654,90 +13837,145 @@ components:
       properties:
         lowUtilizationThreshold:
           anyOf:
-          - {maximum: 100, minimum: 0, type: number}
-          - {type: 'null'}
+          - maximum: 100
+            minimum: 0
+            type: number
+          - type: 'null'
         targetNamespaces:
           anyOf:
-          - items: {type: string}
+          - items:
+              type: string
             type: array
-          - {type: 'null'}
+          - type: 'null'
         profile:
           anyOf:
-          - {$ref: '#/components/schemas/MonitoringProfile'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/MonitoringProfile'
+          - type: 'null'
         terminateUnderutilized:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         terminateUnderutilizedAfter:
           anyOf:
-          - examples: [90s, 1h30m]
+          - examples:
+            - 90s
+            - 1h30m
             type: string
-          - {type: 'null'}
+          - type: 'null'
       type: object
     ResourceProfile:
       properties:
-        apiVersion: {const: cellwright/v1, type: string}
-        kind: {const: ResourceProfile, type: string}
-        metadata: {$ref: '#/components/schemas/ObjectMetadata'}
-        spec: {$ref: '#/components/schemas/ProfileSpec'}
-      required: [apiVersion, kind, metadata, spec]
+        apiVersion:
+          const: cellwright/v1
+          default: cellwright/v1
+          type: string
+        kind:
+          const: ResourceProfile
+          default: ResourceProfile
+          type: string
+        metadata:
+          $ref: '#/components/schemas/ObjectMetadata'
+        spec:
+          $ref: '#/components/schemas/ProfileSpec'
+      required:
+      - apiVersion
+      - kind
+      - metadata
+      - spec
       type: object
     ResourceProfileManifest:
       additionalProperties: false
       properties:
-        apiVersion: {const: cellwright/v1, type: string}
-        kind: {const: ResourceProfile, type: string}
-        metadata: {$ref: '#/components/schemas/ManifestMetadata'}
-        status: {description: 'Set by the server, and ignored here.'}
-        spec: {$ref: '#/components/schemas/ProfileSpec'}
-      required: [apiVersion, kind, metadata, spec]
+        apiVersion:
+          const: cellwright/v1
+          type: string
+        kind:
+          const: ResourceProfile
+          type: string
+        metadata:
+          $ref: '#/components/schemas/ManifestMetadata'
+        spec:
+          $ref: '#/components/schemas/ProfileSpec'
+        status:
+          description: Set by the server, and ignored here.
+      required:
+      - apiVersion
+      - kind
+      - metadata
+      - spec
       type: object
     ResourceProfilePage:
-      type: object
       properties:
         items:
+          items:
+            $ref: '#/components/schemas/ResourceProfile'
           type: array
-          items: {$ref: '#/components/schemas/ResourceProfile'}
         next:
-          type: [string, 'null']
+          anyOf:
+          - type: string
+          - type: 'null'
           description: The next page's URL.
-      required: [items, next]
+      required:
+      - items
+      - next
+      type: object
     ResourceQuota:
       additionalProperties: false
       properties:
-        name: {type: string}
+        name:
+          type: string
         nominalQuota:
-          examples: [500m, 16Gi]
-          type: [string, number]
+          examples:
+          - 500m
+          - 16Gi
+          type:
+          - string
+          - number
         borrowingLimit:
           anyOf:
-          - examples: [500m, 16Gi]
-            type: [string, number]
-          - {type: 'null'}
+          - examples:
+            - 500m
+            - 16Gi
+            type:
+            - string
+            - number
+          - type: 'null'
         lendingLimit:
           anyOf:
-          - examples: [500m, 16Gi]
-            type: [string, number]
-          - {type: 'null'}
-      required: [name, nominalQuota]
+          - examples:
+            - 500m
+            - 16Gi
+            type:
+            - string
+            - number
+          - type: 'null'
+      required:
+      - name
+      - nominalQuota
       type: object
     ResourceReference:
       additionalProperties: false
       properties:
-        resource: {type: string}
+        resource:
+          type: string
         containerName:
           anyOf:
-          - examples: [train]
+          - examples:
+            - train
             pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
             type: string
-          - {type: 'null'}
+          - type: 'null'
         divisor:
           anyOf:
-          - examples: [500m, 16Gi]
-            type: [string, number]
-          - {type: 'null'}
-      required: [resource]
+          - examples:
+            - 500m
+            - 16Gi
+            type:
+            - string
+            - number
+          - type: 'null'
+      required:
+      - resource
       type: object
     RestartingProbe:
       additionalProperties: false
@@ -9745,44 +13983,56 @@ components:
       properties:
         exec:
           anyOf:
-          - {$ref: '#/components/schemas/Command'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Command'
+          - type: 'null'
         httpGet:
           anyOf:
-          - {$ref: '#/components/schemas/HttpGet'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/HttpGet'
+          - type: 'null'
         tcpSocket:
           anyOf:
-          - {$ref: '#/components/schemas/Socket'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Socket'
+          - type: 'null'
         grpc:
           anyOf:
-          - {$ref: '#/components/schemas/Grpc'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Grpc'
+          - type: 'null'
         initialDelaySeconds:
           anyOf:
-          - {maximum: 2147483647, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 2147483647
+            minimum: 0
+            type: integer
+          - type: 'null'
         periodSeconds:
           anyOf:
-          - {maximum: 2147483647, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 2147483647
+            minimum: 0
+            type: integer
+          - type: 'null'
         timeoutSeconds:
           anyOf:
-          - {maximum: 2147483647, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 2147483647
+            minimum: 0
+            type: integer
+          - type: 'null'
         successThreshold:
           anyOf:
-          - {maximum: 1, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 1
+            minimum: 0
+            type: integer
+          - type: 'null'
         failureThreshold:
           anyOf:
-          - {maximum: 2147483647, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 2147483647
+            minimum: 0
+            type: integer
+          - type: 'null'
         terminationGracePeriodSeconds:
           anyOf:
-          - {maximum: 1000000000, minimum: 1, type: integer}
-          - {type: 'null'}
+          - maximum: 1000000000
+            minimum: 1
+            type: integer
+          - type: 'null'
       type: object
     RetentionSettings:
       additionalProperties: false
@@ -9790,51 +14040,75 @@ components:
       properties:
         workloads:
           default: 2160h
-          examples: [90d, forever]
+          examples:
+          - 90d
+          - forever
           type: string
         preemptions:
           default: 2160h
-          examples: [90d, forever]
+          examples:
+          - 90d
+          - forever
           type: string
         events:
           default: 720h
-          examples: [90d, forever]
+          examples:
+          - 90d
+          - forever
           type: string
         certifications:
           default: 9600h
-          examples: [90d, forever]
+          examples:
+          - 90d
+          - forever
           type: string
         usage:
           default: 9600h
-          examples: [90d, forever]
+          examples:
+          - 90d
+          - forever
           type: string
         gpuHistory:
           default: 24h
-          examples: [90d, forever]
+          examples:
+          - 90d
+          - forever
           type: string
         workloadHistory:
           default: 336h
-          examples: [90d, forever]
+          examples:
+          - 90d
+          - forever
           type: string
         totalsHistory:
           default: 9600h
-          examples: [90d, forever]
+          examples:
+          - 90d
+          - forever
           type: string
         lostNodes:
           default: 720h
-          examples: [90d, forever]
+          examples:
+          - 90d
+          - forever
           type: string
         notifications:
           default: 336h
-          examples: [90d, forever]
+          examples:
+          - 90d
+          - forever
           type: string
         tokens:
           default: 2160h
-          examples: [90d, forever]
+          examples:
+          - 90d
+          - forever
           type: string
         audit:
           default: 17520h
-          examples: [90d, forever]
+          examples:
+          - 90d
+          - forever
           type: string
       type: object
     RetentionSettingsPatch:
@@ -9843,98 +14117,132 @@ components:
       properties:
         workloads:
           anyOf:
-          - examples: [90d, forever]
+          - examples:
+            - 90d
+            - forever
             type: string
-          - {type: 'null'}
+          - type: 'null'
         preemptions:
           anyOf:
-          - examples: [90d, forever]
+          - examples:
+            - 90d
+            - forever
             type: string
-          - {type: 'null'}
+          - type: 'null'
         events:
           anyOf:
-          - examples: [90d, forever]
+          - examples:
+            - 90d
+            - forever
             type: string
-          - {type: 'null'}
+          - type: 'null'
         certifications:
           anyOf:
-          - examples: [90d, forever]
+          - examples:
+            - 90d
+            - forever
             type: string
-          - {type: 'null'}
+          - type: 'null'
         usage:
           anyOf:
-          - examples: [90d, forever]
+          - examples:
+            - 90d
+            - forever
             type: string
-          - {type: 'null'}
+          - type: 'null'
         gpuHistory:
           anyOf:
-          - examples: [90d, forever]
+          - examples:
+            - 90d
+            - forever
             type: string
-          - {type: 'null'}
+          - type: 'null'
         workloadHistory:
           anyOf:
-          - examples: [90d, forever]
+          - examples:
+            - 90d
+            - forever
             type: string
-          - {type: 'null'}
+          - type: 'null'
         totalsHistory:
           anyOf:
-          - examples: [90d, forever]
+          - examples:
+            - 90d
+            - forever
             type: string
-          - {type: 'null'}
+          - type: 'null'
         lostNodes:
           anyOf:
-          - examples: [90d, forever]
+          - examples:
+            - 90d
+            - forever
             type: string
-          - {type: 'null'}
+          - type: 'null'
         notifications:
           anyOf:
-          - examples: [90d, forever]
+          - examples:
+            - 90d
+            - forever
             type: string
-          - {type: 'null'}
+          - type: 'null'
         tokens:
           anyOf:
-          - examples: [90d, forever]
+          - examples:
+            - 90d
+            - forever
             type: string
-          - {type: 'null'}
+          - type: 'null'
         audit:
           anyOf:
-          - examples: [90d, forever]
+          - examples:
+            - 90d
+            - forever
             type: string
-          - {type: 'null'}
+          - type: 'null'
       type: object
     Rule:
       additionalProperties: false
       properties:
-        match: {$ref: '#/components/schemas/Match', description: The rule applies to pods that meet all
-            of these.}
+        match:
+          $ref: '#/components/schemas/Match'
+          description: The rule applies to pods that meet all of these.
         schedulerName:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         priorityClassName:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         labels:
-          additionalProperties: {type: string}
+          additionalProperties:
+            type: string
           type: object
         annotations:
-          additionalProperties: {type: string}
+          additionalProperties:
+            type: string
           type: object
         tolerations:
-          items: {$ref: '#/components/schemas/Toleration'}
+          items:
+            $ref: '#/components/schemas/Toleration'
           type: array
         required:
           description: Of a node's labels.
-          items: {$ref: '#/components/schemas/KubernetesRequirement'}
+          items:
+            $ref: '#/components/schemas/KubernetesRequirement'
           type: array
         preferred:
-          items: {$ref: '#/components/schemas/PreferredTerm'}
+          items:
+            $ref: '#/components/schemas/PreferredTerm'
           type: array
         resources:
           additionalProperties:
-            examples: [500m, 16Gi]
-            type: [string, number]
+            examples:
+            - 500m
+            - 16Gi
+            type:
+            - string
+            - number
           type: object
       type: object
     RunOrchestration:
@@ -9942,190 +14250,253 @@ components:
       properties:
         testScale:
           anyOf:
-          - enum: [full-scale, intra-node, intra-rack]
+          - enum:
+            - full-scale
+            - intra-node
+            - intra-rack
             type: string
-          - {type: 'null'}
+          - type: 'null'
         placement:
           anyOf:
-          - {$ref: '#/components/schemas/Placement'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Placement'
+          - type: 'null'
         topologyKey:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         strictDomain:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         repeatCount:
           anyOf:
-          - {maximum: 1000, minimum: 1, type: integer}
-          - {type: 'null'}
+          - maximum: 1000
+            minimum: 1
+            type: integer
+          - type: 'null'
         maxConcurrent:
           anyOf:
-          - {minimum: 0, type: integer}
-          - {type: 'null'}
+          - minimum: 0
+            type: integer
+          - type: 'null'
         retryFailedGroups:
           anyOf:
-          - {maximum: 100, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 100
+            minimum: 0
+            type: integer
+          - type: 'null'
         timeoutPerJob:
           default: 24h
-          examples: [90s, 1h30m]
+          examples:
+          - 90s
+          - 1h30m
           type: string
         evict:
           anyOf:
-          - {$ref: '#/components/schemas/Evict'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Evict'
+          - type: 'null'
       type: object
     RunStatus:
       properties:
-        phase: {$ref: '#/components/schemas/CertificationPhase'}
+        phase:
+          $ref: '#/components/schemas/CertificationPhase'
         reason:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         message:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         conditions:
-          items: {$ref: '#/components/schemas/Condition'}
+          items:
+            $ref: '#/components/schemas/Condition'
           type: array
         startTime:
           anyOf:
-          - {format: date-time, type: string}
-          - {type: 'null'}
+          - format: date-time
+            type: string
+          - type: 'null'
         completionTime:
           anyOf:
-          - {format: date-time, type: string}
-          - {type: 'null'}
-        result: {$ref: '#/components/schemas/CertificationResult'}
-        simulated: {type: boolean}
+          - format: date-time
+            type: string
+          - type: 'null'
+        result:
+          $ref: '#/components/schemas/CertificationResult'
+        simulated:
+          type: boolean
         policy:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
           description: The CertificationPolicy that started it.
         failedNodes:
-          items: {$ref: '#/components/schemas/NamedNode'}
+          items:
+            $ref: '#/components/schemas/NamedNode'
           type: array
         excludedNodes:
-          items: {$ref: '#/components/schemas/NamedNode'}
+          items:
+            $ref: '#/components/schemas/NamedNode'
           type: array
         categoryStatuses:
-          items: {$ref: '#/components/schemas/CategoryStatus'}
+          items:
+            $ref: '#/components/schemas/CategoryStatus'
           type: array
-      required: [phase, reason, message, conditions, startTime, completionTime, result, simulated, policy,
-        failedNodes, excludedNodes, categoryStatuses]
+      required:
+      - phase
+      - reason
+      - message
+      - conditions
+      - startTime
+      - completionTime
+      - result
+      - simulated
+      - policy
+      - failedNodes
+      - excludedNodes
+      - categoryStatuses
       type: object
     S3:
       additionalProperties: false
       properties:
         endpointUrl:
           anyOf:
-          - {maxLength: 4096, minLength: 1, type: string}
-          - {type: 'null'}
+          - maxLength: 4096
+            minLength: 1
+            type: string
+          - type: 'null'
         region:
           anyOf:
-          - examples: [train]
+          - examples:
+            - train
             pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
             type: string
-          - {type: 'null'}
+          - type: 'null'
         accessKeyId:
           anyOf:
-          - {$ref: '#/components/schemas/Credential'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Credential'
+          - type: 'null'
         secretKey:
           anyOf:
-          - {$ref: '#/components/schemas/Credential'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Credential'
+          - type: 'null'
         buckets:
-          items: {$ref: '#/components/schemas/Bucket'}
+          items:
+            $ref: '#/components/schemas/Bucket'
           minItems: 1
           type: array
-      required: [buckets]
+      required:
+      - buckets
       type: object
     SELinuxOptions:
       additionalProperties: false
       properties:
-        user: {type: string}
-        role: {type: string}
-        type: {type: string}
-        level: {type: string}
+        user:
+          type: string
+        role:
+          type: string
+        type:
+          type: string
+        level:
+          type: string
       type: object
     SELinuxOptionsPatch:
       additionalProperties: false
       properties:
         user:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         role:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         type:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         level:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
       type: object
     Scale:
-      enum: [full-scale, intra-node, intra-rack, diagnose]
+      enum:
+      - full-scale
+      - intra-node
+      - intra-rack
+      - diagnose
       type: string
     Schedulers:
       additionalProperties: false
       properties:
         cpu:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         gpu:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         vgpu:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
       type: object
     SchedulingMount:
       additionalProperties: false
       properties:
-        claimName: {pattern: '^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$', type: string}
-        mountPath: {maxLength: 1024, pattern: '^/[^:\x00-\x1f]*$', type: string}
+        claimName:
+          pattern: ^[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?$
+          type: string
+        mountPath:
+          maxLength: 1024
+          pattern: ^/[^:\x00-\x1f]*$
+          type: string
         subPath:
           anyOf:
-          - {maxLength: 317, minLength: 1, pattern: '^[^\x00-\x1f]+$', type: string}
-          - {type: 'null'}
-        readOnly: {default: false, type: boolean}
-      required: [claimName, mountPath]
+          - maxLength: 317
+            minLength: 1
+            pattern: ^[^\x00-\x1f]+$
+            type: string
+          - type: 'null'
+        readOnly:
+          default: false
+          type: boolean
+      required:
+      - claimName
+      - mountPath
       type: object
     SchedulingSettings:
       additionalProperties: false
       properties:
         kubeSchedulerName:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
           description: 'Unset: the cluster''s default.'
         pendingThresholdForPreemption:
           default: 5m
-          examples: [90s, 1h30m]
+          examples:
+          - 90s
+          - 1h30m
           type: string
         borrowerGracePeriod:
           default: 2m
-          description: Caps a borrower's termination grace, and so a queue's wait for its own quota.
-          examples: [90s, 1h30m]
+          description: Caps a borrower's termination grace, and so a queue's wait
+            for its own quota.
+          examples:
+          - 90s
+          - 1h30m
           type: string
         starvationTimeout:
           default: 1h
-          description: How long smaller workloads may pass a waiting one before room is held for it.
-          examples: [90s, 1h30m]
+          description: How long smaller workloads may pass a waiting one before room
+            is held for it.
+          examples:
+          - 90s
+          - 1h30m
           type: string
       type: object
     SchedulingSettingsPatch:
@@ -10133,568 +14504,781 @@ components:
       properties:
         kubeSchedulerName:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         pendingThresholdForPreemption:
           anyOf:
-          - examples: [90s, 1h30m]
+          - examples:
+            - 90s
+            - 1h30m
             type: string
-          - {type: 'null'}
+          - type: 'null'
         borrowerGracePeriod:
           anyOf:
-          - examples: [90s, 1h30m]
+          - examples:
+            - 90s
+            - 1h30m
             type: string
-          - {type: 'null'}
+          - type: 'null'
         starvationTimeout:
           anyOf:
-          - examples: [90s, 1h30m]
+          - examples:
+            - 90s
+            - 1h30m
             type: string
-          - {type: 'null'}
+          - type: 'null'
       type: object
     SchedulingWorkloadDefaults:
       additionalProperties: false
       properties:
         mounts:
-          items: {$ref: '#/components/schemas/SchedulingMount'}
+          items:
+            $ref: '#/components/schemas/SchedulingMount'
           type: array
         serviceAccount:
           anyOf:
-          - examples: [train]
+          - examples:
+            - train
             pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
             type: string
-          - {type: 'null'}
+          - type: 'null'
         shmSize:
           anyOf:
-          - examples: [500m, 16Gi]
-            type: [string, number]
-          - {type: 'null'}
+          - examples:
+            - 500m
+            - 16Gi
+            type:
+            - string
+            - number
+          - type: 'null'
         terminationGracePeriod:
           anyOf:
-          - examples: [90s, 1h30m]
+          - examples:
+            - 90s
+            - 1h30m
             type: string
-          - {type: 'null'}
+          - type: 'null'
       type: object
     SchedulingWorkloadDefaultsPatch:
       additionalProperties: false
       properties:
         mounts:
           anyOf:
-          - items: {$ref: '#/components/schemas/SchedulingMount'}
+          - items:
+              $ref: '#/components/schemas/SchedulingMount'
             type: array
-          - {type: 'null'}
+          - type: 'null'
         serviceAccount:
           anyOf:
-          - examples: [train]
+          - examples:
+            - train
             pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
             type: string
-          - {type: 'null'}
+          - type: 'null'
         shmSize:
           anyOf:
-          - examples: [500m, 16Gi]
-            type: [string, number]
-          - {type: 'null'}
+          - examples:
+            - 500m
+            - 16Gi
+            type:
+            - string
+            - number
+          - type: 'null'
         terminationGracePeriod:
           anyOf:
-          - examples: [90s, 1h30m]
+          - examples:
+            - 90s
+            - 1h30m
             type: string
-          - {type: 'null'}
+          - type: 'null'
       type: object
     ScopeName:
-      enum: [read, submit, admin]
+      enum:
+      - read
+      - submit
+      - admin
       type: string
     SecretSource:
       additionalProperties: false
       properties:
-        secretName: {type: string}
+        secretName:
+          type: string
         items:
-          items: {$ref: '#/components/schemas/Item'}
+          items:
+            $ref: '#/components/schemas/Item'
           type: array
         defaultMode:
           anyOf:
-          - {maximum: 511, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 511
+            minimum: 0
+            type: integer
+          - type: 'null'
         optional:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
-      required: [secretName]
+          - type: boolean
+          - type: 'null'
+      required:
+      - secretName
       type: object
     SecretVolume:
       additionalProperties: false
       properties:
         name:
           anyOf:
-          - examples: [train]
+          - examples:
+            - train
             pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
             type: string
-          - {type: 'null'}
-        secretName: {type: string}
+          - type: 'null'
+        secretName:
+          type: string
         key:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         subPath:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
-        mountPath: {maxLength: 1024, type: string}
-      required: [secretName, mountPath]
+          - type: string
+          - type: 'null'
+        mountPath:
+          maxLength: 1024
+          type: string
+      required:
+      - secretName
+      - mountPath
       type: object
     SelectorRequirement:
       additionalProperties: false
       properties:
-        key: {type: string}
+        key:
+          type: string
         operator:
-          enum: [In, NotIn, Exists, DoesNotExist]
+          enum:
+          - In
+          - NotIn
+          - Exists
+          - DoesNotExist
           type: string
         values:
           anyOf:
-          - items: {type: string}
+          - items:
+              type: string
             type: array
-          - {type: 'null'}
-      required: [key, operator]
+          - type: 'null'
+      required:
+      - key
+      - operator
       type: object
     Settings:
       properties:
-        apiVersion: {const: cellwright/v1, type: string}
-        kind: {const: Settings, type: string}
-        metadata: {$ref: '#/components/schemas/ObjectMetadata'}
-        spec: {$ref: '#/components/schemas/SettingsSpec'}
-        status: {$ref: '#/components/schemas/SettingsStatus'}
-      required: [apiVersion, kind, metadata, spec, status]
+        apiVersion:
+          const: cellwright/v1
+          default: cellwright/v1
+          type: string
+        kind:
+          const: Settings
+          default: Settings
+          type: string
+        metadata:
+          $ref: '#/components/schemas/ObjectMetadata'
+        spec:
+          $ref: '#/components/schemas/SettingsSpec'
+        status:
+          $ref: '#/components/schemas/SettingsStatus'
+      required:
+      - apiVersion
+      - kind
+      - metadata
+      - spec
+      - status
       type: object
     SettingsManifest:
       additionalProperties: false
       properties:
-        apiVersion: {const: cellwright/v1, type: string}
-        kind: {const: Settings, type: string}
-        metadata: {$ref: '#/components/schemas/ManifestMetadata'}
-        status: {description: 'Set by the server, and ignored here.'}
-        spec: {$ref: '#/components/schemas/SettingsSpec'}
-      required: [apiVersion, kind, metadata, spec]
+        apiVersion:
+          const: cellwright/v1
+          type: string
+        kind:
+          const: Settings
+          type: string
+        metadata:
+          $ref: '#/components/schemas/ManifestMetadata'
+        spec:
+          $ref: '#/components/schemas/SettingsSpec'
+        status:
+          description: Set by the server, and ignored here.
+      required:
+      - apiVersion
+      - kind
+      - metadata
+      - spec
       type: object
     SettingsPatch:
       additionalProperties: false
       properties:
         apiVersion:
           anyOf:
-          - {const: cellwright/v1, type: string}
-          - {type: 'null'}
+          - const: cellwright/v1
+            type: string
+          - type: 'null'
         kind:
           anyOf:
-          - {const: Settings, type: string}
-          - {type: 'null'}
+          - const: Settings
+            type: string
+          - type: 'null'
         metadata:
           anyOf:
-          - {$ref: '#/components/schemas/ManifestMetadataPatch'}
-          - {type: 'null'}
-        status: {}
+          - $ref: '#/components/schemas/ManifestMetadataPatch'
+          - type: 'null'
         spec:
           anyOf:
-          - {$ref: '#/components/schemas/SettingsSpecPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/SettingsSpecPatch'
+          - type: 'null'
+        status: {}
       type: object
     SettingsSpec:
       additionalProperties: false
       properties:
-        mode: {$ref: '#/components/schemas/Mode', default: manage, description: To observe is to write
-            nothing to the cluster.}
+        mode:
+          $ref: '#/components/schemas/Mode'
+          default: manage
+          description: To observe is to write nothing to the cluster.
         nodeSelector:
-          additionalProperties: {type: string}
+          additionalProperties:
+            type: string
           description: Only nodes with all these labels are managed.
           type: object
-        admission: {$ref: '#/components/schemas/Admission', default: builtin}
+        admission:
+          $ref: '#/components/schemas/Admission'
+          default: builtin
         topology:
           anyOf:
-          - items: {type: string}
+          - items:
+              type: string
             maxItems: 8
             type: array
-          - {type: 'null'}
+          - type: 'null'
           description: 'Node labels, the widest level first. Unset: detected.'
-        metrics: {$ref: '#/components/schemas/MetricsSettings'}
-        idle: {$ref: '#/components/schemas/IdleSettings'}
-        usage: {$ref: '#/components/schemas/UsageSettings'}
-        certification: {$ref: '#/components/schemas/CertificationSettings'}
-        lifecycle: {$ref: '#/components/schemas/LifecycleSettings'}
-        kueue: {$ref: '#/components/schemas/KueueSettings'}
-        retention: {$ref: '#/components/schemas/RetentionSettings'}
-        defaultClusterQueueName: {default: default, maxLength: 63, minLength: 1, type: string}
+        metrics:
+          $ref: '#/components/schemas/MetricsSettings'
+        idle:
+          $ref: '#/components/schemas/IdleSettings'
+        usage:
+          $ref: '#/components/schemas/UsageSettings'
+        certification:
+          $ref: '#/components/schemas/CertificationSettings'
+        lifecycle:
+          $ref: '#/components/schemas/LifecycleSettings'
+        kueue:
+          $ref: '#/components/schemas/KueueSettings'
+        retention:
+          $ref: '#/components/schemas/RetentionSettings'
+        defaultClusterQueueName:
+          default: default
+          maxLength: 63
+          minLength: 1
+          type: string
         defaultProfile:
           anyOf:
-          - examples: [train]
+          - examples:
+            - train
             pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
             type: string
-          - {type: 'null'}
-        ray: {$ref: '#/components/schemas/RaySettings'}
-        storage: {$ref: '#/components/schemas/StorageSettings'}
-        pods: {$ref: '#/components/schemas/PodSettings'}
-        nodes: {$ref: '#/components/schemas/NodeSettings'}
-        scheduling: {$ref: '#/components/schemas/SchedulingSettings'}
-        resourceMonitoring: {$ref: '#/components/schemas/ResourceMonitoringSettings'}
+          - type: 'null'
+        ray:
+          $ref: '#/components/schemas/RaySettings'
+        storage:
+          $ref: '#/components/schemas/StorageSettings'
+        pods:
+          $ref: '#/components/schemas/PodSettings'
+        nodes:
+          $ref: '#/components/schemas/NodeSettings'
+        scheduling:
+          $ref: '#/components/schemas/SchedulingSettings'
+        resourceMonitoring:
+          $ref: '#/components/schemas/ResourceMonitoringSettings'
       type: object
     SettingsSpecPatch:
       additionalProperties: false
       properties:
         mode:
           anyOf:
-          - {$ref: '#/components/schemas/Mode'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Mode'
+          - type: 'null'
         nodeSelector:
           anyOf:
           - additionalProperties:
               anyOf:
-              - {type: string}
-              - {type: 'null'}
+              - type: string
+              - type: 'null'
             type: object
-          - {type: 'null'}
+          - type: 'null'
         admission:
           anyOf:
-          - {$ref: '#/components/schemas/Admission'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Admission'
+          - type: 'null'
         topology:
           anyOf:
-          - items: {type: string}
+          - items:
+              type: string
             maxItems: 8
             type: array
-          - {type: 'null'}
+          - type: 'null'
         metrics:
           anyOf:
-          - {$ref: '#/components/schemas/MetricsSettingsPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/MetricsSettingsPatch'
+          - type: 'null'
         idle:
           anyOf:
-          - {$ref: '#/components/schemas/IdleSettingsPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/IdleSettingsPatch'
+          - type: 'null'
         usage:
           anyOf:
-          - {$ref: '#/components/schemas/UsageSettingsPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/UsageSettingsPatch'
+          - type: 'null'
         certification:
           anyOf:
-          - {$ref: '#/components/schemas/CertificationSettingsPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/CertificationSettingsPatch'
+          - type: 'null'
         lifecycle:
           anyOf:
-          - {$ref: '#/components/schemas/LifecycleSettingsPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/LifecycleSettingsPatch'
+          - type: 'null'
         kueue:
           anyOf:
-          - {$ref: '#/components/schemas/KueueSettingsPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/KueueSettingsPatch'
+          - type: 'null'
         retention:
           anyOf:
-          - {$ref: '#/components/schemas/RetentionSettingsPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/RetentionSettingsPatch'
+          - type: 'null'
         defaultClusterQueueName:
           anyOf:
-          - {maxLength: 63, minLength: 1, type: string}
-          - {type: 'null'}
+          - maxLength: 63
+            minLength: 1
+            type: string
+          - type: 'null'
         defaultProfile:
           anyOf:
-          - examples: [train]
+          - examples:
+            - train
             pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
             type: string
-          - {type: 'null'}
+          - type: 'null'
         ray:
           anyOf:
-          - {$ref: '#/components/schemas/RaySettingsPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/RaySettingsPatch'
+          - type: 'null'
         storage:
           anyOf:
-          - {$ref: '#/components/schemas/StorageSettingsPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/StorageSettingsPatch'
+          - type: 'null'
         pods:
           anyOf:
-          - {$ref: '#/components/schemas/PodSettingsPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/PodSettingsPatch'
+          - type: 'null'
         nodes:
           anyOf:
-          - {$ref: '#/components/schemas/NodeSettingsPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/NodeSettingsPatch'
+          - type: 'null'
         scheduling:
           anyOf:
-          - {$ref: '#/components/schemas/SchedulingSettingsPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/SchedulingSettingsPatch'
+          - type: 'null'
         resourceMonitoring:
           anyOf:
-          - {$ref: '#/components/schemas/ResourceMonitoringSettingsPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/ResourceMonitoringSettingsPatch'
+          - type: 'null'
       type: object
     SettingsStatus:
       properties:
         installation:
-          examples: [0b7c6a1e-5f0d-4c53-9a39-3d1f6f1f2a10]
+          examples:
+          - 0b7c6a1e-5f0d-4c53-9a39-3d1f6f1f2a10
           type: string
         metricsSources:
-          items: {$ref: '#/components/schemas/Exporter'}
+          items:
+            $ref: '#/components/schemas/Exporter'
           type: array
         kueue:
           anyOf:
-          - {$ref: '#/components/schemas/KueueStatus'}
-          - {type: 'null'}
-      required: [installation, metricsSources, kueue]
+          - $ref: '#/components/schemas/KueueStatus'
+          - type: 'null'
+          description: Null while admission is built in.
+      required:
+      - installation
+      - metricsSources
+      - kueue
       type: object
     Shape:
-      enum: [collective, node, training]
+      enum:
+      - collective
+      - node
+      - training
       type: string
     SharedGpu:
       additionalProperties: false
-      description: The part of a card that each replica uses. What is left out comes from the profile.
+      description: The part of a card that each replica uses. What is left out comes
+        from the profile.
       properties:
         percent:
           anyOf:
-          - {maximum: 100, minimum: 1, type: integer}
-          - {type: 'null'}
+          - maximum: 100
+            minimum: 1
+            type: integer
+          - type: 'null'
         memory:
           anyOf:
-          - examples: [500m, 16Gi]
-            type: [string, number]
-          - {type: 'null'}
+          - examples:
+            - 500m
+            - 16Gi
+            type:
+            - string
+            - number
+          - type: 'null'
       type: object
     SharedGpuPatch:
       additionalProperties: false
-      description: The part of a card that each replica uses. What is left out comes from the profile.
+      description: The part of a card that each replica uses. What is left out comes
+        from the profile.
       properties:
         percent:
           anyOf:
-          - {maximum: 100, minimum: 1, type: integer}
-          - {type: 'null'}
+          - maximum: 100
+            minimum: 1
+            type: integer
+          - type: 'null'
         memory:
           anyOf:
-          - examples: [500m, 16Gi]
-            type: [string, number]
-          - {type: 'null'}
+          - examples:
+            - 500m
+            - 16Gi
+            type:
+            - string
+            - number
+          - type: 'null'
       type: object
     Sharing:
       additionalProperties: false
       description: The resources of the device plugin that shares cards.
       properties:
-        countResource: {type: string}
+        countResource:
+          type: string
         percentResource:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         memoryResource:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         memoryUnit:
           default: 1Gi
-          examples: [500m, 16Gi]
-          type: [string, number]
+          examples:
+          - 500m
+          - 16Gi
+          type:
+          - string
+          - number
         series:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
           description: Asking for this series shares a card.
-      required: [countResource]
+      required:
+      - countResource
       type: object
     Sleep:
       additionalProperties: false
       properties:
-        seconds: {maximum: 2147483647, minimum: 0, type: integer}
-      required: [seconds]
+        seconds:
+          maximum: 2147483647
+          minimum: 0
+          type: integer
+      required:
+      - seconds
       type: object
     Socket:
       additionalProperties: false
       properties:
         port:
           anyOf:
-          - {type: integer}
-          - {type: string}
-        host: {type: string}
-      required: [port]
+          - type: integer
+          - type: string
+        host:
+          type: string
+      required:
+      - port
       type: object
     SocketPatch:
       additionalProperties: false
       properties:
         port:
           anyOf:
-          - {type: integer}
-          - {type: string}
-          - {type: 'null'}
+          - type: integer
+          - type: string
+          - type: 'null'
         host:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
       type: object
     Standing:
       description: What a finished Workflow says about one node.
-      enum: [Passed, Suspect, Failed]
+      enum:
+      - Passed
+      - Suspect
+      - Failed
       type: string
     Status:
       properties:
-        ready: {type: boolean}
+        ready:
+          type: boolean
         problems:
-          items: {$ref: '#/components/schemas/MissingPart'}
+          items:
+            $ref: '#/components/schemas/MissingPart'
           type: array
-        user: {$ref: '#/components/schemas/Caller'}
-      required: [ready, problems, user]
+        user:
+          $ref: '#/components/schemas/Caller'
+      required:
+      - ready
+      - problems
+      - user
       type: object
     Storage:
       additionalProperties: false
       properties:
-        storageEnabled: {default: true, type: boolean}
+        storageEnabled:
+          default: true
+          type: boolean
         storageClassName:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         accessMode:
-          description: By default ReadWriteOnce for one pod, and ReadWriteMany for more.
-          enum: [ReadWriteMany, ReadWriteOnce, ReadWriteOncePod]
+          description: By default ReadWriteOnce for one pod, and ReadWriteMany for
+            more.
+          enum:
+          - ReadWriteMany
+          - ReadWriteOnce
+          - ReadWriteOncePod
           type: string
         data:
           anyOf:
-          - {$ref: '#/components/schemas/DataVolume'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/DataVolume'
+          - type: 'null'
         huggingFace:
           anyOf:
-          - {$ref: '#/components/schemas/HuggingFaceVolume'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/HuggingFaceVolume'
+          - type: 'null'
       type: object
     StorageAmount:
       additionalProperties: false
       properties:
         storage:
-          examples: [500m, 16Gi]
-          type: [string, number]
-      required: [storage]
+          examples:
+          - 500m
+          - 16Gi
+          type:
+          - string
+          - number
+      required:
+      - storage
       type: object
     StoragePatch:
       additionalProperties: false
       properties:
         storageEnabled:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         storageClassName:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         accessMode:
           anyOf:
-          - enum: [ReadWriteMany, ReadWriteOnce, ReadWriteOncePod]
+          - enum:
+            - ReadWriteMany
+            - ReadWriteOnce
+            - ReadWriteOncePod
             type: string
-          - {type: 'null'}
+          - type: 'null'
         data:
           anyOf:
-          - {$ref: '#/components/schemas/DataVolumePatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/DataVolumePatch'
+          - type: 'null'
         huggingFace:
           anyOf:
-          - {$ref: '#/components/schemas/HuggingFaceVolumePatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/HuggingFaceVolumePatch'
+          - type: 'null'
       type: object
     StorageRequest:
       additionalProperties: false
       properties:
-        requests: {$ref: '#/components/schemas/StorageAmount'}
-      required: [requests]
+        requests:
+          $ref: '#/components/schemas/StorageAmount'
+      required:
+      - requests
       type: object
     StorageSettings:
       additionalProperties: false
       properties:
-        downloads: {$ref: '#/components/schemas/DownloadSettings'}
+        downloads:
+          $ref: '#/components/schemas/DownloadSettings'
         defaultStorageClass:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
-        defaultDataMountPath: {default: /workload, pattern: ^/, type: string}
-        defaultHfMountPath: {default: /hf_cache, pattern: ^/, type: string}
+          - type: string
+          - type: 'null'
+        defaultDataMountPath:
+          default: /workload
+          pattern: ^/
+          type: string
+        defaultHfMountPath:
+          default: /hf_cache
+          pattern: ^/
+          type: string
       type: object
     StorageSettingsPatch:
       additionalProperties: false
       properties:
         downloads:
           anyOf:
-          - {$ref: '#/components/schemas/DownloadSettingsPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/DownloadSettingsPatch'
+          - type: 'null'
         defaultStorageClass:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         defaultDataMountPath:
           anyOf:
-          - {pattern: ^/, type: string}
-          - {type: 'null'}
+          - pattern: ^/
+            type: string
+          - type: 'null'
         defaultHfMountPath:
           anyOf:
-          - {pattern: ^/, type: string}
-          - {type: 'null'}
+          - pattern: ^/
+            type: string
+          - type: 'null'
       type: object
     Strategy:
-      enum: [full, halfMemory, heterogeneous]
+      enum:
+      - full
+      - halfMemory
+      - heterogeneous
       type: string
     Sysctl:
       additionalProperties: false
       properties:
-        name: {type: string}
-        value: {type: string}
-      required: [name, value]
+        name:
+          type: string
+        value:
+          type: string
+      required:
+      - name
+      - value
       type: object
     Taint:
       properties:
-        key: {type: string}
-        effect: {type: string}
+        key:
+          type: string
+        effect:
+          type: string
         value:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
-      required: [key, effect]
+          - type: string
+          - type: 'null'
+      required:
+      - key
+      - effect
       type: object
     TaintSelector:
       additionalProperties: false
       properties:
-        key: {type: string}
-        value: {type: string}
-        effect:
-          enum: ['', NoSchedule, PreferNoSchedule, NoExecute]
+        key:
           type: string
-      required: [key]
+        value:
+          type: string
+        effect:
+          enum:
+          - ''
+          - NoSchedule
+          - PreferNoSchedule
+          - NoExecute
+          type: string
+      required:
+      - key
       type: object
     Target:
       additionalProperties: false
       description: Every part must hold. With none, it is every node that has GPUs.
       properties:
         nodeSelector:
-          additionalProperties: {type: string}
+          additionalProperties:
+            type: string
           type: object
         matchExpressions:
-          items: {$ref: '#/components/schemas/CertificationRequirement'}
+          items:
+            $ref: '#/components/schemas/CertificationRequirement'
           type: array
         nodeNames:
           anyOf:
-          - items: {type: string}
+          - items:
+              type: string
             minItems: 1
             type: array
-          - {type: 'null'}
+          - type: 'null'
         taintSelectors:
-          items: {$ref: '#/components/schemas/TaintSelector'}
+          items:
+            $ref: '#/components/schemas/TaintSelector'
           type: array
       type: object
     Team:
       properties:
-        apiVersion: {const: cellwright/v1, type: string}
-        kind: {const: Team, type: string}
-        metadata: {$ref: '#/components/schemas/ObjectMetadata'}
-        spec: {$ref: '#/components/schemas/TeamSpec'}
-        status: {$ref: '#/components/schemas/TeamStatus'}
-      required: [apiVersion, kind, metadata, spec, status]
+        apiVersion:
+          const: cellwright/v1
+          default: cellwright/v1
+          type: string
+        kind:
+          const: Team
+          default: Team
+          type: string
+        metadata:
+          $ref: '#/components/schemas/ObjectMetadata'
+        spec:
+          $ref: '#/components/schemas/TeamSpec'
+        status:
+          $ref: '#/components/schemas/TeamStatus'
+      required:
+      - apiVersion
+      - kind
+      - metadata
+      - spec
+      - status
       type: object
     TeamGroups:
       additionalProperties: false
       description: For each role, the OpenID Connect groups whose people have it.
       properties:
         members:
-          items: {maxLength: 500, minLength: 1, type: string}
+          items:
+            maxLength: 500
+            minLength: 1
+            type: string
           maxItems: 200
           type: array
         leads:
-          items: {maxLength: 500, minLength: 1, type: string}
+          items:
+            maxLength: 500
+            minLength: 1
+            type: string
           maxItems: 200
           type: array
         viewers:
-          items: {maxLength: 500, minLength: 1, type: string}
+          items:
+            maxLength: 500
+            minLength: 1
+            type: string
           maxItems: 200
           type: array
       type: object
@@ -10704,423 +15288,593 @@ components:
       properties:
         members:
           anyOf:
-          - items: {maxLength: 500, minLength: 1, type: string}
+          - items:
+              maxLength: 500
+              minLength: 1
+              type: string
             maxItems: 200
             type: array
-          - {type: 'null'}
+          - type: 'null'
         leads:
           anyOf:
-          - items: {maxLength: 500, minLength: 1, type: string}
+          - items:
+              maxLength: 500
+              minLength: 1
+              type: string
             maxItems: 200
             type: array
-          - {type: 'null'}
+          - type: 'null'
         viewers:
           anyOf:
-          - items: {maxLength: 500, minLength: 1, type: string}
+          - items:
+              maxLength: 500
+              minLength: 1
+              type: string
             maxItems: 200
             type: array
-          - {type: 'null'}
+          - type: 'null'
       type: object
     TeamManifest:
       additionalProperties: false
       properties:
-        apiVersion: {const: cellwright/v1, type: string}
-        kind: {const: Team, type: string}
-        metadata: {$ref: '#/components/schemas/ManifestMetadata'}
-        status: {description: 'Set by the server, and ignored here.'}
-        spec: {$ref: '#/components/schemas/TeamSpec'}
-      required: [apiVersion, kind, metadata, spec]
+        apiVersion:
+          const: cellwright/v1
+          type: string
+        kind:
+          const: Team
+          type: string
+        metadata:
+          $ref: '#/components/schemas/ManifestMetadata'
+        spec:
+          $ref: '#/components/schemas/TeamSpec'
+        status:
+          description: Set by the server, and ignored here.
+      required:
+      - apiVersion
+      - kind
+      - metadata
+      - spec
       type: object
     TeamPage:
-      type: object
       properties:
         items:
+          items:
+            $ref: '#/components/schemas/Team'
           type: array
-          items: {$ref: '#/components/schemas/Team'}
         next:
-          type: [string, 'null']
+          anyOf:
+          - type: string
+          - type: 'null'
           description: The next page's URL.
-      required: [items, next]
+      required:
+      - items
+      - next
+      type: object
     TeamPatch:
       additionalProperties: false
       properties:
         apiVersion:
           anyOf:
-          - {const: cellwright/v1, type: string}
-          - {type: 'null'}
+          - const: cellwright/v1
+            type: string
+          - type: 'null'
         kind:
           anyOf:
-          - {const: Team, type: string}
-          - {type: 'null'}
+          - const: Team
+            type: string
+          - type: 'null'
         metadata:
           anyOf:
-          - {$ref: '#/components/schemas/ManifestMetadataPatch'}
-          - {type: 'null'}
-        status: {}
+          - $ref: '#/components/schemas/ManifestMetadataPatch'
+          - type: 'null'
         spec:
           anyOf:
-          - {$ref: '#/components/schemas/TeamSpecPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/TeamSpecPatch'
+          - type: 'null'
+        status: {}
       type: object
     TeamRoles:
       properties:
         leads:
-          items: {type: string}
+          items:
+            type: string
           type: array
         members:
-          items: {type: string}
+          items:
+            type: string
           type: array
         viewers:
-          items: {type: string}
+          items:
+            type: string
           type: array
-      required: [leads, members, viewers]
+      required:
+      - leads
+      - members
+      - viewers
       type: object
     TeamSpec:
       additionalProperties: false
       properties:
         members:
-          items: {type: string}
+          items:
+            type: string
           maxItems: 10000
           type: array
         leads:
-          items: {type: string}
+          items:
+            type: string
           maxItems: 10000
           type: array
         viewers:
-          items: {type: string}
+          items:
+            type: string
           maxItems: 10000
           type: array
         groups:
           anyOf:
-          - {$ref: '#/components/schemas/TeamGroups'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/TeamGroups'
+          - type: 'null'
       type: object
     TeamSpecPatch:
       additionalProperties: false
       properties:
         members:
           anyOf:
-          - items: {type: string}
+          - items:
+              type: string
             maxItems: 10000
             type: array
-          - {type: 'null'}
+          - type: 'null'
         leads:
           anyOf:
-          - items: {type: string}
+          - items:
+              type: string
             maxItems: 10000
             type: array
-          - {type: 'null'}
+          - type: 'null'
         viewers:
           anyOf:
-          - items: {type: string}
+          - items:
+              type: string
             maxItems: 10000
             type: array
-          - {type: 'null'}
+          - type: 'null'
         groups:
           anyOf:
-          - {$ref: '#/components/schemas/TeamGroupsPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/TeamGroupsPatch'
+          - type: 'null'
       type: object
     TeamStatus:
       properties:
-        fromGroups: {$ref: '#/components/schemas/TeamRoles', description: Those who are in it by their
-            sign-in groups.}
+        fromGroups:
+          $ref: '#/components/schemas/TeamRoles'
+          description: Those who are in it by their sign-in groups.
         serviceUsers:
-          items: {type: string}
+          items:
+            type: string
           type: array
-      required: [fromGroups, serviceUsers]
+      required:
+      - fromGroups
+      - serviceUsers
       type: object
     TextMatch:
       additionalProperties: false
       properties:
         equals:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         in:
           anyOf:
-          - items: {type: string}
+          - items:
+              type: string
             type: array
-          - {type: 'null'}
+          - type: 'null'
         notIn:
           anyOf:
-          - items: {type: string}
+          - items:
+              type: string
             type: array
-          - {type: 'null'}
+          - type: 'null'
       type: object
     Timestamp:
       additionalProperties: false
       properties:
-        layout: {maxLength: 100, minLength: 1, type: string}
-      required: [layout]
+        layout:
+          maxLength: 100
+          minLength: 1
+          type: string
+      required:
+      - layout
       type: object
     Token:
       properties:
-        apiVersion: {const: cellwright/v1, type: string}
-        kind: {const: Token, type: string}
-        metadata: {$ref: '#/components/schemas/ObjectMetadata'}
-        spec: {$ref: '#/components/schemas/TokenSpec'}
-        status: {$ref: '#/components/schemas/TokenStatus'}
-      required: [apiVersion, kind, metadata, spec, status]
+        apiVersion:
+          const: cellwright/v1
+          default: cellwright/v1
+          type: string
+        kind:
+          const: Token
+          default: Token
+          type: string
+        metadata:
+          $ref: '#/components/schemas/ObjectMetadata'
+        spec:
+          $ref: '#/components/schemas/TokenSpec'
+        status:
+          $ref: '#/components/schemas/TokenStatus'
+      required:
+      - apiVersion
+      - kind
+      - metadata
+      - spec
+      - status
       type: object
     TokenPage:
-      type: object
       properties:
         items:
+          items:
+            $ref: '#/components/schemas/Token'
           type: array
-          items: {$ref: '#/components/schemas/Token'}
         next:
-          type: [string, 'null']
+          anyOf:
+          - type: string
+          - type: 'null'
           description: The next page's URL.
-      required: [items, next]
+      required:
+      - items
+      - next
+      type: object
     TokenProjection:
       additionalProperties: false
       properties:
-        path: {maxLength: 1024, type: string}
-        audience: {type: string}
+        path:
+          maxLength: 1024
+          type: string
+        audience:
+          type: string
         expirationSeconds:
           anyOf:
-          - {maximum: 4294967296, minimum: 600, type: integer}
-          - {type: 'null'}
-      required: [path]
+          - maximum: 4294967296
+            minimum: 600
+            type: integer
+          - type: 'null'
+      required:
+      - path
       type: object
     TokenRequest:
       additionalProperties: false
       properties:
-        name: {maxLength: 100, minLength: 1, type: string}
+        name:
+          maxLength: 100
+          minLength: 1
+          type: string
         user:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         scopes:
           anyOf:
-          - items: {$ref: '#/components/schemas/ScopeName'}
+          - items:
+              $ref: '#/components/schemas/ScopeName'
             minItems: 1
             type: array
-          - {type: 'null'}
+          - type: 'null'
         expiresAt:
           anyOf:
-          - {format: date-time, type: string}
-          - {type: 'null'}
+          - format: date-time
+            type: string
+          - type: 'null'
         expiresIn:
           anyOf:
-          - examples: [90s, 1h30m]
+          - examples:
+            - 90s
+            - 1h30m
             type: string
-          - {type: 'null'}
-      required: [name]
+          - type: 'null'
+      required:
+      - name
       type: object
     TokenSpec:
       properties:
-        user: {type: string}
+        user:
+          type: string
         scopes:
-          items: {$ref: '#/components/schemas/ScopeName'}
+          items:
+            $ref: '#/components/schemas/ScopeName'
           type: array
         expiresAt:
           anyOf:
-          - {format: date-time, type: string}
-          - {type: 'null'}
-      required: [user, scopes, expiresAt]
+          - format: date-time
+            type: string
+          - type: 'null'
+      required:
+      - user
+      - scopes
+      - expiresAt
       type: object
     TokenStatus:
       properties:
         lastUsedAt:
           anyOf:
-          - {format: date-time, type: string}
-          - {type: 'null'}
-        expired: {type: boolean}
-      required: [lastUsedAt, expired]
+          - format: date-time
+            type: string
+          - type: 'null'
+        expired:
+          type: boolean
+      required:
+      - lastUsedAt
+      - expired
       type: object
     Toleration:
       additionalProperties: false
       properties:
         key:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         operator:
           anyOf:
-          - enum: [Equal, Exists]
+          - enum:
+            - Equal
+            - Exists
             type: string
-          - {type: 'null'}
-        value: {type: string}
+          - type: 'null'
+        value:
+          type: string
         effect:
-          enum: ['', NoSchedule, PreferNoSchedule, NoExecute]
+          enum:
+          - ''
+          - NoSchedule
+          - PreferNoSchedule
+          - NoExecute
           type: string
         tolerationSeconds:
           anyOf:
-          - {maximum: 2147483647, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 2147483647
+            minimum: 0
+            type: integer
+          - type: 'null'
       type: object
     Topology:
       additionalProperties: false
       properties:
-        topologyKey: {type: string}
+        topologyKey:
+          type: string
         strictDomain:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
-      required: [topologyKey]
+          - type: boolean
+          - type: 'null'
+      required:
+      - topologyKey
       type: object
     TopologyMatch:
       additionalProperties: false
       properties:
         mode:
           anyOf:
-          - enum: [simple, topology]
+          - enum:
+            - simple
+            - topology
             type: string
-          - {type: 'null'}
+          - type: 'null'
         domainCount:
           anyOf:
-          - {$ref: '#/components/schemas/NumberMatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/NumberMatch'
+          - type: 'null'
       type: object
     TopologySpec:
       additionalProperties: false
       properties:
-        name: {maxLength: 253, pattern: '^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$',
-          type: string}
+        name:
+          maxLength: 253
+          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+          type: string
         levels:
           description: Node labels, widest first.
-          items: {type: string}
+          items:
+            type: string
           maxItems: 8
           minItems: 1
           type: array
-      required: [name, levels]
+      required:
+      - name
+      - levels
       type: object
     TopologyStep:
       properties:
-        level: {type: string}
-        label: {type: string}
-        value: {type: string}
-      required: [level, label, value]
+        level:
+          type: string
+        label:
+          type: string
+        value:
+          type: string
+      required:
+      - level
+      - label
+      - value
       type: object
     Torch:
       additionalProperties: false
       properties:
         script:
           anyOf:
-          - {minLength: 1, type: string}
-          - {type: 'null'}
+          - minLength: 1
+            type: string
+          - type: 'null'
         module:
           anyOf:
-          - {minLength: 1, type: string}
-          - {type: 'null'}
+          - minLength: 1
+            type: string
+          - type: 'null'
         args:
-          items: {type: string}
+          items:
+            type: string
           type: array
       type: object
     UnknownObject:
       properties:
-        kind: {type: string}
-        namespace: {type: string}
-        name: {type: string}
+        kind:
+          type: string
+        namespace:
+          type: string
+        name:
+          type: string
         uid:
-          examples: [0b7c6a1e-5f0d-4c53-9a39-3d1f6f1f2a10]
+          examples:
+          - 0b7c6a1e-5f0d-4c53-9a39-3d1f6f1f2a10
           type: string
         creationTimestamp:
           anyOf:
-          - {format: date-time, type: string}
-          - {type: 'null'}
-      required: [kind, namespace, name, uid, creationTimestamp]
+          - format: date-time
+            type: string
+          - type: 'null'
+      required:
+      - kind
+      - namespace
+      - name
+      - uid
+      - creationTimestamp
       type: object
     UnknownObjectPage:
-      type: object
       properties:
         items:
+          items:
+            $ref: '#/components/schemas/UnknownObject'
           type: array
-          items: {$ref: '#/components/schemas/UnknownObject'}
         next:
-          type: [string, 'null']
+          anyOf:
+          - type: string
+          - type: 'null'
           description: The next page's URL.
-      required: [items, next]
+      required:
+      - items
+      - next
+      type: object
     UpgradeStrategy:
       additionalProperties: false
       properties:
-        type: {const: None, type: string}
-      required: [type]
+        type:
+          const: None
+          type: string
+      required:
+      - type
       type: object
     UpgradeStrategyPatch:
       additionalProperties: false
       properties:
         type:
           anyOf:
-          - {const: None, type: string}
-          - {type: 'null'}
+          - const: None
+            type: string
+          - type: 'null'
       type: object
     UsagePage:
       properties:
         items:
-          items: {$ref: '#/components/schemas/UsageRow'}
+          items:
+            $ref: '#/components/schemas/UsageRow'
           type: array
         next:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
-        since: {format: date, type: string}
-        until: {format: date, type: string}
-      required: [items, next, since, until]
+          - type: string
+          - type: 'null'
+          description: The next page's URL.
+        since:
+          format: date
+          type: string
+        until:
+          format: date
+          type: string
+      required:
+      - items
+      - next
+      - since
+      - until
       type: object
     UsageRow:
-      description: It has the keys that `groupBy` asks for.
+      description: The GPU-hours of one group. It starts with the keys that `groupBy`
+        asks for.
       properties:
         queue:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         team:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         user:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         namespace:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         workload:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         uid:
           anyOf:
-          - examples: [0b7c6a1e-5f0d-4c53-9a39-3d1f6f1f2a10]
+          - examples:
+            - 0b7c6a1e-5f0d-4c53-9a39-3d1f6f1f2a10
             type: string
-          - {type: 'null'}
+          - type: 'null'
         gpuModel:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         day:
-          anyOf:
-          - {format: date, type: string}
-          - {type: 'null'}
-        allocatedGpuHours: {type: number}
-        busyGpuHours: {type: number}
-        idleGpuHours: {type: number}
-        unmeasuredGpuHours: {type: number}
-        guaranteedGpuHours: {type: number}
-        borrowedGpuHours: {type: number}
-        foreignGpuHours: {type: number}
-        unpricedGpuHours: {type: number}
+          format: date
+          type: string
+        allocatedGpuHours:
+          type: number
+        busyGpuHours:
+          type: number
+        idleGpuHours:
+          type: number
+        unmeasuredGpuHours:
+          type: number
+        guaranteedGpuHours:
+          type: number
+        borrowedGpuHours:
+          type: number
+        foreignGpuHours:
+          type: number
+        unpricedGpuHours:
+          type: number
         cost:
           anyOf:
-          - {type: number}
-          - {type: 'null'}
+          - type: number
+          - type: 'null'
         currency:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
-      required: [allocatedGpuHours, busyGpuHours, idleGpuHours, unmeasuredGpuHours, guaranteedGpuHours,
-        borrowedGpuHours, foreignGpuHours, unpricedGpuHours, cost, currency]
+          - type: string
+          - type: 'null'
+      required:
+      - allocatedGpuHours
+      - busyGpuHours
+      - idleGpuHours
+      - unmeasuredGpuHours
+      - guaranteedGpuHours
+      - borrowedGpuHours
+      - foreignGpuHours
+      - unpricedGpuHours
+      - cost
+      - currency
       type: object
     UsageSettings:
       additionalProperties: false
       properties:
-        currency: {default: USD, pattern: '^[A-Z]{3}$', type: string}
+        currency:
+          default: USD
+          pattern: ^[A-Z]{3}$
+          type: string
         prices:
-          items: {$ref: '#/components/schemas/Price'}
+          items:
+            $ref: '#/components/schemas/Price'
           type: array
       type: object
     UsageSettingsPatch:
@@ -11128,252 +15882,342 @@ components:
       properties:
         currency:
           anyOf:
-          - {pattern: '^[A-Z]{3}$', type: string}
-          - {type: 'null'}
+          - pattern: ^[A-Z]{3}$
+            type: string
+          - type: 'null'
         prices:
           anyOf:
-          - items: {$ref: '#/components/schemas/Price'}
+          - items:
+              $ref: '#/components/schemas/Price'
             type: array
-          - {type: 'null'}
+          - type: 'null'
       type: object
     User:
       properties:
-        apiVersion: {const: cellwright/v1, type: string}
-        kind: {const: User, type: string}
-        metadata: {$ref: '#/components/schemas/ObjectMetadata'}
-        spec: {$ref: '#/components/schemas/UserSpec'}
-        status: {$ref: '#/components/schemas/UserStatus'}
-      required: [apiVersion, kind, metadata, spec, status]
+        apiVersion:
+          const: cellwright/v1
+          default: cellwright/v1
+          type: string
+        kind:
+          const: User
+          default: User
+          type: string
+        metadata:
+          $ref: '#/components/schemas/ObjectMetadata'
+        spec:
+          $ref: '#/components/schemas/UserSpec'
+        status:
+          $ref: '#/components/schemas/UserStatus'
+      required:
+      - apiVersion
+      - kind
+      - metadata
+      - spec
+      - status
       type: object
     UserPage:
-      type: object
       properties:
         items:
+          items:
+            $ref: '#/components/schemas/User'
           type: array
-          items: {$ref: '#/components/schemas/User'}
         next:
-          type: [string, 'null']
+          anyOf:
+          - type: string
+          - type: 'null'
           description: The next page's URL.
-      required: [items, next]
+      required:
+      - items
+      - next
+      type: object
     UserPatch:
       additionalProperties: false
       properties:
+        apiVersion:
+          anyOf:
+          - const: cellwright/v1
+            type: string
+          - type: 'null'
+        kind:
+          anyOf:
+          - const: User
+            type: string
+          - type: 'null'
+        metadata:
+          anyOf:
+          - $ref: '#/components/schemas/ManifestMetadataPatch'
+          - type: 'null'
         spec:
           anyOf:
-          - {$ref: '#/components/schemas/UserSpecPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/UserSpecPatch'
+          - type: 'null'
+        status: {}
       type: object
     UserRequest:
       additionalProperties: false
       properties:
-        username: {minLength: 1, type: string}
-        admin: {default: false, type: boolean}
+        username:
+          minLength: 1
+          type: string
+        admin:
+          default: false
+          type: boolean
         email:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         team:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
           description: Makes it a service user of this team.
         oidcSubject:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
           description: Who it is to the sign-in provider.
-      required: [username]
+      required:
+      - username
       type: object
     UserSpec:
       additionalProperties: false
       properties:
-        username: {minLength: 1, type: string}
-        admin: {default: false, type: boolean}
+        username:
+          minLength: 1
+          type: string
+        admin:
+          default: false
+          type: boolean
+        active:
+          default: true
+          type: boolean
         email:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         team:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
           description: Makes it a service user of this team.
         oidcSubject:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
           description: Who it is to the sign-in provider.
-        active: {default: true, type: boolean}
-      required: [username]
+      required:
+      - username
       type: object
     UserSpecPatch:
       additionalProperties: false
       properties:
         username:
           anyOf:
-          - {minLength: 1, type: string}
-          - {type: 'null'}
+          - minLength: 1
+            type: string
+          - type: 'null'
         admin:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
-        email:
-          anyOf:
-          - {type: string}
-          - {type: 'null'}
-        team:
-          anyOf:
-          - {type: string}
-          - {type: 'null'}
-        oidcSubject:
-          anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         active:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
+        email:
+          anyOf:
+          - type: string
+          - type: 'null'
+        team:
+          anyOf:
+          - type: string
+          - type: 'null'
+        oidcSubject:
+          anyOf:
+          - type: string
+          - type: 'null'
       type: object
     UserStatus:
       properties:
         teams:
-          items: {type: string}
+          items:
+            type: string
           type: array
         groups:
           description: As the sign-in provider last gave them.
-          items: {type: string}
+          items:
+            type: string
           type: array
         lastSignInAt:
           anyOf:
-          - {format: date-time, type: string}
-          - {type: 'null'}
-      required: [teams, groups, lastSignInAt]
+          - format: date-time
+            type: string
+          - type: 'null'
+      required:
+      - teams
+      - groups
+      - lastSignInAt
       type: object
     UtilizationSample:
       properties:
-        time: {format: date-time, type: string}
+        time:
+          format: date-time
+          type: string
         utilization:
           anyOf:
-          - {type: number}
-          - {type: 'null'}
-      required: [time, utilization]
+          - type: number
+          - type: 'null'
+      required:
+      - time
+      - utilization
       type: object
     UtilizationSamplePage:
-      type: object
       properties:
         items:
+          items:
+            $ref: '#/components/schemas/UtilizationSample'
           type: array
-          items: {$ref: '#/components/schemas/UtilizationSample'}
         next:
-          type: [string, 'null']
+          anyOf:
+          - type: string
+          - type: 'null'
           description: The next page's URL.
-      required: [items, next]
+      required:
+      - items
+      - next
+      type: object
     Vendor:
-      enum: [nvidia, amd]
+      enum:
+      - nvidia
+      - amd
       type: string
     Volume:
       additionalProperties: false
       properties:
         name:
-          examples: [train]
+          examples:
+          - train
           pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
           type: string
         emptyDir:
           anyOf:
-          - {$ref: '#/components/schemas/EmptyDir'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/EmptyDir'
+          - type: 'null'
         secret:
           anyOf:
-          - {$ref: '#/components/schemas/SecretSource'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/SecretSource'
+          - type: 'null'
         configMap:
           anyOf:
-          - {$ref: '#/components/schemas/ConfigMapSource'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/ConfigMapSource'
+          - type: 'null'
         persistentVolumeClaim:
           anyOf:
-          - {$ref: '#/components/schemas/ClaimSource'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/ClaimSource'
+          - type: 'null'
         hostPath:
           anyOf:
-          - {$ref: '#/components/schemas/HostPath'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/HostPath'
+          - type: 'null'
         nfs:
           anyOf:
-          - {$ref: '#/components/schemas/Nfs'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Nfs'
+          - type: 'null'
         csi:
           anyOf:
-          - {$ref: '#/components/schemas/Csi'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Csi'
+          - type: 'null'
         image:
           anyOf:
-          - {$ref: '#/components/schemas/ImageSource'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/ImageSource'
+          - type: 'null'
         downwardAPI:
           anyOf:
-          - {$ref: '#/components/schemas/DownwardSource'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/DownwardSource'
+          - type: 'null'
         projected:
           anyOf:
-          - {$ref: '#/components/schemas/Projected'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Projected'
+          - type: 'null'
         ephemeral:
           anyOf:
-          - {$ref: '#/components/schemas/Ephemeral'}
-          - {type: 'null'}
-      required: [name]
+          - $ref: '#/components/schemas/Ephemeral'
+          - type: 'null'
+      required:
+      - name
       type: object
     VolumeMount:
       additionalProperties: false
       properties:
         name:
-          examples: [train]
+          examples:
+          - train
           pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
           type: string
-        mountPath: {maxLength: 1024, type: string}
-        subPath: {maxLength: 1024, type: string}
-        subPathExpr: {maxLength: 1024, type: string}
-        readOnly: {default: false, type: boolean}
+        mountPath:
+          maxLength: 1024
+          type: string
+        subPath:
+          maxLength: 1024
+          type: string
+        subPathExpr:
+          maxLength: 1024
+          type: string
+        readOnly:
+          default: false
+          type: boolean
         mountPropagation:
           anyOf:
-          - enum: [None, HostToContainer, Bidirectional]
+          - enum:
+            - None
+            - HostToContainer
+            - Bidirectional
             type: string
-          - {type: 'null'}
-      required: [name, mountPath]
+          - type: 'null'
+      required:
+      - name
+      - mountPath
       type: object
     VolumeStatus:
       properties:
         queue:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         usedBy:
           description: Unfinished workloads.
           items:
-            examples: [0b7c6a1e-5f0d-4c53-9a39-3d1f6f1f2a10]
+            examples:
+            - 0b7c6a1e-5f0d-4c53-9a39-3d1f6f1f2a10
             type: string
           type: array
-        deleting: {type: boolean}
-      required: [queue, usedBy, deleting]
+        deleting:
+          type: boolean
+      required:
+      - queue
+      - usedBy
+      - deleting
       type: object
     Waiting:
       properties:
         reason:
-          examples: [QuotaInUse, NoSpareGpus, Fragmented]
           type: string
-        message: {type: string}
-        position:
-          anyOf:
-          - {type: integer}
-          - {type: 'null'}
-          description: In its queue's line, counted from 1.
+        message:
+          type: string
         blockedBy:
           items:
-            examples: [0b7c6a1e-5f0d-4c53-9a39-3d1f6f1f2a10]
             type: string
           type: array
-      required: [reason, message, position, blockedBy]
+        position:
+          anyOf:
+          - type: integer
+          - type: 'null'
+          description: Among its queue's pending work, from 1.
+      required:
+      - reason
+      - message
+      - blockedBy
+      - position
       type: object
     Webhook:
       additionalProperties: false
@@ -11381,307 +16225,466 @@ components:
       properties:
         url:
           anyOf:
-          - {maxLength: 2000, type: string}
-          - {type: 'null'}
+          - maxLength: 2000
+            type: string
+          - type: 'null'
         secret:
           anyOf:
-          - {maxLength: 200, type: string}
-          - {type: 'null'}
+          - maxLength: 200
+            type: string
+          - type: 'null'
       type: object
     When:
       additionalProperties: false
       properties:
         platform:
           anyOf:
-          - {$ref: '#/components/schemas/TextMatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/TextMatch'
+          - type: 'null'
         gpuArchitecture:
           anyOf:
-          - {$ref: '#/components/schemas/TextMatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/TextMatch'
+          - type: 'null'
         workloadKind:
           anyOf:
-          - enum: [exec, torch, mpi, TrainJob]
+          - enum:
+            - exec
+            - torch
+            - mpi
+            - TrainJob
             type: string
-          - {type: 'null'}
+          - type: 'null'
         topology:
           anyOf:
-          - {$ref: '#/components/schemas/TopologyMatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/TopologyMatch'
+          - type: 'null'
         config:
           anyOf:
-          - {additionalProperties: true, type: object}
-          - {type: 'null'}
+          - additionalProperties: true
+            type: object
+          - type: 'null'
         expression:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
       type: object
     WorkerGroup:
       additionalProperties: false
       properties:
         groupName:
-          examples: [train]
+          examples:
+          - train
           pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
           type: string
-        template: {$ref: '#/components/schemas/PodTemplate'}
+        template:
+          $ref: '#/components/schemas/PodTemplate'
         replicas:
           anyOf:
-          - {maximum: 10000, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 10000
+            minimum: 0
+            type: integer
+          - type: 'null'
         minReplicas:
           anyOf:
-          - {maximum: 2147483647, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 2147483647
+            minimum: 0
+            type: integer
+          - type: 'null'
         maxReplicas:
           anyOf:
-          - {maximum: 2147483647, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 2147483647
+            minimum: 0
+            type: integer
+          - type: 'null'
         numOfHosts:
           anyOf:
-          - {maximum: 1, minimum: 1, type: integer}
-          - {type: 'null'}
+          - maximum: 1
+            minimum: 1
+            type: integer
+          - type: 'null'
         rayStartParams:
-          additionalProperties: {type: string}
+          additionalProperties:
+            type: string
           type: object
-      required: [groupName, template]
+      required:
+      - groupName
+      - template
       type: object
     WorkerStrategy:
       additionalProperties: false
       properties:
-        type: {$ref: '#/components/schemas/Workers', default: Single}
-        lifecyclePod: {$ref: '#/components/schemas/End', default: first}
-        trainingStepPod: {$ref: '#/components/schemas/End', default: last}
+        type:
+          $ref: '#/components/schemas/Workers'
+          default: Single
+        lifecyclePod:
+          $ref: '#/components/schemas/End'
+          default: first
+        trainingStepPod:
+          $ref: '#/components/schemas/End'
+          default: last
         replicatedJobName:
           anyOf:
-          - enum: [launcher, trainer, node]
+          - enum:
+            - launcher
+            - trainer
+            - node
             type: string
-          - {type: 'null'}
+          - type: 'null'
       type: object
     Workers:
-      enum: [Single, Multi]
+      enum:
+      - Single
+      - Multi
       type: string
     Workflow:
       properties:
-        apiVersion: {const: cellwright/v1, type: string}
-        kind: {const: Workflow, type: string}
-        metadata: {$ref: '#/components/schemas/ObjectMetadata'}
-        spec: {$ref: '#/components/schemas/WorkflowSpec'}
-        status: {$ref: '#/components/schemas/WorkflowStatus'}
-      required: [apiVersion, kind, metadata, spec, status]
+        apiVersion:
+          const: cellwright/v1
+          default: cellwright/v1
+          type: string
+        kind:
+          const: Workflow
+          default: Workflow
+          type: string
+        metadata:
+          $ref: '#/components/schemas/ObjectMetadata'
+        spec:
+          $ref: '#/components/schemas/WorkflowSpec'
+        status:
+          $ref: '#/components/schemas/WorkflowStatus'
+      required:
+      - apiVersion
+      - kind
+      - metadata
+      - spec
+      - status
       type: object
     WorkflowJob:
       properties:
-        apiVersion: {const: cellwright/v1, type: string}
-        kind: {const: Job, type: string}
-        metadata: {$ref: '#/components/schemas/ObjectMetadata'}
-        spec: {$ref: '#/components/schemas/WorkflowJobSpec'}
-        status: {$ref: '#/components/schemas/WorkflowJobStatus'}
-      required: [apiVersion, kind, metadata, spec, status]
+        apiVersion:
+          const: cellwright/v1
+          default: cellwright/v1
+          type: string
+        kind:
+          const: Job
+          default: Job
+          type: string
+        metadata:
+          $ref: '#/components/schemas/ObjectMetadata'
+        spec:
+          $ref: '#/components/schemas/WorkflowJobSpec'
+        status:
+          $ref: '#/components/schemas/WorkflowJobStatus'
+      required:
+      - apiVersion
+      - kind
+      - metadata
+      - spec
+      - status
       type: object
     WorkflowJobSpec:
       properties:
-        group: {type: string}
+        group:
+          type: string
         stage:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
-        iteration: {type: integer}
-        retry: {type: integer}
+          - type: string
+          - type: 'null'
+        iteration:
+          type: integer
+        retry:
+          type: integer
         nodes:
-          items: {type: string}
+          items:
+            type: string
           type: array
         enableMNNVL:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
-      required: [group, stage, iteration, retry, nodes, enableMNNVL]
+          - type: boolean
+          - type: 'null'
+      required:
+      - group
+      - stage
+      - iteration
+      - retry
+      - nodes
+      - enableMNNVL
       type: object
     WorkflowJobStatus:
       properties:
-        phase: {$ref: '#/components/schemas/CertificationPhase'}
+        phase:
+          $ref: '#/components/schemas/CertificationPhase'
         reason:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         message:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         conditions:
-          items: {$ref: '#/components/schemas/Condition'}
+          items:
+            $ref: '#/components/schemas/Condition'
           type: array
         startTime:
           anyOf:
-          - {format: date-time, type: string}
-          - {type: 'null'}
+          - format: date-time
+            type: string
+          - type: 'null'
         completionTime:
           anyOf:
-          - {format: date-time, type: string}
-          - {type: 'null'}
+          - format: date-time
+            type: string
+          - type: 'null'
         outcome:
           anyOf:
-          - {$ref: '#/components/schemas/Outcome'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Outcome'
+          - type: 'null'
+        workload:
+          anyOf:
+          - examples:
+            - 0b7c6a1e-5f0d-4c53-9a39-3d1f6f1f2a10
+            type: string
+          - type: 'null'
+        restartCount:
+          type: integer
         values:
-          additionalProperties: {type: number}
+          additionalProperties:
+            type: number
           description: By the names that thresholds use.
           type: object
         measurement:
           anyOf:
-          - {$ref: '#/components/schemas/Measurement'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Measurement'
+          - type: 'null'
         warnings:
-          items: {type: string}
+          items:
+            type: string
           type: array
         failureLog:
           anyOf:
-          - {$ref: '#/components/schemas/FailureLog'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/FailureLog'
+          - type: 'null'
           description: For admins.
-        workload:
-          anyOf:
-          - examples: [0b7c6a1e-5f0d-4c53-9a39-3d1f6f1f2a10]
-            type: string
-          - {type: 'null'}
-        restartCount: {type: integer}
-      required: [phase, reason, message, conditions, startTime, completionTime, outcome, values, measurement,
-        warnings, failureLog, workload, restartCount]
+      required:
+      - phase
+      - reason
+      - message
+      - conditions
+      - startTime
+      - completionTime
+      - outcome
+      - workload
+      - restartCount
+      - values
+      - measurement
+      - warnings
+      - failureLog
       type: object
     WorkflowPage:
-      type: object
       properties:
         items:
+          items:
+            $ref: '#/components/schemas/Workflow'
           type: array
-          items: {$ref: '#/components/schemas/Workflow'}
         next:
-          type: [string, 'null']
+          anyOf:
+          - type: string
+          - type: 'null'
           description: The next page's URL.
-      required: [items, next]
+      required:
+      - items
+      - next
+      type: object
     WorkflowSpec:
       properties:
-        domain: {type: string}
-        variant: {type: string}
+        domain:
+          type: string
+        variant:
+          type: string
         options:
           anyOf:
-          - {$ref: '#/components/schemas/Options'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Options'
+          - type: 'null'
           description: For admins.
-      required: [domain, variant]
+      required:
+      - domain
+      - variant
       type: object
     WorkflowStatus:
       properties:
-        phase: {$ref: '#/components/schemas/CertificationPhase'}
+        phase:
+          $ref: '#/components/schemas/CertificationPhase'
         reason:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         message:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         conditions:
-          items: {$ref: '#/components/schemas/Condition'}
+          items:
+            $ref: '#/components/schemas/Condition'
           type: array
         startTime:
           anyOf:
-          - {format: date-time, type: string}
-          - {type: 'null'}
+          - format: date-time
+            type: string
+          - type: 'null'
         completionTime:
           anyOf:
-          - {format: date-time, type: string}
-          - {type: 'null'}
-        judged:
-          anyOf:
-          - {type: boolean}
-          - {type: 'null'}
-          description: Whether any threshold applied.
-        inconclusive: {type: boolean}
-        succeededNodes:
-          items: {type: string}
-          type: array
-        suspectNodes:
-          items: {type: string}
-          type: array
+          - format: date-time
+            type: string
+          - type: 'null'
         failedNodes:
-          items: {$ref: '#/components/schemas/NamedNode'}
+          items:
+            $ref: '#/components/schemas/NamedNode'
           type: array
         infrastructureFaults:
           items:
             properties:
               domain:
                 anyOf:
-                - {type: string}
-                - {type: 'null'}
+                - type: string
+                - type: 'null'
               groupA:
-                items: {type: string}
+                items:
+                  type: string
                 type: array
               groupB:
-                items: {type: string}
+                items:
+                  type: string
                 type: array
-              stage: {type: string}
-              message: {type: string}
-            required: [domain, groupA, groupB, stage, message]
+              stage:
+                type: string
+              message:
+                type: string
+            required:
+            - domain
+            - groupA
+            - groupB
+            - stage
+            - message
             type: object
           type: array
         transientFailures:
-          items: {type: string}
+          items:
+            type: string
           type: array
+        inconclusive:
+          type: boolean
+        judged:
+          anyOf:
+          - type: boolean
+          - type: 'null'
+          description: Whether any threshold applied.
         flags:
-          items: {type: string}
+          items:
+            type: string
           type: array
         takenOut:
-          items: {type: string}
+          items:
+            type: string
           type: array
         withheld:
-          description: Singled out, but over the cap on Bad nodes.
-          items: {type: string}
+          description: Failed, but left in service because of maxBadShare.
+          items:
+            type: string
           type: array
         cleared:
-          items: {type: string}
-          type: array
-        appliedOverrides:
           items:
-            properties:
-              source: {type: string}
-              index: {type: integer}
-              when: {type: string}
-              patches:
-                items: {type: string}
-                type: array
-              noOp: {type: boolean}
-            required: [source, index, when, patches, noOp]
-            type: object
+            type: string
+          type: array
+        succeededNodes:
+          items:
+            type: string
+          type: array
+        suspectNodes:
+          items:
+            type: string
           type: array
         platform:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         gpuArchitecture:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
-        excludedNodes:
-          items: {$ref: '#/components/schemas/NamedNode'}
+          - type: string
+          - type: 'null'
+        appliedOverrides:
+          items:
+            properties:
+              source:
+                type: string
+              index:
+                type: integer
+              when:
+                type: string
+              patches:
+                items:
+                  type: string
+                type: array
+              noOp:
+                type: boolean
+            required:
+            - source
+            - index
+            - when
+            - patches
+            - noOp
+            type: object
           type: array
-        iteration: {type: integer}
+        excludedNodes:
+          items:
+            $ref: '#/components/schemas/NamedNode'
+          type: array
+        iteration:
+          type: integer
         groups:
-          items: {$ref: '#/components/schemas/NodeGroup'}
+          items:
+            $ref: '#/components/schemas/NodeGroup'
           type: array
         jobs:
-          items: {$ref: '#/components/schemas/WorkflowJob'}
+          items:
+            $ref: '#/components/schemas/WorkflowJob'
           type: array
-      required: [phase, reason, message, conditions, startTime, completionTime, judged, inconclusive,
-        succeededNodes, suspectNodes, failedNodes, infrastructureFaults, transientFailures, flags, takenOut,
-        withheld, cleared, appliedOverrides, platform, gpuArchitecture, excludedNodes, iteration, groups,
-        jobs]
+      required:
+      - phase
+      - reason
+      - message
+      - conditions
+      - startTime
+      - completionTime
+      - failedNodes
+      - infrastructureFaults
+      - transientFailures
+      - inconclusive
+      - judged
+      - flags
+      - takenOut
+      - withheld
+      - cleared
+      - succeededNodes
+      - suspectNodes
+      - platform
+      - gpuArchitecture
+      - appliedOverrides
+      - excludedNodes
+      - iteration
+      - groups
+      - jobs
       type: object
     Workload:
       examples:
       - apiVersion: cellwright/v1
         kind: Workload
-        metadata: {name: train, namespace: default, owner: ci, uid: 0b7c6a1e-5f0d-4c53-9a39-3d1f6f1f2a10}
-        spec: {entrypoint: python train.py, gpus: 8, image: 'example/train:1'}
+        metadata:
+          name: train
+        spec:
+          entrypoint: python train.py
+          gpus: 8
+          image: example/train:1
         status:
           attempts: 0
           completionTime: null
@@ -11702,732 +16705,1086 @@ components:
             position: 1
             reason: Queued
       properties:
-        apiVersion: {const: cellwright/v1, type: string}
-        kind: {const: Workload, type: string}
-        metadata: {$ref: '#/components/schemas/ObjectMetadata'}
-        spec: {$ref: '#/components/schemas/WorkloadSpec'}
-        status: {$ref: '#/components/schemas/WorkloadStatus'}
+        apiVersion:
+          const: cellwright/v1
+          default: cellwright/v1
+          type: string
+        kind:
+          const: Workload
+          default: Workload
+          type: string
+        metadata:
+          $ref: '#/components/schemas/ObjectMetadata'
+        spec:
+          $ref: '#/components/schemas/WorkloadSpec'
+        status:
+          $ref: '#/components/schemas/WorkloadStatus'
         rendered:
           anyOf:
-          - items: {additionalProperties: true, type: object}
+          - items:
+              additionalProperties: true
+              type: object
             type: array
-          - {type: 'null'}
+          - type: 'null'
           description: On a dry run, its Kubernetes objects.
-      required: [apiVersion, kind, metadata, spec, status]
+      required:
+      - apiVersion
+      - kind
+      - metadata
+      - spec
+      - status
       type: object
     WorkloadManifest:
       additionalProperties: false
       properties:
-        apiVersion: {const: cellwright/v1, type: string}
-        kind: {const: Workload, type: string}
-        metadata: {$ref: '#/components/schemas/ManifestMetadata'}
-        status: {description: 'Set by the server, and ignored here.'}
-        spec: {$ref: '#/components/schemas/WorkloadSpec'}
-      required: [apiVersion, kind, metadata, spec]
+        apiVersion:
+          const: cellwright/v1
+          type: string
+        kind:
+          const: Workload
+          type: string
+        metadata:
+          $ref: '#/components/schemas/ManifestMetadata'
+        spec:
+          $ref: '#/components/schemas/WorkloadSpec'
+        status:
+          description: Set by the server, and ignored here.
+      required:
+      - apiVersion
+      - kind
+      - metadata
+      - spec
       type: object
     WorkloadMetadata:
       additionalProperties: false
       properties:
         labels:
-          additionalProperties: {type: string}
+          additionalProperties:
+            type: string
           type: object
       type: object
     WorkloadMount:
       additionalProperties: false
       description: A volume claim that exists already.
       properties:
-        claimName: {type: string}
-        mountPath: {maxLength: 1024, type: string}
-        subPath: {maxLength: 1024, type: string}
-        readOnly: {default: false, type: boolean}
-      required: [claimName, mountPath]
+        claimName:
+          type: string
+        mountPath:
+          maxLength: 1024
+          type: string
+        subPath:
+          maxLength: 1024
+          type: string
+        readOnly:
+          default: false
+          type: boolean
+      required:
+      - claimName
+      - mountPath
       type: object
     WorkloadPage:
-      type: object
       properties:
         items:
+          items:
+            $ref: '#/components/schemas/Workload'
           type: array
-          items: {$ref: '#/components/schemas/Workload'}
         next:
-          type: [string, 'null']
+          anyOf:
+          - type: string
+          - type: 'null'
           description: The next page's URL.
-      required: [items, next]
+      required:
+      - items
+      - next
+      type: object
     WorkloadPatch:
       additionalProperties: false
       properties:
         apiVersion:
           anyOf:
-          - {const: cellwright/v1, type: string}
-          - {type: 'null'}
+          - const: cellwright/v1
+            type: string
+          - type: 'null'
         kind:
           anyOf:
-          - {const: Workload, type: string}
-          - {type: 'null'}
+          - const: Workload
+            type: string
+          - type: 'null'
         metadata:
           anyOf:
-          - {$ref: '#/components/schemas/ManifestMetadataPatch'}
-          - {type: 'null'}
-        status: {}
+          - $ref: '#/components/schemas/ManifestMetadataPatch'
+          - type: 'null'
         spec:
           anyOf:
-          - {$ref: '#/components/schemas/WorkloadSpecPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/WorkloadSpecPatch'
+          - type: 'null'
+        status: {}
       type: object
     WorkloadPhase:
-      enum: [DOWNLOADING, PENDING, STARTING, RUNNING, ERROR, TERMINATING, COMPLETE, FAILED, TERMINATED]
+      enum:
+      - DOWNLOADING
+      - PENDING
+      - STARTING
+      - RUNNING
+      - ERROR
+      - TERMINATING
+      - COMPLETE
+      - FAILED
+      - TERMINATED
       type: string
     WorkloadRun:
       properties:
-        apiVersion: {const: cellwright/v1, type: string}
-        kind: {const: WorkloadRun, type: string}
-        metadata: {$ref: '#/components/schemas/ObjectMetadata'}
-        spec: {$ref: '#/components/schemas/WorkloadRunSpec'}
-        status: {$ref: '#/components/schemas/RunStatus'}
+        apiVersion:
+          const: cellwright/v1
+          default: cellwright/v1
+          type: string
+        kind:
+          const: WorkloadRun
+          default: WorkloadRun
+          type: string
+        metadata:
+          $ref: '#/components/schemas/ObjectMetadata'
+        spec:
+          $ref: '#/components/schemas/WorkloadRunSpec'
+        status:
+          $ref: '#/components/schemas/RunStatus'
         rendered:
           anyOf:
-          - items: {additionalProperties: true, type: object}
+          - items:
+              additionalProperties: true
+              type: object
             type: array
-          - {type: 'null'}
+          - type: 'null'
           description: On a dry run, its Kubernetes objects.
-      required: [apiVersion, kind, metadata, spec, status]
+      required:
+      - apiVersion
+      - kind
+      - metadata
+      - spec
+      - status
       type: object
     WorkloadRunManifest:
       additionalProperties: false
       properties:
-        apiVersion: {const: cellwright/v1, type: string}
-        kind: {const: WorkloadRun, type: string}
-        metadata: {$ref: '#/components/schemas/ManifestMetadata'}
-        status: {description: 'Set by the server, and ignored here.'}
-        spec: {$ref: '#/components/schemas/WorkloadRunSpec'}
-      required: [apiVersion, kind, metadata, spec]
+        apiVersion:
+          const: cellwright/v1
+          type: string
+        kind:
+          const: WorkloadRun
+          type: string
+        metadata:
+          $ref: '#/components/schemas/ManifestMetadata'
+        spec:
+          $ref: '#/components/schemas/WorkloadRunSpec'
+        status:
+          description: Set by the server, and ignored here.
+      required:
+      - apiVersion
+      - kind
+      - metadata
+      - spec
       type: object
     WorkloadRunPage:
-      type: object
       properties:
         items:
+          items:
+            $ref: '#/components/schemas/WorkloadRun'
           type: array
-          items: {$ref: '#/components/schemas/WorkloadRun'}
         next:
-          type: [string, 'null']
+          anyOf:
+          - type: string
+          - type: 'null'
           description: The next page's URL.
-      required: [items, next]
+      required:
+      - items
+      - next
+      type: object
     WorkloadRunSpec:
       additionalProperties: false
       properties:
-        image: {minLength: 1, type: string}
-        framework: {$ref: '#/components/schemas/Frameworks'}
-        numNodes: {maximum: 1000000000, minimum: 1, type: integer}
-        target: {$ref: '#/components/schemas/Target'}
+        image:
+          minLength: 1
+          type: string
+        framework:
+          $ref: '#/components/schemas/Frameworks'
+        numNodes:
+          maximum: 1000000000
+          minimum: 1
+          type: integer
+        target:
+          $ref: '#/components/schemas/Target'
         config:
           anyOf:
-          - {$ref: '#/components/schemas/Config'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Config'
+          - type: 'null'
         volumes:
-          items: {additionalProperties: true, type: object}
+          items:
+            additionalProperties: true
+            type: object
           type: array
         volumeMounts:
-          items: {additionalProperties: true, type: object}
+          items:
+            additionalProperties: true
+            type: object
           type: array
         initContainers:
-          items: {additionalProperties: true, type: object}
+          items:
+            additionalProperties: true
+            type: object
           type: array
         checkpoint:
           anyOf:
-          - {$ref: '#/components/schemas/Checkpoint'}
-          - {type: 'null'}
-        orchestration: {$ref: '#/components/schemas/RunOrchestration'}
+          - $ref: '#/components/schemas/Checkpoint'
+          - type: 'null'
+        orchestration:
+          $ref: '#/components/schemas/RunOrchestration'
         goodputMeasurement:
           anyOf:
-          - {$ref: '#/components/schemas/Measuring'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Measuring'
+          - type: 'null'
         bandwidthMeasurement:
           anyOf:
-          - {$ref: '#/components/schemas/BandwidthMeasuring'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/BandwidthMeasuring'
+          - type: 'null'
         gangScheduler:
           anyOf:
-          - {additionalProperties: true, type: object}
-          - {type: 'null'}
-        workloadMetadata: {$ref: '#/components/schemas/WorkloadMetadata'}
+          - additionalProperties: true
+            type: object
+          - type: 'null'
+        workloadMetadata:
+          $ref: '#/components/schemas/WorkloadMetadata'
         gpusPerNode:
           anyOf:
-          - {maximum: 1000000000, minimum: 1, type: integer}
-          - {type: 'null'}
+          - maximum: 1000000000
+            minimum: 1
+            type: integer
+          - type: 'null'
         mlnxPerNode:
           anyOf:
-          - {minimum: 0, type: integer}
-          - {type: 'null'}
+          - minimum: 0
+            type: integer
+          - type: 'null'
         nicResourceName:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         enableMNNVL:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         imagePullSecrets:
           anyOf:
-          - items: {$ref: '#/components/schemas/CertificationReference'}
+          - items:
+              $ref: '#/components/schemas/CertificationReference'
             type: array
-          - {type: 'null'}
+          - type: 'null'
         env:
           anyOf:
-          - items: {$ref: '#/components/schemas/CertificationEnvVar'}
+          - items:
+              $ref: '#/components/schemas/CertificationEnvVar'
             type: array
-          - {type: 'null'}
+          - type: 'null'
         resources:
           anyOf:
-          - {$ref: '#/components/schemas/CertificationResources'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/CertificationResources'
+          - type: 'null'
         thresholds:
           anyOf:
-          - additionalProperties: {type: string}
+          - additionalProperties:
+              type: string
             type: object
-          - {type: 'null'}
+          - type: 'null'
         overrides:
           anyOf:
-          - items: {$ref: '#/components/schemas/Override'}
+          - items:
+              $ref: '#/components/schemas/Override'
             maxItems: 64
             type: array
-          - {type: 'null'}
+          - type: 'null'
         measurementTimeout:
           anyOf:
-          - examples: [90s, 1h30m]
+          - examples:
+            - 90s
+            - 1h30m
             type: string
-          - {type: 'null'}
+          - type: 'null'
         nodeHealthMonitor:
           anyOf:
-          - {$ref: '#/components/schemas/HealthMonitor'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/HealthMonitor'
+          - type: 'null'
         stallMultiplier:
           anyOf:
-          - {maximum: 1000000, minimum: 0, type: number}
-          - {type: 'null'}
+          - maximum: 1000000
+            minimum: 0
+            type: number
+          - type: 'null'
         startupStallTimeoutSeconds:
           anyOf:
-          - {maximum: 1000000000, minimum: 1, type: integer}
-          - {type: 'null'}
-      required: [image, framework, numNodes]
+          - maximum: 1000000000
+            minimum: 1
+            type: integer
+          - type: 'null'
+      required:
+      - image
+      - framework
+      - numNodes
       type: object
     WorkloadSpec:
       additionalProperties: false
       properties:
-        type: {$ref: '#/components/schemas/WorkloadType', default: job}
-        framework: {$ref: '#/components/schemas/Framework', default: exec}
-        image: {type: string}
+        type:
+          $ref: '#/components/schemas/WorkloadType'
+          default: job
+        framework:
+          $ref: '#/components/schemas/Framework'
+          default: exec
+        image:
+          type: string
         imagePullPolicy:
           anyOf:
-          - enum: [Always, IfNotPresent, Never]
+          - enum:
+            - Always
+            - IfNotPresent
+            - Never
             type: string
-          - {type: 'null'}
+          - type: 'null'
         imagePullSecrets:
-          items: {$ref: '#/components/schemas/PullSecret'}
+          items:
+            $ref: '#/components/schemas/PullSecret'
           type: array
         entrypoint:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
           description: A script for /bin/sh, or for its shebang.
         command:
           description: A program and its arguments, run with no shell.
-          items: {type: string}
+          items:
+            type: string
           type: array
-        workingDir: {type: string}
+        workingDir:
+          type: string
         env:
-          items: {$ref: '#/components/schemas/KubernetesEnvVar'}
+          items:
+            $ref: '#/components/schemas/KubernetesEnvVar'
           type: array
         envFrom:
-          items: {$ref: '#/components/schemas/EnvFrom'}
+          items:
+            $ref: '#/components/schemas/EnvFrom'
           type: array
-        dangerous: {default: false, description: 'Run as the image''s user, which may be root.', type: boolean}
+        dangerous:
+          default: false
+          description: Run as the image's user, which may be root.
+          type: boolean
         fsGroup:
           anyOf:
-          - {maximum: 2147483647, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 2147483647
+            minimum: 0
+            type: integer
+          - type: 'null'
           description: Gives every file of every mounted volume to this group.
         supplementalGroups:
           description: Such as those of device files.
-          items: {maximum: 2147483647, minimum: 0, type: integer}
+          items:
+            maximum: 2147483647
+            minimum: 0
+            type: integer
           type: array
         serviceAccount:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         terminationGracePeriod:
           anyOf:
-          - examples: [90s, 1h30m]
+          - examples:
+            - 90s
+            - 1h30m
             type: string
-          - {type: 'null'}
+          - type: 'null'
         podTemplateSpecLabels:
-          additionalProperties: {type: string}
+          additionalProperties:
+            type: string
           type: object
         gpus:
           anyOf:
-          - {maximum: 1000000, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 1000000
+            minimum: 0
+            type: integer
+          - type: 'null'
           description: Over all replicas.
         replicas:
           anyOf:
-          - {maximum: 10000, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 10000
+            minimum: 0
+            type: integer
+          - type: 'null'
         gpusPerReplica:
           anyOf:
-          - {maximum: 1000000, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 1000000
+            minimum: 0
+            type: integer
+          - type: 'null'
         gpuVendor:
           anyOf:
-          - {$ref: '#/components/schemas/Vendor'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Vendor'
+          - type: 'null'
         gpuModels:
-          items: {maxLength: 317, minLength: 1, pattern: '^[^\x00-\x1f]+$', type: string}
+          items:
+            maxLength: 317
+            minLength: 1
+            pattern: ^[^\x00-\x1f]+$
+            type: string
           maxItems: 100
           type: array
         sharedGpu:
           anyOf:
-          - {$ref: '#/components/schemas/SharedGpu'}
-          - {type: 'null'}
-        resources: {$ref: '#/components/schemas/KubernetesResources'}
+          - $ref: '#/components/schemas/SharedGpu'
+          - type: 'null'
+        resources:
+          $ref: '#/components/schemas/KubernetesResources'
         profile:
           anyOf:
-          - examples: [train]
+          - examples:
+            - train
             pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
             type: string
-          - {type: 'null'}
+          - type: 'null'
         queue:
           anyOf:
-          - examples: [train]
+          - examples:
+            - train
             pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
             type: string
-          - {type: 'null'}
+          - type: 'null'
           description: By default, the queue named default.
         priority:
           anyOf:
-          - {maximum: 1000, minimum: -1, type: integer}
-          - {type: 'null'}
+          - maximum: 1000
+            minimum: -1
+            type: integer
+          - type: 'null'
         priorityClass:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         borrow:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
           description: By default the queue's; false for a service.
         duration:
           anyOf:
-          - examples: [90s, 1h30m]
+          - examples:
+            - 90s
+            - 1h30m
             type: string
-          - {type: 'null'}
+          - type: 'null'
           description: After this long it can be preempted.
         retries:
           anyOf:
-          - {maximum: 1000, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 1000
+            minimum: 0
+            type: integer
+          - type: 'null'
           description: New attempts after a failure of its own.
         idle:
           anyOf:
-          - {$ref: '#/components/schemas/IdleSpec'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/IdleSpec'
+          - type: 'null'
         requiredTopologyLabel:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
           description: A level or a node label.
         preferredTopologyLabel:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
-        multiZone: {default: false, description: Lets the gang span zones., type: boolean}
+          - type: string
+          - type: 'null'
+        multiZone:
+          default: false
+          description: Lets the gang span zones.
+          type: boolean
         pinnedCell:
           anyOf:
-          - {maxLength: 317, minLength: 1, pattern: '^[^\x00-\x1f]+$', type: string}
-          - {type: 'null'}
+          - maxLength: 317
+            minLength: 1
+            pattern: ^[^\x00-\x1f]+$
+            type: string
+          - type: 'null'
           description: One of the queue's pinned cells.
         nodeSelector:
-          additionalProperties: {type: string}
+          additionalProperties:
+            type: string
           type: object
         affinity:
           anyOf:
-          - {$ref: '#/components/schemas/Affinity'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Affinity'
+          - type: 'null'
         tolerations:
-          items: {$ref: '#/components/schemas/Toleration'}
+          items:
+            $ref: '#/components/schemas/Toleration'
           type: array
         storage:
           anyOf:
-          - {$ref: '#/components/schemas/Storage'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Storage'
+          - type: 'null'
         mounts:
-          items: {$ref: '#/components/schemas/WorkloadMount'}
+          items:
+            $ref: '#/components/schemas/WorkloadMount'
           type: array
         secretVolumes:
-          items: {$ref: '#/components/schemas/SecretVolume'}
+          items:
+            $ref: '#/components/schemas/SecretVolume'
           type: array
         shmSize:
           anyOf:
-          - examples: [500m, 16Gi]
-            type: [string, number]
-          - {type: 'null'}
+          - examples:
+            - 500m
+            - 16Gi
+            type:
+            - string
+            - number
+          - type: 'null'
         ports:
-          items: {$ref: '#/components/schemas/Port'}
+          items:
+            $ref: '#/components/schemas/Port'
           type: array
         readinessProbe:
           anyOf:
-          - {$ref: '#/components/schemas/Probe'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Probe'
+          - type: 'null'
         serveConfigV2:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         companions:
           description: The Services and ConfigMaps that were applied with it.
-          items: {additionalProperties: true, type: object}
+          items:
+            additionalProperties: true
+            type: object
           maxItems: 100
           type: array
         job:
           anyOf:
-          - {$ref: '#/components/schemas/Job'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Job'
+          - type: 'null'
         deployment:
           anyOf:
-          - {$ref: '#/components/schemas/Deployment'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Deployment'
+          - type: 'null'
         rayJob:
           anyOf:
-          - {$ref: '#/components/schemas/RayJob'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/RayJob'
+          - type: 'null'
         rayService:
           anyOf:
-          - {$ref: '#/components/schemas/RayService'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/RayService'
+          - type: 'null'
       type: object
     WorkloadSpecPatch:
       additionalProperties: false
       properties:
         type:
           anyOf:
-          - {$ref: '#/components/schemas/WorkloadType'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/WorkloadType'
+          - type: 'null'
         framework:
           anyOf:
-          - {$ref: '#/components/schemas/Framework'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Framework'
+          - type: 'null'
         image:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         imagePullPolicy:
           anyOf:
-          - enum: [Always, IfNotPresent, Never]
+          - enum:
+            - Always
+            - IfNotPresent
+            - Never
             type: string
-          - {type: 'null'}
+          - type: 'null'
         imagePullSecrets:
           anyOf:
-          - items: {$ref: '#/components/schemas/PullSecret'}
+          - items:
+              $ref: '#/components/schemas/PullSecret'
             type: array
-          - {type: 'null'}
+          - type: 'null'
         entrypoint:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         command:
           anyOf:
-          - items: {type: string}
+          - items:
+              type: string
             type: array
-          - {type: 'null'}
+          - type: 'null'
         workingDir:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         env:
           anyOf:
-          - items: {$ref: '#/components/schemas/KubernetesEnvVar'}
+          - items:
+              $ref: '#/components/schemas/KubernetesEnvVar'
             type: array
-          - {type: 'null'}
+          - type: 'null'
         envFrom:
           anyOf:
-          - items: {$ref: '#/components/schemas/EnvFrom'}
+          - items:
+              $ref: '#/components/schemas/EnvFrom'
             type: array
-          - {type: 'null'}
+          - type: 'null'
         dangerous:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         fsGroup:
           anyOf:
-          - {maximum: 2147483647, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 2147483647
+            minimum: 0
+            type: integer
+          - type: 'null'
         supplementalGroups:
           anyOf:
-          - items: {maximum: 2147483647, minimum: 0, type: integer}
+          - items:
+              maximum: 2147483647
+              minimum: 0
+              type: integer
             type: array
-          - {type: 'null'}
+          - type: 'null'
         serviceAccount:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         terminationGracePeriod:
           anyOf:
-          - examples: [90s, 1h30m]
+          - examples:
+            - 90s
+            - 1h30m
             type: string
-          - {type: 'null'}
+          - type: 'null'
         podTemplateSpecLabels:
           anyOf:
           - additionalProperties:
               anyOf:
-              - {type: string}
-              - {type: 'null'}
+              - type: string
+              - type: 'null'
             type: object
-          - {type: 'null'}
+          - type: 'null'
         gpus:
           anyOf:
-          - {maximum: 1000000, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 1000000
+            minimum: 0
+            type: integer
+          - type: 'null'
         replicas:
           anyOf:
-          - {maximum: 10000, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 10000
+            minimum: 0
+            type: integer
+          - type: 'null'
         gpusPerReplica:
           anyOf:
-          - {maximum: 1000000, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 1000000
+            minimum: 0
+            type: integer
+          - type: 'null'
         gpuVendor:
           anyOf:
-          - {$ref: '#/components/schemas/Vendor'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Vendor'
+          - type: 'null'
         gpuModels:
           anyOf:
-          - items: {maxLength: 317, minLength: 1, pattern: '^[^\x00-\x1f]+$', type: string}
+          - items:
+              maxLength: 317
+              minLength: 1
+              pattern: ^[^\x00-\x1f]+$
+              type: string
             maxItems: 100
             type: array
-          - {type: 'null'}
+          - type: 'null'
         sharedGpu:
           anyOf:
-          - {$ref: '#/components/schemas/SharedGpuPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/SharedGpuPatch'
+          - type: 'null'
         resources:
           anyOf:
-          - {$ref: '#/components/schemas/KubernetesResourcesPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/KubernetesResourcesPatch'
+          - type: 'null'
         profile:
           anyOf:
-          - examples: [train]
+          - examples:
+            - train
             pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
             type: string
-          - {type: 'null'}
+          - type: 'null'
         queue:
           anyOf:
-          - examples: [train]
+          - examples:
+            - train
             pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
             type: string
-          - {type: 'null'}
+          - type: 'null'
         priority:
           anyOf:
-          - {maximum: 1000, minimum: -1, type: integer}
-          - {type: 'null'}
+          - maximum: 1000
+            minimum: -1
+            type: integer
+          - type: 'null'
         priorityClass:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         borrow:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         duration:
           anyOf:
-          - examples: [90s, 1h30m]
+          - examples:
+            - 90s
+            - 1h30m
             type: string
-          - {type: 'null'}
+          - type: 'null'
         retries:
           anyOf:
-          - {maximum: 1000, minimum: 0, type: integer}
-          - {type: 'null'}
+          - maximum: 1000
+            minimum: 0
+            type: integer
+          - type: 'null'
         idle:
           anyOf:
-          - {$ref: '#/components/schemas/IdleSpecPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/IdleSpecPatch'
+          - type: 'null'
         requiredTopologyLabel:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         preferredTopologyLabel:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         multiZone:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
         pinnedCell:
           anyOf:
-          - {maxLength: 317, minLength: 1, pattern: '^[^\x00-\x1f]+$', type: string}
-          - {type: 'null'}
+          - maxLength: 317
+            minLength: 1
+            pattern: ^[^\x00-\x1f]+$
+            type: string
+          - type: 'null'
         nodeSelector:
           anyOf:
           - additionalProperties:
               anyOf:
-              - {type: string}
-              - {type: 'null'}
+              - type: string
+              - type: 'null'
             type: object
-          - {type: 'null'}
+          - type: 'null'
         affinity:
           anyOf:
-          - {$ref: '#/components/schemas/AffinityPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/AffinityPatch'
+          - type: 'null'
         tolerations:
           anyOf:
-          - items: {$ref: '#/components/schemas/Toleration'}
+          - items:
+              $ref: '#/components/schemas/Toleration'
             type: array
-          - {type: 'null'}
+          - type: 'null'
         storage:
           anyOf:
-          - {$ref: '#/components/schemas/StoragePatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/StoragePatch'
+          - type: 'null'
         mounts:
           anyOf:
-          - items: {$ref: '#/components/schemas/WorkloadMount'}
+          - items:
+              $ref: '#/components/schemas/WorkloadMount'
             type: array
-          - {type: 'null'}
+          - type: 'null'
         secretVolumes:
           anyOf:
-          - items: {$ref: '#/components/schemas/SecretVolume'}
+          - items:
+              $ref: '#/components/schemas/SecretVolume'
             type: array
-          - {type: 'null'}
+          - type: 'null'
         shmSize:
           anyOf:
-          - examples: [500m, 16Gi]
-            type: [string, number]
-          - {type: 'null'}
+          - examples:
+            - 500m
+            - 16Gi
+            type:
+            - string
+            - number
+          - type: 'null'
         ports:
           anyOf:
-          - items: {$ref: '#/components/schemas/Port'}
+          - items:
+              $ref: '#/components/schemas/Port'
             type: array
-          - {type: 'null'}
+          - type: 'null'
         readinessProbe:
           anyOf:
-          - {$ref: '#/components/schemas/ProbePatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/ProbePatch'
+          - type: 'null'
         serveConfigV2:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         companions:
           anyOf:
-          - items: {additionalProperties: true, type: object}
+          - items:
+              additionalProperties: true
+              type: object
             maxItems: 100
             type: array
-          - {type: 'null'}
+          - type: 'null'
         job:
           anyOf:
-          - {$ref: '#/components/schemas/JobPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/JobPatch'
+          - type: 'null'
         deployment:
           anyOf:
-          - {$ref: '#/components/schemas/DeploymentPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/DeploymentPatch'
+          - type: 'null'
         rayJob:
           anyOf:
-          - {$ref: '#/components/schemas/RayJobPatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/RayJobPatch'
+          - type: 'null'
         rayService:
           anyOf:
-          - {$ref: '#/components/schemas/RayServicePatch'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/RayServicePatch'
+          - type: 'null'
       type: object
     WorkloadStatus:
       properties:
-        phase: {$ref: '#/components/schemas/WorkloadPhase'}
+        phase:
+          $ref: '#/components/schemas/WorkloadPhase'
         reason:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         message:
           anyOf:
-          - {type: string}
-          - {type: 'null'}
+          - type: string
+          - type: 'null'
         conditions:
-          items: {$ref: '#/components/schemas/Condition'}
+          items:
+            $ref: '#/components/schemas/Condition'
           type: array
         waiting:
           anyOf:
-          - {$ref: '#/components/schemas/Waiting'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/Waiting'
+          - type: 'null'
           description: Null unless it waits.
-        gpus: {type: integer}
+        gpus:
+          type: integer
         placement:
-          items: {$ref: '#/components/schemas/NodeGpus'}
+          items:
+            $ref: '#/components/schemas/NodeGpus'
           type: array
         guaranteed:
           anyOf:
-          - {type: boolean}
-          - {type: 'null'}
+          - type: boolean
+          - type: 'null'
           description: False while it borrows.
-        attempts: {type: integer}
+        attempts:
+          type: integer
         startTime:
           anyOf:
-          - {format: date-time, type: string}
-          - {type: 'null'}
+          - format: date-time
+            type: string
+          - type: 'null'
         completionTime:
           anyOf:
-          - {format: date-time, type: string}
-          - {type: 'null'}
+          - format: date-time
+            type: string
+          - type: 'null'
         duration:
           anyOf:
-          - {type: integer}
-          - {type: 'null'}
+          - type: integer
+          - type: 'null'
           description: Seconds since it started, until it ended.
-        utilization:
-          anyOf:
-          - {type: number}
-          - {type: 'null'}
-          description: Of its GPUs, in percent.
-        idle:
-          anyOf:
-          - {$ref: '#/components/schemas/Idleness'}
-          - {type: 'null'}
         adopted:
           anyOf:
-          - {$ref: '#/components/schemas/AdoptedObject'}
-          - {type: 'null'}
+          - $ref: '#/components/schemas/AdoptedObject'
+          - type: 'null'
           description: What another controller made.
         readyReplicas:
           anyOf:
-          - {type: integer}
-          - {type: 'null'}
+          - type: integer
+          - type: 'null'
           description: Of a service.
+        utilization:
+          anyOf:
+          - type: number
+          - type: 'null'
+          description: Of its GPUs, in percent.
+        idle:
+          anyOf:
+          - $ref: '#/components/schemas/Idleness'
+          - type: 'null'
         pods:
           anyOf:
-          - items: {$ref: '#/components/schemas/PodSummary'}
+          - items:
+              $ref: '#/components/schemas/PodSummary'
             type: array
-          - {type: 'null'}
-          description: Only when read by its uid.
+          - type: 'null'
+          description: When read by its uid.
         history:
           anyOf:
-          - items: {$ref: '#/components/schemas/Attempt'}
+          - items:
+              $ref: '#/components/schemas/Attempt'
             type: array
-          - {type: 'null'}
-          description: Only when read by its uid.
-      required: [phase, reason, message, conditions, waiting, gpus, placement, guaranteed, attempts, startTime,
-        completionTime, duration, utilization, idle]
+          - type: 'null'
+          description: When read by its uid.
+      required:
+      - phase
+      - reason
+      - message
+      - conditions
+      - waiting
+      - gpus
+      - placement
+      - guaranteed
+      - attempts
+      - startTime
+      - completionTime
+      - duration
+      - utilization
+      - idle
       type: object
     WorkloadType:
-      enum: [job, service]
+      enum:
+      - job
+      - service
       type: string
     WorkloadVolume:
       properties:
-        apiVersion: {const: cellwright/v1, type: string}
-        kind: {const: Volume, type: string}
-        metadata: {$ref: '#/components/schemas/ObjectMetadata'}
-        status: {$ref: '#/components/schemas/VolumeStatus'}
-      required: [apiVersion, kind, metadata, status]
+        apiVersion:
+          const: cellwright/v1
+          default: cellwright/v1
+          type: string
+        kind:
+          const: Volume
+          default: Volume
+          type: string
+        metadata:
+          $ref: '#/components/schemas/ObjectMetadata'
+        status:
+          $ref: '#/components/schemas/VolumeStatus'
+      required:
+      - apiVersion
+      - kind
+      - metadata
+      - status
       type: object
     WorkloadVolumePage:
-      type: object
       properties:
         items:
+          items:
+            $ref: '#/components/schemas/WorkloadVolume'
           type: array
-          items: {$ref: '#/components/schemas/WorkloadVolume'}
         next:
-          type: [string, 'null']
+          anyOf:
+          - type: string
+          - type: 'null'
           description: The next page's URL.
-      required: [items, next]
+      required:
+      - items
+      - next
+      type: object
+  responses:
+    Problem400:
+      description: Bad input, or work that can never run as written. `errors` has
+        every fault.
+      content:
+        application/problem+json:
+          schema:
+            $ref: '#/components/schemas/Problem'
+    Problem401:
+      description: No token, or one that is refused.
+      content:
+        application/problem+json:
+          schema:
+            $ref: '#/components/schemas/Problem'
+    Problem403:
+      description: The user or the token's scope does not allow it.
+      content:
+        application/problem+json:
+          schema:
+            $ref: '#/components/schemas/Problem'
+    Problem404:
+      description: No such object, or one that the user may not see.
+      content:
+        application/problem+json:
+          schema:
+            $ref: '#/components/schemas/Problem'
+    Problem409:
+      description: The object's state rules it out.
+      content:
+        application/problem+json:
+          schema:
+            $ref: '#/components/schemas/Problem'
+    Problem412:
+      description: The object has changed since it had the ETag in If-Match.
+      content:
+        application/problem+json:
+          schema:
+            $ref: '#/components/schemas/Problem'
+    Problem413:
+      description: The body is over 8 MiB.
+      content:
+        application/problem+json:
+          schema:
+            $ref: '#/components/schemas/Problem'
+    Problem429:
+      description: Over the token's rate limit.
+      content:
+        application/problem+json:
+          schema:
+            $ref: '#/components/schemas/Problem'
+      headers:
+        Retry-After:
+          description: Seconds.
+          schema:
+            type: string
+    Problem503:
+      description: A part that the request needs is down; try again.
+      content:
+        application/problem+json:
+          schema:
+            $ref: '#/components/schemas/Problem'
+  securitySchemes:
+    token:
+      type: http
+      scheme: bearer
+servers:
+- url: /
+tags:
+- name: apply
+  description: Manifests of any kinds, all or nothing.
+- name: workloads
+  description: Jobs and services, their logs and their volumes.
+- name: queues
+  description: Queues and their quotas, priority classes, resource profiles, and preemptions.
+- name: nodes
+  description: Nodes, their health, and the tree of cells.
+- name: usage
+  description: What holds GPUs, how busy it keeps them, and what that has cost.
+- name: certification
+  description: 'Testing nodes: runs, their workflows and their reports.'
+- name: catalogue
+  description: 'What certifications are made of: categories of tests, log profiles,
+    and policies.'
+- name: accounts
+  description: Users, teams, tokens, and the audit log.
+- name: installation
+  description: The installation's settings, its health and its metrics.
+- name: notifications
+  description: Webhooks and email, and what was sent through them. For admins.
+security:
+- token: []

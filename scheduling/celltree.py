@@ -1,14 +1,17 @@
-"""The hardware tree in its public form, one level at a time."""
+"""The hardware tree as API replies, one level at a time."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import Field
 
 from controlplane.cluster.models import Node, NodeProblem
 from controlplane.foundation.errors import Invalid
-from controlplane.foundation.kinds import public_object
-from controlplane.foundation.schema import Json
-from scheduling.cellmap import CellState, GpuCell, Holder, node_cells
+from controlplane.foundation.replies import Object, Omittable, Reply, Uid
+from scheduling import cellmap
+from scheduling.cellmap import CellState, GpuCell, node_cells
 from scheduling.hived.configuration.current import current_config
 
 ZONE, NODE = "zone", "node"
@@ -40,7 +43,52 @@ def branches(level: str, within: str = "") -> list[Branch]:
     return [Branch(level, address, nodes) for address, nodes in sorted(found.items())]
 
 
-def cell_objects(page: Sequence[Branch]) -> list[Json]:
+class CellSpec(Reply):
+    level: str
+    address: str = Field(examples=["zone-a/rack-1/gpu-0001"])
+    parent: str | None
+
+
+class Holder(Reply):
+    uid: Uid
+    name: str
+    queue: str | None
+    guaranteed: bool | None
+    leaving: bool
+    foreign: bool
+
+
+class CellDevice(Reply):
+    index: int
+    gpu_model: str
+    state: CellState
+    planned: bool = Field(description="No exporter has confirmed the index.")
+    holders: list[Holder]
+    reserved_for: Holder | None
+
+
+class CellStatus(Reply):
+    state: CellState
+    healthy: bool
+    gpu_models: list[str]
+    gpus: int
+    free_gpus: int
+    used_gpus: int
+    borrowed_gpus: int
+    reserved_gpus: int
+    bad_gpus: int
+    pinned_to: str | None
+    nodes: list[str]
+    devices: Omittable[list[CellDevice]] = Field(None, description="Of a node's cell.")
+
+
+class Cell(Object):
+    kind: Literal["Cell"] = "Cell"
+    spec: CellSpec
+    status: CellStatus
+
+
+def cell_objects(page: Sequence[Branch]) -> list[Cell]:
     """A node's cell lists its GPUs; wider cells list their nodes."""
     cells = node_cells([node for branch in page for node in branch.nodes])
     bad = set(NodeProblem.objects.values_list("node", flat=True))
@@ -56,51 +104,52 @@ def _path(node: Node) -> Iterator[tuple[str, str]]:
         yield level, address
 
 
-def _cell_object(branch: Branch, cells: dict[str, list[GpuCell]], bad: set[str]) -> Json:
+def _cell_object(branch: Branch, cells: dict[str, list[GpuCell]], bad: set[str]) -> Cell:
     names = [node.name for node in branch.nodes]
     gpus = [cell for name in names for cell in cells[name]]
     parent, _, name = branch.address.rpartition("/")
     pinned = {cell.pinned_to for cell in gpus}
-    spec = {"level": branch.level, "address": branch.address, "parent": parent or None}
-    status = {
-        "state": _joint_state({cell.state for cell in gpus}),
-        "healthy": bad.isdisjoint(names),
-        "gpuModels": sorted({cell.model for cell in gpus}),
-        "gpus": len(gpus),
-        "freeGpus": sum(cell.state is CellState.FREE for cell in gpus),
-        "usedGpus": sum(bool(cell.holders) for cell in gpus),
-        "borrowedGpus": sum(cell.borrowed for cell in gpus),
-        "reservedGpus": sum(cell.reserved_for is not None for cell in gpus),
-        "badGpus": sum(len(cells[name]) for name in names if name in bad),
-        "pinnedTo": (pinned.pop() or None) if len(pinned) == 1 else None,
-        "nodes": names,
-    }
-    if branch.level == NODE:
-        status["devices"] = [_device(cell) for cell in gpus]
-    return public_object("Cell", {"name": name}, spec, status)
+    return Cell(
+        metadata={"name": name},
+        spec=CellSpec(level=branch.level, address=branch.address, parent=parent or None),
+        status=CellStatus(
+            state=_joint_state({cell.state for cell in gpus}),
+            healthy=bad.isdisjoint(names),
+            gpu_models=sorted({cell.model for cell in gpus}),
+            gpus=len(gpus),
+            free_gpus=sum(cell.state is CellState.FREE for cell in gpus),
+            used_gpus=sum(bool(cell.holders) for cell in gpus),
+            borrowed_gpus=sum(cell.borrowed for cell in gpus),
+            reserved_gpus=sum(cell.reserved_for is not None for cell in gpus),
+            bad_gpus=sum(len(cells[name]) for name in names if name in bad),
+            pinned_to=(pinned.pop() or None) if len(pinned) == 1 else None,
+            nodes=names,
+            devices=[_device(cell) for cell in gpus] if branch.level == NODE else None,
+        ),
+    )
 
 
 def _joint_state(states: set[CellState]) -> CellState:
     return next(iter(states)) if len(states) == 1 else CellState.USED
 
 
-def _device(cell: GpuCell) -> Json:
-    return {
-        "index": cell.index,
-        "gpuModel": cell.model,
-        "state": cell.state,
-        "planned": cell.planned,
-        "holders": [_holder(holder) for holder in cell.holders],
-        "reservedFor": _holder(cell.reserved_for) if cell.reserved_for else None,
-    }
+def _device(cell: GpuCell) -> CellDevice:
+    return CellDevice(
+        index=cell.index,
+        gpu_model=cell.model,
+        state=cell.state,
+        planned=cell.planned,
+        holders=[_holder(holder) for holder in cell.holders],
+        reserved_for=_holder(cell.reserved_for) if cell.reserved_for else None,
+    )
 
 
-def _holder(holder: Holder) -> Json:
-    return {
-        "uid": holder.uid,
-        "name": holder.title,
-        "queue": holder.queue or None,
-        "guaranteed": holder.guaranteed,
-        "leaving": holder.leaving,
-        "foreign": holder.foreign,
-    }
+def _holder(holder: cellmap.Holder) -> Holder:
+    return Holder(
+        uid=holder.uid,
+        name=holder.title,
+        queue=holder.queue or None,
+        guaranteed=holder.guaranteed,
+        leaving=holder.leaving,
+        foreign=holder.foreign,
+    )

@@ -1,76 +1,156 @@
-"""Rows in their public form."""
+"""Queues, priority classes and preemptions as API replies."""
 
 from collections import Counter
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from cellwright.common.durations import format_time
-from controlplane.foundation.kinds import public_object
+from controlplane.foundation.replies import (
+    NodeGpus,
+    Object,
+    Reply,
+    Stored,
+    Time,
+    Uid,
+    Verbatim,
+    manifest,
+    metadata_of,
+    with_example,
+)
 from controlplane.foundation.schema import Json
-from scheduling.models import Preemption, PriorityClass, Queue
+from scheduling import models
+from scheduling.columns import StoredSlot
+from scheduling.specs import PriorityClassSpec, QueueSpec
 
-_NO_STATUS = {
-    "quotaGpus": None,
-    "quotaByModel": None,
-    "usedGpus": 0,
+EXAMPLE = manifest(
+    "Queue", "research", {"quota": [{"gpuModel": "h100", "gpus": 8}], "teams": ["research"]}
+)
+_EXAMPLE_STATUS = {
+    "quotaGpus": 8,
+    "quotaByModel": {"h100": 8},
+    "usedGpus": 8,
     "borrowedGpus": 0,
-    "shortfallGpus": None,
-    "pending": 0,
+    "shortfallGpus": 0,
+    "pending": 2,
+    "namespaces": ["research"],
 }
 
 
-def queue_object(queue: Queue) -> Json:
-    metadata = {**_metadata(queue), "labels": queue.labels, "annotations": queue.annotations}
-    status = {**_NO_STATUS, **queue.status, "namespaces": queue.namespaces}
-    return public_object("Queue", metadata, queue.settings.dump(), status)
+class QueueStatus(Reply):
+    quota_gpus: int | None = Field(description="Null until the cluster has been listed.")
+    quota_by_model: dict[str, int] | None
+    used_gpus: int
+    borrowed_gpus: int
+    shortfall_gpus: int | None = Field(description="In its quota, but Bad or held by foreign pods.")
+    pending: int
+    namespaces: list[str]
 
 
-def priority_class_object(row: PriorityClass) -> Json:
+class Queue(Object):
+    model_config = with_example(EXAMPLE | {"status": _EXAMPLE_STATUS})
+
+    kind: Literal["Queue"] = "Queue"
+    spec: Annotated[Json, Verbatim(QueueSpec)]
+    status: QueueStatus
+
+
+def queue_object(queue: models.Queue) -> Queue:
+    figures = queue.status  # empty until the scheduler has seen the queue
+    return Queue(
+        metadata={
+            **metadata_of(queue, generation=queue.version),
+            "labels": queue.labels,
+            "annotations": queue.annotations,
+        },
+        spec=queue.settings.dump(),
+        status=QueueStatus(
+            quota_gpus=figures.get("quotaGpus"),
+            quota_by_model=figures.get("quotaByModel"),
+            used_gpus=figures.get("usedGpus", 0),
+            borrowed_gpus=figures.get("borrowedGpus", 0),
+            shortfall_gpus=figures.get("shortfallGpus"),
+            pending=figures.get("pending", 0),
+            namespaces=queue.namespaces,
+        ),
+    )
+
+
+class PriorityClass(Object):
+    kind: Literal["PriorityClass"] = "PriorityClass"
+    spec: Annotated[Json, Verbatim(PriorityClassSpec)]
+
+
+def priority_class_object(row: models.PriorityClass) -> PriorityClass:
     spec = {"value": row.value, "description": row.description}
     if row.kueue_value is not None:
         spec["kueueValue"] = row.kueue_value
-    return public_object("PriorityClass", _metadata(row), spec)
+    return PriorityClass(metadata=metadata_of(row, generation=row.version), spec=spec)
 
 
-def preemption_object(row: Preemption) -> Json:
-    metadata = {"uid": str(row.uid), "creationTimestamp": format_time(row.created_at)}
-    spec = {
-        "victim": row.victim,
-        "victimName": row.victim_title,
-        "victimQueue": row.victim_queue or None,
-        "preemptor": row.preemptor or None,
-        "preemptorName": row.preemptor_title or None,
-        "preemptorQueue": row.preemptor_queue or None,
-        "reason": row.reason,
-        "message": row.message,
-        "gpus": row.gpus,
-        "placement": placement(row.slots),
-        "requeue": row.requeue,
-        "reportOnly": row.report_only,
-        "gracePeriod": None if row.grace_seconds is None else f"{row.grace_seconds}s",
-        "evidence": row.evidence,
-    }
-    status = {"phase": _phase(row), "finishedAt": format_time(row.finished_at)}
-    return public_object("Preemption", {"name": str(row.uid), **metadata}, spec, status)
+class PreemptionSpec(Reply):
+    victim: Uid
+    victim_name: str
+    victim_queue: str | None
+    preemptor: Uid | None
+    preemptor_name: str | None
+    preemptor_queue: str | None
+    reason: str = Field(examples=["Borrowed", "Priority", "Idle"])
+    message: str
+    gpus: int
+    placement: Stored[list[NodeGpus]]
+    requeue: bool
+    report_only: bool
+    grace_period: str | None = Field(examples=["30s"])
+    evidence: Json = Field(description="The figures behind the decision; they vary by reason.")
 
 
-def placement(slots: list[Json]) -> list[Json]:
+class PreemptionStatus(Reply):
+    phase: Literal["InProgress", "Finished", "Abandoned", "Reported"]
+    finished_at: Time | None
+
+
+class Preemption(Object):
+    kind: Literal["Preemption"] = "Preemption"
+    spec: PreemptionSpec
+    status: PreemptionStatus
+
+
+def preemption_object(row: models.Preemption) -> Preemption:
+    uid = str(row.uid)
+    return Preemption(
+        metadata={"name": uid, "uid": uid, "creationTimestamp": format_time(row.created_at)},
+        spec=PreemptionSpec(
+            victim=row.victim,
+            victim_name=row.victim_title,
+            victim_queue=row.victim_queue or None,
+            preemptor=row.preemptor or None,
+            preemptor_name=row.preemptor_title or None,
+            preemptor_queue=row.preemptor_queue or None,
+            reason=row.reason,
+            message=row.message,
+            gpus=row.gpus,
+            placement=placement(row.slots),
+            requeue=row.requeue,
+            report_only=row.report_only,
+            grace_period=None if row.grace_seconds is None else f"{row.grace_seconds}s",
+            evidence=row.evidence,
+        ),
+        status=PreemptionStatus(phase=_phase(row), finished_at=row.finished_at),
+    )
+
+
+def placement(slots: list[StoredSlot]) -> list[NodeGpus]:
+    """Sum the slots' GPUs by node."""
     gpus: Counter[str] = Counter()
     for slot in slots:
         gpus[slot["node"]] += slot["gpus"]
     return [{"node": node, "gpus": count} for node, count in sorted(gpus.items())]
 
 
-def _phase(row: Preemption) -> str:
+def _phase(row: models.Preemption) -> str:
     if row.report_only:
         return "Reported"
     if "abandoned" in row.evidence:
         return "Abandoned"
     return "Finished" if row.finished_at else "InProgress"
-
-
-def _metadata(row: Queue | PriorityClass) -> Json:
-    return {
-        "name": row.name,
-        "uid": str(row.uid),
-        "generation": row.version,
-        "creationTimestamp": format_time(row.created_at),
-    }

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from django.utils import timezone
 
 from controlplane.foundation.errors import FieldError
+from controlplane.foundation.replies import NodeGpus
 from controlplane.foundation.schema import Json
 from scheduling.columns import PromisedCell
 from scheduling.engine import DEFAULT_QUEUE, ClaimSpec, Phase, QuotaPreview
@@ -47,7 +48,7 @@ class StartOutlook:
     starts: bool
     message: str
     guaranteed: bool | None = None
-    placement: list[Json] = field(default_factory=list)  # [{node, gpus}]
+    placement: list[NodeGpus] = field(default_factory=list)
     victims: list[Victim] = field(default_factory=list)
     waiting: Json | None = None  # {reason, message, position, blockedBy}
 

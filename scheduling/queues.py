@@ -19,6 +19,7 @@ from controlplane.foundation.merge_patch import merge_patch
 from controlplane.foundation.queries import prepared
 from controlplane.foundation.schema import Envelope, Json, read_envelope
 from scheduling import inbox
+from scheduling.columns import QueueFigures
 from scheduling.engine import DEFAULT_QUEUE, QuotaProblem
 from scheduling.hardware import current_hardware
 from scheduling.models import Lease, Queue
@@ -106,7 +107,7 @@ def patch_queue(name: str, patch: Json, *, actor: User | None) -> Applied:
 
 
 def patched_document(queue: Queue, patch: Json) -> Json:
-    document: Json = merge_patch(queue_object(queue), patch)
+    document: Json = merge_patch(queue_object(queue).dump(), patch)
     metadata = document.get("metadata")
     if isinstance(metadata, dict) and metadata.get("name") != queue.name:
         raise Invalid.at("metadata.name", "A queue cannot be renamed.")
@@ -221,7 +222,9 @@ def _link_teams(queue: Queue, names: list[str], actor: User | None) -> list[str]
 def _write_quota_figures(queues: dict[str, Queue], specs: Specs) -> None:
     """So that the reply has them, without waiting for the scheduler."""
     for name, status in promised(specs, current_hardware()).items():
-        figures = {"quotaGpus": status.quota_gpus, "quotaByModel": dict(status.quota_by_model)}
+        figures = QueueFigures(
+            quotaGpus=status.quota_gpus, quotaByModel=dict(status.quota_by_model)
+        )
         if (queue := queues.get(name)) and queue.status | figures != queue.status:
             queue.status |= figures
             queue.save(update_fields=["status"])

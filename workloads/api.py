@@ -12,10 +12,19 @@ from rest_framework.response import Response
 
 from controlplane.accounts.authentication import current_user
 from controlplane.accounts.permissions import require_admin
+from controlplane.cluster import objects as cluster_objects
 from controlplane.cluster.models import Event
-from controlplane.foundation.api import ApiView, DryRunQuery, PageQuery, applied_response, each
+from controlplane.foundation.api import (
+    ApiView,
+    DryRunQuery,
+    Operation,
+    PageQuery,
+    applied_response,
+    each,
+)
 from controlplane.foundation.documents import single_document
 from controlplane.foundation.errors import NotFound
+from controlplane.foundation.replies import Page
 from controlplane.foundation.schema import Schema
 from workloads import objects, services
 from workloads.filters import WorkloadFilter
@@ -27,15 +36,27 @@ from workloads.volumes import delete_volume
 
 class Workloads(ApiView):
     filterset_class = WorkloadFilter
-    queries = {"POST": DryRunQuery}
 
+    @Operation("listWorkloads", "List workloads, newest first", Page[objects.Workload])
     def get(self, request: Request) -> Response:
         rows = Workload.objects.visible_to(self.actor).select_related("owner")
         return self.page(rows.defer("plan", "progress"), objects.workload_objects)
 
+    @Operation(
+        "submitWorkload",
+        "Submit a workload",
+        objects.Workload,
+        query=DryRunQuery,
+        body=objects.Workload,
+        example=objects.EXAMPLE,
+        statuses=(200, 201),
+        description="A name is unique among the unfinished workloads of a namespace: the same spec "
+        "again gives 200 and the existing one, another spec 409. What can never run as written "
+        "is refused; what only has to wait is accepted.",
+    )
     def post(self, request: Request) -> Response:
         dry_run = self.query(DryRunQuery).dry_run
-        # In no transaction of the view's, so the scheduler is woken before the reply is made.
+        # Not in a transaction, so that the scheduler is woken before the reply is built.
         with single_document(self.documents()).located() as data:
             applied = services.apply_workload(data, actor=self.actor, dry_run=dry_run)
         return applied_response(applied)
@@ -54,16 +75,29 @@ class DeleteQuery(Schema):
 
 
 class WorkloadDetail(WorkloadView):
-    queries = {"PATCH": DryRunQuery, "DELETE": DeleteQuery}
-
+    @Operation("getWorkload", "Read a workload, with its pods", objects.Workload)
     def get(self, request: Request, uid: UUID) -> Response:
         return Response(objects.detailed_object(self.workload(uid)))
 
+    @Operation(
+        "editWorkload",
+        "Edit an unfinished workload",
+        objects.Workload,
+        query=DryRunQuery,
+        body=objects.Workload,
+        example={"spec": {"priority": 100}},
+    )
     def patch(self, request: Request, uid: UUID) -> Response:
         workload = self.workload(uid)
         with self.document(dry_run=self.query(DryRunQuery).dry_run) as patch:
             return applied_response(services.edit_workload(workload, patch, actor=self.actor))
 
+    @Operation(
+        "deleteWorkload",
+        "Stop a workload and forget it",
+        query=DeleteQuery,
+        description="Its usage stays, and so do its volumes unless `volumes` is true.",
+    )
     def delete(self, request: Request, uid: UUID) -> Response:
         volumes = self.query(DeleteQuery).volumes
         services.delete_workload(self.workload(uid), actor=self.actor, volumes=volumes)
@@ -74,6 +108,7 @@ class WorkloadDetail(WorkloadView):
 
 
 class Cancel(WorkloadView):
+    @Operation("cancelWorkload", "Stop a workload, and keep its history", objects.Workload)
     def post(self, request: Request, uid: UUID) -> Response:
         workload = self.workload(uid)
         services.cancel_workload(workload, actor=self.actor)
@@ -81,8 +116,13 @@ class Cancel(WorkloadView):
 
 
 class Logs(WorkloadView):
-    queries = {"GET": LogQuery}
-
+    @Operation(
+        "getWorkloadLogs",
+        "Read or follow its logs",
+        query=LogQuery,
+        other_replies={"text/plain": "step 1 loss 2.31\n"},
+        description="Where there are several pods, each line starts with its pod's name.",
+    )
     def get(self, request: Request, uid: UUID) -> StreamingHttpResponse:
         def may_read() -> bool:
             user = current_user(request)
@@ -94,11 +134,12 @@ class Logs(WorkloadView):
 
 
 class Events(WorkloadView):
-    queries = {"GET": PageQuery}
-
+    @Operation(
+        "listWorkloadEvents", "List its events", Page[cluster_objects.Event], query=PageQuery
+    )
     def get(self, request: Request, uid: UUID) -> Response:
         events = Event.objects.filter(subject=str(self.workload(uid).uid))
-        return self.page(events, each(objects.event_object), order="pk")
+        return self.page(events, each(cluster_objects.event_object), order="pk")
 
 
 class VolumeFilter(filters.FilterSet):
@@ -115,14 +156,17 @@ def _volumes(user: Any) -> QuerySet[Volume]:
 class Volumes(ApiView):
     filterset_class = VolumeFilter
 
+    @Operation("listVolumes", "List the volumes made for workloads", Page[objects.WorkloadVolume])
     def get(self, request: Request) -> Response:
         return self.page(_volumes(self.actor), each(objects.volume_object))
 
 
 class VolumeDetail(ApiView):
+    @Operation("getVolume", "Read a volume", objects.WorkloadVolume)
     def get(self, request: Request, uid: UUID) -> Response:
         return Response(objects.volume_object(self._volume(uid)))
 
+    @Operation("deleteVolume", "Delete a volume and its data")
     def delete(self, request: Request, uid: UUID) -> Response:
         delete_volume(self._volume(uid), actor=self.actor)
         return Response(status=204)
@@ -134,8 +178,12 @@ class VolumeDetail(ApiView):
 
 
 class UnknownObjects(ApiView):
-    queries = {"GET": PageQuery}
-
+    @Operation(
+        "listUnknownObjects",
+        "List this installation's Kubernetes objects that its database does not know",
+        Page[objects.UnknownObject],
+        query=PageQuery,
+    )
     def get(self, request: Request) -> Response:
         require_admin(self.actor, "list unknown objects")
         return self.page(unknown_objects(), each(objects.unknown_object), order="uid")

@@ -14,7 +14,7 @@ class _PhaseField(forms.CharField):
             raise forms.ValidationError(f"Must be one of {', '.join(Phase)}.") from None
 
 
-class _PhaseFilter(filters.BaseInFilter):
+class _PhaseFilter(filters.BaseInFilter, filters.CharFilter):
     field_class = _PhaseField
 
 

@@ -10,7 +10,7 @@ from certification.logs.lines import Line
 from certification.logs.profile import LogProfileSpec
 from certification.logs.training import TrainingReader
 from certification.records import Record
-from controlplane.foundation.schema import Choice, Json
+from controlplane.foundation.schema import Choice
 
 
 class LogKind(Choice):
@@ -119,50 +119,3 @@ def detect(
     if gemm.result().devices:
         return LogKind.GEMM, Measurement(gemm=gemm.result())
     return None
-
-
-def describe(measurement: Measurement) -> Json:
-    """Build the API's form of a measurement: the fields of all its parts in one dict."""
-    public: Json = {}
-    if nccl := measurement.nccl:
-        public |= {"runs": [_describe_run(run) for run in nccl.runs], "transports": nccl.transports}
-    if measurement.training:
-        public |= measurement.training.dump()
-    if dcgm := measurement.dcgm:
-        public |= {
-            "version": dcgm.version,
-            "passedTests": dcgm.named("Pass"),
-            "failedTests": dcgm.named("Fail"),
-            "skippedTests": dcgm.named("Skip"),
-            "failedGpus": dcgm.failed_gpus,
-        }
-    if gemm := measurement.gemm:
-        gpus = [{"index": i, "bestTFLOPS": best} for i, best in sorted(gemm.best_tflops.items())]
-        public |= {"gemmTFLOPS": gemm.slowest, "gpus": gpus, "failedGpus": gemm.wrong_gpus}
-    return public
-
-
-def _describe_run(run: Run) -> Json:
-    peak = run.peak
-    return {
-        "collective": run.collective,
-        "ranks": run.ranks,
-        "hosts": run.hosts,
-        "rows": run.rows,
-        "busBandwidthGBps": peak.bus_bandwidth if peak else None,
-        "algBandwidthGBps": run.peak_alg_bandwidth,
-        "peakBytes": peak.bytes if peak else None,
-        "largestSizeBusBandwidthGBps": run.sizes[-1].bus_bandwidth if peak else None,
-        "avgBusBandwidthGBps": run.average,
-        "verdict": "fail" if run.problem else "pass",
-        "problem": run.problem,
-        "sizes": [
-            {
-                "bytes": size.bytes,
-                "algBandwidthGBps": size.alg_bandwidth,
-                "busBandwidthGBps": size.bus_bandwidth,
-                "samples": size.samples,
-            }
-            for size in run.sizes
-        ],
-    }

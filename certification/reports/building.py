@@ -1,13 +1,15 @@
+"""Builds a run's report from its rows."""
+
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from statistics import fmean
 
 from django.db.models import QuerySet
 
-from cellwright.common.durations import format_time
 from certification.models import Certification, Job, Workflow
+from certification.reports.objects import Report, ReportCategory, ReportCell, ReportJob, ReportNode
 from certification.states import Outcome
-from certification.web.objects import measurement_of, verdict_fields, verdict_of
+from certification.web.objects import category_name, findings, verdict_of, verdict_summary
 from controlplane.foundation.schema import Json
 
 
@@ -21,7 +23,9 @@ def jobs_by_workflow(
     return jobs
 
 
-def build_report(run: Certification, *, private: bool, only: Collection[int] | None = None) -> Json:
+def build_report(
+    run: Certification, *, private: bool, only: Collection[int] | None = None
+) -> Report:
     """Build a run's report. `private` adds failure logs; `only` lists just these Job pks."""
     workflows = list(run.workflows.all())
     if only is None:
@@ -33,90 +37,82 @@ def build_report(run: Certification, *, private: bool, only: Collection[int] | N
     blueprint: Json = next((each.blueprint for each in workflows if each.blueprint), {})
     standings = [_standings(workflow, summaries[workflow.pk]) for workflow in workflows]
     nodes = sorted({node for workflow in workflows for node in workflow.domains})
-    return {
-        "kind": run.kind,
-        "name": run.name,
-        "uid": str(run.uid),
-        "result": run.result,
-        "message": run.message,
-        "simulated": run.simulated,
-        "platform": blueprint.get("platform"),
-        "gpu": blueprint.get("architecture"),
-        "startTime": format_time(run.started_at),
-        "runtimeSec": run.runtime,
-        "totalNodes": len(nodes),
-        "excludedNodes": run.excluded_nodes,
-        "failedNodes": run.failed_nodes,
-        # One cell for each category, in their order.
-        "nodeResults": [
-            {"name": node, "results": [each.get(node) for each in standings]} for node in nodes
+    return Report(
+        kind=run.kind,
+        name=run.name,
+        uid=str(run.uid),
+        result=run.result,
+        message=run.message,
+        simulated=run.simulated,
+        platform=blueprint.get("platform"),
+        gpu=blueprint.get("architecture"),
+        start_time=run.started_at,
+        runtime_sec=run.runtime,
+        total_nodes=len(nodes),
+        excluded_nodes=run.excluded_nodes,
+        failed_nodes=run.failed_nodes,
+        node_results=[
+            ReportNode(name=node, results=[each.get(node) for each in standings]) for node in nodes
         ],
-        "categories": [_category(each, jobs[each.pk], private) for each in workflows],
-    }
+        categories=[_category(each, jobs[each.pk], private) for each in workflows],
+    )
 
 
-def _standings(workflow: Workflow, jobs: Sequence[Job]) -> dict[str, Json]:
+def _standings(workflow: Workflow, jobs: Sequence[Job]) -> dict[str, ReportCell]:
     if workflow.finished_at:
-        cells = {node: {"standing": "NotRun", "message": ""} for node in workflow.domains}
+        cells = {node: ReportCell(standing="NotRun", message="") for node in workflow.domains}
         for name, node in verdict_of(workflow).nodes.items():
-            cells[name] = {"standing": node.standing.value, "message": node.message}
+            cells[name] = ReportCell(standing=node.standing.value, message=node.message)
         return cells
     # Until the verdict, a node shows its last Job.
-    cells = {node: {"standing": "Pending", "message": ""} for node in workflow.domains}
+    cells = {node: ReportCell(standing="Pending", message="") for node in workflow.domains}
     for job in jobs:
         waiting = "Running" if job.reason == "WorkloadRunning" else "Pending"
         names = {"": waiting, Outcome.PASSED: "Passed", Outcome.NOT_RUN: "NotRun"}
-        cell = {"standing": names.get(job.outcome, "Suspect"), "message": job.message}
+        cell = ReportCell(standing=names.get(job.outcome, "Suspect"), message=job.message)
         cells |= dict.fromkeys(job.nodes, cell)
     return cells
 
 
-def _category(workflow: Workflow, jobs: Sequence[Job], private: bool) -> Json:
-    domain, _, variant = workflow.category.partition("/")
+def _category(workflow: Workflow, jobs: Sequence[Job], private: bool) -> ReportCategory:
     plan = workflow.plan if workflow.blueprint else None
-    return {
-        "domain": domain,
-        "variant": variant,
-        "workflow": workflow.name,
-        "status": workflow.phase,
-        "reason": workflow.reason or None,
-        "message": workflow.message,
-        "runtimeSec": workflow.runtime,
-        "scale": plan.options.test_scale if plan else None,
-        "iterations": workflow.iteration,
-        "thresholds": plan.thresholds() if plan else {},
-        "appliedOverrides": plan.applied_overrides if plan else [],
-        **verdict_fields(workflow),
-        "goodputByDomain": _goodput_by_domain(workflow, jobs),
-        "jobs": [_job(job, private) for job in jobs],
-    }
+    return ReportCategory(
+        **vars(category_name(workflow)),
+        reason=workflow.reason or None,
+        message=workflow.message,
+        runtime_sec=workflow.runtime,
+        scale=plan.options.test_scale if plan else None,
+        iterations=workflow.iteration,
+        thresholds=plan.thresholds() if plan else {},
+        applied_overrides=plan.applied_overrides if plan else [],
+        **vars(verdict_summary(workflow)),
+        goodput_by_domain=_goodput_by_domain(workflow, jobs),
+        jobs=[_job(job, private) for job in jobs],
+    )
 
 
 def _goodput_by_domain(workflow: Workflow, jobs: Sequence[Job]) -> dict[str, float]:
     ratios = defaultdict(list)
     for job in jobs:
         if (ratio := job.values.get("goodputRatio")) is not None:
-            for domain in {workflow.domains.get(node) for node in job.nodes} - {"", None}:
+            for domain in {workflow.domains.get(node, "") for node in job.nodes} - {""}:
                 ratios[domain].append(ratio)
     return {domain: round(fmean(each), 4) for domain, each in sorted(ratios.items())}
 
 
-def _job(job: Job, private: bool) -> Json:
-    return {
-        "name": job.name,
-        "uid": str(job.uid),
-        "group": job.group,
-        "stage": job.stage or None,
-        "iteration": job.iteration,
-        "retry": job.retry,
-        "nodes": job.nodes,
-        "outcome": job.outcome or None,
-        "reason": job.reason,
-        "finding": job.finding or None,
-        "message": job.message,
-        "runtimeSec": job.runtime,
-        "values": job.values,
-        "measurement": measurement_of(job),
-        "warnings": job.warnings,
-        "failureLog": job.failure_log if private else None,
-    }
+def _job(job: Job, private: bool) -> ReportJob:
+    return ReportJob(
+        name=job.name,
+        uid=str(job.uid),
+        group=job.group,
+        stage=job.stage or None,
+        iteration=job.iteration,
+        retry=job.retry,
+        nodes=job.nodes,
+        outcome=job.outcome or None,
+        reason=job.reason,
+        finding=job.finding or None,
+        message=job.message,
+        runtime_sec=job.runtime,
+        **vars(findings(job, private=private)),
+    )

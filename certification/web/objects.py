@@ -1,153 +1,334 @@
-"""Rows as the API's public objects."""
+"""Certification runs, their workflows, their jobs and node results as API replies."""
 
 from collections.abc import Sequence
+from typing import Annotated, Literal
+
+from pydantic import Field, WithJsonSchema
 
 from cellwright.common.durations import format_time
-from certification.logs.measurement import Measurement, describe
-from certification.models import Certification, Job, NodeResult, Tier, Workflow
+from certification import models
+from certification.columns import FailureLog, NamedNode
+from certification.logs import measurement
+from certification.logs.objects import Measurement, describe
+from certification.planning import diagnose, overrides
 from certification.planning.verdict import Verdict
-from certification.states import Outcome, Phase, Standing
-from controlplane.foundation.kinds import public_object
+from certification.spec.certification import CertificationSpec
+from certification.spec.options import Options
+from certification.spec.workload_run import WorkloadRunSpec
+from certification.states import Outcome, Phase, Result, Standing
+from controlplane.foundation.replies import (
+    Condition,
+    Object,
+    Omittable,
+    Rendered,
+    Reply,
+    Stored,
+    Time,
+    Uid,
+    Verbatim,
+    metadata_of,
+)
 from controlplane.foundation.schema import Json
 
-
-def _metadata(row: Tier) -> Json:
-    return {"name": row.name, "uid": str(row.uid), "creationTimestamp": format_time(row.created_at)}
-
-
-def _status(row: Tier) -> Json:
-    return {
-        "phase": row.phase,
-        "reason": row.reason or None,
-        "message": row.message or None,
-        "conditions": row.conditions,
-        "startTime": format_time(row.started_at),
-        "completionTime": format_time(row.finished_at),
-    }
+InfrastructureFault = Annotated[Json, WithJsonSchema(diagnose.Fault.json_schema())]
+AppliedOverride = Annotated[Json, WithJsonSchema(overrides.AppliedOverride.json_schema())]
 
 
-def verdict_of(workflow: Workflow) -> Verdict:
-    """An empty one until the Workflow has come to its own."""
+class Progress(Reply):
+    """The start of the status of a run, a workflow or a job."""
+
+    phase: Phase
+    reason: str | None
+    message: str | None
+    conditions: Stored[list[Condition]]
+    start_time: Time | None
+    completion_time: Time | None
+
+
+def _progress(row: models.Tier) -> Progress:
+    return Progress(
+        phase=row.phase,
+        reason=row.reason or None,
+        message=row.message or None,
+        conditions=row.conditions,
+        start_time=row.started_at,
+        completion_time=row.finished_at,
+    )
+
+
+class VerdictSummary(Reply):
+    """The fields of a verdict that a workflow and a report's category share."""
+
+    failed_nodes: list[NamedNode]
+    infrastructure_faults: list[InfrastructureFault]
+    transient_failures: list[str]
+    inconclusive: bool
+    judged: bool | None = Field(description="Whether any threshold applied.")
+    flags: list[str]
+    taken_out: list[str]
+    withheld: list[str] = Field(description="Failed, but left in service because of maxBadShare.")
+    cleared: list[str]
+    succeeded_nodes: list[str]
+    suspect_nodes: list[str]
+
+
+def verdict_of(workflow: models.Workflow) -> Verdict:
+    """The workflow's verdict, or an empty one if it has none yet."""
     return Verdict.load(workflow.verdict) if workflow.verdict else Verdict("", "")
 
 
-def certification_object(run: Certification, *, private: bool = True) -> Json:
-    """`private` adds the whole spec, whose environment and dependencies are for admins."""
-    metadata = {
-        **_metadata(run),
-        "namespace": run.namespace,
-        "owner": run.owner.username if run.owner else None,
-        "labels": run.labels,
-        "annotations": run.annotations,
-    }
-    status = {
-        **_status(run),
-        "result": run.result,
-        "simulated": run.simulated,
-        "policy": run.policy or None,
-        "failedNodes": run.failed_nodes,
-        "excludedNodes": run.excluded_nodes,
-        "categoryStatuses": [_category_status(each) for each in run.workflows.all()],
-    }
-    return public_object(run.kind, metadata, run.spec if private else _outline(run.spec), status)
+def verdict_summary(workflow: models.Workflow) -> VerdictSummary:
+    verdict = verdict_of(workflow)
+    return VerdictSummary(
+        **verdict.dump() | {"judged": verdict.judged if workflow.verdict else None},
+        succeeded_nodes=verdict.having(Standing.PASSED),
+        suspect_nodes=verdict.having(Standing.SUSPECT),
+    )
 
 
-def _outline(spec: Json) -> Json:
+class CategoryName(Reply):
+    """The start of a category, in a run's status and in its report."""
+
+    domain: str
+    variant: str
+    workflow: str
+    status: Phase
+
+
+def category_name(workflow: models.Workflow) -> CategoryName:
+    domain, _, variant = workflow.category.partition("/")
+    return CategoryName(
+        domain=domain, variant=variant, workflow=workflow.name, status=workflow.phase
+    )
+
+
+class CategoryStatus(CategoryName):
+    succeeded_nodes: list[str]
+    failed_nodes: list[NamedNode]
+    infrastructure_faults: list[InfrastructureFault]
+
+
+class RunStatus(Progress):
+    result: Result
+    simulated: bool
+    policy: str | None = Field(description="The CertificationPolicy that started it.")
+    failed_nodes: Stored[list[NamedNode]]
+    excluded_nodes: Stored[list[NamedNode]]
+    category_statuses: list[CategoryStatus]
+
+
+class Certification(Object):
+    kind: Literal["Certification"] = "Certification"
+    spec: Annotated[Json, Verbatim(CertificationSpec)] = Field(
+        description="A reply shows its options only to admins."
+    )
+    status: RunStatus
+    rendered: Rendered = None
+
+
+class WorkloadRun(Object):
+    kind: Literal["WorkloadRun"] = "WorkloadRun"
+    spec: Annotated[Json, Verbatim(WorkloadRunSpec)]
+    status: RunStatus
+    rendered: Rendered = None
+
+
+def certification_object(
+    run: models.Certification, *, private: bool = True
+) -> Certification | WorkloadRun:
+    """`private` shows the whole spec, whose environment and dependencies are for admins."""
+    reply = WorkloadRun if run.kind == models.Certification.Kind.WORKLOAD_RUN else Certification
+    return reply(
+        metadata={
+            **metadata_of(run),
+            "namespace": run.namespace,
+            "owner": run.owner.username if run.owner else None,
+            "labels": run.labels,
+            "annotations": run.annotations,
+        },
+        spec=run.spec if private else _without_options(run.spec),
+        status=RunStatus(
+            **vars(_progress(run)),
+            result=run.result,
+            simulated=run.simulated,
+            policy=run.policy or None,
+            failed_nodes=run.failed_nodes,
+            excluded_nodes=run.excluded_nodes,
+            category_statuses=[
+                CategoryStatus(**vars(category_name(each)), **vars(verdict_summary(each)))
+                for each in run.workflows.all()
+            ],
+        ),
+    )
+
+
+def _without_options(spec: Json) -> Json:
     categories = [{key: each[key] for key in ("domain", "variant")} for each in spec["categories"]]
     return {"target": spec.get("target", {}), "categories": categories}
 
 
-def _category_status(workflow: Workflow) -> Json:
-    domain, _, variant = workflow.category.partition("/")
-    verdict = verdict_of(workflow)
-    return {
-        "domain": domain,
-        "variant": variant,
-        "workflow": workflow.name,
-        "status": workflow.phase,
-        "succeededNodes": verdict.having(Standing.PASSED),
-        "failedNodes": [node.dump() for node in verdict.failed_nodes],
-        "infrastructureFaults": [fault.dump() for fault in verdict.infrastructure_faults],
-    }
+class WorkflowJobSpec(Reply):
+    group: str
+    stage: str | None
+    iteration: int
+    retry: int
+    nodes: list[str]
+    mnnvl: bool | None = Field(alias="enableMNNVL")
 
 
-def verdict_fields(workflow: Workflow) -> Json:
-    verdict = verdict_of(workflow)
-    fields = {k: v for k, v in verdict.dump().items() if k not in ("nodes", "reason", "message")}
-    return {
-        **fields,
-        "judged": verdict.judged if workflow.verdict else None,
-        "succeededNodes": verdict.having(Standing.PASSED),
-        "suspectNodes": verdict.having(Standing.SUSPECT),
-    }
+class Findings(Reply):
+    """The end of a job, in a workflow's status and in a report."""
+
+    values: dict[str, float] = Field(description="By the names that thresholds use.")
+    measurement: Stored[Measurement | None]
+    warnings: list[str]
+    failure_log: Stored[FailureLog | None] = Field(description="For admins.")
 
 
-def group_phase(job: Job | None) -> str:
+def findings(job: models.Job, *, private: bool) -> Findings:
+    stored = job.measurement
+    return Findings(
+        values=job.values,
+        measurement=describe(measurement.Measurement.load(stored)) if stored else None,
+        warnings=job.warnings,
+        failure_log=job.failure_log if private else None,
+    )
+
+
+class JobProgress(Progress):
+    outcome: Outcome | None
+    workload: Uid | None
+    restart_count: int
+
+
+class WorkflowJobStatus(Findings, JobProgress):
+    pass
+
+
+class WorkflowJob(Object):
+    kind: Literal["Job"] = "Job"
+    spec: WorkflowJobSpec
+    status: WorkflowJobStatus
+
+
+def _job(job: models.Job, *, private: bool) -> WorkflowJob:
+    return WorkflowJob(
+        metadata=metadata_of(job),
+        spec=WorkflowJobSpec(
+            group=job.group,
+            stage=job.stage or None,
+            iteration=job.iteration,
+            retry=job.retry,
+            nodes=job.nodes,
+            mnnvl=job.mnnvl,
+        ),
+        status=WorkflowJobStatus(
+            **vars(_progress(job)),
+            outcome=job.outcome or None,
+            workload=str(job.workload_uid) if job.workload_uid else None,
+            restart_count=max(job.workloads_created - 1, 0),
+            **vars(findings(job, private=private)),
+        ),
+    )
+
+
+class NodeGroup(Reply):
+    name: str
+    nodes: list[str] = Field(description="Empty when the scheduler chooses.")
+    domains: list[str]
+    stage: str
+    mnnvl: bool | None
+    phase: Literal["Pending", "Running", "Succeeded", "Failed"]
+
+
+def _group_phase(job: models.Job | None) -> str:
     if job is None or not job.outcome:
-        return "Running" if job else Phase.PENDING.value
-    return (Phase.SUCCEEDED if job.outcome == Outcome.PASSED else Phase.FAILED).value
+        return "Running" if job else "Pending"
+    return "Succeeded" if job.outcome == Outcome.PASSED else "Failed"
 
 
-def workflow_object(workflow: Workflow, jobs: Sequence[Job], *, private: bool) -> Json:
+class WorkflowSpec(Reply):
+    domain: str
+    variant: str
+    options: Omittable[Annotated[Json, Verbatim(Options)]] = Field(None, description="For admins.")
+
+
+class WorkflowStatus(VerdictSummary, Progress):
+    platform: str | None
+    gpu_architecture: str | None
+    applied_overrides: list[AppliedOverride]
+    excluded_nodes: Stored[list[NamedNode]]
+    iteration: int
+    groups: list[NodeGroup]
+    jobs: list[WorkflowJob]
+
+
+class Workflow(Object):
+    kind: Literal["Workflow"] = "Workflow"
+    spec: WorkflowSpec
+    status: WorkflowStatus
+
+
+def workflow_object(
+    workflow: models.Workflow, jobs: Sequence[models.Job], *, private: bool
+) -> Workflow:
     blueprint = workflow.blueprint or {}
     latest = {job.group: job for job in jobs if job.iteration == workflow.iteration}
-    status = {
-        **_status(workflow),
-        **verdict_fields(workflow),
-        "platform": blueprint.get("platform"),
-        "gpuArchitecture": blueprint.get("architecture"),
-        "appliedOverrides": blueprint.get("appliedOverrides", []),
-        "excludedNodes": workflow.excluded_nodes,
-        "iteration": workflow.iteration,
-        "groups": [
-            {**group, "phase": group_phase(latest.get(group["name"]))} for group in workflow.groups
-        ],
-    }
     domain, _, variant = workflow.category.partition("/")
-    spec = {"domain": domain, "variant": variant}
-    if private:
-        spec["options"] = blueprint.get("options") or workflow.recipe["options"]
-    status["jobs"] = [job_object(job, private=private) for job in jobs]
-    return public_object("Workflow", _metadata(workflow), spec, status)
+    options = blueprint.get("options") or workflow.recipe["options"]
+    return Workflow(
+        metadata=metadata_of(workflow),
+        spec=WorkflowSpec(domain=domain, variant=variant, options=options if private else None),
+        status=WorkflowStatus(
+            **vars(_progress(workflow)),
+            **vars(verdict_summary(workflow)),
+            platform=blueprint.get("platform"),
+            gpu_architecture=blueprint.get("architecture"),
+            applied_overrides=blueprint.get("appliedOverrides", []),
+            excluded_nodes=workflow.excluded_nodes,
+            iteration=workflow.iteration,
+            groups=[
+                NodeGroup(**group, phase=_group_phase(latest.get(group["name"])))
+                for group in workflow.groups
+            ],
+            jobs=[_job(job, private=private) for job in jobs],
+        ),
+    )
 
 
-def measurement_of(job: Job) -> Json | None:
-    return describe(Measurement.load(job.measurement)) if job.measurement else None
+class NodeResultSpec(Reply):
+    node: str
+    category: str
 
 
-def job_object(job: Job, *, private: bool) -> Json:
-    spec = {
-        "group": job.group,
-        "stage": job.stage or None,
-        "iteration": job.iteration,
-        "retry": job.retry,
-        "nodes": job.nodes,
-        "enableMNNVL": job.mnnvl,
-    }
-    status = {
-        **_status(job),
-        "outcome": job.outcome or None,
-        "workload": str(job.workload_uid) if job.workload_uid else None,
-        "restartCount": max(job.workloads_created - 1, 0),
-        "values": job.values,
-        "measurement": measurement_of(job),
-        "warnings": job.warnings,
-        "failureLog": job.failure_log if private else None,
-    }
-    return public_object("Job", _metadata(job), spec, status)
+class NodeResultStatus(Reply):
+    standing: Standing
+    message: str
+    metric: str | None
+    value: float | None
+    simulated: bool
+    latest: bool
+    certification: Uid | None
 
 
-def node_result_object(result: NodeResult) -> Json:
+class NodeResult(Object):
+    kind: Literal["NodeResult"] = "NodeResult"
+    spec: NodeResultSpec
+    status: NodeResultStatus
+
+
+def node_result_object(result: models.NodeResult) -> NodeResult:
     run = result.workflow.certification if result.workflow else None
-    status = {
-        "standing": result.standing,
-        "message": result.message,
-        "metric": result.metric or None,
-        "value": result.value,
-        "simulated": result.simulated,
-        "latest": result.latest,
-        "certification": str(run.uid) if run else None,
-    }
-    metadata = {"name": result.node, "creationTimestamp": format_time(result.at)}
-    spec = {"node": result.node, "category": result.category}
-    return public_object("NodeResult", metadata, spec, status)
+    return NodeResult(
+        metadata={"name": result.node, "creationTimestamp": format_time(result.at)},
+        spec=NodeResultSpec(node=result.node, category=result.category),
+        status=NodeResultStatus(
+            standing=result.standing,
+            message=result.message,
+            metric=result.metric or None,
+            value=result.value,
+            simulated=result.simulated,
+            latest=result.latest,
+            certification=str(run.uid) if run else None,
+        ),
+    )

@@ -56,8 +56,8 @@ def runs(request: HttpRequest) -> HttpResponse:
 def detail(request: HttpRequest, uid: UUID) -> HttpResponse:
     run = _find(request, uid)
     outlines = _outlines(run)
-    shown = [job.pk for jobs in outlines.values() for job in _telling(jobs)]
-    report = build_report(run, private=signed_in(request).is_admin, only=shown)
+    shown = [job.pk for jobs in outlines.values() for job in _notable(jobs)]
+    report = build_report(run, private=signed_in(request).is_admin, only=shown).dump()
     categories = zip(report["categories"], outlines.values(), strict=False)
     route = "certifications" if run.kind == Certification.Kind.CERTIFICATION else "workload-runs"
     context = {
@@ -88,7 +88,7 @@ def new(request: HttpRequest) -> HttpResponse:
     if form.is_valid():
         try:
             applied = services.submit(form.document(), actor=user)
-            return redirect("certification:detail", applied.object["metadata"]["uid"])
+            return redirect("certification:detail", applied.object.metadata["uid"])
         except (Invalid, Conflict) as error:
             for message in [fault.message for fault in error.errors] or [str(error)]:
                 form.add_error(None, message)
@@ -113,7 +113,7 @@ def _outlines(run: Certification) -> dict[int, list[Outline]]:
     return found
 
 
-def _telling(jobs: Sequence[Outline]) -> list[Outline]:
+def _notable(jobs: Sequence[Outline]) -> list[Outline]:
     """Those that ended badly, then those under way, and the ones that the chart draws."""
     worst_first = sorted(jobs, key=lambda job: (job.outcome == Outcome.PASSED, not job.outcome))
     measured = [job for job in jobs if job.bandwidth is not None]

@@ -163,7 +163,7 @@ class TeamForm(UnchangedSinceOpened):
             self.initial[_GROUP_FIELDS[key]] = "\n".join(names)
 
     def state(self, row: Team) -> object:
-        return team_object(Team.objects.get(pk=row.pk))["spec"]
+        return team_object(Team.objects.get(pk=row.pk)).spec
 
     def groups(self) -> dict[str, list[str]]:
         lines = {key: self.cleaned_data[name].splitlines() for key, name in _GROUP_FIELDS.items()}

@@ -14,22 +14,20 @@ from rest_framework.response import Response
 from controlplane.accounts import objects, teams, tokens, users
 from controlplane.accounts.models import AuditEntry, Scope, Team, Token, User
 from controlplane.accounts.permissions import require_admin
-from controlplane.foundation.api import ApiView, DryRunQuery, applied_response, each
+from controlplane.accounts.specs import OidcSubject, ScopeName, ServiceTeam, Username, UserSpec
+from controlplane.foundation.api import ApiView, DryRunQuery, Operation, applied_response, each
 from controlplane.foundation.errors import Invalid, NotFound
 from controlplane.foundation.merge_patch import merge_patch
-from controlplane.foundation.schema import Choice, Duration, Moment, Schema, validate
+from controlplane.foundation.replies import Page, manifest
+from controlplane.foundation.schema import Duration, Moment, Schema, validate
 
 
 class UserRequest(Schema):
-    username: str = Field(min_length=1)
+    username: Username
     admin: bool = False
     email: str | None = None
-    team: str | None = Field(None, description="Makes it a service user of this team.")
-    oidc_subject: str | None = Field(None, description="Who it is to the sign-in provider.")
-
-
-class UserSpec(UserRequest):
-    active: bool = True
+    team: ServiceTeam = None
+    oidc_subject: OidcSubject = None
 
 
 class UserDocument(Schema):
@@ -48,10 +46,19 @@ class UserFilter(filters.FilterSet):
 class Users(ApiView):
     filterset_class = UserFilter
 
+    @Operation("listUsers", "List users", Page[objects.User])
     def get(self, request: Request) -> Response:
         visible = users.visible_users(self.actor)
         return self.page(visible, each(objects.user_object), order="username")
 
+    @Operation(
+        "createUser",
+        "Create a user, with no password",
+        objects.User,
+        body=UserRequest,
+        example={"username": "ci"},
+        statuses=(201,),
+    )
     def post(self, request: Request) -> Response:
         with self.document() as data:
             wanted = validate(UserRequest, data)
@@ -75,18 +82,28 @@ class Users(ApiView):
 
 
 class UserDetail(ApiView):
+    @Operation("getUser", "Read a user", objects.User)
     def get(self, request: Request, name: str) -> Response:
         return Response(objects.user_object(users.find_user(name, self.actor)))
 
+    @Operation(
+        "editUser",
+        "Edit or deactivate a user",
+        objects.User,
+        body=objects.User,
+        example={"spec": {"email": "ci@example.com"}},
+    )
     def patch(self, request: Request, name: str) -> Response:
         user = users.find_user(name, self.actor)
         with self.document() as patch:
             shown = objects.user_object(user)
-            before = validate(UserDocument, shown).spec
-            after = validate(UserDocument, merge_patch(shown, patch)).spec
+            before, after = (
+                shown.spec,
+                validate(UserDocument, merge_patch(shown.dump(), patch)).spec,
+            )
             if after.team != before.team:
                 raise Invalid.at("spec.team", "Cannot change; make another service user.")
-            # Only what the patch changes, so that it undoes nothing that came in between.
+            # Only what the patch changes, so that it cannot undo a concurrent edit.
             wanted = dict(_columns(after).items() - _columns(before).items())
             users.update_user(user, wanted, actor=self.actor)
         return Response(objects.user_object(user))
@@ -111,11 +128,20 @@ class TeamFilter(filters.FilterSet):
 
 class Teams(ApiView):
     filterset_class = TeamFilter
-    queries = {"POST": DryRunQuery}
 
+    @Operation("listTeams", "List teams", Page[objects.Team])
     def get(self, request: Request) -> Response:
         return self.page(teams.visible_teams(self.actor), each(objects.team_object), order="name")
 
+    @Operation(
+        "createTeam",
+        "Create a team",
+        objects.Team,
+        query=DryRunQuery,
+        body=objects.Team,
+        example=manifest("Team", "research", {"groups": {"members": ["ml-research"]}}),
+        statuses=(200, 201),
+    )
     def post(self, request: Request) -> Response:
         dry_run = self.query(DryRunQuery).dry_run
         with self.document(dry_run=dry_run) as data:
@@ -123,28 +149,30 @@ class Teams(ApiView):
 
 
 class TeamDetail(ApiView):
-    queries = {"PATCH": DryRunQuery}
-
+    @Operation("getTeam", "Read a team", objects.Team)
     def get(self, request: Request, name: str) -> Response:
         return Response(objects.team_object(teams.find_team(name, self.actor)))
 
+    @Operation(
+        "editTeam",
+        "Change who is in a team",
+        objects.Team,
+        query=DryRunQuery,
+        body=objects.Team,
+        example={"spec": {"viewers": []}},
+    )
     def patch(self, request: Request, name: str) -> Response:
         team = teams.find_team(name, self.actor)
         with self.document(dry_run=self.query(DryRunQuery).dry_run) as patch:
             return applied_response(teams.patch_team(team, patch, actor=self.actor))
 
+    @Operation("deleteTeam", "Delete a team")
     def delete(self, request: Request, name: str) -> Response:
         teams.delete_team(teams.find_team(name, self.actor), actor=self.actor)
         return Response(status=204)
 
     def lock(self, **kwargs: Any) -> None:
         Team.objects.select_for_update(no_key=True).filter(**kwargs).exists()
-
-
-class ScopeName(Choice):
-    READ = "read"
-    SUBMIT = "submit"
-    ADMIN = "admin"
 
 
 class TokenRequest(Schema):
@@ -176,9 +204,18 @@ class Tokens(ApiView):
     filterset_class = TokenFilter
     secret_keys = ("token",)
 
+    @Operation("listTokens", "List tokens, without their secrets", Page[objects.Token])
     def get(self, request: Request) -> Response:
         return self.page(Token.objects.visible_to(self.actor), each(objects.token_object))
 
+    @Operation(
+        "createToken",
+        "Create a token",
+        objects.NewToken,
+        body=TokenRequest,
+        example={"name": "pipeline", "scopes": ["submit"], "expiresIn": "90d"},
+        statuses=(201,),
+    )
     def post(self, request: Request) -> Response:
         with self.document() as data:
             wanted = validate(TokenRequest, data)
@@ -189,23 +226,25 @@ class Tokens(ApiView):
                 scope=wanted.widest_scope(),
                 expires_at=wanted.expiry(),
             )
-        body = {**objects.token_object(token), "token": secret}
-        return Response(body, 201, headers={"Cache-Control": "no-store"})
+        reply = objects.NewToken(**dict(objects.token_object(token)), token=secret)
+        return Response(reply, 201, headers={"Cache-Control": "no-store"})
 
     def _user(self, username: str | None) -> User:
         if username in (None, self.actor.username):
             return self.actor
         user = users.visible_users(self.actor).filter(username=username).first()
         if user is None:
-            require_admin(self.actor, "make a token for another user")  # not saying who exists
+            require_admin(self.actor, "make a token for another user")  # hides who exists
             raise Invalid.at("user", "There is no such user; create it first with POST users/.")
         return user
 
 
 class TokenDetail(ApiView):
+    @Operation("getToken", "Read a token", objects.Token)
     def get(self, request: Request, uid: UUID) -> Response:
         return Response(objects.token_object(self._find(uid)))
 
+    @Operation("revokeToken", "Revoke a token")
     def delete(self, request: Request, uid: UUID) -> Response:
         tokens.revoke_token(self._find(uid), actor=self.actor)
         return Response(status=204)
@@ -230,6 +269,7 @@ class AuditFilter(filters.FilterSet):
 class Audit(ApiView):
     filterset_class = AuditFilter
 
+    @Operation("listAuditEntries", "List changes, newest first", Page[objects.AuditEntry])
     def get(self, request: Request) -> Response:
         require_admin(self.actor, "read the audit log")
         return self.page(AuditEntry.objects.all(), each(objects.audit_object))

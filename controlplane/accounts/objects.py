@@ -1,13 +1,18 @@
-"""Users, teams, tokens and audit entries in their public form."""
+"""Users, teams, tokens and audit entries as API replies."""
+
+from typing import Annotated, Literal
 
 from django.db.models import prefetch_related_objects
+from pydantic import Field
 
 from cellwright.common.durations import format_time
-from controlplane.accounts.models import AuditEntry, Membership, Team, Token, User
-from controlplane.foundation.kinds import public_object
+from controlplane.accounts import models
+from controlplane.accounts.models import Membership
+from controlplane.accounts.specs import ScopeName, TeamSpec, UserSpec
+from controlplane.foundation.replies import Object, Reply, Time, Uid, Verbatim, metadata_of
 from controlplane.foundation.schema import Json
 
-# The key of a Team's spec for each role, from the one that allows most.
+# The key of a Team's spec for each role, the most privileged first.
 ROLE_KEYS = {
     Membership.Role.LEAD: "leads",
     Membership.Role.MEMBER: "members",
@@ -15,81 +20,138 @@ ROLE_KEYS = {
 }
 
 
-def user_object(user: User) -> Json:
-    metadata = {
-        "name": user.username,
-        "uid": str(user.uid),
-        "creationTimestamp": format_time(user.date_joined),
-    }
-    spec = {
-        "username": user.username,
-        "admin": user.is_superuser,
-        "active": user.is_active,
-        "email": user.email or None,
-        "team": user.service_team.name if user.service_team else None,
-        "oidcSubject": user.oidc_subject or None,
-    }
-    status = {
-        "teams": [team.name for team in user.teams.all()],
-        "groups": user.oidc_groups,
-        "lastSignInAt": format_time(user.last_login),
-    }
-    return public_object("User", metadata, spec, status)
+class UserStatus(Reply):
+    teams: list[str]
+    groups: list[str] = Field(description="As the sign-in provider last gave them.")
+    last_sign_in_at: Time | None
 
 
-def team_object(team: Team) -> Json:
+class User(Object):
+    kind: Literal["User"] = "User"
+    spec: UserSpec
+    status: UserStatus
+
+
+def user_object(user: models.User) -> User:
+    created = format_time(user.date_joined)
+    return User(
+        metadata={"name": user.username, "uid": str(user.uid), "creationTimestamp": created},
+        spec=UserSpec(
+            username=user.username,
+            admin=user.is_superuser,
+            active=user.is_active,
+            email=user.email or None,
+            team=user.service_team.name if user.service_team else None,
+            oidc_subject=user.oidc_subject or None,
+        ),
+        status=UserStatus(
+            teams=[team.name for team in user.teams.all()],
+            groups=user.oidc_groups,
+            last_sign_in_at=user.last_login,
+        ),
+    )
+
+
+class TeamRoles(Reply):
+    leads: list[str]
+    members: list[str]
+    viewers: list[str]
+
+
+class TeamStatus(Reply):
+    from_groups: TeamRoles = Field(description="Those who are in it by their sign-in groups.")
+    service_users: list[str]
+
+
+class Team(Object):
+    kind: Literal["Team"] = "Team"
+    spec: Annotated[Json, Verbatim(TeamSpec)]
+    status: TeamStatus
+
+
+def team_object(team: models.Team) -> Team:
     prefetch_related_objects([team], "memberships__user")
-    metadata = {
-        "name": team.name,
-        "uid": str(team.uid),
-        "creationTimestamp": format_time(team.created_at),
-    }
     people = [each for each in team.memberships.all() if not each.user.service_team_id]
     services = [each.user for each in team.memberships.all() if each.user.service_team_id]
-    spec = _by_role([each for each in people if not each.from_groups])
-    status = {
-        "fromGroups": _by_role([each for each in people if each.from_groups]),
-        "serviceUsers": sorted(user.username for user in services if user.is_active),
-    }
-    groups = {"groups": team.groups} if team.groups else {}
-    return public_object("Team", metadata, spec | groups, status)
+    listed = _by_role([each for each in people if not each.from_groups])
+    return Team(
+        metadata=metadata_of(team),
+        spec=listed.dump() | ({"groups": team.groups} if team.groups else {}),
+        status=TeamStatus(
+            from_groups=_by_role([each for each in people if each.from_groups]),
+            service_users=sorted(user.username for user in services if user.is_active),
+        ),
+    )
 
 
-def _by_role(memberships: list[Membership]) -> Json:
-    return {
+def _by_role(memberships: list[Membership]) -> TeamRoles:
+    names = {
         key: sorted(each.user.username for each in memberships if each.role == role)
         for role, key in ROLE_KEYS.items()
     }
+    return TeamRoles(**names)
 
 
-def token_object(token: Token) -> Json:
-    metadata = {
-        "name": token.name,
-        "uid": str(token.uid),
-        "owner": token.user.username,
-        "creationTimestamp": format_time(token.created_at),
-    }
-    spec = {
-        "user": token.user.username,
-        "scopes": token.scopes,
-        "expiresAt": format_time(token.expires_at),
-    }
-    status = {"lastUsedAt": format_time(token.last_used_at), "expired": token.is_expired}
-    return public_object("Token", metadata, spec, status)
+class TokenSpec(Reply):
+    user: str
+    scopes: list[ScopeName]
+    expires_at: Time | None
 
 
-def audit_object(entry: AuditEntry) -> Json:
-    metadata = {"uid": str(entry.uid), "creationTimestamp": format_time(entry.at)}
-    spec = {
-        "actor": entry.actor or None,
-        "token": entry.token or None,
-        "address": entry.address or None,
-        "action": entry.action,
-        "target": {
-            "kind": entry.target_kind or None,
-            "name": entry.target_name,
-            "uid": entry.target_uid or None,
-        },
-        "details": entry.details,
-    }
-    return public_object("AuditEntry", metadata, spec)
+class TokenStatus(Reply):
+    last_used_at: Time | None
+    expired: bool
+
+
+class Token(Object):
+    kind: Literal["Token"] = "Token"
+    spec: TokenSpec
+    status: TokenStatus
+
+
+class NewToken(Token):
+    token: str | None = Field(description="The secret, given once: null in a replayed reply.")
+
+
+def token_object(token: models.Token) -> Token:
+    return Token(
+        metadata=metadata_of(token, owner=token.user.username),
+        spec=TokenSpec(user=token.user.username, scopes=token.scopes, expires_at=token.expires_at),
+        status=TokenStatus(last_used_at=token.last_used_at, expired=token.is_expired),
+    )
+
+
+class AuditTarget(Reply):
+    kind: str | None
+    name: str
+    uid: Uid | None
+
+
+class AuditSpec(Reply):
+    actor: str | None = Field(description="Null for Cellwright itself.")
+    token: str | None = Field(description="Its name.")
+    address: str | None
+    action: str = Field(examples=["queue.update"])
+    target: AuditTarget
+    details: Json = Field(description="They vary by action.")
+
+
+class AuditEntry(Object):
+    kind: Literal["AuditEntry"] = "AuditEntry"
+    spec: AuditSpec
+
+
+def audit_object(entry: models.AuditEntry) -> AuditEntry:
+    return AuditEntry(
+        metadata={"uid": str(entry.uid), "creationTimestamp": format_time(entry.at)},
+        spec=AuditSpec(
+            actor=entry.actor or None,
+            token=entry.token or None,
+            address=entry.address or None,
+            action=entry.action,
+            target=AuditTarget(
+                kind=entry.target_kind or None, name=entry.target_name, uid=entry.target_uid or None
+            ),
+            details=entry.details,
+        ),
+    )

@@ -1,39 +1,17 @@
 """The Team kind. Admins make teams and name their leads; leads choose members and viewers."""
 
-from typing import Annotated
-
 from django.db import transaction
 from django.db.models import QuerySet
-from pydantic import Field
 
 from controlplane.accounts import audit, groups, users
 from controlplane.accounts.models import Membership, Team, User
 from controlplane.accounts.objects import ROLE_KEYS, team_object
 from controlplane.accounts.permissions import leads, require_admin, require_lead
+from controlplane.accounts.specs import TeamGroups, TeamSpec
 from controlplane.foundation.errors import Conflict, FieldError, Invalid, NotFound
 from controlplane.foundation.kinds import Applied, Result
 from controlplane.foundation.merge_patch import merge_patch
-from controlplane.foundation.schema import Json, Schema, read_envelope
-
-Usernames = Annotated[list[str], Field(max_length=10_000)]
-GroupNames = Annotated[
-    list[Annotated[str, Field(min_length=1, max_length=500)]], Field(max_length=200)
-]
-
-
-class TeamGroups(Schema):
-    """For each role, the OpenID Connect groups whose people have it."""
-
-    members: GroupNames = []
-    leads: GroupNames = []
-    viewers: GroupNames = []
-
-
-class TeamSpec(Schema):
-    members: Usernames = []
-    leads: Usernames = []
-    viewers: Usernames = []
-    groups: TeamGroups | None = None
+from controlplane.foundation.schema import Json, read_envelope
 
 
 def visible_teams(actor: User) -> QuerySet[Team]:
@@ -69,7 +47,7 @@ def create_team(document: Json, *, actor: User | None) -> Applied:
     require_admin(actor, "create teams")
     applied = apply_team(document, actor=actor)
     if applied.result is Result.UPDATED:
-        name = applied.object["metadata"]["name"]
+        name = applied.object.metadata["name"]
         raise Conflict(f"The team {name} exists with another spec; PATCH or apply it.")
     return applied
 
@@ -77,7 +55,7 @@ def create_team(document: Json, *, actor: User | None) -> Applied:
 @transaction.atomic
 def patch_team(team: Team, patch: Json, *, actor: User | None) -> Applied:
     require_lead(actor, team, "change it")
-    document = merge_patch(team_object(_locked(team)), patch)
+    document = merge_patch(team_object(_locked(team)).dump(), patch)
     metadata = document.get("metadata")
     if isinstance(metadata, dict) and metadata.get("name") != team.name:
         raise Invalid.at("metadata.name", "A team cannot be renamed.")
@@ -87,7 +65,7 @@ def patch_team(team: Team, patch: Json, *, actor: User | None) -> Applied:
 @transaction.atomic
 def set_role(team: Team, username: str, role: str | None, *, actor: User | None) -> None:
     """List one user under this role; with None, under none."""
-    listed = team_object(_locked(team))["spec"]
+    listed = team_object(_locked(team)).spec
     spec = {
         key: [name for name in listed[key] if name != username] + [username] * (each == role)
         for each, key in ROLE_KEYS.items()
@@ -104,7 +82,7 @@ def delete_team(team: Team, *, actor: User | None) -> None:
         raise Conflict(f"The team {team} is named by the queue {queues}; change that first.")
     for user in team.service_users.all():
         users.update_user(user, {"is_active": False}, actor=actor)
-    audit.record(actor, "team.delete", team, **team_object(team)["spec"])
+    audit.record(actor, "team.delete", team, **team_object(team).spec)
     team.delete()
 
 

@@ -12,7 +12,8 @@ import click
 from cellwright.cli.errors import BadInput, Failed
 from cellwright.cli.output import output_option, plain, print_json, print_table
 from certification.logs.lines import read_lines
-from certification.logs.measurement import LogKind, Measurement, describe, detect
+from certification.logs.measurement import LogKind, Measurement, detect
+from certification.logs.objects import describe
 from certification.logs.profile import BUILT_IN_PROFILES, LogProfileSpec
 from certification.verdicts.thresholds import Finding, check_thresholds, judge
 from controlplane.foundation.documents import read_document

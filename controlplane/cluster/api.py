@@ -8,18 +8,26 @@ from django.urls import path
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from controlplane.cluster import objects
 from controlplane.cluster.kinds import patch_settings
 from controlplane.cluster.models import Exporter, Installation
-from controlplane.cluster.objects import exporter_object, settings_object
-from controlplane.foundation.api import ApiView, DryRunQuery, applied_response, each
+from controlplane.foundation.api import ApiView, DryRunQuery, Operation, applied_response, each
+from controlplane.foundation.replies import Page
 
 
 class SettingsDetail(ApiView):
-    queries = {"PATCH": DryRunQuery}
-
+    @Operation("getSettings", "Read the settings", objects.Settings)
     def get(self, request: Request) -> Response:
-        return Response(settings_object())
+        return Response(objects.settings_object())
 
+    @Operation(
+        "editSettings",
+        "Change the settings",
+        objects.Settings,
+        query=DryRunQuery,
+        body=objects.Settings,
+        example={"spec": {"idle": {"enabled": True, "gracePeriod": "30m"}}},
+    )
     def patch(self, request: Request) -> Response:
         with self.document(dry_run=self.query(DryRunQuery).dry_run) as data:
             applied = patch_settings(data, actor=self.actor)
@@ -40,8 +48,9 @@ class ExporterFilter(filters.FilterSet):
 class Exporters(ApiView):
     filterset_class = ExporterFilter
 
+    @Operation("listExporters", "List the sources of readings", Page[objects.Exporter])
     def get(self, request: Request) -> Response:
-        return self.page(Exporter.objects.all(), each(exporter_object), order="url")
+        return self.page(Exporter.objects.all(), each(objects.exporter_object), order="url")
 
 
 urlpatterns = [

@@ -1,123 +1,246 @@
-"""Nodes and the settings, as the API shows them."""
+"""Nodes, events, exporters and the settings as API replies."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from cellwright.common.durations import format_time
+from controlplane.cluster import models
+from controlplane.cluster.columns import GpuPool, Taint, TopologyStep
 from controlplane.cluster.installation import current_settings, the_installation
 from controlplane.cluster.inventory.gpu_models import gpu_vendor
-from controlplane.cluster.kueue.status import kueue_status
+from controlplane.cluster.kueue.status import SUBJECT
 from controlplane.cluster.metrics.devices import Device, Reading
 from controlplane.cluster.metrics.readings import current_readings
-from controlplane.cluster.models import Exporter, Node, NodeProblem
-from controlplane.foundation.kinds import public_object
+from controlplane.cluster.settings_spec import SettingsSpec
 from controlplane.foundation.quantities import format_amount
+from controlplane.foundation.replies import Object, Reply, Stored, Time, Uid, Verbatim
 from controlplane.foundation.schema import Json
 
-_MOST_DEVICES = 1024
+_MAX_DEVICES = 1024
+_MAX_KUEUE_EVENTS = 50
 
 
-def node_objects(nodes: Sequence[Node], free_gpus: Mapping[str, int]) -> list[Json]:
-    """`free_gpus` is by node name; only the scheduler's records can tell."""
+class DeviceFigures(Reply):
+    index: int
+    instance: str | None = Field(description="Of a MIG slice or partition.")
+    profile: str | None
+    utilization: float | None = Field(description="In percent.")
+    memory_used_mib: float | None = Field(alias="memoryUsedMiB")
+    memory_total_mib: float | None = Field(alias="memoryTotalMiB")
+    power_watts: float | None
+    temperature_celsius: float | None
+    xid: int | None
+
+
+def device_figures(device: Device) -> DeviceFigures:
+    return DeviceFigures(
+        index=device.index,
+        instance=device.instance or None,
+        profile=device.profile or None,
+        utilization=device.utilization,
+        memory_used_mib=device.memory_used_mib,
+        memory_total_mib=device.memory_total_mib,
+        power_watts=device.power_watts,
+        temperature_celsius=device.temperature_celsius,
+        xid=device.xid or None,
+    )
+
+
+class PodName(Reply):
+    namespace: str
+    pod: str
+
+
+class NodeDevice(DeviceFigures):
+    namespace: str | None
+    pod: str | None
+    shared_with: list[PodName]
+
+
+def _device(device: Device) -> NodeDevice:
+    pods = list(dict.fromkeys((user.namespace, user.pod) for user in device.users))
+    namespace, pod = pods[0] if pods else (None, None)
+    others = [PodName(namespace=namespace, pod=pod) for namespace, pod in pods[1:]]
+    figures = vars(device_figures(device))
+    return NodeDevice(**figures, namespace=namespace, pod=pod, shared_with=others)
+
+
+class NodeProblem(Reply):
+    reason: str
+    subject: str | None
+    message: str
+    since: Time
+    drain_at: Time | None
+
+
+def _problem(problem: models.NodeProblem) -> NodeProblem:
+    return NodeProblem(
+        reason=problem.reason,
+        subject=problem.subject or None,
+        message=problem.message,
+        since=problem.since,
+        drain_at=problem.drain_at,
+    )
+
+
+class NodeSpec(Reply):
+    taints: Stored[list[Taint]]
+
+
+class NodeStatus(Reply):
+    gpus: int | None = Field(description="Null until a device plugin has counted them.")
+    free_gpus: int | None
+    gpu_vendor: str | None
+    gpu_model: str | None
+    gpu_product: str | None
+    gpu_memory_mib: int | None = Field(alias="gpuMemoryMiB")
+    gpu_pools: Stored[list[GpuPool]]
+    healthy: bool
+    problems: list[NodeProblem]
+    managed: bool
+    simulated: bool
+    zone: str | None
+    topology: Stored[list[TopologyStep]]
+    allocatable: dict[str, str]
+    devices: list[NodeDevice]
+    read_at: Time | None
+
+
+class Node(Object):
+    kind: Literal["Node"] = "Node"
+    spec: NodeSpec
+    status: NodeStatus
+
+
+def node_objects(nodes: Sequence[models.Node], free_gpus: Mapping[str, int]) -> list[Node]:
+    """`free_gpus` is by node name. The caller supplies it, since only the scheduler knows it."""
     problems = defaultdict(list)
-    for problem in NodeProblem.objects.filter(node__in=nodes).order_by("since", "pk"):
-        problems[problem.node_id].append(problem)
+    for problem in models.NodeProblem.objects.filter(node__in=nodes).order_by("since", "pk"):
+        problems[problem.node_id].append(_problem(problem))
     readings = current_readings(node.name for node in nodes)
     return [
-        _node_object(node, problems[node.name], free_gpus[node.name], readings.get(node.name))
+        _node(node, problems[node.name], free_gpus[node.name], readings.get(node.name))
         for node in nodes
     ]
 
 
-def _node_object(
-    node: Node, problems: list[NodeProblem], free_gpus: int, reading: Reading | None
-) -> Json:
-    metadata = {
-        "name": node.name,
-        "uid": node.uid,
-        "labels": node.labels,
-        "creationTimestamp": format_time(node.created_at),
-    }
-    # Its labels tell of GPUs, but no device plugin has said how many.
+def _node(
+    node: models.Node, problems: list[NodeProblem], free_gpus: int, reading: Reading | None
+) -> Node:
+    # Its labels name a GPU vendor, but no device plugin has reported a count.
     uncounted = node.gpu_vendor and not any(map(gpu_vendor, node.allocatable))
-    devices = reading.devices if reading else map(Device, range(min(node.gpus, _MOST_DEVICES)))
-    status = {
-        "gpus": None if uncounted else node.gpus,
-        "freeGpus": None if uncounted else free_gpus,
-        "gpuVendor": node.gpu_vendor or None,
-        "gpuModel": node.gpu_model or None,
-        "gpuProduct": node.gpu_product or None,
-        "gpuMemoryMiB": node.gpu_memory_mib,
-        "gpuPools": node.gpu_pools,
-        "healthy": not problems,
-        "problems": [_problem(problem) for problem in problems],
-        "managed": node.managed,
-        "simulated": node.simulated,
-        "zone": node.zone or None,
-        "topology": node.topology,
-        "allocatable": {name: format_amount(name, n) for name, n in node.allocatable.items()},
-        "devices": [_device(device) for device in devices],
-        "readAt": format_time(reading.read_at if reading else None),
-    }
-    return public_object("Node", metadata, {"taints": node.taints}, status)
+    devices = reading.devices if reading else map(Device, range(min(node.gpus, _MAX_DEVICES)))
+    return Node(
+        metadata={
+            "name": node.name,
+            "uid": node.uid,
+            "labels": node.labels,
+            "creationTimestamp": format_time(node.created_at),
+        },
+        spec=NodeSpec(taints=node.taints),
+        status=NodeStatus(
+            gpus=None if uncounted else node.gpus,
+            free_gpus=None if uncounted else free_gpus,
+            gpu_vendor=node.gpu_vendor or None,
+            gpu_model=node.gpu_model or None,
+            gpu_product=node.gpu_product or None,
+            gpu_memory_mib=node.gpu_memory_mib,
+            gpu_pools=node.gpu_pools,
+            healthy=not problems,
+            problems=problems,
+            managed=node.managed,
+            simulated=node.simulated,
+            zone=node.zone or None,
+            topology=node.topology,
+            allocatable={name: format_amount(name, n) for name, n in node.allocatable.items()},
+            devices=[_device(device) for device in devices],
+            read_at=reading.read_at if reading else None,
+        ),
+    )
 
 
-def _problem(problem: NodeProblem) -> Json:
-    return {
-        "reason": problem.reason,
-        "subject": problem.subject or None,
-        "message": problem.message,
-        "since": format_time(problem.since),
-        "drainAt": format_time(problem.drain_at),
-    }
+class Event(Reply):
+    type: Literal["Normal", "Warning"]
+    reason: str
+    message: str
+    time: Time
 
 
-def device_figures(device: Device) -> Json:
-    return {
-        "index": device.index,
-        "instance": device.instance or None,
-        "profile": device.profile or None,
-        "utilization": device.utilization,
-        "memoryUsedMiB": device.memory_used_mib,
-        "memoryTotalMiB": device.memory_total_mib,
-        "powerWatts": device.power_watts,
-        "temperatureCelsius": device.temperature_celsius,
-        "xid": device.xid or None,
-    }
+def event_object(event: models.Event) -> Event:
+    return Event(type=event.type, reason=event.reason, message=event.message, time=event.at)
 
 
-def _device(device: Device) -> Json:
-    pods = list(dict.fromkeys((user.namespace, user.pod) for user in device.users))
-    namespace, pod = pods[0] if pods else (None, None)
-    return {
-        **device_figures(device),
-        "namespace": namespace,
-        "pod": pod,
-        "sharedWith": [{"namespace": namespace, "pod": pod} for namespace, pod in pods[1:]],
-    }
+class Exporter(Reply):
+    url: str
+    kind: Literal["listed", "discovered", "prometheus"]
+    node: str | None
+    gpus: int | None
+    error: str | None
+    since: Time | None
+    scraped_at: Time | None
+    seconds: float | None
 
 
-def settings_object() -> Json:
+def exporter_object(source: models.Exporter) -> Exporter:
+    return Exporter(
+        url=source.url,
+        kind=source.kind,
+        node=source.node or None,
+        gpus=source.gpus,
+        error=source.error or None,
+        since=source.since,
+        scraped_at=source.scraped_at,
+        seconds=source.seconds,
+    )
+
+
+class KueueStatus(Reply):
+    """The result of the last sync with Kueue. The phase is null until the first has ended."""
+
+    phase: Literal["READY", "FAILED"] | None
+    message: str | None
+    api_version: str | None
+    problems: list[str]
+    events: list[Event]
+
+
+def _kueue_status(installation: models.Installation) -> KueueStatus | None:
+    if not (stored := installation.kueue):
+        return None
+    newest = models.Event.objects.filter(subject=SUBJECT).order_by("-pk")[:_MAX_KUEUE_EVENTS]
+    return KueueStatus(
+        phase=stored.get("phase"),
+        message=stored.get("message"),
+        api_version=stored.get("apiVersion"),
+        problems=stored.get("problems", []),
+        events=[event_object(event) for event in newest],
+    )
+
+
+class SettingsStatus(Reply):
+    installation: Uid
+    metrics_sources: list[Exporter]
+    kueue: KueueStatus | None = Field(description="Null while admission is built in.")
+
+
+class Settings(Object):
+    kind: Literal["Settings"] = "Settings"
+    spec: Annotated[Json, Verbatim(SettingsSpec)]
+    status: SettingsStatus
+
+
+def settings_object() -> Settings:
     installation = the_installation()
-    metadata = {
-        "name": "cluster",
-        "uid": str(installation.uid),
-        "creationTimestamp": format_time(installation.created_at),
-    }
-    sources = [exporter_object(source) for source in Exporter.objects.all()]
-    status: Json = {"installation": str(installation.uid), "metricsSources": sources}
-    status["kueue"] = kueue_status(installation)
-    return public_object("Settings", metadata, current_settings().dump(), status)
-
-
-def exporter_object(source: Exporter) -> Json:
-    return {
-        "url": source.url,
-        "kind": source.kind,
-        "node": source.node or None,
-        "gpus": source.gpus,
-        "error": source.error or None,
-        "since": format_time(source.since),
-        "scrapedAt": format_time(source.scraped_at),
-        "seconds": source.seconds,
-    }
+    uid, created = str(installation.uid), format_time(installation.created_at)
+    return Settings(
+        metadata={"name": "cluster", "uid": uid, "creationTimestamp": created},
+        spec=current_settings().dump(),
+        status=SettingsStatus(
+            installation=uid,
+            metrics_sources=[exporter_object(source) for source in models.Exporter.objects.all()],
+            kueue=_kueue_status(installation),
+        ),
+    )

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import IntEnum, StrEnum
-from typing import Any
 
+from controlplane.foundation.replies import Object
 from controlplane.foundation.schema import API_VERSION, Json
 
 
@@ -26,17 +26,18 @@ class Stage(IntEnum):
 @dataclass(frozen=True, slots=True)
 class Applied:
     result: Result
-    object: Json
+    object: Object
     warnings: list[str] = field(default_factory=list)
     rendered: list[Json] | None = None  # the Kubernetes objects, on a dry run
 
 
 @dataclass(frozen=True, slots=True)
 class Kind:
-    """`apply(document, actor=user, dry_run=bool)` runs in a transaction that a dry run rolls back.
+    """How documents of one kind are applied.
 
-    It raises Invalid with paths into the document as the user wrote it. A document that holds
-    several objects returns a list. `recognise` is for a format without apiVersion and kind.
+    `apply(document, actor=user, dry_run=bool)` runs in a transaction that a dry run rolls back.
+    It raises Invalid with paths into the document as the user wrote it, and returns a list for a
+    document that holds several objects. `recognise` detects a format without apiVersion and kind.
 
     `apply_all(documents, ...)` replaces `apply` where documents must be checked together. It
     returns one result each, and counts FieldError.document from 1 within its own list.
@@ -55,9 +56,3 @@ KINDS: dict[tuple[str, str], Kind] = {}
 
 def register(kind: Kind) -> None:
     KINDS[kind.api_version, kind.name] = kind
-
-
-def public_object(kind: str, metadata: Json, spec: Any = None, status: Any = None) -> Json:
-    parts = {"spec": spec, "status": status}
-    present = {name: part for name, part in parts.items() if part is not None}
-    return {"apiVersion": API_VERSION, "kind": kind, "metadata": metadata, **present}

@@ -35,7 +35,10 @@ class Verbatim:
         return core_schema.any_schema(metadata={"described_as": self.described_as or source})
 
     def __get_pydantic_json_schema__(self, schema: Any, handler: GetJsonSchemaHandler) -> Json:
-        return handler(TypeAdapter(schema["metadata"]["described_as"]).core_schema)
+        described_as: Any = schema["metadata"]["described_as"]
+        # As a list's item, a model is a reference to a named schema rather than a copy of it.
+        items: Json = handler(TypeAdapter(list[described_as]).core_schema)["items"]
+        return items
 
 
 Stored = Annotated[T, Verbatim()]
@@ -55,13 +58,12 @@ class Reply(BaseModel):
     model_config = ConfigDict(
         alias_generator=to_camel,
         defer_build=True,  # most processes send few replies, or none
-        serialize_by_alias=True,
         validate_by_name=True,
     )
 
     def dump(self) -> Json:
         """The reply as a client sees it."""
-        return self.model_dump(mode="json")
+        return self.model_dump(mode="json", by_alias=True)
 
 
 class Page(Reply, Generic[T]):
@@ -106,6 +108,11 @@ def metadata_of(row: Any, **more: Unpack[ObjectMetadata]) -> ObjectMetadata:
 def manifest(kind: str, name: str, spec: Json) -> Json:
     """A document that can be applied."""
     return {"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": name}, "spec": spec}
+
+
+def with_example(example: Json) -> ConfigDict:
+    """A `model_config` that adds an example to the reply's schema."""
+    return ConfigDict(json_schema_extra={"examples": [example]})
 
 
 class Condition(TypedDict):

@@ -1,21 +1,24 @@
-"""Channels and deliveries in their public form, which holds no URL and no secret."""
+"""Channels and deliveries as API replies, which hold no webhook URL and no secret."""
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
 from django.db.models import Count
+from pydantic import Field
 
 from cellwright.common.durations import format_time
-from controlplane.foundation.kinds import public_object
+from controlplane.foundation.replies import Object, Reply, Time, Verbatim, metadata_of
 from controlplane.foundation.schema import Json
 from controlplane.notifications.models import Channel, Delivery
+from controlplane.notifications.spec import ChannelSpec
 
 State = Delivery.State
 
 
 def channel_spec(channel: Channel) -> Json:
-    """Applying it again changes nothing."""
+    """The spec without its secrets. Applying it leaves the channel as it is."""
     email = {"to": channel.email_to, "owner": channel.email_owner}
     return {
         "team": channel.team.name if channel.team else None,
@@ -26,7 +29,7 @@ def channel_spec(channel: Channel) -> Json:
 
 
 def destination(channel: Channel) -> str:
-    """Enough to tell channels apart. A webhook's path and password are secrets."""
+    """The recipients, or the webhook's scheme and host: its path and password are secrets."""
     if not channel.webhook_url:
         return ", ".join([*channel.email_to, *(["the owner"] if channel.email_owner else [])])
     parts = urlsplit(channel.webhook_url)
@@ -34,57 +37,92 @@ def destination(channel: Channel) -> str:
 
 
 def backlog(channels: Sequence[Channel]) -> Counter[tuple[int, str]]:
-    """By channel and state, the deliveries that have not arrived."""
+    """Count the pending and failed deliveries, by channel and state."""
     rows = Delivery.objects.filter(channel__in=channels, state__in=[State.PENDING, State.FAILED])
     counts = rows.values_list("channel", "state").annotate(Count("pk"))
     return Counter({(channel, state): count for channel, state, count in counts})
 
 
-def channel_objects(channels: Sequence[Channel]) -> list[Json]:
+class ChannelStatus(Reply):
+    destination: str = Field(description="Without a webhook's path, which is a secret.")
+    signed: bool
+    pending: int
+    failed: int
+    delivered_at: Time | None
+    failing_since: Time | None
+    error: str | None
+
+
+class NotificationChannel(Object):
+    kind: Literal["NotificationChannel"] = "NotificationChannel"
+    spec: Annotated[Json, Verbatim(ChannelSpec)]
+    status: ChannelStatus
+
+
+def channel_objects(channels: Sequence[Channel]) -> list[NotificationChannel]:
     counts = backlog(channels)
-    return [_channel_object(channel, counts) for channel in channels]
+    return [
+        NotificationChannel(
+            metadata=metadata_of(channel, generation=channel.version),
+            spec=channel_spec(channel),
+            status=ChannelStatus(
+                destination=destination(channel),
+                signed=bool(channel.webhook_secret),
+                pending=counts[channel.pk, State.PENDING],
+                failed=counts[channel.pk, State.FAILED],
+                delivered_at=channel.delivered_at,
+                failing_since=channel.failing_since,
+                error=channel.error or None,
+            ),
+        )
+        for channel in channels
+    ]
 
 
-def channel_object(channel: Channel) -> Json:
+def channel_object(channel: Channel) -> NotificationChannel:
     return channel_objects([channel])[0]
 
 
-def _channel_object(channel: Channel, counts: Counter[tuple[int, str]]) -> Json:
-    metadata = {
-        "name": channel.name,
-        "uid": str(channel.uid),
-        "generation": channel.version,
-        "creationTimestamp": format_time(channel.created_at),
-    }
-    status = {
-        "destination": destination(channel),
-        "signed": bool(channel.webhook_secret),
-        "pending": counts[channel.pk, State.PENDING],
-        "failed": counts[channel.pk, State.FAILED],
-        "deliveredAt": format_time(channel.delivered_at),
-        "failingSince": format_time(channel.failing_since),
-        "error": channel.error or None,
-    }
-    return public_object("NotificationChannel", metadata, channel_spec(channel), status)
+class NotificationSpec(Reply):
+    channel: str
+    recipient: str | None
+    event: str = Field(examples=["workload.failed"])
+    title: str
+    message: str
+    data: Json = Field(description="It varies by event.")
 
 
-def delivery_object(delivery: Delivery) -> Json:
-    uid = str(delivery.uid)
-    metadata = {"name": uid, "uid": uid, "creationTimestamp": format_time(delivery.created_at)}
-    spec = {
-        "channel": delivery.channel.name,
-        "recipient": delivery.recipient or None,
-        "event": delivery.event,
-        "title": delivery.title,
-        "message": delivery.message,
-        "data": delivery.data,
-    }
-    next_at = max(delivery.due_at, delivery.channel.paused_until)
-    status = {
-        "phase": delivery.state,
-        "attempts": delivery.attempts,
-        "attemptedAt": format_time(delivery.attempted_at),
-        "nextAttemptAt": format_time(next_at) if delivery.state == State.PENDING else None,
-        "error": delivery.error or None,
-    }
-    return public_object("Notification", metadata, spec, status)
+class NotificationStatus(Reply):
+    phase: Literal["Pending", "Delivered", "Failed"]
+    attempts: int
+    attempted_at: Time | None
+    next_attempt_at: Time | None
+    error: str | None
+
+
+class Notification(Object):
+    kind: Literal["Notification"] = "Notification"
+    spec: NotificationSpec
+    status: NotificationStatus
+
+
+def delivery_object(delivery: Delivery) -> Notification:
+    uid, next_at = str(delivery.uid), max(delivery.due_at, delivery.channel.paused_until)
+    return Notification(
+        metadata={"name": uid, "uid": uid, "creationTimestamp": format_time(delivery.created_at)},
+        spec=NotificationSpec(
+            channel=delivery.channel.name,
+            recipient=delivery.recipient or None,
+            event=delivery.event,
+            title=delivery.title,
+            message=delivery.message,
+            data=delivery.data,
+        ),
+        status=NotificationStatus(
+            phase=delivery.state,
+            attempts=delivery.attempts,
+            attempted_at=delivery.attempted_at,
+            next_attempt_at=next_at if delivery.state == State.PENDING else None,
+            error=delivery.error or None,
+        ),
+    )

@@ -38,7 +38,7 @@ def apply_documents(
                 with transaction.atomic():  # so that a failure leaves the rest to be checked
                     results |= _apply(kind, batch, actor, dry_run)
             except (Invalid, Forbidden, Conflict, NotFound) as error:
-                failures |= _share_out(error, batch)
+                failures |= _split_by_document(error, batch)
         failures |= dict(_contradictions(documents, results))
         if failures or any(document.faults for document in documents):
             raise _combined(documents, failures)
@@ -50,15 +50,15 @@ def apply_documents(
 
 
 def _with_host(companion: Applied, workload: Applied) -> Applied:
-    namespace = workload.object["metadata"]["namespace"]
-    metadata = {**companion.object["metadata"], "namespace": namespace}
-    return Applied(workload.result, {**companion.object, "metadata": metadata})
+    """A companion takes the result and the namespace of the workload that it came with."""
+    companion.object.metadata["namespace"] = workload.object.metadata["namespace"]
+    return Applied(workload.result, companion.object)
 
 
 def _batches(
     documents: Sequence[Document], failures: dict[int, CellwrightError]
 ) -> list[tuple[Kind, list[Document]]]:
-    """In the order of applying. Documents of no known kind go to `failures`."""
+    """Group the documents in the order of applying. Those of no known kind go to `failures`."""
     batches = []
     together: dict[Kind, list[Document]] = {}
     for document in documents:
@@ -89,7 +89,7 @@ def _apply(
     return {batch[0].number: applied if isinstance(applied, list) else [applied]}
 
 
-def _share_out(error: CellwrightError, batch: list[Document]) -> dict[int, CellwrightError]:
+def _split_by_document(error: CellwrightError, batch: list[Document]) -> dict[int, CellwrightError]:
     if not isinstance(error, Invalid):
         return {batch[0].number: error}
     shares = defaultdict(list)
@@ -102,11 +102,11 @@ def _contradictions(
     documents: Sequence[Document], results: dict[int, list[Applied]]
 ) -> Iterator[tuple[int, Invalid]]:
     """Documents that overwrite an object which an earlier one of the same request defined."""
-    firsts: dict[tuple[str, str], Document] = {}
+    firsts: dict[tuple[str, str | None], Document] = {}
     for document in documents:
         for applied in results.get(document.number, []):
-            kind, name = applied.object["kind"], applied.object["metadata"].get("name")
-            first = firsts.setdefault((kind, applied.object["metadata"].get("uid", name)), document)
+            kind, name = applied.object.kind, applied.object.metadata.get("name")
+            first = firsts.setdefault((kind, applied.object.metadata.get("uid", name)), document)
             # Settings are made of parts, which may come in several documents.
             if first is not document and applied.result is Result.UPDATED and kind != "Settings":
                 message = f"The {kind} {name} is defined differently in document {first.number}."

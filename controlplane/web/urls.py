@@ -10,7 +10,7 @@ from scheduling.hived.api import Inspect
 
 api: list[URLPattern | URLResolver] = [
     path("apply/", Apply.as_view(), name="apply"),
-    path("status/", health.Status.as_view(), name="status"),
+    path("status/", health.StatusDetail.as_view(), name="status"),
     path("", include("controlplane.accounts.api")),
     path("", include("certification.web.api")),
     path("", include("controlplane.cluster.api")),
@@ -22,8 +22,8 @@ api: list[URLPattern | URLResolver] = [
 ]
 
 urlpatterns = [
-    path("healthz", health.healthz, name="healthz"),
-    path("readyz", health.readyz, name="readyz"),
+    path("healthz", health.Liveness.as_view(), name="healthz"),
+    path("readyz", health.Readiness.as_view(), name="readyz"),
     path("metrics", Metrics.as_view(), name="metrics"),
     path("api/schema/", description.schema, name="api-schema"),
     path("api/docs/", description.docs, name="api-docs"),

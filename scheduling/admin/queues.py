@@ -97,7 +97,7 @@ class QueueAdmin(AdminsOnly):
         return self._page(request, editor, outlook)
 
     def _saved(self, request: HttpRequest, before: Queue, applied: Applied) -> HttpResponseRedirect:
-        queue = Queue.objects.get(name=applied.object["metadata"]["name"])
+        queue = Queue.objects.get(name=applied.object.metadata["name"])
         (self.log_change if before.pk else self.log_addition)(request, queue, "")
         messages.success(request, f"The queue {queue} was {applied.result}.")
         for warning in applied.warnings:

@@ -11,13 +11,14 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from controlplane.accounts.permissions import require_admin
+from controlplane.cluster import objects
 from controlplane.cluster.inventory import health
 from controlplane.cluster.inventory.gpu_models import WHOLE_GPU_RESOURCES
 from controlplane.cluster.models import Node, NodeProblem
-from controlplane.cluster.objects import node_objects
-from controlplane.foundation.api import ApiView, PageQuery, slice_page
+from controlplane.foundation.api import ApiView, Operation, PageQuery, slice_by_key
 from controlplane.foundation.errors import NotFound
-from controlplane.foundation.schema import Duration, Json, Moment, Schema
+from controlplane.foundation.replies import Page
+from controlplane.foundation.schema import Duration, Moment, Schema
 from scheduling import celltree
 from scheduling.cellmap import CellState, node_cells
 
@@ -36,11 +37,13 @@ class NodeFilter(filters.FilterSet):
 class Nodes(ApiView):
     filterset_class = NodeFilter
 
+    @Operation("listNodes", "List nodes", Page[objects.Node])
     def get(self, request: Request) -> Response:
         return self.page(Node.objects.all(), _node_objects, order="name")
 
 
 class NodeDetail(ApiView):
+    @Operation("getNode", "Read a node", objects.Node)
     def get(self, request: Request, name: str) -> Response:
         return _reply(_find_node(name))
 
@@ -64,6 +67,14 @@ class QuarantineRequest(Schema):
 
 
 class Quarantine(ApiView):
+    @Operation(
+        "quarantineNode",
+        "Take a node out of the schedule",
+        objects.Node,
+        body=QuarantineRequest,
+        optional_body=True,
+        example={"message": "Replacing a fan", "drainAfter": "2h"},
+    )
     def post(self, request: Request, name: str) -> Response:
         require_admin(self.actor, "quarantine a node")
         node, wanted = _find_node(name), self.read(QuarantineRequest)
@@ -74,6 +85,7 @@ class Quarantine(ApiView):
 
 
 class Release(ApiView):
+    @Operation("releaseNode", "Put a node back", objects.Node)
     def post(self, request: Request, name: str) -> Response:
         node = _find_node(name)
         health.release(node, actor=self.actor)
@@ -86,13 +98,12 @@ class CellQuery(PageQuery):
 
 
 class Cells(ApiView):
-    queries = {"GET": CellQuery}
-
+    @Operation("listCells", "List the cells of one level", Page[celltree.Cell], query=CellQuery)
     def get(self, request: Request) -> Response:
         query = self.query(CellQuery)
         branches = celltree.branches(query.level.lower(), query.within)
-        page, next_url = slice_page(request, branches, lambda branch: branch.address, query)
-        return Response({"items": celltree.cell_objects(page), "next": next_url})
+        page, next_url = slice_by_key(request, branches, lambda branch: branch.address, query)
+        return self.page_of(celltree.cell_objects(page), next_url)
 
 
 def _find_node(name: str) -> Node:
@@ -106,10 +117,10 @@ def _reply(node: Node) -> Response:
     return Response(_node_objects([node])[0])
 
 
-def _node_objects(nodes: list[Node]) -> list[Json]:
+def _node_objects(nodes: list[Node]) -> list[objects.Node]:
     whole = WHOLE_GPU_RESOURCES.values()
     free = {
         name: sum(cell.state is CellState.FREE and cell.resource in whole for cell in cells)
         for name, cells in node_cells(nodes).items()
     }
-    return node_objects(nodes, free)
+    return objects.node_objects(nodes, free)

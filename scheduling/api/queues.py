@@ -6,17 +6,27 @@ import django_filters as filters
 from pydantic import Field
 from rest_framework.request import Request
 from rest_framework.response import Response
-from rest_framework.utils.urls import replace_query_param
 
 from controlplane.accounts.permissions import require_admin
-from controlplane.foundation.api import ApiView, DryRunQuery, applied_response, each
+from controlplane.foundation.api import (
+    ApiView,
+    DryRunQuery,
+    Operation,
+    applied_response,
+    each,
+    slice_by_position,
+)
+from controlplane.foundation.api.problems import Fault
+from controlplane.foundation.replies import Page, Reply, Stored, Uid
 from controlplane.foundation.schema import Schema, read_envelope
-from scheduling import priorities, queues
+from scheduling import objects, priorities, queues
 from scheduling.cellmap import virtual_cells
+from scheduling.columns import PromisedCell
 from scheduling.models import PriorityClass, Queue
-from scheduling.objects import priority_class_object, queue_object
 from scheduling.previews import preview_quota
 from scheduling.specs import QueueSpec
+
+_PATCH = {"spec": {"quota": [{"gpuModel": "h100", "cells": {"level": "node", "count": 2}}]}}
 
 
 class QueueFilter(filters.FilterSet):
@@ -26,11 +36,20 @@ class QueueFilter(filters.FilterSet):
 
 class Queues(ApiView):
     filterset_class = QueueFilter
-    queries = {"POST": DryRunQuery}
 
+    @Operation("listQueues", "List queues", Page[objects.Queue])
     def get(self, request: Request) -> Response:
-        return self.page(Queue.objects.all(), each(queue_object), order="name")
+        return self.page(Queue.objects.all(), each(objects.queue_object), order="name")
 
+    @Operation(
+        "createQueue",
+        "Create a queue",
+        objects.Queue,
+        query=DryRunQuery,
+        body=objects.Queue,
+        example=objects.EXAMPLE,
+        statuses=(200, 201),
+    )
     def post(self, request: Request) -> Response:
         dry_run = self.query(DryRunQuery).dry_run
         with self.document(dry_run=dry_run) as data:
@@ -38,15 +57,23 @@ class Queues(ApiView):
 
 
 class QueueDetail(ApiView):
-    queries = {"PATCH": DryRunQuery}
-
+    @Operation("getQueue", "Read a queue", objects.Queue)
     def get(self, request: Request, name: str) -> Response:
-        return Response(queue_object(queues.find_queue(name)))
+        return Response(objects.queue_object(queues.find_queue(name)))
 
+    @Operation(
+        "editQueue",
+        "Edit a queue",
+        objects.Queue,
+        query=DryRunQuery,
+        body=objects.Queue,
+        example=_PATCH,
+    )
     def patch(self, request: Request, name: str) -> Response:
         with self.document(dry_run=self.query(DryRunQuery).dry_run) as patch:
             return applied_response(queues.patch_queue(name, patch, actor=self.actor))
 
+    @Operation("deleteQueue", "Delete a queue with no unfinished work")
     def delete(self, request: Request, name: str) -> Response:
         queues.delete_queue(name, actor=self.actor)
         return Response(status=204)
@@ -61,38 +88,58 @@ class QueueCellsQuery(Schema):
 
 
 class QueueCells(ApiView):
-    queries = {"GET": QueueCellsQuery}
-
+    @Operation(
+        "listQueueCells", "List its quota's cells", Page[PromisedCell], query=QueueCellsQuery
+    )
     def get(self, request: Request, name: str) -> Response:
         query, cells = self.query(QueueCellsQuery), virtual_cells(queues.find_queue(name))
-        end = query.cursor + query.limit
-        next_url = replace_query_param(request.build_absolute_uri(), "cursor", end)
-        more = end < len(cells)
-        return Response({"items": cells[query.cursor : end], "next": next_url if more else None})
+        return self.page_of(*slice_by_position(request, cells, query.cursor, query.limit))
+
+
+class NewBorrower(Reply):
+    uid: Uid
+    name: str
+    gpus: int
+
+
+class QuotaPreview(Reply):
+    errors: list[Fault] = Field(description="Why the edit would be refused.")
+    quota_gpus: int | None
+    shortfall_gpus: int | None
+    cells: Stored[list[PromisedCell]]
+    left_gpus: dict[str, int] | None = Field(description="By model, those in no queue's quota.")
+    new_borrowers: list[NewBorrower] = Field(description="Guaranteed now, and then borrowed.")
 
 
 class QueuePreview(ApiView):
-    """What a PATCH with this body would do. The queue need not exist."""
-
+    @Operation(
+        "previewQuota",
+        "Say what a PATCH with this body would do",
+        QuotaPreview,
+        body=objects.Queue,
+        is_patch=True,
+        optional_body=True,
+        example=_PATCH,
+        description="It changes nothing, and the queue need not exist.",
+    )
     def post(self, request: Request, name: str) -> Response:
         require_admin(self.actor, "preview a quota")
         queue = Queue.objects.filter(name=name).first() or Queue(name=name)
         with self.document(optional=True) as patch:
             spec = read_envelope(QueueSpec, queues.patched_document(queue, patch)).spec
         outlook = preview_quota(name, spec)
-        return Response(
-            {
-                "errors": [{"path": e.path, "message": e.message} for e in outlook.problems],
-                "quotaGpus": outlook.quota_gpus,
-                "shortfallGpus": outlook.shortfall_gpus,
-                "cells": outlook.cells,
-                "leftGpus": outlook.left if outlook.listed else None,
-                "newBorrowers": [
-                    {"uid": str(claim.holder), "name": claim.title, "gpus": claim.gpus}
-                    for claim in outlook.borrowers
-                ],
-            }
+        preview = QuotaPreview(
+            errors=[Fault(path=each.path, message=each.message) for each in outlook.problems],
+            quota_gpus=outlook.quota_gpus,
+            shortfall_gpus=outlook.shortfall_gpus,
+            cells=outlook.cells,
+            left_gpus=outlook.left if outlook.listed else None,
+            new_borrowers=[
+                NewBorrower(uid=str(claim.holder), name=claim.title, gpus=claim.gpus)
+                for claim in outlook.borrowers
+            ],
         )
+        return Response(preview)
 
 
 class PriorityClassFilter(filters.FilterSet):
@@ -102,14 +149,19 @@ class PriorityClassFilter(filters.FilterSet):
 class PriorityClasses(ApiView):
     filterset_class = PriorityClassFilter
 
+    @Operation("listPriorityClasses", "List priority classes", Page[objects.PriorityClass])
     def get(self, request: Request) -> Response:
-        return self.page(PriorityClass.objects.all(), each(priority_class_object), order="name")
+        return self.page(
+            PriorityClass.objects.all(), each(objects.priority_class_object), order="name"
+        )
 
 
 class PriorityClassDetail(ApiView):
+    @Operation("getPriorityClass", "Read a priority class", objects.PriorityClass)
     def get(self, request: Request, name: str) -> Response:
-        return Response(priority_class_object(priorities.find_priority_class(name)))
+        return Response(objects.priority_class_object(priorities.find_priority_class(name)))
 
+    @Operation("deletePriorityClass", "Delete a priority class")
     def delete(self, request: Request, name: str) -> Response:
         priorities.delete_priority_class(name, actor=self.actor)
         return Response(status=204)

@@ -7,7 +7,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from controlplane.foundation.api.negotiation import AlwaysJson
+from controlplane.foundation.api.rendering import AlwaysJson
 from scheduling.hived.serving.protocol import respond_to_read
 
 

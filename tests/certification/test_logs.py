@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from certification.logs.goodput import summarize
 from certification.logs.lines import read_lines
-from certification.logs.measurement import Measurement, describe, detect
+from certification.logs.measurement import Measurement, detect
+from certification.logs.objects import describe
 from certification.logs.profile import BUILT_IN_PROFILES, LogProfileSpec, Timestamp
 from certification.logs.training import TrainingReader
 from certification.verdicts.thresholds import Finding, judge

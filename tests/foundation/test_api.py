@@ -127,6 +127,16 @@ def test_a_repeated_key_in_a_body_stores_nothing(api):
     assert User.objects.count() == 1
 
 
+def test_options_names_the_methods_of_a_route(api, client):
+    reply = api.request("OPTIONS", "queues/")
+    assert (reply.status_code, reply["Allow"]) == (200, "GET, POST, HEAD, OPTIONS")
+    assert client.options("/healthz").status_code == 405
+
+
+def test_a_probe_ignores_parameters(client):
+    assert client.get("/healthz?verbose").json() == {"status": "ok"}
+
+
 def test_users_text_stays_text_in_a_warning_header():
     reply = applied_response(Applied(Result.CREATED, {}, ['a"\r\nb: é']))
     assert reply["Warning"] == r'299 - "a\"\r\nb: \xe9"'

@@ -8,7 +8,7 @@ from functools import cache
 import jsonschema_rs
 from django.db import transaction
 
-from controlplane.web.openapi.building import openapi_document
+from controlplane.web.openapi.document import openapi_document
 
 
 def _closed(value):
@@ -92,7 +92,7 @@ def check_every_list(get, most=3):
             media_type = reply.headers["Content-Type"]
             wrong = reply_faults(operation, reply.status_code, media_type, reply.json())
             found += [f"{template} {fault}" for fault in wrong]
-    assert not found, "\n".join(["Not as controlplane/openapi/areas/ describes it:", *found])
+    assert not found, "\n".join(["Not as the OpenAPI document describes it:", *found])
 
 
 def check_installation(installation, most=3):

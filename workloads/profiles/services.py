@@ -2,7 +2,6 @@
 
 from django.db import transaction
 
-from cellwright.common.durations import format_time
 from cellwright.common.text import did_you_mean
 from controlplane.accounts import audit
 from controlplane.accounts.models import User
@@ -10,23 +9,14 @@ from controlplane.accounts.permissions import require_admin
 from controlplane.cluster.installation import current_settings
 from controlplane.cluster.settings_spec import SettingsSpec
 from controlplane.foundation.errors import Conflict, NotFound
-from controlplane.foundation.kinds import Applied, Result, public_object
+from controlplane.foundation.kinds import Applied, Result
 from controlplane.foundation.schema import Json, read_envelope
 from scheduling.models import Queue
 from scheduling.specs import QueueSpec
 from workloads.models import ResourceProfile
+from workloads.profiles.objects import profile_object
 from workloads.profiles.spec import ProfileSpec
 from workloads.spec import Manifest
-
-
-def profile_object(profile: ResourceProfile) -> Json:
-    metadata = {
-        "name": profile.name,
-        "uid": str(profile.uid),
-        "generation": profile.version,
-        "creationTimestamp": format_time(profile.created_at),
-    }
-    return public_object("ResourceProfile", metadata, profile.spec)
 
 
 def find_profile(name: str) -> ResourceProfile:

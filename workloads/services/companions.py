@@ -9,13 +9,14 @@ from controlplane.foundation.errors import Conflict
 from controlplane.foundation.kinds import Applied, Result
 from controlplane.foundation.schema import Json
 from workloads.models import Workload
+from workloads.objects import companion_object
 from workloads.render import Plan
 from workloads.spec.companions import read_companion
 
 
 def apply_companion(document: Json, *, actor: User | None, dry_run: bool = False) -> Applied:
     """Only checks it. It is stored as a part of its workloads, whose result it takes."""
-    return Applied(Result.UNCHANGED, read_companion(document).dump())
+    return Applied(Result.UNCHANGED, companion_object(read_companion(document).dump()))
 
 
 def check_companions(workload: Workload, plan: Plan) -> None:

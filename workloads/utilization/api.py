@@ -11,16 +11,15 @@ from django.utils import timezone
 from pydantic import BeforeValidator, Field
 from rest_framework.request import Request
 from rest_framework.response import Response
-from rest_framework.utils.urls import replace_query_param
 
-from cellwright.common.durations import format_time
-from controlplane.foundation.api import ApiView
+from controlplane.foundation.api import ApiView, Operation, slice_by_position
 from controlplane.foundation.errors import Invalid, NotFound
+from controlplane.foundation.replies import Page, Reply, Stored, Time
 from controlplane.foundation.schema import Duration, Schema
+from workloads.utilization import objects
 from workloads.utilization.metering import history
-from workloads.utilization.metering.usage import Group, as_csv, usage
+from workloads.utilization.metering.usage import Group, UsageRow, as_csv, usage
 from workloads.utilization.models import GpuWorkload
-from workloads.utilization.objects import gpu_workload_objects
 
 DEFAULT_DAYS = 30
 
@@ -51,14 +50,20 @@ class GpuWorkloadFilter(filters.FilterSet):
 class GpuWorkloads(ApiView):
     filterset_class = GpuWorkloadFilter
 
+    @Operation(
+        "listGpuWorkloads",
+        "List everything that holds GPUs, whoever started it",
+        Page[objects.GpuWorkload],
+    )
     def get(self, request: Request) -> Response:
         rows = GpuWorkload.objects.visible_to(self.actor).defer("recent")
-        return self.page(rows, gpu_workload_objects, order="uid")
+        return self.page(rows, objects.gpu_workload_objects, order="uid")
 
 
 class GpuWorkloadDetail(ApiView):
+    @Operation("getGpuWorkload", "Read one, by uid or name", objects.GpuWorkload)
     def get(self, request: Request, key: str) -> Response:
-        return Response(gpu_workload_objects([self.find(key)])[0])
+        return Response(objects.gpu_workload_objects([self.find(key)])[0])
 
     def find(self, key: str) -> GpuWorkload:
         row = GpuWorkload.objects.visible_to(self.actor).filter(Q(uid=key) | Q(name=key)).first()
@@ -71,13 +76,21 @@ class HistoryQuery(Schema):
     span: Duration = timedelta(hours=24)
 
 
-class GpuWorkloadHistory(GpuWorkloadDetail):
-    queries = {"GET": HistoryQuery}
+class UtilizationSample(Reply):
+    time: Time
+    utilization: float | None
 
+
+class GpuWorkloadHistory(GpuWorkloadDetail):
+    @Operation(
+        "getGpuWorkloadHistory",
+        "Read its utilisation over time",
+        Page[UtilizationSample],
+        query=HistoryQuery,
+    )
     def get(self, request: Request, key: str) -> Response:
         series = history.utilization_series(self.find(key).uid, self.query(HistoryQuery).span)
-        items = [{"time": format_time(at), "utilization": value} for at, value in series]
-        return Response({"items": items, "next": None})
+        return self.page_of(UtilizationSample(time=at, utilization=value) for at, value in series)
 
 
 def _to_day(value: object) -> object:
@@ -113,27 +126,35 @@ class UsageQuery(Schema):
         return since, until
 
 
-class Usage(ApiView):
-    queries = {"GET": UsageQuery}
+class UsagePage(Page[Stored[UsageRow]]):
+    since: date
+    until: date
 
+
+class Usage(ApiView):
+    @Operation(
+        "getUsage",
+        "Sum GPU-hours and their cost",
+        UsagePage,
+        query=UsageQuery,
+        other_replies={"text/csv": "queue,allocatedGpuHours\nresearch,12.5\n"},
+        description="Days are in UTC. By default it covers the last 30, by queue.",
+    )
     def get(self, request: Request) -> HttpResponseBase:
         query = self.query(UsageQuery)
         since, until = query.days()
         narrowing = query.model_dump(include={"queue", "user", "namespace", "workload"})
         rows = usage(since, until, query.group_by, actor=self.actor, **narrowing)
-        if (
-            query.format or ("csv" if "text/csv" in request.headers.get("Accept", "") else "")
-        ) == "csv":
+        accepts_csv = "text/csv" in request.headers.get("Accept", "")
+        if query.format == "csv" or (query.format is None and accepts_csv):
             disposition = f'attachment; filename="usage-{since}-{until}.csv"'
             return HttpResponse(
                 as_csv(rows, query.group_by),
                 "text/csv; charset=utf-8",
                 headers={"Content-Disposition": disposition},
             )
-        end = query.cursor + query.limit
-        more = replace_query_param(request.build_absolute_uri(), "cursor", end)
-        page = {"items": rows[query.cursor : end], "next": more if end < len(rows) else None}
-        return Response(page | {"since": since, "until": until})
+        page, next_url = slice_by_position(request, rows, query.cursor, query.limit)
+        return Response(UsagePage(items=page, next=next_url, since=since, until=until))
 
 
 urlpatterns = [

@@ -5,12 +5,15 @@ from typing import Annotated
 from pydantic import Field
 from typing_extensions import TypedDict
 
+from controlplane.cluster.settings_spec import Aggregation, IdlePolicy
+from controlplane.foundation.replies import TimeText, Uid, Verbatim
+
 
 class OwnerReference(TypedDict):
     apiVersion: str
     kind: str
     name: str
-    uid: str
+    uid: Uid
 
 
 class ResolvedIdlePolicy(TypedDict):
@@ -18,15 +21,15 @@ class ResolvedIdlePolicy(TypedDict):
     source: Annotated[str | None, Field(description="The scope that opted it in or out.")]
     threshold: float
     gracePeriod: str
-    policy: str
-    aggregation: str
+    policy: Annotated[str, Verbatim(IdlePolicy)]
+    aggregation: Annotated[str, Verbatim(Aggregation)]
     ttl: str
     reportOnly: bool
 
 
 class IdlePreemption(TypedDict):
-    uid: str
+    uid: Uid
     preemptedFor: str | None
     reason: str
     message: str
-    time: str
+    time: TimeText

@@ -1,90 +1,137 @@
-"""GpuWorkloads as the API shows them, and what they add to a workload."""
+"""GpuWorkloads as API replies, and what they add to a workload's reply."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
+from typing import Literal
 
 from django.db.models import Q, QuerySet
 from django.utils import timezone
+from pydantic import Field
 
 from cellwright.common.durations import format_time
 from controlplane.cluster.metrics.readings import current_readings
 from controlplane.cluster.models import Pod
-from controlplane.cluster.objects import device_figures
-from controlplane.foundation.kinds import public_object
+from controlplane.cluster.objects import DeviceFigures, device_figures
+from controlplane.cluster.settings_spec import IdlePolicy
 from controlplane.foundation.queries import in_batches, prepared
-from controlplane.foundation.schema import Json
-from workloads.utilization.models import GpuWorkload
+from controlplane.foundation.replies import Condition, Object, Reply, Stored, Time
+from workloads.utilization import models
+from workloads.utilization.columns import IdlePreemption, OwnerReference, ResolvedIdlePolicy
 
 
-def add_utilization(workloads: Sequence[Json], *, measured: bool = True) -> None:
-    """Add `utilization`, `idle` and their conditions to Workload objects, in one query."""
-    by_uid = {workload["metadata"]["uid"]: workload["status"] for workload in workloads}
-    for status in by_uid.values():
-        status.update(utilization=None, idle=None)
-    for row in _measured(list(by_uid), timezone.now()) if measured else ():
-        status = by_uid[row.uid]
-        status.update(utilization=row.utilization, idle=_idle(row))
-        status["conditions"] = [*status.get("conditions", []), *row.conditions]
+def measured(uids: list[str]) -> dict[str, models.GpuWorkload]:
+    """By uid, the rows of those workloads that have a current reading."""
+    return {row.uid: row for row in _measured(uids, timezone.now())}
 
 
 @prepared
-def _measured(uids: list[str], now: datetime) -> QuerySet[GpuWorkload]:
-    return GpuWorkload.objects.measured(now).filter(uid__in=uids).defer("recent")
+def _measured(uids: list[str], now: datetime) -> QuerySet[models.GpuWorkload]:
+    return models.GpuWorkload.objects.measured(now).filter(uid__in=uids).defer("recent")
 
 
-def _idle(row: GpuWorkload) -> Json | None:
+class Idleness(Reply):
+    since: Time
+    deadline: Time | None
+    policy: IdlePolicy | None
+    report_only: bool
+    message: str
+
+
+def idleness(row: models.GpuWorkload) -> Idleness | None:
     if row.idle_since is None or not row.is_measured:
         return None
-    return {
-        "since": format_time(row.idle_since),
-        "deadline": format_time(row.deadline),
-        "policy": row.policy["policy"] if row.deadline else None,
-        "reportOnly": row.policy["reportOnly"],
-        "message": row.message,
-    }
+    return Idleness(
+        since=row.idle_since,
+        deadline=row.deadline,
+        policy=row.policy["policy"] if row.deadline else None,
+        report_only=row.policy["reportOnly"],
+        message=row.message,
+    )
 
 
-def gpu_workload_objects(rows: Sequence[GpuWorkload]) -> list[Json]:
+class GpuWorkloadSpec(Reply):
+    workload_ref: Stored[OwnerReference]
+    foreign: bool = Field(description="Cellwright did not start it.")
+    queue: str | None
+    gpus: int
+    gpu_resources: dict[str, int]
+    idle: Stored[ResolvedIdlePolicy]
+
+
+class DeviceHolder(Reply):
+    pod: str
+    node: str
+
+
+class HeldDevice(DeviceFigures, DeviceHolder):
+    pass
+
+
+class GpuWorkloadStatus(Reply):
+    phase: Literal[
+        "PendingGpu", "PendingOther", "Active", "Idle", "Preempting", "Preempted", "Deleted"
+    ]
+    message: str
+    conditions: Stored[list[Condition]]
+    owner_chain: Stored[list[OwnerReference]]
+    utilization: float | None
+    devices: list[HeldDevice]
+    idle_since: Time | None
+    deadline: Time | None
+    protected: str | None = Field(description="Why it is never stopped for being idle.")
+    preemption: Stored[IdlePreemption | None]
+    ended_at: Time | None
+    expires_at: Time | None
+
+
+class GpuWorkload(Object):
+    kind: Literal["GpuWorkload"] = "GpuWorkload"
+    spec: GpuWorkloadSpec
+    status: GpuWorkloadStatus
+
+
+def gpu_workload_objects(rows: Sequence[models.GpuWorkload]) -> list[GpuWorkload]:
     devices = _devices([row for row in rows if row.is_measured])
-    return [_gpu_workload_object(row, devices[row.uid]) for row in rows]
+    return [_gpu_workload(row, devices[row.uid]) for row in rows]
 
 
-def _gpu_workload_object(row: GpuWorkload, devices: list[Json]) -> Json:
-    metadata = {
-        "name": row.name,
-        "namespace": row.namespace,
-        "uid": row.uid,
-        "owner": row.user or None,
-        "creationTimestamp": format_time(row.created_at),
-    }
-    spec = {
-        "workloadRef": row.root,
-        "foreign": row.workload_uid is None,
-        "queue": row.queue or None,
-        "gpus": row.gpus,
-        "gpuResources": row.resources,
-        "idle": row.policy,
-    }
-    idle = _idle(row)
-    status = {
-        "phase": row.phase,
-        "message": row.message,
-        "conditions": row.conditions if row.is_measured else [],
-        "ownerChain": row.chain,
-        "utilization": row.utilization if row.is_measured else None,
-        "devices": devices,
-        "idleSince": idle and idle["since"],
-        "deadline": idle and idle["deadline"],
-        "protected": row.protected or None,
-        "preemption": row.preemption,
-        "endedAt": format_time(row.ended_at),
-        "expiresAt": format_time(row.expires_at),
-    }
-    return public_object("GpuWorkload", metadata, spec, status)
+def _gpu_workload(row: models.GpuWorkload, devices: list[HeldDevice]) -> GpuWorkload:
+    idle = idleness(row)
+    return GpuWorkload(
+        metadata={
+            "name": row.name,
+            "namespace": row.namespace,
+            "uid": row.uid,
+            "owner": row.user or None,
+            "creationTimestamp": format_time(row.created_at),
+        },
+        spec=GpuWorkloadSpec(
+            workload_ref=row.root,
+            foreign=row.workload_uid is None,
+            queue=row.queue or None,
+            gpus=row.gpus,
+            gpu_resources=row.resources,
+            idle=row.policy,
+        ),
+        status=GpuWorkloadStatus(
+            phase=row.phase,
+            message=row.message,
+            conditions=row.conditions if row.is_measured else [],
+            owner_chain=row.chain,
+            utilization=row.utilization if row.is_measured else None,
+            devices=devices,
+            idle_since=idle and idle.since,
+            deadline=idle and idle.deadline,
+            protected=row.protected or None,
+            preemption=row.preemption,
+            ended_at=row.ended_at,
+            expires_at=row.expires_at,
+        ),
+    )
 
 
-def _devices(rows: Sequence[GpuWorkload]) -> dict[str, list[Json]]:
+def _devices(rows: Sequence[models.GpuWorkload]) -> dict[str, list[HeldDevice]]:
     """By owner, the current reading of each of its GPUs."""
     ours = Q(workload_uid__in=[row.workload_uid for row in rows if row.workload_uid])
     foreign = Q(owner_uid__in=[row.uid for row in rows if not row.workload_uid])
@@ -100,5 +147,6 @@ def _devices(rows: Sequence[GpuWorkload]) -> dict[str, list[Json]]:
             for device in reading.devices:
                 for namespace, pod in {(user.namespace, user.pod) for user in device.users}:
                     if owner := owners.get((node, namespace, pod)):
-                        devices[owner].append({"pod": pod, "node": node, **device_figures(device)})
+                        figures = vars(device_figures(device))
+                        devices[owner].append(HeldDevice(pod=pod, node=node, **figures))
     return devices

@@ -1,6 +1,16 @@
 """What every API view shares. See docs/api.md for how it looks from outside."""
 
-from controlplane.foundation.api.paging import PageQuery, each, slice_page
+from controlplane.foundation.api.operations import Operation
+from controlplane.foundation.api.paging import PageQuery, each, slice_by_key, slice_by_position
 from controlplane.foundation.api.views import ApiView, DryRunQuery, applied_response
 
-__all__ = ["ApiView", "DryRunQuery", "PageQuery", "applied_response", "each", "slice_page"]
+__all__ = [
+    "ApiView",
+    "DryRunQuery",
+    "Operation",
+    "PageQuery",
+    "applied_response",
+    "each",
+    "slice_by_key",
+    "slice_by_position",
+]

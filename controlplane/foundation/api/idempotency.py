@@ -10,7 +10,6 @@ from django.http import HttpResponseBase
 from django.utils import timezone
 from rest_framework.request import Request
 from rest_framework.response import Response
-from rest_framework.utils.encoders import JSONEncoder
 
 from controlplane.foundation.api.bodies import Files
 from controlplane.foundation.api.problems import problem
@@ -24,10 +23,11 @@ KEPT_FOR = timedelta(hours=24)
 def run_once(
     request: Request, body: Files, handle: Callable[[], HttpResponseBase], secrets: Collection[str]
 ) -> HttpResponseBase:
-    """The key and the request's own writes commit together, so a crash leaves neither.
+    """Call `handle` and store its reply, or replay the reply that is stored under the key.
 
-    A parallel repeat waits at the key's unique index, and then finds the reply. A failure is not
-    kept, so the same key serves for another try.
+    The key commits with the request's own writes, so a crash leaves neither. A concurrent repeat
+    waits on the key's unique index and then finds the reply. A failure is not stored, so its key
+    can be used again. The reply's `secrets` keys are stored as null.
     """
     key = request.headers[HEADER]
     if not (0 < len(key) <= 255 and key.isprintable()):
@@ -44,8 +44,8 @@ def run_once(
         if not isinstance(response, Response) or response.status_code >= 400:
             stored.delete()
             return response
-        kept = {**response.data, **dict.fromkeys(secrets)} if secrets else response.data
-        stored.status, stored.body = response.status_code, json.dumps(kept, cls=JSONEncoder)
+        kept = response.data.dump() | dict.fromkeys(secrets)
+        stored.status, stored.body = response.status_code, json.dumps(kept)
         stored.save(update_fields=["status", "body"])
         return response
 

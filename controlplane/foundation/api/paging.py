@@ -1,7 +1,7 @@
-"""Pages by key, so that rows written between two requests shift nothing."""
+"""Pagination. By key wherever there is one, so that rows written meanwhile shift nothing."""
 
 import base64
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 from django.core.exceptions import ValidationError
@@ -12,11 +12,12 @@ from rest_framework.utils.urls import replace_query_param
 
 from cellwright.common.text import is_storable
 from controlplane.foundation.errors import Invalid
-from controlplane.foundation.schema import Json, Schema
+from controlplane.foundation.replies import Reply
+from controlplane.foundation.schema import Schema
 
 M = TypeVar("M", bound=Model)
 T = TypeVar("T")
-Render = Callable[[list[M]], Iterable[Json]]
+Render = Callable[[list[M]], Iterable[Reply]]
 
 
 class PageQuery(Schema):
@@ -24,35 +25,44 @@ class PageQuery(Schema):
     cursor: str = ""
 
 
-def each(to_object: Callable[[M], Json]) -> Render[M]:
-    """For objects that need no query of their own."""
-    return lambda rows: map(to_object, rows)
+def each(to_reply: Callable[[M], Reply]) -> Render[M]:
+    """Render a page row by row, for replies that need no query of their own."""
+    return lambda rows: map(to_reply, rows)
 
 
 def read_page(
-    request: HttpRequest, rows: QuerySet[M], render: Render[M], order: str, query: PageQuery
-) -> Json:
-    """`order` is one unique field, with "-" in front for descending."""
-    field = order.removeprefix("-")
+    request: HttpRequest, rows: QuerySet[M], order: str, query: PageQuery
+) -> tuple[list[M], str | None]:
+    """One page and the next one's URL. `order` is a unique field, after "-" for descending."""
     if query.cursor:
         rows = _after(rows, order, query.cursor)
     found = list(rows.order_by(order)[: query.limit + 1])
-    page, next_url = found[: query.limit], None
-    if len(found) > len(page):
-        cursor = base64.urlsafe_b64encode(str(getattr(page[-1], field)).encode()).decode()
-        next_url = replace_query_param(request.build_absolute_uri(), "cursor", cursor)
-    return {"items": list(render(page)), "next": next_url}
+    page = found[: query.limit]
+    if len(found) == len(page):
+        return page, None
+    last = str(getattr(page[-1], order.removeprefix("-")))
+    return page, _url_at(request, base64.urlsafe_b64encode(last.encode()).decode())
 
 
-def slice_page(
+def slice_by_key(
     request: HttpRequest, items: Iterable[T], key: Callable[[T], str], query: PageQuery
 ) -> tuple[list[T], str | None]:
-    """For a list that is not a table: one page in the order of a unique key, and the next's URL."""
+    """One page of a list in memory, in the order of a unique key, and the next one's URL."""
     rest = sorted((each for each in items if key(each) > query.cursor), key=key)
     page = rest[: query.limit]
-    if len(rest) == len(page):
-        return page, None
-    return page, replace_query_param(request.build_absolute_uri(), "cursor", key(page[-1]))
+    return page, _url_at(request, key(page[-1])) if len(page) < len(rest) else None
+
+
+def slice_by_position(
+    request: HttpRequest, items: Sequence[T], start: int, limit: int
+) -> tuple[list[T], str | None]:
+    """One page of a list whose items have no stable key, and the next one's URL."""
+    end = start + limit
+    return list(items[start:end]), _url_at(request, str(end)) if end < len(items) else None
+
+
+def _url_at(request: HttpRequest, cursor: str) -> str:
+    return replace_query_param(request.build_absolute_uri(), "cursor", cursor)
 
 
 def _after(rows: QuerySet[M], order: str, cursor: str) -> QuerySet[M]:

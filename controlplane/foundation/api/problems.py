@@ -9,10 +9,12 @@ from typing import Any
 from django.core.exceptions import PermissionDenied, SuspiciousOperation
 from django.db import InterfaceError, OperationalError
 from django.http import Http404, JsonResponse, UnreadablePostError
+from pydantic import Field
 from rest_framework.exceptions import APIException
 
 from controlplane.foundation import errors
 from controlplane.foundation.errors import CellwrightError, FieldError
+from controlplane.foundation.replies import Omittable, Reply, with_example
 
 logger = logging.getLogger(__name__)
 
@@ -26,20 +28,47 @@ _STATUSES = {
 }
 _MAX_ERRORS = 5_000
 _ERRORS_IN_DETAIL = 3
+_EXAMPLE = {
+    "type": "about:blank",
+    "title": "Bad Request",
+    "status": 400,
+    "detail": "spec.gpsu: Unknown key. Did you mean 'gpus'?",
+    "errors": [{"path": "spec.gpsu", "message": "Unknown key. Did you mean 'gpus'?", "line": 7}],
+}
+
+
+class Fault(Reply):
+    path: str = Field(description="As in spec.env[0].name; empty for the whole document.")
+    message: str
+    line: Omittable[int] = None
+    document: Omittable[int] = Field(None, description="Counted from 1.")
+    file: Omittable[str] = Field(None, description="For an upload.")
+
+
+class Problem(Reply):
+    """RFC 9457 problem details."""
+
+    model_config = with_example(_EXAMPLE)
+
+    type: str
+    title: str
+    status: int
+    detail: str
+    errors: list[Fault]
 
 
 def problem(status: int, detail: str, faults: Sequence[FieldError] = ()) -> JsonResponse:
-    body = {
-        "type": "about:blank",
-        "title": HTTPStatus(status).phrase,
-        "status": status,
-        "detail": detail,
-        "errors": [
-            {key: value for key, value in asdict(fault).items() if value is not None}
-            for fault in faults[:_MAX_ERRORS]
-        ],
-    }
-    response = JsonResponse(body, status=status, content_type="application/problem+json")
+    reply = Problem(
+        type="about:blank",
+        title=HTTPStatus(status).phrase,
+        status=status,
+        detail=detail,
+        errors=[Fault(**asdict(fault)) for fault in faults[:_MAX_ERRORS]],
+    )
+    # Encoded by Django, which can escape a lone surrogate that a message quotes from the request.
+    response = JsonResponse(
+        reply.model_dump(by_alias=True), status=status, content_type="application/problem+json"
+    )
     if status == HTTPStatus.UNAUTHORIZED:
         response["WWW-Authenticate"] = "Bearer"
     return response

@@ -1,7 +1,8 @@
 """The base of every API view."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import datetime
 from functools import cached_property, partial
 from typing import Any, ClassVar, TypeVar
@@ -19,11 +20,13 @@ from cellwright.common.durations import check_time
 from cellwright.common.text import did_you_mean, is_storable
 from controlplane.foundation.api import etags, idempotency
 from controlplane.foundation.api.bodies import Files, read_body
-from controlplane.foundation.api.negotiation import AlwaysJson
+from controlplane.foundation.api.operations import Operation
 from controlplane.foundation.api.paging import M, PageQuery, Render, read_page
+from controlplane.foundation.api.rendering import AlwaysJson, ReplyRenderer
 from controlplane.foundation.documents import Document, read_files, single_document
 from controlplane.foundation.errors import FieldError, Invalid
 from controlplane.foundation.kinds import Applied, Result
+from controlplane.foundation.replies import Object, Reply
 from controlplane.foundation.schema import Json, Schema, validate
 from controlplane.foundation.schema.base import field_types
 
@@ -37,21 +40,34 @@ class DryRunQuery(Schema):
 
 
 class ApiView(APIView):
-    """Refuses unknown query parameters, and honours Idempotency-Key and If-Match."""
+    """Holds each handler to its Operation, and honours Idempotency-Key and If-Match."""
 
     content_negotiation_class: Any = AlwaysJson
+    renderer_classes = (ReplyRenderer,)
 
-    # By HTTP method, the schema of the query string. A list's is PageQuery or a subclass.
-    queries: ClassVar[Mapping[str, type[Schema]]] = {}
     # A django-filter FilterSet, for GET on a list.
     filterset_class: ClassVar[Any] = None
-    # Keys of the reply to POST that are given once, and never stored.
+    # Keys of the reply to POST that are sent once, and never stored.
     secret_keys: ClassVar[tuple[str, ...]] = ()
 
     @property
     def actor(self) -> Any:
         """The signed-in accounts.User."""
         return self.request.user
+
+    @property
+    def is_editable(self) -> bool:
+        """Whether the route's object has an ETag."""
+        return "GET" in self.allowed_methods and not _EDITS.isdisjoint(self.allowed_methods)
+
+    def operation(self, method: str) -> Operation:
+        """What the handler of this HTTP method declares."""
+        if method == "OPTIONS":
+            return Operation("options", "Answered by Django REST framework")
+        declared: Operation = getattr(self, method.lower()).operation
+        if method == "GET" and self.filterset_class:
+            return replace(declared, query=PageQuery)
+        return declared
 
     def query(self, schema: type[S]) -> S:
         names = field_types(schema)
@@ -67,7 +83,7 @@ class ApiView(APIView):
 
     @contextmanager
     def document(self, *, optional: bool = False, dry_run: bool = False) -> Iterator[Json]:
-        """The body's one map, for a transaction in which any Invalid gets its lines."""
+        """Yield the body's one document in a transaction, and add line numbers to any Invalid."""
         documents = self.documents()
         document = Document({}) if optional and not documents else single_document(documents)
         with transaction.atomic():
@@ -83,8 +99,13 @@ class ApiView(APIView):
 
     def page(self, rows: QuerySet[M], render: Render[M], *, order: str = "-pk") -> Response:
         """Filter, and reply with {items, next}. `render` gets a whole page, so it can batch."""
-        query = self.query(PageQuery)
-        return Response(read_page(self.request, self.filter(rows), render, order, query))
+        page, next_url = read_page(self.request, self.filter(rows), order, self.query(PageQuery))
+        return self.page_of(render(page), next_url)
+
+    def page_of(self, items: Iterable[Any], next_url: str | None = None) -> Response:
+        """Reply with the kind of Page that the handler declares."""
+        page_type: Any = self._operation.reply
+        return Response(page_type(items=list(items), next=next_url))
 
     def filter(self, rows: QuerySet[M]) -> QuerySet[M]:
         if self.filterset_class is None:
@@ -104,7 +125,7 @@ class ApiView(APIView):
         return filtered
 
     def lock(self, **kwargs: Any) -> None:
-        """Keep other editors off the route's object until the commit. PATCH needs one."""
+        """Lock the route's object until the commit, for If-Match. A view with PATCH defines it."""
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         super().initial(request, *args, **kwargs)
@@ -114,19 +135,21 @@ class ApiView(APIView):
             raise MethodNotAllowed(method, f"{method} is not allowed here; use {allowed}.")
         if not is_storable(request.path):
             raise Invalid.at("", "The path holds a NUL character.")
-        self._check_query(method)
+        self._operation = self.operation(method)
+        self.check_query(method)
         if method == "POST" and idempotency.HEADER in request.headers and not self._is_dry_run:
             # `dispatch` looks the handler up after this, and a view serves only one request.
             vars(self)["post"] = partial(self._post_once, getattr(self, method.lower()))
-        if method in _EDITS and etags.HEADER in request.headers and "GET" in self.allowed_methods:
+        if method in _EDITS and etags.HEADER in request.headers and self.is_editable:
             vars(self)[method.lower()] = partial(self._if_unchanged, getattr(self, method.lower()))
 
     def finalize_response(
         self, request: Request, response: Any, *args: Any, **kwargs: Any
     ) -> Response:
         data = getattr(response, "data", None)
-        is_editable = not _EDITS.isdisjoint(self.allowed_methods)
-        if is_editable and isinstance(data, dict) and "metadata" in data and not self._is_dry_run:
+        if isinstance(data, Reply) and type(data) is not self._operation.reply:
+            raise TypeError(f"{self._operation.id} does not declare the reply {type(data)}.")
+        if self.is_editable and isinstance(data, Object) and not self._is_dry_run:
             response["ETag"] = etags.etag_of(data)
         return super().finalize_response(request, response, *args, **kwargs)
 
@@ -150,10 +173,12 @@ class ApiView(APIView):
         handle = partial(post, request, **kwargs)
         return idempotency.run_once(request, self.body, handle, self.secret_keys)
 
-    def _check_query(self, method: str) -> None:
-        names = list(field_types(self.queries[method])) if method in self.queries else []
+    def check_query(self, method: str) -> None:
+        """Refuse parameters that are unknown, repeated or unstorable."""
+        query = self._operation.query
+        names = list(field_types(query)) if query else []
         if method == "GET" and self.filterset_class:
-            names += [*self.filterset_class.base_filters, *field_types(PageQuery)]
+            names += self.filterset_class.base_filters
         # Filters that take several values read them all; anything else would see only the last.
         filters = self.filterset_class.base_filters if self.filterset_class else {}
         repeatable = [name for name in filters if isinstance(filters[name], MultipleChoiceFilter)]
@@ -174,9 +199,11 @@ class ApiView(APIView):
 
 def applied_response(applied: Applied, *, dry_run: bool = False) -> Response:
     """The object, with 201 if it is new. Warnings travel in headers, as they do in Kubernetes."""
-    rendered = {} if applied.rendered is None else {"rendered": applied.rendered}
+    reply = applied.object
+    if applied.rendered is not None:
+        reply = reply.model_copy(update={"rendered": applied.rendered})
     is_stored = applied.result is Result.CREATED and applied.rendered is None and not dry_run
-    response = Response({**applied.object, **rendered}, 201 if is_stored else 200)
+    response = Response(reply, 201 if is_stored else 200)
     if applied.warnings:
         response["Warning"] = ", ".join(map(_warning, applied.warnings[:10]))
     return response

@@ -1,17 +1,17 @@
-"""The OpenAPI document and its page. They are the same everywhere, so they need no token."""
+"""The OpenAPI document and its page. They are the same everywhere, so they need no token.
 
-from functools import cache
+Each view imports drf-spectacular when it is first called, since few processes ever need it.
+"""
 
 from django.contrib.auth.decorators import login_not_required
 from django.http import HttpRequest, HttpResponse, JsonResponse
-from django.template.loader import render_to_string
 from django.views.decorators.http import require_safe
 
 
 @login_not_required
 @require_safe
 def schema(request: HttpRequest) -> JsonResponse:
-    from controlplane.web.openapi.building import openapi_document  # few processes ever need it
+    from controlplane.web.openapi.document import openapi_document
 
     return JsonResponse(openapi_document())
 
@@ -19,11 +19,10 @@ def schema(request: HttpRequest) -> JsonResponse:
 @login_not_required
 @require_safe
 def docs(request: HttpRequest) -> HttpResponse:
-    return HttpResponse(_page())
+    # The split view serves its script by URL, because our CSP allows none inline.
+    from drf_spectacular.views import SpectacularSwaggerSplitView
 
-
-@cache
-def _page() -> str:
-    from controlplane.web.openapi.page import page_context
-
-    return render_to_string("api_docs.html", page_context())
+    view = SpectacularSwaggerSplitView.as_view(
+        url_name="api-schema", template_name="api_docs.html", throttle_classes=()
+    )
+    return view(request)

@@ -1,19 +1,20 @@
 """The probes. They need no token, so they name what is down and leave the cause to `status/`."""
 
+from typing import Literal
+
 import redis
-from django.contrib.auth.decorators import login_not_required
 from django.db import Error as DatabaseError
-from django.http import HttpRequest, JsonResponse
+from django.http import JsonResponse
+from django.utils.decorators import method_decorator
 from django.views.decorators.cache import never_cache
-from django.views.decorators.http import require_safe
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from cellwright.common.durations import format_time
 from controlplane.cluster import heartbeats
-from controlplane.foundation.api import ApiView
+from controlplane.foundation.api import ApiView, Operation
 from controlplane.foundation.api.problems import problem
 from controlplane.foundation.errors import FieldError
+from controlplane.foundation.replies import Reply, Time
 from controlplane.foundation.wakeups import redis_client
 
 _NOT_READY = {
@@ -39,31 +40,65 @@ def find_problems() -> list[heartbeats.Problem]:
     return found
 
 
-@login_not_required
-@require_safe
-@never_cache
-def healthz(request: HttpRequest) -> JsonResponse:
-    return JsonResponse({"status": "ok"})
+class Healthy(Reply):
+    status: Literal["ok"]
 
 
-@login_not_required
-@require_safe
-@never_cache
-def readyz(request: HttpRequest) -> JsonResponse:
-    parts = [each.part for each in find_problems()]
-    if not parts:
-        return JsonResponse({"status": "ok"})
-    errors = [
-        FieldError(part, _NOT_READY.get(part, "Not running, or cannot work.")) for part in parts
-    ]
-    return problem(503, f"Not ready: {', '.join(parts)}.", errors)
+@method_decorator(never_cache, name="dispatch")
+class Probe(ApiView):
+    authentication_classes = permission_classes = throttle_classes = ()
+    http_method_names = ["get", "head"]
+
+    def check_query(self, method: str) -> None:
+        """A prober may add parameters of its own."""
 
 
-class Status(ApiView):
+class Liveness(Probe):
+    @Operation("getHealth", "Say that this process is alive", Healthy)
+    def get(self, request: Request) -> JsonResponse:
+        return JsonResponse(Healthy(status="ok").dump())
+
+
+class Readiness(Probe):
+    @Operation(
+        "getReadiness",
+        "Say whether a workload would be scheduled now",
+        Healthy,
+        description="If not, the 503 names the missing parts.",
+    )
+    def get(self, request: Request) -> JsonResponse:
+        parts = [each.part for each in find_problems()]
+        if not parts:
+            return JsonResponse(Healthy(status="ok").dump())
+        errors = [
+            FieldError(part, _NOT_READY.get(part, "Not running, or cannot work.")) for part in parts
+        ]
+        return problem(503, f"Not ready: {', '.join(parts)}.", errors)
+
+
+class MissingPart(Reply):
+    part: str
+    message: str
+    since: Time | None
+
+
+class Caller(Reply):
+    name: str
+    admin: bool
+
+
+class Status(Reply):
+    ready: bool
+    problems: list[MissingPart]
+    user: Caller
+
+
+class StatusDetail(ApiView):
+    @Operation("getStatus", "Say what is down, and whose token this is", Status)
     def get(self, request: Request) -> Response:
         problems = [
-            {"part": each.part, "message": each.message, "since": format_time(each.since)}
+            MissingPart(part=each.part, message=each.message, since=each.since)
             for each in find_problems()
         ]
-        user = {"name": self.actor.username, "admin": self.actor.is_admin}
-        return Response({"ready": not problems, "problems": problems, "user": user})
+        user = Caller(name=self.actor.username, admin=self.actor.is_admin)
+        return Response(Status(ready=not problems, problems=problems, user=user))

@@ -7,7 +7,7 @@ from prometheus_client.registry import Collector
 from rest_framework.request import Request
 
 from certification.metrics import CertificationCollector
-from controlplane.foundation.api import ApiView
+from controlplane.foundation.api import ApiView, Operation
 from controlplane.operations.metrics import hardware, system, work
 
 _TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"  # which every scraper reads
@@ -20,5 +20,10 @@ class Everything(Collector):
 
 
 class Metrics(ApiView):
+    @Operation(
+        "getMetrics",
+        "Read the metrics, for Prometheus",
+        other_replies={"text/plain": "# TYPE cellwright_gpus gauge\n"},
+    )
     def get(self, request: Request) -> HttpResponse:
         return HttpResponse(generate_latest(Everything()), _TEXT_FORMAT)

@@ -5,13 +5,12 @@ from dataclasses import replace
 
 from django.db import transaction
 
-from cellwright.common.durations import format_time
 from cellwright.common.text import nearest
 from controlplane.accounts import audit
 from controlplane.accounts.models import User
 from controlplane.accounts.permissions import require_admin
 from controlplane.foundation.errors import Conflict, FieldError, Invalid, join_path
-from controlplane.foundation.kinds import Applied, Result, public_object
+from controlplane.foundation.kinds import Applied, Result
 from controlplane.foundation.schema import Json, Schema, read_envelope
 from scheduling import inbox
 from scheduling.engine import DEFAULT_QUEUE
@@ -20,6 +19,7 @@ from scheduling.hived.configuration.config import Configuration
 from scheduling.hived.configuration.current import current_config
 from scheduling.hived.configuration.refusals import note_acceptance
 from scheduling.hived.models import HivedConfig
+from scheduling.hived.objects import config_object
 from scheduling.models import Claim, Queue
 from scheduling.objects import queue_object
 from scheduling.queues import apply_queues, delete_queue, lock_quotas
@@ -61,7 +61,7 @@ def _apply(config: Configuration, actor: User | None) -> list[Applied]:
     warnings = [*config.spec.warnings(), *config.physical.warnings, *_node_warnings(config)]
     warnings += [warning for name in dropped if (warning := _drop_queue(name, actor))]
     note_acceptance()
-    return [Applied(result, _config_object(row, config), warnings), *queues]
+    return [Applied(result, config_object(row, config), warnings), *queues]
 
 
 def _store(config: Configuration, actor: User | None) -> tuple[HivedConfig, Result]:
@@ -100,7 +100,7 @@ def _set_quotas(config: Configuration, dropped: list[str], actor: User | None) -
 
 
 def _with_quota(queue: Queue, quota: list[Json] | None) -> Json:
-    document = queue_object(queue)
+    document = queue_object(queue).dump()
     return {**document, "spec": {**document["spec"], "quota": quota}}
 
 
@@ -126,17 +126,3 @@ def _node_warnings(config: Configuration) -> list[str]:
         return []
     shown = ", ".join(missing[:5]) + (f" and {len(missing) - 5} more" if missing[5:] else "")
     return [f"These nodes are Bad until they are seen among the managed nodes: {shown}."]
-
-
-def _config_object(row: HivedConfig, config: Configuration) -> Json:
-    metadata = {
-        "name": "cluster",
-        "generation": row.version,
-        "creationTimestamp": format_time(row.created_at),
-    }
-    status = {
-        "nodes": len(config.physical.nodes),
-        "gpus": len(config.physical.leaves),
-        "queues": {name: queue for queue, name in config.virtual_clusters.items()},
-    }
-    return public_object(KIND, metadata, row.spec, status)

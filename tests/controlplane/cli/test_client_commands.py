@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from typing import get_args
 
 import pytest
 import yaml
@@ -18,7 +19,7 @@ from cellwright.cli import main
 from cellwright.cli.output import to_yaml
 from controlplane.foundation.documents import read_document
 from controlplane.sandbox.processes import LOOPBACK, free_port
-from controlplane.web.openapi.applying import manifests_by_kind
+from controlplane.web.api.apply import AnyObject
 from tests.controlplane.openapi.conftest import EVERY_KIND
 from tests.scheduling.world import World
 from workloads.models import Workload
@@ -82,7 +83,7 @@ def test_a_missing_or_oversized_file_is_bad_input(cli):
 def test_what_get_prints_of_every_kind_can_be_applied_again(cli):
     World().add_nodes(4)
     cli("apply", "-f", str(EVERY_KIND))
-    kinds = manifests_by_kind().keys() - {"HivedConfig"}  # which no route lists
+    kinds = {each.__name__ for each in get_args(AnyObject)} - {"HivedConfig"}  # which has no list
     for output, between in (("yaml", "---\n"), ("json", "")):
         printed = between.join(cli("get", kind, "-o", output).stdout for kind in sorted(kinds))
         items = json.loads(cli("apply", "-f", "-", "-o", "json", input=printed).stdout)["items"]

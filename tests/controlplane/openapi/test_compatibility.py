@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from controlplane.web.openapi.building import openapi_document
+from controlplane.web.openapi.document import openapi_document
 from tests.controlplane.openapi.compatibility import breaches
 
 RELEASES = sorted(Path(__file__).with_name("releases").glob("*.yaml.gz"))
@@ -27,6 +27,13 @@ def test_every_release_is_still_honoured():
         released = yaml.load(gzip.decompress(release.read_bytes()), yaml.CSafeLoader)
         found = breaches(released, openapi_document())
         assert [each for each in found if not each.endswith(DECLARED)] == [], release.name
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+def test_schemas_keep_the_names_that_generated_clients_use(release):
+    released = yaml.load(gzip.decompress(release.read_bytes()), yaml.CSafeLoader)
+    names = openapi_document()["components"]["schemas"].keys()
+    assert released["components"]["schemas"].keys() - names == set()
 
 
 def edited(path, value):

@@ -1,46 +1,95 @@
 import json
 import re
+import subprocess
+import sys
 from pathlib import Path
+from typing import get_args
 
 import pytest
 import yaml
+from django.contrib.admindocs.views import extract_views_from_urlpatterns
 from django.test import Client
+from django.urls import get_resolver
+from drf_spectacular.plumbing import ComponentRegistry
+from playwright.sync_api import expect
+from pydantic import create_model
+from rest_framework.response import Response
+from rest_framework.test import APIRequestFactory
 
-from controlplane.foundation.api import ApiView
+from controlplane.foundation.api import ApiView, Operation
 from controlplane.foundation.kinds import KINDS
 from controlplane.foundation.schema import API_VERSION
-from controlplane.web.openapi.applying import manifests_by_kind
-from controlplane.web.openapi.building import openapi_document
-from controlplane.web.openapi.parameters import routes_by_path
+from controlplane.web.api.apply import AnyObject
+from controlplane.web.api.health import Caller, Healthy, Probe
+from controlplane.web.openapi.document import openapi_document
+from controlplane.web.openapi.schemas import Schemas
 from tests.support import contract
 
+METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 COMMITTED = Path(__file__).parents[3] / "docs" / "openapi.yaml"
-WHERE = "Describe it in controlplane/openapi/areas/, then run `make openapi`."
+
+
+def views_by_path():
+    return {
+        re.sub(r"<(?:\w+:)?(\w+)>", r"{\1}", f"/{route}"): getattr(view, "cls", object)
+        for view, route, _, _ in extract_views_from_urlpatterns(get_resolver().url_patterns)
+    }
 
 
 def test_every_route_is_described_once():
     served = {
         (method, path)
-        for path, route in routes_by_path().items()
-        if route.is_api or path.startswith("/api/v1/")
-        for method in route.methods or ["GET"]
+        for path, view in views_by_path().items()
+        if issubclass(view, ApiView) or path.startswith("/api/v1/")
+        for method in [each for each in METHODS if hasattr(view, each.lower())] or ["GET"]
         if not path.startswith("/^")  # what answers for routes that do not exist
     }
-    served |= {("GET", "/healthz"), ("GET", "/readyz")}
-    described = {(method, path) for method, path, _ in contract.operations()}
-    assert not served ^ described, f"{sorted(served ^ described)} {WHERE}"
+    assert {("GET", "/healthz"), ("GET", "/readyz")} < served
+    assert served == {(method, path) for method, path, _ in contract.operations()}
     ids = [operation["operationId"] for _, _, operation in contract.operations()]
     assert len(ids) == len(set(ids))
 
 
+def test_every_route_has_one_of_the_documents_tags():
+    tags = {tag for _, _, operation in contract.operations() for tag in operation["tags"]}
+    assert tags == {each["name"] for each in openapi_document()["tags"]}
+
+
 def test_every_kind_is_described():
     ours = {name for version, name in KINDS if version == API_VERSION}
-    assert ours == manifests_by_kind().keys(), WHERE
+    assert ours == {each.__name__ for each in get_args(AnyObject)}, "Add it to AnyObject."
 
 
 def test_every_route_with_patch_can_lock_its_object_for_if_match():
-    editable = [route.view for route in routes_by_path().values() if route.is_api]
-    assert [view for view in editable if hasattr(view, "patch") and view.lock is ApiView.lock] == []
+    editable = [view for view in views_by_path().values() if hasattr(view, "patch")]
+    assert editable
+    assert [view for view in editable if view.lock is ApiView.lock] == []
+
+
+def test_a_view_cannot_send_another_reply_than_it_declares():
+    class Wrong(Probe):
+        @Operation("wrong", "Declare one reply and send another", Healthy)
+        def get(self, request):
+            return Response(Caller(name="ada", admin=False))
+
+    with pytest.raises(TypeError, match="wrong does not declare"):
+        Wrong.as_view()(APIRequestFactory().get("/"))
+
+
+def test_two_schemas_cannot_share_a_name():
+    schemas = Schemas(ComponentRegistry())
+    schemas.of(Caller)
+    with pytest.raises(ValueError, match="Two schemas are named Caller"):
+        schemas.of(create_model("Caller", number=int))
+
+
+def test_a_process_starts_without_the_generator():
+    code = (
+        "import sys, controlplane.wsgi, controlplane.web.urls, controlplane.celery;"
+        "print([each for each in ('drf_spectacular.plumbing', 'controlplane.web.openapi')"
+        " if each in sys.modules])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
 
 
 def test_the_committed_file_is_what_the_server_gives_to_anyone():
@@ -89,18 +138,39 @@ def test_a_wrong_missing_or_undescribed_field_is_noticed():
         assert contract.faults(schema, wrong)
 
 
-def test_the_page_has_every_operation_and_no_dead_link():
-    html = Client().get("/api/docs/").text
-    anchors = re.findall(r' id="([^"]+)"', html)
-    assert len(anchors) == len(set(anchors))
-    assert {operation["operationId"] for _, _, operation in contract.operations()} < {*anchors}
-    assert set(re.findall(r'href="#([^"]+)"', html)) <= {*anchors}
-
-
-def test_the_page_works_with_nothing_from_outside(page, live_server):
+def test_the_page_shows_every_operation_with_nothing_from_outside(page, live_server):
+    """The `page` fixture fails on a request to another host, and on whatever the CSP blocks."""
     reply = page.goto(f"{live_server.url}/api/docs/")
     assert "unsafe" not in reply.headers["content-security-policy"]
-    page.locator("summary", has_text="Submit a workload").click()
-    assert "example/train:1" in page.locator("#submitWorkload pre").inner_text()
-    page.locator("#submitWorkload a", has_text="WorkloadManifest").click()
-    assert "WorkloadSpec" in page.locator(":target").inner_text()
+    submit = page.locator("#operations-workloads-submitWorkload")
+    submit.get_by_text("Submit a workload").click()
+    expect(submit.locator(".opblock-section-request-body")).to_contain_text("example/train:1")
+    submit.get_by_role("tab", name="Schema").first.click()
+    expect(submit).to_contain_text("WorkloadManifest")
+    shown = page.locator(".opblock").evaluate_all("all => all.map(each => each.id)")
+    assert sorted(shown) == sorted(
+        f"operations-{each['tags'][0]}-{each['operationId']}"
+        for _, _, each in contract.operations()
+    )
+    expect(page.locator(".errors-wrapper")).to_have_count(0)  # such as a dead reference
+
+
+def test_the_page_sends_a_request_with_the_token_that_it_is_given(page, live_server, api):
+    page.goto(f"{live_server.url}/api/docs/")
+    page.get_by_role("button", name="Authorize").click()
+    page.locator(".auth-container input").fill(api.token)
+    page.get_by_role("button", name="Apply credentials").click()
+    page.get_by_role("button", name="Close").last.click()
+    status = page.locator("#operations-installation-getStatus")
+    status.get_by_text("Say what is down").click()
+    status.get_by_role("button", name="Try it out").click()
+    status.get_by_role("button", name="Execute").click()
+    expect(status.locator(".live-responses-table")).to_contain_text('"name": "root"')
+    expect(status.locator(".curl-command")).to_contain_text("/api/v1/status/")
+
+
+def test_no_reference_is_dead():
+    document = openapi_document()
+    references = set(re.findall(r'"#/components/(\w+)/([^"]+)"', json.dumps(document)))
+    assert len(references) > 100
+    assert [each for each in references if each[1] not in document["components"][each[0]]] == []

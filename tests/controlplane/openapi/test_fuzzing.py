@@ -11,7 +11,7 @@ from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
-from controlplane.web.openapi.building import openapi_document
+from controlplane.web.openapi.document import openapi_document
 from tests.support import contract
 
 EXAMPLES = int(os.environ.get("TEST_FUZZ_EXAMPLES", 3))

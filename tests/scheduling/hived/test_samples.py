@@ -32,7 +32,7 @@ def test_every_configuration_applies_as_it_is_and_its_quota_is_whole(hived, api,
             written["virtualClusters"]
         )
         for queue in queues:
-            status = hived.status(queue.object["metadata"]["name"])
+            status = hived.status(queue.object.metadata["name"])
             assert status["quotaGpus"] > 0 == status["shortfallGpus"], path.name
 
 

@@ -16,6 +16,7 @@ from tests.support.inventory import dcgm
 from tests.workloads.utilization.conftest import schedule_and_evict
 from workloads.evictor import evict
 from workloads.models import Workload
+from workloads.objects import workload_object
 from workloads.utilization.cycle import run_cycle
 from workloads.utilization.idle.assessing import assess
 from workloads.utilization.idle.candidates import publish
@@ -23,7 +24,6 @@ from workloads.utilization.idle.policy import ANNOTATION_PREFIX
 from workloads.utilization.idle.rules import Rules
 from workloads.utilization.idle.warning import MOST_WARNINGS
 from workloads.utilization.models import GpuWorkload
-from workloads.utilization.objects import add_utilization
 from workloads.utilization.snapshot import UsageSnapshot
 
 ON = {"enabled": True}
@@ -43,9 +43,7 @@ def stopped():
 
 
 def status_of(workload):
-    public = {"metadata": {"uid": str(workload.uid)}, "status": {"conditions": []}}
-    add_utilization([public])
-    return public["status"]
+    return workload_object(Workload.objects.get(pk=workload.pk)).dump()["status"]
 
 
 def test_the_owner_is_warned_at_once_and_preemptible_after_the_grace(bench):
@@ -309,7 +307,7 @@ def test_underuse_looks_at_every_gpu_and_ends_only_jobs_and_only_if_told(bench):
     low, mixed = bench.run("low"), bench.run("mixed", gpus=2)
     bench.run("server", type="service")
     bench.cycle(("low-0", 0.5), ("mixed-0", 0), ("mixed-0", 1), ("server-0", 0))
-    conditions = [status_of(each)["conditions"][0] for each in (low, mixed)]
+    conditions = [status_of(each)["conditions"][-1] for each in (low, mixed)]
     assert [(each["type"], each["status"], each["reason"]) for each in conditions] == [
         ("ResourceUnderutilization", "True", "GpuUtilizationLow"),
         ("ResourceUnderutilization", "False", "GpuUtilizationNormal"),
@@ -320,7 +318,7 @@ def test_underuse_looks_at_every_gpu_and_ends_only_jobs_and_only_if_told(bench):
     update_settings({"resourceMonitoring": {"terminateUnderutilized": True}}, actor=None)
     bench.cycle()
     assert stopped() == [], "it has not been told the deadline"
-    assert "will be stopped at" in status_of(low)["conditions"][0]["message"]
+    assert "will be stopped at" in status_of(low)["conditions"][-1]["message"]
     bench.skip(hours=24)
     bench.cycle()
     assert stopped() == ["low"]

@@ -6,15 +6,18 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, timedelta
 from functools import cache, partial
-from typing import Any
+from typing import Annotated, Any, NotRequired, cast
 from uuid import UUID
 
 from django.db.models import Max, Q, QuerySet, Sum
+from pydantic import Field
+from typing_extensions import TypedDict
 
 from controlplane.accounts.models import User
 from controlplane.cluster.installation import current_settings
 from controlplane.cluster.inventory.gpu_models import model_matches
-from controlplane.cluster.settings_spec import Price
+from controlplane.cluster.settings_spec import Price, UsageSettings
+from controlplane.foundation.replies import Uid
 from controlplane.foundation.schema import Choice, Json
 from scheduling.models import Queue
 from scheduling.permissions import of_own_teams
@@ -29,6 +32,29 @@ class Group(Choice):
     WORKLOAD = "workload"
     GPU_MODEL = "gpuModel"
     DAY = "day"
+
+
+class UsageRow(TypedDict):
+    """The GPU-hours of one group. It starts with the keys that `groupBy` asks for."""
+
+    queue: NotRequired[str | None]
+    team: NotRequired[str | None]
+    user: NotRequired[str | None]
+    namespace: NotRequired[str | None]
+    workload: NotRequired[str | None]
+    uid: NotRequired[Uid | None]
+    gpuModel: NotRequired[str | None]
+    day: NotRequired[Annotated[str, Field(json_schema_extra={"format": "date"})]]
+    allocatedGpuHours: float
+    busyGpuHours: float
+    idleGpuHours: float
+    unmeasuredGpuHours: float
+    guaranteedGpuHours: float
+    borrowedGpuHours: float
+    foreignGpuHours: float
+    unpricedGpuHours: float
+    cost: float | None
+    currency: str | None
 
 
 # For each group, its keys in a row, and the column that each comes from.
@@ -61,7 +87,7 @@ def usage(
     user: str | None = None,
     namespace: str | None = None,
     workload: str | UUID | None = None,
-) -> list[Json]:
+) -> list[UsageRow]:
     """A row for each group, over both days and all between, in UTC; no group gives the total.
 
     `workload` is a name or a uid. Rows come by day, then with the most GPU-hours first.
@@ -82,10 +108,7 @@ def usage(
     elif actor and not actor.is_admin:
         days = days.filter(of_own_teams(actor, by_name=True))
     tables.append(days.filter(day__gte=since))
-    rows = [
-        dict(zip(keys, group, strict=True)) | _figures(seconds, settings.currency)
-        for group, seconds in _sum(tables, keys, settings.prices).items()
-    ]
+    rows = _rows(tables, keys, settings)
     return sorted(rows, key=lambda row: (row.get("day", ""), -row["allocatedGpuHours"], str(row)))
 
 
@@ -97,19 +120,15 @@ class WorkloadUsage:
         if not actor.is_admin:
             self._days = self._days.filter(of_own_teams(actor, by_name=True))
 
-    def __getitem__(self, part: slice) -> list[Json]:
+    def __getitem__(self, part: slice) -> list[UsageRow]:
         totals = self._days.values_list("owner").annotate(total=Sum("allocated"))
         owners = [owner for owner, _ in totals.order_by("-total", "owner")[part]]
-        settings, keys = current_settings().usage, _keys([Group.WORKLOAD])
-        sums = _sum([self._days.filter(owner__in=owners)], keys, settings.prices)
-        rows = [
-            dict(zip(keys, group, strict=True)) | _figures(seconds, settings.currency)
-            for group, seconds in sums.items()
-        ]
+        days = self._days.filter(owner__in=owners)
+        rows = _rows([days], _keys([Group.WORKLOAD]), current_settings().usage)
         return sorted(rows, key=lambda row: owners.index(row["uid"]))
 
 
-def as_csv(rows: Iterable[Json], group_by: Sequence[Group]) -> str:
+def as_csv(rows: Iterable[Mapping[str, object]], group_by: Sequence[Group]) -> str:
     columns = [*_keys(group_by), *FIGURES]
     text = io.StringIO()
     writer = csv.writer(text)
@@ -128,6 +147,15 @@ def _cell(value: object) -> object:
 
 def _keys(group_by: Sequence[Group]) -> dict[str, str]:
     return {key: column for group in group_by for key, column in _KEYS[Group(group)].items()}
+
+
+def _rows(
+    tables: Sequence[QuerySet[Any]], keys: Mapping[str, str], settings: UsageSettings
+) -> list[UsageRow]:
+    return [
+        cast(UsageRow, dict(zip(keys, group, strict=True)) | _figures(seconds, settings.currency))
+        for group, seconds in _sum(tables, keys, settings.prices).items()
+    ]
 
 
 def _sum(

@@ -1,8 +1,20 @@
+"""Replies as JSON."""
+
 from collections.abc import Iterable
+from typing import Any
 
 from rest_framework.negotiation import DefaultContentNegotiation
-from rest_framework.renderers import BaseRenderer
+from rest_framework.renderers import BaseRenderer, JSONRenderer
 from rest_framework.request import Request
+
+from controlplane.foundation.replies import Reply
+
+
+class ReplyRenderer(JSONRenderer):
+    def render(self, data: Any, *args: Any, **kwargs: Any) -> bytes:
+        if isinstance(data, Reply):
+            return data.model_dump_json(by_alias=True).encode()
+        return super().render(data, *args, **kwargs)
 
 
 class AlwaysJson(DefaultContentNegotiation):
