@@ -15,20 +15,8 @@ from django.utils import timezone
 from controlplane.foundation.queries import insert_one
 from scheduling import inbox
 from scheduling.engine import ClaimSpec, to_json
-from scheduling.feasibility import NEVER_FITS, check_feasible
 from scheduling.kueue.reports import Report
 from scheduling.models import Claim, Queue
-
-__all__ = [
-    "NEVER_FITS",
-    "check_feasible",
-    "give_back_slots",
-    "release_claims",
-    "report_claim",
-    "requeue_claim",
-    "submit_claim",
-    "update_claim",
-]
 
 # Older failures are forgotten, so that an unlucky gang does not come to avoid every node.
 _MOST_AVOIDED = 32

@@ -7,9 +7,9 @@ from functools import lru_cache
 
 from django.db.models import QuerySet, Subquery
 
+from controlplane.cluster import columns
 from controlplane.cluster.models import Installation, Node, NodeProblem
 from controlplane.foundation.queries import iterate, prepared
-from controlplane.foundation.schema import Json
 from scheduling.engine import Config, GpuPool, NodeSpec, Taint
 from scheduling.models import HardwareVersion
 from scheduling.plugins import PLUGINS
@@ -99,7 +99,7 @@ def _node_spec(node: Node, *, has_problem: bool) -> NodeSpec:
     )
 
 
-def _gpu_pool(pool: Json) -> GpuPool:
+def _gpu_pool(pool: columns.GpuPool) -> GpuPool:
     return GpuPool(
         model=pool["model"],
         count=pool["count"],
@@ -110,5 +110,5 @@ def _gpu_pool(pool: Json) -> GpuPool:
     )
 
 
-def _taint(taint: Json) -> Taint:
+def _taint(taint: columns.Taint) -> Taint:
     return Taint(taint["key"], taint.get("value") or "", taint["effect"])

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import TypedDict
 
+from controlplane.cluster.columns import Footprint
 from controlplane.cluster.pod_rules.pod_specs import footprint, read_spec
 from controlplane.foundation.schema import Json
 from scheduling.engine import AntiAffinityTerm, HostPort, Requirement
@@ -28,7 +29,7 @@ def template_fields(template: Json) -> PodFields:
     return footprint_fields(footprint(read_spec(template["spec"]), labels), labels)
 
 
-def footprint_fields(parts: Json, labels: Mapping[str, str]) -> PodFields:
+def footprint_fields(parts: Footprint, labels: Mapping[str, str]) -> PodFields:
     """The same for a pod that exists, from its row's `footprint` and `labels`."""
     return {
         "labels": dict(labels),

@@ -70,7 +70,7 @@ def foreign_users(cache: Cache, leaving: Collection[str]) -> Iterator[GpuUser]:
     for pod in bound.exclude(node_name="").defer("annotations", "status"):
         node, owner = cache.hardware.nodes.get(pod.node_name), owners.get(pod.uid, pod.uid)
         pools = (p for p in (node.gpus if node else ()) if p.resource in gpu_requests(pod.requests))
-        jobs = (pod.uid, (pod.controller or {}).get("uid"), pod.owner_uid)
+        jobs = (pod.uid, pod.controller["uid"] if pod.controller else "", pod.owner_uid)
         queue = next((queues[uid] for uid in jobs if uid in queues), "")
         by_node[owner][pod.node_name] += pod.gpus
         accounts[owner] = queue, next((pool.model for pool in pools), "")
@@ -102,7 +102,8 @@ def foreign_waiters(cache: Cache) -> Iterator[Waiter]:
     pending = pending.exclude(job_uid__in=OwnedObject.objects.values("uid"))
     queues = the_installation().kueue.get("localQueues", {})
     for workload in pending.order_by("created_at", "uid")[:_MOST_FOREIGN_WAITERS]:
-        demand = workload.demand or {}
+        demand = workload.demand
+        assert demand is not None
         queue = queues.get(f"{workload.namespace}/{demand['queue']}")
         pod_sets = [
             replace(pod_set_of(Pod(**each["pod"])), count=each["count"])

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, date, datetime, time, timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from django.db import transaction
 from django.utils import timezone
@@ -27,6 +27,7 @@ from workloads.utilization.models import (
 from workloads.utilization.snapshot import Owner, UsageSnapshot
 
 _SECONDS = ("allocated", "busy", "idle")
+_Pools = Mapping[str, Mapping[str, Mapping[str, Any]]]  # by node, then resource
 
 
 class Account(NamedTuple):
@@ -116,7 +117,7 @@ def _take_ended(still_counted: set[str]) -> list[_Charge]:
 
 def _usage_rows(
     charges: Iterable[_Charge],
-    pools: Mapping[str, Mapping[str, Json]],
+    pools: _Pools,
     since: datetime,
     now: datetime,
     *,
@@ -150,9 +151,7 @@ def _seconds_by_day(start: datetime, end: datetime) -> Iterator[tuple[date, floa
         start = stop
 
 
-def _sample_totals(
-    charges: Iterable[_Charge], pools: Mapping[str, Mapping[str, Json]], now: datetime
-) -> None:
+def _sample_totals(charges: Iterable[_Charge], pools: _Pools, now: datetime) -> None:
     minute = int(now.timestamp()) // FINEST_SECONDS * FINEST_SECONDS
     # A queue that has just emptied must read 0, not keep its last figure or show a gap.
     lately = TotalsSample.objects.filter(step=FINEST_SECONDS, at__gte=minute - 10 * FINEST_SECONDS)
