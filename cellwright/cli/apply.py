@@ -85,7 +85,7 @@ def _expand(sources: Sequence[Path]) -> Iterator[Path]:
 
 
 def send(client: Client, files: Sequence[tuple[str, bytes]], *, dry_run: bool) -> list[Json]:
-    """Files go by number, since Django cuts their folders off. Errors get the names back."""
+    """Upload the files. They are numbered, since Django strips folders from their names."""
     names = {str(number): name for number, (name, _) in enumerate(files)}
     uploads = [("file", (str(number), content)) for number, (_, content) in enumerate(files)]
     try:
@@ -102,7 +102,7 @@ def send(client: Client, files: Sequence[tuple[str, bytes]], *, dry_run: bool) -
 
 
 def report(client: Client, items: Sequence[Json], *, dry_run: bool, output: str) -> None:
-    """Results, unless JSON is to come instead, and warnings."""
+    """Print each item's warnings and, in table output, its result."""
     for item in items:
         line = f"{title(item['object'])} {item['result']}"
         if output == "table" and dry_run:
@@ -114,7 +114,7 @@ def report(client: Client, items: Sequence[Json], *, dry_run: bool, output: str)
 
 
 def _print_dry_run(client: Client, line: str, item: Json) -> None:
-    """With comments, so that the whole output is YAML."""
+    """Print the result and the diff as comments, so that the whole output is valid YAML."""
     diff = changes(client, item["object"]) if item["result"] == "updated" else ()
     for comment in (f"{line} (dry run)", *diff):
         click.echo(plain(f"# {comment}"))

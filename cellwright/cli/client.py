@@ -18,7 +18,7 @@ from cellwright.common import Json
 if TYPE_CHECKING:
     import httpx
 
-RESTART_SECONDS = 30  # how long a change waits for a server that went down under it
+RESTART_SECONDS = 30  # how long a POST is retried while the server restarts
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
@@ -61,7 +61,7 @@ class Client:
     """Paths are relative to /api/v1/. Every failure is a CliError with its exit code."""
 
     def __init__(self, url: str, token: str, timeout: float = 120, tries: int = 3) -> None:
-        import httpx  # a third of the start-up time, which --help need not pay
+        import httpx  # late, since it is a third of the start-up time and --help needs none
 
         if not (token.isascii() and token.isprintable()):
             raise Refused("The token holds characters that no token has; copy it again.")
@@ -77,7 +77,7 @@ class Client:
             base_url=base,
             headers={"Authorization": f"Bearer {token}"},
             timeout=httpx.Timeout(timeout, connect=min(timeout, 5)),
-            trust_env=base.host not in _LOOPBACK,  # a proxy has a loopback of its own
+            trust_env=base.host not in _LOOPBACK,  # a proxy cannot reach our loopback
         )
 
     def close(self) -> None:
@@ -100,16 +100,16 @@ class Client:
             yield from page["items"]
             if not page.get("next"):
                 return
-            # Only its query: behind a proxy the server may not know its own address.
+            # Use only the link's query: behind a proxy the server may not know its own address.
             params = dict(parse_qsl(urlsplit(page["next"]).query))
 
     def request(self, method: str, path: str, params: Json, **content: Any) -> Json:
         headers = {"Idempotency-Key": str(uuid.uuid4())} if method == "POST" else {}
         request = self._http.build_request(
-            method, path, params=_given(params), headers=headers, **content
+            method, path, params=_without_none(params), headers=headers, **content
         )
-        with self._translating():
-            response = self._send_change(request) if method == "POST" else self._send(request)
+        with self._translate_errors():
+            response = self._send_idempotent(request) if method == "POST" else self._send(request)
         if not response.is_success:
             raise self._error(response)
         try:
@@ -119,32 +119,34 @@ class Client:
         return body
 
     def stream(self, path: str, **params: Any) -> Iterator[bytes]:
-        """The reply as it comes, however long the server is silent."""
+        """Yield the reply's chunks as they arrive, with no read time-out."""
         import httpx
 
         timeout = httpx.Timeout(None, connect=5)
         with (
-            self._translating(),
-            self._http.stream("GET", path, params=_given(params), timeout=timeout) as response,
+            self._translate_errors(),
+            self._http.stream(
+                "GET", path, params=_without_none(params), timeout=timeout
+            ) as response,
         ):
             if not response.is_success:
                 response.read()
                 raise self._error(response)
             yield from response.iter_bytes()
 
-    def _send_change(self, request: "httpx.Request") -> "httpx.Response":
-        """A POST whose reply is lost may have been stored, so its key asks until that is known."""
+    def _send_idempotent(self, request: "httpx.Request") -> "httpx.Response":
+        """Send a POST. If the reply is lost, repeat it with the same Idempotency-Key."""
         import httpx
 
         with suppress(httpx.RemoteProtocolError, httpx.ReadError):
-            response = self._send_within_rate(request)
+            response = self._send_with_backoff(request)
             if response.status_code not in (502, 504):
                 return response
         deadline = time.monotonic() + RESTART_SECONDS
         while time.monotonic() < deadline:
             time.sleep(0.5)
             with suppress(httpx.TransportError):
-                response = self._send_within_rate(request)
+                response = self._send_with_backoff(request)
                 if response.status_code not in (502, 503, 504):
                     return response
         raise Unreachable(f"{self.url} stopped answering; it may or may not have made the change.")
@@ -155,11 +157,11 @@ class Client:
 
         for _ in range(self._tries - 1):
             with suppress(httpx.RemoteProtocolError, httpx.ReadError):
-                return self._send_within_rate(request)
+                return self._send_with_backoff(request)
             time.sleep(1)
-        return self._send_within_rate(request)
+        return self._send_with_backoff(request)
 
-    def _send_within_rate(self, request: "httpx.Request") -> "httpx.Response":
+    def _send_with_backoff(self, request: "httpx.Request") -> "httpx.Response":
         for _ in range(self._tries - 1):
             response = self._http.send(request)
             if response.status_code != 429:
@@ -169,7 +171,7 @@ class Client:
         return self._http.send(request)
 
     @contextmanager
-    def _translating(self) -> Iterator[None]:
+    def _translate_errors(self) -> Iterator[None]:
         import httpx
 
         try:
@@ -197,5 +199,5 @@ class Client:
         return (Missing if status == 404 else BadInput)(message, problem)
 
 
-def _given(params: Json) -> Json:
+def _without_none(params: Json) -> Json:
     return {name: value for name, value in params.items() if value is not None}

@@ -1,4 +1,4 @@
-"""What Tab offers for kinds and names. With no server to ask, it offers no names."""
+"""Shell completion of kinds and names. Names need a reachable server."""
 
 from itertools import islice
 
@@ -8,8 +8,8 @@ from cellwright.cli.client import connect
 from cellwright.cli.errors import CliError
 from cellwright.cli.resources import NODES, RESOURCES, WORKLOADS, Resource, resource_named
 
-_MOST_NAMES = 500
-_SECONDS = 3
+_MAX_NAMES = 500
+_TIMEOUT_SECONDS = 3
 
 
 def kinds(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:
@@ -45,8 +45,8 @@ def _resource(word: str | None) -> Resource | None:
 
 def _names(resource: Resource, start: str) -> list[str]:
     try:
-        client = connect(timeout=_SECONDS, tries=1)
-        objects = islice(client.items(f"{resource.route}/", limit=_MOST_NAMES), _MOST_NAMES)
+        client = connect(timeout=_TIMEOUT_SECONDS, tries=1)
+        objects = islice(client.items(f"{resource.route}/", limit=_MAX_NAMES), _MAX_NAMES)
         names = {each["metadata"].get("name") or "" for each in objects}
     except (CliError, KeyError):  # KeyError: the settings, which are no list
         return []

@@ -1,4 +1,4 @@
-"""Failures, by the exit code that scripts rely on."""
+"""The commands' errors, each with its documented exit code."""
 
 import json
 from typing import IO, Any
@@ -53,7 +53,7 @@ class TimedOut(CliError):
 
 
 def describe_fault(fault: dict[str, Any]) -> str:
-    """As compilers write it, so that editors can jump there: file:line: path: message."""
+    """Format it as `file:line: path: message`, which editors can jump to."""
     place = ":".join(str(fault[key]) for key in ("file", "line") if fault.get(key))
     parts = [place if fault.get("file") else "", fault.get("path"), fault["message"]]
     return ": ".join(str(part).replace("\n", " ") for part in parts if part)

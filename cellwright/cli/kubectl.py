@@ -1,4 +1,4 @@
-"""`cellwright exec` and `port-forward`: they find the pod, and hand over to the user's kubectl.
+"""`cellwright exec` and `port-forward`: they find the pod, and run the user's kubectl.
 
 Cellwright's own credentials play no part, so Kubernetes decides who may enter a pod.
 """
@@ -21,7 +21,7 @@ from cellwright.cli.waiting import progress
 
 _PORTS = re.compile(r"(\d*:)?\d+", re.ASCII)
 _BEST_SHELL = ("sh", "-c", "command -v bash >/dev/null && exec bash || exec sh")
-_MOST_NAMED = 8
+_MAX_NAMED = 8
 
 _name_argument = click.argument("name", shell_complete=workload_names)
 _pod_option = click.option(
@@ -58,7 +58,7 @@ def exec_(
     options = ["--stdin", *(["--tty"] if sys.stdin.isatty() and sys.stdout.isatty() else [])]
     options += [f"--container={container}"] if container else []
     arguments = [*options, "--", *(command or _BEST_SHELL)]
-    _hand_over("exec", workload, choose_pod(workload, pod), arguments, context, output)
+    _exec_kubectl("exec", workload, choose_pod(workload, pod), arguments, context, output)
 
 
 @click.command("port-forward")
@@ -87,7 +87,7 @@ def port_forward(
     ports = ports or _own_ports(workload)
     if not ports:
         raise BadInput(f"{name} has no TCP `ports` in its spec; name one, such as 8000.")
-    _hand_over("port-forward", workload, choose_pod(workload, pod), ports, context, output)
+    _exec_kubectl("port-forward", workload, choose_pod(workload, pod), ports, context, output)
 
 
 def _find_workload(name: str, namespace: str | None) -> Json:
@@ -103,7 +103,7 @@ def _own_ports(workload: Json) -> list[str]:
 
 
 def choose_pod(workload: Json, wanted: str | None) -> str:
-    """They come in order: a Ray head before its workers, and those by rank."""
+    """The name of a running pod. The API lists a Ray head first, and other pods by rank."""
     pods = workload["status"]["pods"]
     names = [pod["name"] for pod in pods if pod["phase"] == "Running" and not pod["gone"]]
     if not names:
@@ -114,13 +114,13 @@ def choose_pod(workload: Json, wanted: str | None) -> str:
         return wanted
     if wanted.isdecimal() and int(wanted) < len(names):
         return names[int(wanted)]
-    more = ", ..." if len(names) > _MOST_NAMED else "."
+    more = ", ..." if len(names) > _MAX_NAMED else "."
     raise BadInput(
-        f"No running pod is {wanted!r}. These are: {', '.join(names[:_MOST_NAMED])}{more}"
+        f"No running pod is {wanted!r}. These are: {', '.join(names[:_MAX_NAMED])}{more}"
     )
 
 
-def _hand_over(
+def _exec_kubectl(
     verb: str, workload: Json, pod: str, arguments: Sequence[str], context: str | None, output: str
 ) -> None:
     namespace = workload["metadata"]["namespace"]

@@ -76,16 +76,16 @@ class Resumption:
     def __init__(self) -> None:
         self.since: datetime | None = None
         self._recent: deque[tuple[datetime, bytes]] = deque()
-        self._unstamped: set[bytes] = set()
+        self._untimed: set[bytes] = set()
 
     def fresh(self, lines: Iterable[bytes]) -> Iterator[bytes]:
         """The new lines of one connection, without their timestamps."""
         seen, floor = Counter(line for _, line in self._recent), self.since
         for line in lines:
-            moment, text = _split_stamp(line)
+            moment, text = _split_timestamp(line)
             if moment is None:
-                if line not in self._unstamped:
-                    self._unstamped.add(line)
+                if line not in self._untimed:
+                    self._untimed.add(line)
                     yield line
             elif seen[line]:
                 seen[line] -= 1
@@ -94,14 +94,14 @@ class Resumption:
                 yield text
 
     def _remember(self, moment: datetime, line: bytes) -> None:
-        # Never before the first line, or what --tail left out would come after all.
+        # Never earlier than the first line, or a new stream would print what --tail left out.
         self.since = max(self.since, moment - _OVERLAP) if self.since else moment
         self._recent.append((moment, line))
         while self._recent and self._recent[0][0] < self.since:
             self._recent.popleft()
 
 
-def _split_stamp(line: bytes) -> tuple[datetime | None, bytes]:
+def _split_timestamp(line: bytes) -> tuple[datetime | None, bytes]:
     stamp, _, text = line.partition(b" ")
     try:
         moment = datetime.fromisoformat(stamp.decode())
@@ -111,7 +111,7 @@ def _split_stamp(line: bytes) -> tuple[datetime | None, bytes]:
 
 
 class Follower:
-    """Streams a workload's logs until it ends, connecting again whenever a stream does."""
+    """Streams a workload's logs until it ends, reconnecting whenever a stream closes."""
 
     def __init__(
         self,
@@ -134,7 +134,7 @@ class Follower:
         watch = Watch(self._client)
         failures = 0
         while True:
-            # Asked first, so that the last stream starts after the last line was written.
+            # Read the phase first, so that the last stream starts after the workload's last line.
             workload = watch.refresh(self._workload)
             try:
                 if has_pods(workload):
@@ -167,5 +167,5 @@ class Follower:
         except BadInput as error:
             if error.problem.get("status") != 409:  # no pod just now
                 raise
-        if self._tail == 0:  # no line may have come to say where the next stream starts
+        if self._tail == 0:  # with no line yet, resume from when this stream began
             self._resumption.since = self._resumption.since or started

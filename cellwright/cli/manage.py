@@ -43,7 +43,7 @@ _targets = click.argument(
 def _find_all(
     client: Client, targets: Sequence[str], namespace: str | None, routes: Collection[str]
 ) -> list[tuple[Resource, Json]]:
-    """All are found before any is touched, so that one wrong name changes nothing."""
+    """Look up every target first, so that one wrong name changes nothing."""
     wanted = read_targets(targets)
     for resource, _ in wanted:
         if resource.route not in routes:

@@ -1,3 +1,5 @@
+"""`cellwright notify`."""
+
 import time
 from urllib.parse import quote
 
@@ -7,7 +9,7 @@ from cellwright.cli.client import Client, Json, connect
 from cellwright.cli.errors import Failed, TimedOut
 from cellwright.cli.output import output_option, print_json, say
 
-_PATIENCE_SECONDS = 120
+_TIMEOUT_SECONDS = 120
 
 
 @click.command()
@@ -23,7 +25,7 @@ def notify(channel: str, retry: bool, output: str) -> None:
         if output == "json":
             print_json(reply)
         return
-    tests = [_attempted(client, each) for each in client.post(f"{path}/test/")["items"]]
+    tests = [_wait_for_attempt(client, each) for each in client.post(f"{path}/test/")["items"]]
     if output == "json":
         print_json({"items": tests})
     for test in tests:
@@ -32,8 +34,8 @@ def notify(channel: str, retry: bool, output: str) -> None:
         raise Failed("The test did not arrive. It will be tried again.")
 
 
-def _attempted(client: Client, test: Json) -> Json:
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+def _wait_for_attempt(client: Client, test: Json) -> Json:
+    deadline = time.monotonic() + _TIMEOUT_SECONDS
     while not test["status"]["attempts"]:
         if time.monotonic() > deadline:
             raise TimedOut("No worker has taken the test up. Run `cellwright doctor`.")

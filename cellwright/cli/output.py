@@ -39,7 +39,7 @@ def output_option(*more: str) -> Callable[[F], F]:
 
 
 def plain(value: Any) -> str:
-    """One line of text that cannot steer a terminal."""
+    """The value as one line, with control characters escaped."""
     if value is None or value == "":
         return UNKNOWN if value is None else ""
     if isinstance(value, bool):
@@ -67,7 +67,7 @@ def to_yaml(*documents: Any, sort_keys: bool = False) -> str:
 
 
 def _style_of(text: str) -> str | None:
-    """PyYAML knows only YAML 1.1, where 1e3 and 0o17 are text, and it loses a bare U+0085."""
+    """Quote what PyYAML would not: it takes 1e3 and 0o17 for text, and loses a bare U+0085."""
     if not text.replace("\n", "").isprintable():
         return '"'
     if "\n" in text:

@@ -25,7 +25,9 @@ namespace_option = click.option("-n", "--namespace", help="Only in this namespac
 class Resource:
     route: str
     columns: Mapping[str, Column]
-    key: str | None = None  # what its own URL ends with: "uid", "name", or it has none
+    key: str | None = (
+        None  # what identifies one in its URL: "uid", "name", or None if it has no URL
+    )
     aliases: tuple[str, ...] = ()
 
     def path_of(self, obj: Json) -> str:
@@ -256,7 +258,7 @@ def find(client: Client, resource: Resource, name: str, namespace: str | None = 
         where = f" in the namespace {namespace}" if namespace else ""
         raise Missing(f"There is no {_singular(resource.route)} named {name!r}{where}.")
     chosen = _choose(matches, name)
-    return client.get(resource.path_of(chosen)) if resource.key else chosen  # a list has less
+    return client.get(resource.path_of(chosen)) if resource.key else chosen  # lists omit details
 
 
 def _choose(newest_first: list[Json], name: str) -> Json:

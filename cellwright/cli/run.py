@@ -87,7 +87,7 @@ def run(
     report(client, [item], dry_run=dry_run, output=output)
     try:
         if wait and not dry_run:
-            with _leaving(client, item["object"], cancel=cancel_on_exit), interruption:
+            with _on_early_exit(client, item["object"], cancel=cancel_on_exit), interruption:
                 item["object"] = _follow(client, item["object"], timeout, output)
     finally:
         if output == "json":
@@ -109,14 +109,14 @@ def _manifest(
     **flags: Any,
 ) -> Json:
     metadata = {
-        **({"name": name} if name else {"generateName": _prefix(flags["image"])}),
+        **({"name": name} if name else {"generateName": _name_prefix(flags["image"])}),
         "namespace": namespace,
         "labels": dict(text.partition("=")[::2] for text in label),
     }
     requests = {key: amount for key, amount in (("cpu", cpu), ("memory", memory)) if amount}
     spec = {
         "type": "service" if service else "job",
-        # One word is a line for the shell, as in a manifest; several are a program's arguments.
+        # A single argument is a shell command line, as in a manifest; several are an argv.
         **({"entrypoint": command[0]} if len(command) == 1 else {"command": command}),
         "env": [_variable(text) for text in env] or None,
         "resources": {"requests": requests} if requests else None,
@@ -130,7 +130,7 @@ def _manifest(
     }
 
 
-def _prefix(image: str) -> str:
+def _name_prefix(image: str) -> str:
     repository = re.split("[:@]", image.rpartition("/")[2])[0].lower()
     return f"{'-'.join(re.findall('[a-z][a-z0-9]*', repository))[:30].rstrip('-') or 'run'}-"
 
@@ -158,18 +158,18 @@ def _follow(client: Client, workload: Json, timeout: float | None, output: str) 
 
 
 @contextmanager
-def _leaving(client: Client, workload: Json, *, cancel: bool) -> Iterator[None]:
+def _on_early_exit(client: Client, workload: Json, *, cancel: bool) -> Iterator[None]:
     try:
         yield
     except (KeyboardInterrupt, TimedOut, Unreachable, Refused):
-        if not (cancel and _cancelled(client, workload)):
+        if not (cancel and _try_cancel(client, workload)):
             say(f"{title(workload)} goes on; `cellwright cancel` stops it.")
         raise
 
 
-def _cancelled(client: Client, workload: Json) -> bool:
+def _try_cancel(client: Client, workload: Json) -> bool:
     try:
-        left = Watch(client, RESTART_SECONDS).patiently(partial(request_cancel, client, workload))
+        left = Watch(client, RESTART_SECONDS).retrying(partial(request_cancel, client, workload))
     except (Unreachable, Refused) as error:
         say(f"It could not be cancelled: {error.message}")
         return False
@@ -181,21 +181,21 @@ def _cancelled(client: Client, workload: Json) -> bool:
 
 
 class _Interruption:
-    """Inside `with`, the signals of a cancelled pipeline raise KeyboardInterrupt, once.
+    """Inside `with`, turns the first SIGINT, SIGTERM or SIGHUP into KeyboardInterrupt.
 
-    If `deferred`, one that comes earlier waits until then: a submit that was cut short would leave
-    a workload that nobody knows to cancel. One that comes later must not cut the cancel short.
+    If `deferred`, a signal during the submit is kept until the block starts, so that the new
+    workload is known and can be cancelled. Later signals are ignored, so the cancel finishes.
     """
 
     def __init__(self, *, deferred: bool) -> None:
-        self._is_armed = self._is_due = False
+        self._is_armed = self._is_pending = False
         if deferred:
             self._listen()
 
     def __enter__(self) -> None:
         self._listen()
         self._is_armed = True
-        if self._is_due:
+        if self._is_pending:
             self._interrupt()
 
     def __exit__(self, *error: object) -> None:
@@ -208,14 +208,14 @@ class _Interruption:
                 click.get_current_context().call_on_close(partial(signal.signal, number, before))
 
     def _interrupt(self, *_: object) -> None:
-        self._is_due = True
+        self._is_pending = True
         if self._is_armed:
             self._is_armed = False
             raise KeyboardInterrupt
 
 
 class _LogPrinter(Thread):
-    """A daemon, because a silent stream cannot be interrupted."""
+    """Prints a workload's logs. A daemon thread, since a blocked read cannot be interrupted."""
 
     def __init__(self, workload: Json, *, to_stderr: bool) -> None:
         super().__init__(daemon=True)
@@ -231,7 +231,7 @@ class _LogPrinter(Thread):
             say(f"The logs cannot be read: {error.message}")
 
     def silence(self) -> None:
-        """For good: Python aborts if it exits while a daemon is writing."""
+        """Block all further output: Python aborts if it exits while a daemon thread writes."""
         self._writing.acquire()
 
     def _write(self, line: bytes) -> None:

@@ -42,12 +42,12 @@ def top(view: str, output: str, **options: str | None) -> None:
         _usage(client, output, {"groupBy" if k == "by" else k: v for k, v in given.items()})
     elif view == "workloads":
         filters = {"owner" if name == "user" else name: value for name, value in given.items()}
-        _show(_holders(client, filters), output, _print_workloads)
+        _show(_gpu_workloads(client, filters), output, _print_workloads)
     else:
         nodes = [node for node in client.items("nodes/") if node["status"]["devices"]]
         _show(nodes, output, _print_nodes if view == "nodes" else _print_gpus)
     if output == "table":
-        _caveats(client)
+        _print_caveats(client)
 
 
 def _show(items: list[Json], output: str, print_rows: Callable[[list[Json]], None]) -> None:
@@ -59,8 +59,8 @@ def _show(items: list[Json], output: str, print_rows: Callable[[list[Json]], Non
         say("Nothing to show.")
 
 
-def _holders(client: Client, filters: dict[str, str]) -> list[Json]:
-    """Those that waste the most GPUs first, and those without readings last."""
+def _gpu_workloads(client: Client, filters: dict[str, str]) -> list[Json]:
+    """The workloads with GPUs, sorted by unused GPUs. Those without readings come last."""
 
     def unused(item: Json) -> float:
         utilization = item["status"]["utilization"]
@@ -82,7 +82,7 @@ def _print_workloads(items: list[Json]) -> None:
                 item["spec"]["queue"],
                 item["metadata"]["owner"],
                 item["spec"]["gpus"],
-                _whole(item["status"]["utilization"]),
+                _rounded(item["status"]["utilization"]),
                 item["status"]["phase"],
                 age(item["status"]["idleSince"]),
                 item["status"]["deadline"],
@@ -96,9 +96,9 @@ def _print_nodes(nodes: list[Json]) -> None:
     rows = []
     for node in nodes:
         status = node["status"]
-        measured = _known(status["devices"], "utilization")
+        measured = _readings(status["devices"], "utilization")
         # MIG instances each repeat their card's power.
-        watts = _known(
+        watts = _readings(
             list({each["index"]: each for each in status["devices"]}.values()), "powerWatts"
         )
         rows.append(
@@ -109,7 +109,7 @@ def _print_nodes(nodes: list[Json]) -> None:
                 status["freeGpus"],
                 round(sum(measured) / len(measured)) if measured else None,
                 round(sum(watts)) if watts else None,
-                _whole(max(_known(status["devices"], "temperatureCelsius"), default=None)),
+                _rounded(max(_readings(status["devices"], "temperatureCelsius"), default=None)),
                 "Healthy" if status["healthy"] else "Bad",
             ]
         )
@@ -124,7 +124,7 @@ def _print_gpus(nodes: list[Json]) -> None:
             [
                 node["metadata"]["name"],
                 f"{gpu['index']}/{gpu['instance']}" if gpu["instance"] else gpu["index"],
-                *(_whole(gpu[name]) for name in figures),
+                *(_rounded(gpu[name]) for name in figures),
                 gpu["pod"] and f"{gpu['namespace']}/{gpu['pod']}",
             ]
             for node in nodes
@@ -156,7 +156,7 @@ def _print_usage(rows: list[Json]) -> None:
     )
 
 
-def _caveats(client: Client) -> None:
+def _print_caveats(client: Client) -> None:
     if failing := list(client.items("exporters/", failing="true")):
         first = failing[0]
         more = f" (and {len(failing) - 1} more)" if len(failing) > 1 else ""
@@ -165,9 +165,9 @@ def _caveats(client: Client) -> None:
         say("These figures are simulated.")
 
 
-def _known(devices: list[Json], name: str) -> list[float]:
+def _readings(devices: list[Json], name: str) -> list[float]:
     return [device[name] for device in devices if device[name] is not None]
 
 
-def _whole(value: float | None) -> int | None:
+def _rounded(value: float | None) -> int | None:
     return None if value is None else round(value)

@@ -66,7 +66,7 @@ def is_settled(obj: Json) -> bool:
 
 
 def explanation(obj: Json) -> str:
-    """Why it waits, or else the last word on it."""
+    """Why it is pending, or else its status message."""
     status = obj["status"]
     if waiting := status.get("waiting"):
         position = f" (position {waiting['position']})" if waiting.get("position") else ""
@@ -79,12 +79,12 @@ def progress(obj: Json) -> str:
 
 
 class Watch:
-    """Polls objects, reports each change, and rides out a restart of the server."""
+    """Polls objects, reports each change, and retries while the server is unreachable."""
 
     def __init__(self, client: Client, timeout: float | None = None) -> None:
         self._client = client
         self._deadline = math.inf if timeout is None else time.monotonic() + timeout
-        self._said: dict[str, str] = {}
+        self._printed: dict[str, str] = {}
 
     def until(
         self, objects: Sequence[Json], done: Callable[[Json], bool] = is_settled
@@ -100,18 +100,18 @@ class Watch:
                 return latest
             if time.monotonic() >= self._deadline:
                 raise TimedOut("\n".join(f"Timed out: {progress(obj)}" for obj in pending))
-            # Many objects are asked for less often, to stay well under the rate limit.
+            # Many objects are polled less often, to stay well under the rate limit.
             self._sleep(max(pause, len(pending) / 50))
             pause = min(pause * 1.2, 2)
             latest = [obj if done(obj) else self.refresh(obj) for obj in latest]
 
     def refresh(self, obj: Json) -> Json:
         try:
-            return self.patiently(lambda: self._client.get(path_of(obj)))
+            return self.retrying(lambda: self._client.get(path_of(obj)))
         except Missing:
             raise Failed(f"{title(obj)} was deleted.") from None
 
-    def patiently(self, call: Callable[[], T]) -> T:
+    def retrying(self, call: Callable[[], T]) -> T:
         down_since = None
         while True:
             try:
@@ -130,13 +130,13 @@ class Watch:
 
     def _report(self, obj: Json) -> None:
         line, uid = progress(obj), obj["metadata"]["uid"]
-        if self._said.get(uid) != line:
-            self._said[uid] = line
+        if self._printed.get(uid) != line:
+            self._printed[uid] = line
             say(line)
 
 
 def request_cancel(client: Client, obj: Json) -> Json:
-    """The object afterwards. One that is already stopping, or has just ended, is no error."""
+    """Cancel it and return its new state. It is no error if it is stopping or has ended."""
     try:
         return client.post(f"{path_of(obj)}cancel/")
     except BadInput as error:

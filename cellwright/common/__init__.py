@@ -1,4 +1,4 @@
-"""What the client and the server must read and write alike. Not a public API."""
+"""Formats and limits that the client and the server share. Not a public API."""
 
 from typing import Any
 

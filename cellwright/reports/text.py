@@ -18,12 +18,12 @@ _FIGURES = {
     "gemmTFLOPS": "{:.1f} TFLOPS on the slowest GPU",
 }
 _LOG_LINES = 10
-_MOST_LOGS = 3
+_MAX_LOGS = 3
 _LARGEST_SIZES = 12
 
 
 def printable(text: str) -> str:
-    """Without what could steer a terminal, or is not allowed in XML."""
+    """Replace terminal control characters, and those that XML does not allow."""
     return _UNPRINTABLE.sub("\ufffd", text)
 
 
@@ -90,7 +90,7 @@ def _category(category: Json) -> Iterator[str]:
     if len(category["jobs"]) == 1:
         yield from _by_size(category["jobs"][0])
     crashed = [job for job in category["jobs"] if job["finding"] != "ThresholdViolated"]
-    for job in [job for job in crashed if job["failureLog"]][:_MOST_LOGS]:
+    for job in [job for job in crashed if job["failureLog"]][:_MAX_LOGS]:
         log = job["failureLog"]
         yield f"  {job['group']}: {job['message']}"
         yield f"  Log of {log['podName']} on {log['nodeName']}:"

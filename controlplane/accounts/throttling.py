@@ -31,7 +31,7 @@ def _limiter() -> FixedWindowRateLimiter:
 
 
 class RequestLimit(BaseThrottle):
-    # After a failure Redis is left alone for a while, so that requests do not each wait for it.
+    # Fails open. After an error Redis is skipped for a while, so that requests do not wait for it.
     paused_until = 0.0
 
     def allow_request(self, request: Request, view: "APIView") -> bool:
