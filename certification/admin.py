@@ -1,11 +1,8 @@
 """Categories, log profiles and policies, edited through the services that `apply` uses."""
 
-from typing import Any
-
 from django import forms
-from django.contrib import admin, messages
+from django.contrib import admin
 from django.http import HttpRequest
-from django.shortcuts import redirect
 
 from certification.definitions import (
     apply_category,
@@ -38,7 +35,7 @@ _SERVICES = {
 
 
 class DefinitionForm(SpecForm):
-    """A new one's link chooses its kind, and may name a built-in one to start from."""
+    """On the add page, `?kind=` chooses the schema, and `?name=` a built-in one to start from."""
 
     kinds = list(_SCHEMAS)
 
@@ -54,21 +51,21 @@ class DefinitionForm(SpecForm):
     def built_in(self) -> dict[str, Json]:
         return {each.metadata["name"]: each.spec for each in built_in_objects(self.chosen_kind)}
 
-    def schema(self) -> type[Schema]:
+    @property
+    def schema(self) -> type[Schema]:  # type: ignore[override]
         return _SCHEMAS[self.chosen_kind]
 
     def state(self, row: Definition) -> object:
         return row.spec
 
-    def opening(self) -> object:
+    def initial_spec(self) -> object:
         if self.instance.pk:
             return self.instance.spec
         self.initial["kind"] = self.chosen_kind
         return self.built_in.get(self.initial.get("name", ""), {})
 
     def apply(self, actor: User | None) -> list[str]:
-        metadata = {"name": self.cleaned_data.get("name", self.instance.name)}
-        document = {"kind": self.chosen_kind, "metadata": metadata, "spec": self.spec}
+        document = {"kind": self.chosen_kind, **self.document}
         applied = _SERVICES[self.chosen_kind](document, actor=actor)
         if applied.object.dump()["status"].get("builtIn"):
             raise Conflict("This is the same as the built-in one, so there is nothing to save.")
@@ -80,25 +77,11 @@ class DefinitionAdmin(SpecAdmin, BaseAdmin):
     about = "Your own tests, log profiles and policies. One with a built-in's name replaces it."
     form = DefinitionForm
     fields = ["kind", "name", "seen"]
+    natural_key = ["kind", "name"]
     add_form_template = "admin/certification/definition/add.html"
     list_display = ["name", "kind", "problem", "created_at"]
     list_filter = ["kind"]
     actions = None
-
-    def get_readonly_fields(self, request: HttpRequest, obj: Definition | None = None) -> list[str]:
-        return ["kind", "name"] if obj else []
-
-    def save_model(self, request: HttpRequest, obj: Definition, form: Any, change: bool) -> None:
-        super().save_model(request, obj, form, change)
-        obj.pk = Definition.objects.get(kind=obj.kind, name=obj.name).pk
-
-    def delete_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> Any:
-        # Caught out here, so that the admin neither logs nor announces a deletion.
-        try:
-            return super().delete_view(request, object_id, extra_context)
-        except Conflict as error:
-            messages.error(request, f"Not deleted. {error}")
-            return redirect("admin:certification_definition_changelist")
 
     def delete_model(self, request: HttpRequest, obj: Definition) -> None:
         delete_definition(obj, actor=signed_in(request))

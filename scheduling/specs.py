@@ -30,9 +30,11 @@ class PinnedCell(Schema):
 
 class QuotaLine(Schema):
     gpu_model: Word | None = Field(None, description="Optional where the cluster has one model.")
-    gpus: int | None = Field(None, ge=0, le=_MOST_GPUS)
-    cells: Cells | None = None
-    pinned: PinnedCell | None = None
+    gpus: int | None = Field(
+        None, ge=0, le=_MOST_GPUS, description="Becomes the largest cells that can be guaranteed."
+    )
+    cells: Cells | None = Field(None, description="Instead of gpus: whole cells of one level.")
+    pinned: PinnedCell | None = Field(None, description="Instead of gpus: one named node or rack.")
     zone: Word | None = None
 
     @model_validator(mode="after")
@@ -45,8 +47,8 @@ class QuotaLine(Schema):
 class Limits(Schema):
     """Caps on all that the queue runs at once, borrowed or not."""
 
-    cpu: Quantity | None = None
-    memory: Quantity | None = None
+    cpu: Quantity | None = Field(None, description="Like 512.")
+    memory: Quantity | None = Field(None, description="Like 4Ti.")
     gpus: int | None = Field(None, ge=0, le=_MOST_GPUS)
 
 
@@ -58,10 +60,10 @@ class Mount(Schema):
 
 
 class WorkloadDefaults(Schema):
-    mounts: list[Mount] = []
+    mounts: list[Mount] = Field([], description="Volumes mounted in all its workloads.")
     service_account: Name | None = None
-    shm_size: Quantity | None = None
-    termination_grace_period: Duration | None = None
+    shm_size: Quantity | None = Field(None, description="The size of /dev/shm, like 16Gi.")
+    termination_grace_period: Duration | None = Field(None, description="Like 2m.")
 
 
 class Allowances(Schema):
@@ -70,7 +72,7 @@ class Allowances(Schema):
     privileged: bool = False
     host_path: bool = False
     host_namespaces: bool = False
-    service_accounts: Names = []
+    service_accounts: Names = Field([], description="Those that workloads may name.")
     node_name: bool = False
     resource_claims: bool = Field(False, description="Devices that no quota counts.")
     capabilities: list[Word] = Field([], description="Linux capabilities, such as IPC_LOCK.")
@@ -81,30 +83,36 @@ class QueueSpec(Schema):
     description: str = Field("", max_length=1000, pattern=r"^[^\x00]*$")
     # None is nothing, except that the queue `default` then holds what no other queue does.
     quota: list[QuotaLine] | None = Field(None, max_length=2000)
-    limits: Limits = Limits()
+    limits: Limits = Field(Limits(), description="Caps on all its work, borrowed or not.")
 
-    teams: Names = []
-    namespaces: Names = []
+    teams: Names = Field([], description="Their members may submit.")
+    namespaces: Names = Field([], description="Empty: its own name if it has teams, else default.")
     open: bool = Field(False, description="Everyone who is signed in may submit.")
 
     borrow: bool = Field(True, description="Whether its jobs borrow, unless they say.")
     weight: float = Field(1.0, gt=0, le=1_000_000, description="Its share of the spare GPUs.")
-    max_priority: Priority = MAX_PRIORITY
-    min_run_time: Duration = timedelta(0)
-    strict_order: bool = False
-    hold: bool = False
-    lazy_preemption: bool = False
-    starvation_timeout: Duration | None = None
+    max_priority: Priority = Field(MAX_PRIORITY, description="From -1 to 1000.")
+    min_run_time: Duration = Field(
+        timedelta(0), description="How long a workload is safe from its queue's higher priorities."
+    )
+    strict_order: bool = Field(False, description="Nothing overtakes a workload that waits.")
+    hold: bool = Field(False, description="Nothing new starts; what runs goes on.")
+    lazy_preemption: bool = Field(
+        False, description="A lower priority becomes a borrower, if it can, instead of stopping."
+    )
+    starvation_timeout: Duration | None = Field(None, description="Unset: the cluster's setting.")
 
-    profile: Name | None = None
-    defaults: WorkloadDefaults = WorkloadDefaults()
-    allow: Allowances = Allowances()
-    idle: QueueIdleSpec | None = None
-    kueue: KueueOptions | None = None
+    profile: Name | None = Field(None, description="The resource profile of its workloads.")
+    defaults: WorkloadDefaults = Field(WorkloadDefaults(), description="For its workloads.")
+    allow: Allowances = Field(Allowances(), description="Beyond the baseline Pod Security level.")
+    idle: QueueIdleSpec | None = Field(None, description="Unset fields: the cluster's settings.")
+    kueue: KueueOptions | None = Field(None, description="Read only when Kueue admits the work.")
 
 
 class PriorityClassSpec(Schema):
-    value: Priority
+    value: Priority = Field(
+        description="0 to 1000, or -1 for spare GPUs only. Submitted workloads keep theirs."
+    )
     kueue_value: int | None = Field(
         None, ge=-(2**31), lt=2**31, description="Its value in Kueue, if that is another."
     )

@@ -16,7 +16,7 @@ from controlplane.accounts.admin_base import BaseAdmin, ReadOnlyAdmin
 from controlplane.accounts.models import AuditEntry, Membership, Team, Token, User
 from controlplane.accounts.objects import ROLE_KEYS, team_object
 from controlplane.accounts.pages import refusals_shown, signed_in
-from controlplane.foundation.admin_forms import UnchangedSinceOpened
+from controlplane.foundation.admin_forms import OptimisticLockForm
 from controlplane.foundation.admin_values import column
 from controlplane.foundation.errors import Invalid
 from controlplane.foundation.schema import Metadata, validate
@@ -29,9 +29,9 @@ admin.site.unregister(Group)  # rights come from teams
 
 
 class ThroughServices(BaseAdmin):
-    """A service's refusal undoes the whole save, and is shown on the same page."""
+    """Saves through the services. A refusal rolls the save back, and is shown on the page."""
 
-    actions = None  # the bulk delete would go round the services
+    actions = None  # the bulk delete would bypass the services
 
     def changeform_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
         with refusals_shown(request):
@@ -46,7 +46,7 @@ class ThroughServices(BaseAdmin):
     def save_related(self, request: HttpRequest, form: Any, formsets: Any, change: bool) -> None:
         rows = []
         for formset in formsets:
-            formset.save(commit=False)  # which only notes the changes, for the admin's history
+            formset.save(commit=False)  # only records the changes, for the admin's history
             kept = [each for each in formset.forms if each not in formset.deleted_forms]
             rows += [each.instance for each in kept if each.cleaned_data]
         self.save_roles(request, form, rows)
@@ -66,7 +66,7 @@ class MembershipInline(admin.TabularInline[Membership, Any]):
         return Membership.objects.listed().select_related("team", "user")
 
 
-class UserForm(UnchangedSinceOpened, UserChangeForm):
+class UserForm(OptimisticLockForm, UserChangeForm):
     class Meta:
         field_classes = {"username": UsernameField}
         labels = {"is_superuser": "Admin"}
@@ -152,7 +152,7 @@ def _groups_field(role: str) -> forms.CharField:
     return forms.CharField(required=False, help_text=text, widget=forms.Textarea({"rows": 2}))
 
 
-class TeamForm(UnchangedSinceOpened):
+class TeamForm(OptimisticLockForm):
     groups_of_leads = _groups_field("lead")
     groups_of_members = _groups_field("member")
     groups_of_viewers = _groups_field("viewer")

@@ -1,4 +1,4 @@
-"""What all pages of the admin share."""
+"""Base classes for the admin's pages."""
 
 from functools import cached_property
 from typing import Any
@@ -71,3 +71,20 @@ class ReadOnlyAdmin(BaseAdmin):
 
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
+
+
+class AdminsOnly(BaseAdmin):
+    """Ignores Django's per-model permissions, because the services accept only admins."""
+
+    actions = None  # the bulk delete would bypass the services
+
+    def has_module_permission(self, request: HttpRequest) -> bool:
+        return getattr(request.user, "is_admin", False)
+
+    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return self.has_module_permission(request)
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return self.has_module_permission(request)
+
+    has_change_permission = has_delete_permission = has_view_permission

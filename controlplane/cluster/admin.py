@@ -7,6 +7,7 @@ from django.shortcuts import redirect
 
 from controlplane.accounts.admin_base import ReadOnlyAdmin
 from controlplane.accounts.models import User
+from controlplane.accounts.pages import signed_in
 from controlplane.cluster.installation import the_installation, update_settings
 from controlplane.cluster.inventory import health
 from controlplane.cluster.models import Exporter, Installation, Node
@@ -15,14 +16,8 @@ from controlplane.foundation.admin_values import column
 from controlplane.foundation.spec_forms import SpecAdmin, SpecForm
 
 
-def _actor(request: HttpRequest) -> User:
-    assert isinstance(request.user, User)
-    return request.user
-
-
 class SettingsForm(SpecForm):
-    def schema(self) -> type[SettingsSpec]:
-        return SettingsSpec
+    schema = SettingsSpec
 
     def state(self, row: Installation) -> object:
         return row.settings
@@ -36,7 +31,7 @@ class SettingsForm(SpecForm):
 class SettingsAdmin(SpecAdmin, ReadOnlyAdmin):
     form = SettingsForm
     fields = ["uid", "seen"]
-    readonly_fields = ["uid"]
+    natural_key = ["uid"]
 
     def audited_as(self, row: Installation) -> dict[str, str]:
         return {"action": "settings.update"}
@@ -77,12 +72,12 @@ class NodeAdmin(ReadOnlyAdmin):
         for node in nodes:
             # Quarantining again would call off a drain that is under way.
             if all(each.reason != health.Reason.QUARANTINED for each in node.problems.all()):
-                health.quarantine(node, actor=_actor(request))
+                health.quarantine(node, actor=signed_in(request))
         messages.success(request, "The selected nodes get no new work.")
 
     @admin.action(description="Release: clear quarantines and faults", permissions=["manage"])
     def release(self, request: HttpRequest, nodes: QuerySet[Node]) -> None:
-        released = sum(health.release(node, actor=_actor(request)) for node in nodes)
+        released = sum(health.release(node, actor=signed_in(request)) for node in nodes)
         messages.success(request, f"Released {released} of {len(nodes)}.")
 
 

@@ -93,9 +93,9 @@ class IdleSpec(Schema):
 class QueueIdleSpec(IdleSpec):
     """A queue's `spec.idle`."""
 
-    include_services: bool = False  # a loaded model server reads 0%
-    allow_opt_out: bool = True
-    report_only: bool = False
+    include_services: bool = Field(False, description="A loaded model server reads 0%.")
+    allow_opt_out: bool = Field(True, description="Whether a workload may opt out.")
+    report_only: bool = Field(False, description="Record what would be stopped; stop nothing.")
 
 
 class IdleSettings(IdleSpec):

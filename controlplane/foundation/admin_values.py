@@ -1,4 +1,4 @@
-"""Values in the admin's lists and records, written as the dashboard writes them."""
+"""Formats values in the admin's lists and detail pages as the dashboard does."""
 
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -15,8 +15,8 @@ from controlplane.foundation.pages import text
 from controlplane.foundation.pages.tags import field_name, words
 
 
-def shown(value: object, *, exact: bool = False) -> str:
-    """`exact` is for a record's own page, where nothing is rounded."""
+def format_value(value: object, *, exact: bool = False) -> str:
+    """Format a value. `exact` turns rounding off, for detail pages."""
     match value:
         case None | "" | []:
             return text.UNKNOWN
@@ -34,7 +34,7 @@ def shown(value: object, *, exact: bool = False) -> str:
         case dict() | list():
             return format_html("<pre>{}</pre>", text.as_yaml(value)) if value else text.UNKNOWN
         case str():
-            return value  # which stays safe if it is a link of ours
+            return value  # not str(value), which could drop a link's mark as safe HTML
     return str(value)
 
 
@@ -43,13 +43,13 @@ def column(field: str, heading: str) -> Any:
 
     @admin.display(description=heading, ordering=field)
     def value(row: Model) -> str:
-        return shown(getattr(row, field))
+        return format_value(getattr(row, field))
 
     return value
 
 
 def labelled_column(source: Any, owner: admin.ModelAdmin[Any]) -> Callable[[Model], str]:
-    """An entry of `list_display`, whose cells carry its heading for a phone's cards."""
+    """An entry of `list_display`, whose cells repeat its heading for the phone layout."""
     label, attribute = label_for_field(source, owner.model, owner, return_attr=True)
     heading = field_name(label)
     ordering = getattr(attribute, "admin_order_field", None) if attribute else source
@@ -57,7 +57,7 @@ def labelled_column(source: Any, owner: admin.ModelAdmin[Any]) -> Callable[[Mode
     @admin.display(description=heading, ordering=ordering)
     def cell(row: Model) -> str:
         field, _, value = lookup_field(source, row, owner)
-        written = shown(_in_words(field, value))
+        written = format_value(_in_words(field, value))
         if written == text.UNKNOWN:
             return written
         return format_html('<span data-label="{}">{}</span>', heading, written)
@@ -66,7 +66,7 @@ def labelled_column(source: Any, owner: admin.ModelAdmin[Any]) -> Callable[[Mode
 
 
 def fact(row: Model, field: Field[Any, Any]) -> tuple[str, str]:
-    """A line of a record's page: the field's name and its value."""
+    """A row of a read-only detail page: the field's label and its formatted value."""
     try:
         value = getattr(row, field.name)
     except ObjectDoesNotExist:  # a relation with no constraint
@@ -74,7 +74,7 @@ def fact(row: Model, field: Field[Any, Any]) -> tuple[str, str]:
     if isinstance(value, Model):
         route = f"admin:{value._meta.app_label}_{value._meta.model_name}_change"
         value = format_html('<a href="{}">{}</a>', reverse(route, args=[value.pk]), value)
-    return field_name(field.verbose_name), shown(_in_words(field, value), exact=True)
+    return field_name(field.verbose_name), format_value(_in_words(field, value), exact=True)
 
 
 def _in_words(field: Field[Any, Any] | None, value: object) -> object:

@@ -65,8 +65,13 @@ def _check_address(address: str) -> str:
 class Webhook(Schema):
     """Both fields are write-only. One that is left out stays as it is."""
 
-    url: Annotated[str, Field(max_length=2000), AfterValidator(_check_url)] | None = None
-    secret: Annotated[str, Field(max_length=200), AfterValidator(_check_secret)] | None = None
+    url: Annotated[str, Field(max_length=2000), AfterValidator(_check_url)] | None = Field(
+        None, description="Never shown again. Leave it out to keep the stored one."
+    )
+    secret: Annotated[str, Field(max_length=200), AfterValidator(_check_secret)] | None = Field(
+        None,
+        description="Signs the requests; 16 bytes or more. Leave it out to keep the stored one.",
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -76,7 +81,7 @@ class Webhook(Schema):
 
 class Email(Schema):
     to: list[Annotated[str, AfterValidator(_check_address)]] = Field([], max_length=50)
-    owner: bool = False  # also whoever submitted the workload
+    owner: bool = Field(False, description="Also write to the workload's owner.")
 
     @model_validator(mode="after")
     def _has_readers(self) -> Self:
@@ -86,9 +91,9 @@ class Email(Schema):
 
 
 class ChannelSpec(Schema):
-    team: Name | None = None
-    events: list[EventType] | None = Field(None, min_length=1)  # None: all that it may hear of
-    webhook: Webhook | None = None
+    team: Name | None = Field(None, description="Limits it to that team's workloads.")
+    events: list[EventType] | None = Field(None, min_length=1, description="Unset: all events.")
+    webhook: Webhook | None = Field(None, description="Give this or email.")
     email: Email | None = None
     enabled: bool = True
 

@@ -1,4 +1,4 @@
-"""Queues and priority classes, edited through the services; the scheduler's records, shown."""
+"""The admin's pages for queues, priority classes and the scheduler's records."""
 
 from scheduling.admin import priorities, queues, records
 

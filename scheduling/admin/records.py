@@ -1,14 +1,14 @@
-"""What the scheduler writes. An edit would put the database at odds with its engine."""
+"""The scheduler's records. They are read-only, or they would disagree with its cached state."""
 
 from django.contrib import admin
 
+from controlplane.accounts.admin_base import AdminsOnly, ReadOnlyAdmin
 from controlplane.foundation.admin_values import column
-from scheduling.admin.base import ReadOnly
 from scheduling.models import Claim, Preemption
 
 
 @admin.register(Claim)
-class ClaimAdmin(ReadOnly):
+class ClaimAdmin(ReadOnlyAdmin, AdminsOnly):
     about = "What each gang asks of the scheduler, from submit until its last pod is gone."
     list_display = ["title", "queue", "state", "gpus", "priority", "guaranteed", "why", "queued_at"]
     list_filter = ["state", "guaranteed", "queue"]
@@ -22,7 +22,7 @@ class ClaimAdmin(ReadOnly):
 
 
 @admin.register(Preemption)
-class PreemptionAdmin(ReadOnly):
+class PreemptionAdmin(ReadOnlyAdmin, AdminsOnly):
     about = "Every eviction, with its evidence."
     list_display = [
         "created_at",

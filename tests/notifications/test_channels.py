@@ -6,7 +6,7 @@ from controlplane.foundation.models import StoredReply
 from controlplane.notifications.channels import send_test
 from controlplane.notifications.models import Channel, Delivery
 from tests.notifications.conftest import READER, add_channel, channel_document
-from tests.support.forms import untouched
+from tests.support.forms import spec_errors, untouched
 
 # No courier runs in these tests, so nothing calls this address.
 URL = "https://user:hidden-password@hooks.example.com/services/hidden-path?key=hidden"
@@ -105,10 +105,10 @@ def test_a_channel_goes_with_its_team(db, client):
 
 def test_the_admin_adds_edits_tests_and_deletes_a_channel(db, client):
     client.force_login(User.objects.create(username="admin", is_superuser=True, is_staff=True))
-    fields = untouched(client.get(f"{ADMIN}add/")) | {"name": "ops", "enabled": "on"}
-    refused = client.post(f"{ADMIN}add/", fields | {"url": "hidden"})
-    assert "url" in refused.context["adminform"].form.errors
-    client.post(f"{ADMIN}add/", fields | WEBHOOK)
+    fields = untouched(client.get(f"{ADMIN}add/")) | {"name": "ops"}
+    refused = client.post(f"{ADMIN}add/", fields | {"webhook.url": "hidden-url"})
+    assert "webhook.url" in spec_errors(refused)
+    client.post(f"{ADMIN}add/", fields | {f"webhook.{key}": WEBHOOK[key] for key in WEBHOOK})
     key = Channel.objects.get().pk
 
     page = client.get(f"{ADMIN}{key}/change/")
@@ -125,3 +125,16 @@ def test_the_admin_adds_edits_tests_and_deletes_a_channel(db, client):
     assert client.get(ADMIN, {"webhook_secret__startswith": "h"}).status_code == 400
     client.post(f"{ADMIN}{key}/delete/", {"post": "yes"})
     assert not Delivery.objects.exists() and AuditEntry.objects.get(action="channel.delete")
+
+
+def test_the_admin_removes_a_secret_and_turns_a_webhook_into_email(admin_client):
+    webhook = {f"webhook.{key}": WEBHOOK[key] for key in WEBHOOK}
+    admin_client.post(f"{ADMIN}add/", {"name": "ops", **webhook})
+    url = f"{ADMIN}{Channel.objects.get().pk}/change/"
+
+    def save(changes):
+        assert admin_client.post(url, untouched(admin_client.get(url)) | changes).status_code == 302
+        return Channel.objects.values_list("webhook_url", "webhook_secret", "email_to").get()
+
+    assert save({"unsigned": "on"}) == (WEBHOOK["url"], "", [])
+    assert save({"email.to": "ops@example.com"}) == save({}) == ("", "", ["ops@example.com"])

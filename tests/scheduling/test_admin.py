@@ -1,39 +1,23 @@
-from html.parser import HTMLParser
-
 import pytest
 
 from controlplane.accounts.models import AuditEntry, User
 from controlplane.foundation.schema import Schema
 from controlplane.foundation.schema.base import field_types
-from scheduling.admin.queue_form import SECTIONS
 from scheduling.models import Claim, PriorityClass, Queue
 from scheduling.specs import QueueSpec
+from tests.support.forms import spec_errors, untouched
 
 QUEUES = "/admin/scheduling/queue/"
 CLASSES = "/admin/scheduling/priorityclass/"
 
 
-class Page(HTMLParser):
+class Page:
     """A page whose form can be sent as a browser would send it."""
 
     def __init__(self, client, url, response=None):
-        super().__init__()
-        self.client, self.url, self.values = client, url, {}
+        self.client, self.url = client, url
         self.response = response or client.get(url)
-        self.text = self.response.content.decode()
-        self.feed(self.text)
-
-    def handle_starttag(self, tag, attributes):
-        given = dict(attributes)
-        kind = given.get("type")
-        if tag == "select":
-            self._select = given["name"]
-        elif tag == "option" and "selected" in given:
-            self.values[self._select] = given["value"]
-        elif tag == "input" and kind == "checkbox" and "checked" in given:
-            self.values.setdefault(given["name"], []).append(given.get("value", "on"))
-        elif tag == "input" and kind not in ("checkbox", "submit") and "name" in given:
-            self.values[given["name"]] = given.get("value", "")
+        self.text, self.values = self.response.text, untouched(self.response)
 
     def send(self, changes=None):
         response = self.client.post(self.url, self.values | (changes or {}))
@@ -54,12 +38,12 @@ def test_a_quota_is_saved_only_after_its_preview(world, admin_client):
     claim = world.submit("a", gpus=8, pods=2)
     world.run()
 
-    preview = edit(admin_client, "a").send({"quota-0-count": "12"})
+    preview = edit(admin_client, "a").send({"quota.0.gpus": "12"})
     for fact in ("1 × node of 8 h100", "1 × half-node of 4 h100", "20 h100", claim.title):
         assert fact in preview.text
     assert world.status("a")["quotaGpus"] == 16
 
-    another = preview.send({"quota-0-count": "8"})
+    another = preview.send({"quota.0.gpus": "8"})
     assert not another.saved
     assert another.send().saved
     assert world.status("a")["quotaGpus"] == 8
@@ -70,16 +54,13 @@ def test_a_new_queue_takes_every_form_of_quota(world, admin_client):
     world.add_nodes(4)
     fields = {
         "name": "lab",
-        "namespaces": "lab, lab-dev",
-        "quota-0-form": "cells",
-        "quota-0-level": "rack",
-        "quota-0-count": "1",
-        "quota-1-form": "pinned",
-        "quota-1-level": "node",
-        "quota-1-pinned": "n0",
-        "mounts-0-claimName": "datasets",
-        "mounts-0-mountPath": "/data",
-        "idle.enabled": "true",
+        "namespaces": "lab\nlab-dev",
+        "quota.0.cells.level": "rack",
+        "quota.0.cells.count": "1",
+        "quota.1.pinned.name": "n0",
+        "defaults.mounts.0.claimName": "datasets",
+        "defaults.mounts.0.mountPath": "/data",
+        "idle.enabled": "True",
     }
     assert Page(admin_client, f"{QUEUES}add/").send(fields).send().saved
     queue = Queue.objects.get(name="lab")
@@ -106,38 +87,75 @@ def test_saving_an_untouched_form_changes_nothing(world, admin_client, name):
     assert not AuditEntry.objects.filter(action="queue.update").exists()
 
 
-def test_every_part_of_the_spec_has_a_field():
+def test_every_part_of_the_spec_has_a_field(db, admin_client):
     paths = set()
     for name, (kind, *_) in field_types(QueueSpec).items():
         nested = isinstance(kind, type) and issubclass(kind, Schema)
         paths |= {f"{name}.{inner}" for inner in field_types(kind)} if nested else {name}
-    fields = {path for section in SECTIONS.values() for path in section}
-    fields |= {path for path in paths if path.startswith("kueue.")}  # kept, and set by `apply`
-    assert paths - fields == {"quota", "defaults.mounts"}  # the two tables
+    page = admin_client.get(f"{QUEUES}add/").text
+    assert [
+        each for each in paths if f'id_{each}"' not in page and f'section_{each}"' not in page
+    ] == []
+
+
+def test_the_form_offers_the_clusters_hardware_and_teams(world, admin_client):
+    world.add_nodes(2)
+    world.queue("a", 8, teams=["ml"])
+    page = Page(admin_client, f"{QUEUES}add/").text
+    assert 'list="suggestions_quota.gpuModel"' in page
+    assert '<datalist id="suggestions_quota.gpuModel"><option value="h100">' in page
+    assert '<input type="checkbox" name="teams" value="ml">' in page
+
+
+def test_a_preview_can_be_asked_for_and_saves_nothing(world, admin_client):
+    world.add_nodes(2)
+    world.queue("a", 8)
+    page = edit(admin_client, "a").send({"_preview": "", "hold": "True"})
+    assert "It becomes 8 GPUs" in page.text and "errornote" not in page.text
+    assert Queue.objects.get(name="a").version == 1
+
+
+def test_the_default_queue_can_give_up_the_rest_and_take_it_back(world, admin_client):
+    world.add_nodes(2)
+    for checked, quota in (([], []), ("on", None)):
+        assert edit(admin_client, "default").send({"holds_rest": checked}).send().saved
+        assert Queue.objects.get().settings.quota == quota
+
+
+def test_a_new_queue_does_not_replace_one_of_the_same_name(world, admin_client):
+    world.queue("a")
+    page = Page(admin_client, f"{QUEUES}add/").send({"name": "a", "hold": "True"})
+    assert "already exists" in page.text
+    assert Queue.objects.get(name="a").version == 1
 
 
 BAD_FIELDS = {
-    "too many GPUs": ({"quota-0-count": "99"}, "16"),
-    "cells without a level": ({"quota-0-form": "cells"}, "Needed for"),
-    "a bad duration": ({"minRunTime": "soon"}, "is not a duration"),
-    "a bad namespace": ({"namespaces": "ok <b>"}, "&lt;b&gt;"),
-    "a relative mount": ({"mounts-0-claimName": "d", "mounts-0-mountPath": "d"}, "errorlist"),
+    "too many GPUs": ({"quota.0.gpus": "99"}, "quota.0", "16"),
+    "cells without a level": ({"quota.1.cells.count": "1"}, "quota.1.cells.level", "Required"),
+    "a bad duration": ({"minRunTime": "soon"}, "minRunTime", "is not a duration"),
+    "a bad namespace": ({"namespaces": "ok\n<b>"}, "namespaces", "&lt;b&gt;"),
+    "a relative mount": (
+        {"defaults.mounts.0.claimName": "d", "defaults.mounts.0.mountPath": "d"},
+        "defaults.mounts.0.mountPath",
+        "errorlist",
+    ),
 }
 
 
-@pytest.mark.parametrize(("fields", "shown"), BAD_FIELDS.values(), ids=BAD_FIELDS)
-def test_what_the_service_refuses_is_shown_in_the_form(world, admin_client, fields, shown):
+@pytest.mark.parametrize(("fields", "beside", "shown"), BAD_FIELDS.values(), ids=BAD_FIELDS)
+def test_what_the_service_refuses_is_shown_in_the_form(world, admin_client, fields, beside, shown):
     world.add_nodes(2)
     world.queue("a", 8)
     page = edit(admin_client, "a").send(fields)
-    assert "Nothing was saved" in page.text and shown in page.text
+    assert "Please correct" in page.text and shown in page.text
+    assert spec_errors(page.response).keys() == {beside}
     assert Queue.objects.get(name="a").version == 1
 
 
 def test_an_admin_is_told_before_overwriting_anothers_edit(world, admin_client):
     world.queue("a")
     mine = edit(admin_client, "a")
-    assert edit(admin_client, "a").send({"hold": "on"}).saved
+    assert edit(admin_client, "a").send({"hold": "True"}).saved
 
     warned = mine.send({"weight": "3"})
     assert "admin changed hold after you opened the page" in warned.text

@@ -47,5 +47,5 @@ def spec_errors(response):
     """The errors of an admin's spec form, by the name of the input that each stands beside."""
     controls = response.context["adminform"].form.root.walk()
     return {
-        control.slot.name: " ".join(control.errors) for _, control in controls if control.errors
+        control.field.name: " ".join(control.errors) for _, control in controls if control.errors
     }

@@ -1,4 +1,4 @@
-"""A control for each kind of single value. Controls only carry values; the schema judges them."""
+"""A control for each kind of single value. Controls carry values, and never validate them."""
 
 import re
 import textwrap
@@ -11,8 +11,7 @@ from django.http import QueryDict
 from controlplane.foundation.documents import read_document
 from controlplane.foundation.errors import Invalid, join_path
 from controlplane.foundation.pages.text import as_yaml
-from controlplane.foundation.schema.annotations import item_types
-from controlplane.foundation.spec_forms.slots import Slot, choices
+from controlplane.foundation.spec_forms.fields import SpecField
 
 UNSET: Any = object()  # left empty, and so left out of the spec
 
@@ -23,12 +22,12 @@ _YES_NO = {"True": "Yes", "False": "No"}
 class Control:
     kind = ""  # the name of its template
 
-    def __init__(self, slot: Slot) -> None:
-        self.slot = slot
+    def __init__(self, field: SpecField) -> None:
+        self.field = field
         self.errors: list[str] = []
 
     def show(self, value: Any) -> bool:
-        """Take a stored value, and say whether this control can carry it."""
+        """Load a stored value. Returns whether the control would give it back unchanged."""
         raise NotImplementedError
 
     def read(self, post: QueryDict) -> None:
@@ -40,7 +39,7 @@ class Control:
 
     @property
     def children(self) -> Mapping[Any, "Control"]:
-        """By their step in an error's path."""
+        """Nested controls, by their key or index in an error's path."""
         return {}
 
     @property
@@ -70,36 +69,38 @@ class Text(Control):
         return is_one_line(value)
 
     def read(self, post: QueryDict) -> None:
-        self.text = post.get(self.slot.name, "").strip()
+        self.text = post.get(self.field.name, "").strip()
 
     @property
     def value(self) -> Any:
-        if int in self.slot.types and re.fullmatch(r"-?[0-9]{1,18}", self.text):
+        if int in self.field.types and re.fullmatch(r"-?[0-9]{1,18}", self.text):
             return int(self.text)
         return self.text or UNSET
 
     @property
     def placeholder(self) -> str:
-        return "" if self.slot.default is None else _written(self.slot.default)
+        return "" if self.field.default is None else _written(self.field.default)
 
     @property
     def input_type(self) -> str:
-        return "date" if self.slot.types == [date] else "text"
+        if self.field.hint.secret:
+            return "password"
+        return "date" if self.field.types == [date] else "text"
 
 
 class Select(Text):
     kind = "select"
 
     def show(self, value: Any) -> bool:
-        return super().show(value) and self.text in choices(self.slot.types)
+        return super().show(value) and self.text in self.field.choices
 
     @property
     def value(self) -> Any:
-        return choices(self.slot.types).get(self.text, self.text or UNSET)
+        return self.field.choices.get(self.text, self.text or UNSET)
 
     @property
     def options(self) -> dict[str, str]:
-        names = {text: _YES_NO.get(text, text) for text in choices(self.slot.types)}
+        names = {text: _YES_NO.get(text, text) for text in self.field.choices}
         usual = names.get(self.placeholder)
         return {"": f"Default: {usual}" if usual else "Not set", **names}
 
@@ -123,29 +124,30 @@ class Lines(Text):
 
     @property
     def placeholder(self) -> str:
-        return "\n".join(map(_written, self.slot.default or ()))
+        return "\n".join(map(_written, self.field.default or ()))
 
 
-class Ticks(Control):
+class Checkboxes(Control):
     """A list of choices."""
 
-    kind = "ticks"
-    ticked: list[str] = []
+    kind = "checkboxes"
+    checked: list[str] = []
 
     def show(self, value: Any) -> bool:
-        self.ticked = [text for text in self.options if isinstance(value, list) and text in value]
-        return bool(self.value == value)
+        self.checked = list(map(str, value)) if isinstance(value, list) else []
+        return bool(self.value == value) and len(set(self.checked)) == len(self.checked)
 
     def read(self, post: QueryDict) -> None:
-        self.ticked = post.getlist(self.slot.name)
+        self.checked = post.getlist(self.field.name)
 
     @property
     def value(self) -> Any:
-        return [self.options.get(text, text) for text in self.ticked] or UNSET
+        return [self.field.choices.get(text, text) for text in self.checked] or UNSET
 
     @property
-    def options(self) -> dict[str, Any]:
-        return choices(item_types(self.slot.types))
+    def options(self) -> list[str]:
+        """The checked ones come first, so that saving keeps their order."""
+        return list(dict.fromkeys([*self.checked, *self.field.choices]))
 
 
 class Yaml(Control):
@@ -157,7 +159,7 @@ class Yaml(Control):
 
     @property
     def name(self) -> str:
-        return f"{self.slot.name}:yaml"
+        return f"{self.field.name}:yaml"
 
     def show(self, value: Any) -> bool:
         self.text, self._value = as_yaml(value).removesuffix("...\n"), value

@@ -1,63 +1,80 @@
+"""The form and the ModelAdmin for a model that is edited as a spec."""
+
 import re
+from functools import cached_property
 from typing import Any
 
 from django import forms
 from django.contrib import admin
 from django.db import transaction
+from django.http import HttpRequest
+from django.shortcuts import redirect
 from pydantic import BaseModel
 
-from controlplane.foundation.admin_forms import UnchangedSinceOpened
-from controlplane.foundation.errors import CellwrightError, FieldError
+from controlplane.foundation.admin_forms import OptimisticLockForm
+from controlplane.foundation.errors import CellwrightError, Conflict, FieldError, NotFound
 from controlplane.foundation.schema import Json
-from controlplane.foundation.spec_forms.controls import Control
-from controlplane.foundation.spec_forms.slots import Slot
-from controlplane.foundation.spec_forms.tree import posted, shown
+from controlplane.foundation.spec_forms.fields import Hint, SpecField
+from controlplane.foundation.spec_forms.tree import from_post, from_value
 
 
-class SpecForm(UnchangedSinceOpened):
-    """A row's spec as fields. `state` gives the stored spec, and `apply` calls its service."""
+class SpecForm(OptimisticLockForm):
+    """A subclass names the `schema`, returns the stored spec from `state`, and implements `apply`.
+
+    The form is validated by calling `apply` and rolling back, so it follows the API's rules.
+    """
+
+    schema: type[BaseModel]
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        slot = Slot("", [self.schema()], "Spec", default={})
+        field = SpecField("", [self.schema], "Spec", default={}, hints=self.hints)
         data: Any = self.data
-        self.root: Control = posted(slot, data) if self.is_bound else shown(slot, self.opening())
-
-    def schema(self) -> type[BaseModel]:
-        raise NotImplementedError
+        self.root = (
+            from_post(field, data) if self.is_bound else from_value(field, self.initial_spec())
+        )
 
     def apply(self, actor: Any) -> list[str]:
-        """Store `self.spec`, and return the service's warnings."""
+        """Store the spec through its service, and return the service's warnings."""
         raise NotImplementedError
 
-    def opening(self) -> object:
-        """The spec that the page starts with."""
-        return self.state(self.instance)
+    def initial_spec(self) -> object:
+        return self.state(self.instance) if self.instance.pk else {}
+
+    @cached_property
+    def hints(self) -> dict[str, Hint]:
+        """By a field's path without indexes, such as quota.gpuModel."""
+        return {}
 
     @property
     def spec(self) -> Json:
         spec: Json = self.root.value if self.root.is_set else {}
         return spec
 
+    @property
+    def document(self) -> Json:
+        name = self.cleaned_data.get("name", self.instance.name)
+        return {"metadata": {"name": name}, "spec": self.spec}
+
     def clean(self) -> dict[str, Any]:
         super().clean()
         if not (self.errors or self.root.has_errors):
-            self._try_out()
+            self._dry_run()
         found = [(path, error) for path, control in self.root.walk() for error in control.errors]
         if found:
             raise forms.ValidationError([str(FieldError(*each)) for each in found])
         return self.cleaned_data
 
-    def _try_out(self) -> None:
+    def _dry_run(self) -> None:
         try:
             with transaction.atomic():
                 self.apply(actor=None)
                 transaction.set_rollback(True)
         except CellwrightError as error:
             for fault in error.errors or [FieldError("", str(error))]:
-                self._show(fault)
+                self._attach(fault)
 
-    def _show(self, fault: FieldError) -> None:
+    def _attach(self, fault: FieldError) -> None:
         """Put an error beside the innermost control that its path leads to."""
         if fault.path == "metadata.name" and "name" in self.fields:
             self.add_error("name", fault.message)
@@ -73,7 +90,22 @@ class SpecAdmin(admin.ModelAdmin):
     """For a model whose `form` is a SpecForm."""
 
     change_form_template = "admin/spec/change_form.html"
+    fields = ["name", "seen"]
+    natural_key = ["name"]  # the fields that identify a row, and so cannot be edited
 
-    def save_model(self, request: Any, obj: Any, form: Any, change: bool) -> None:
+    def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> list[str]:
+        return self.natural_key if obj else []
+
+    def save_model(self, request: HttpRequest, obj: Any, form: Any, change: bool) -> None:
         for warning in form.apply(actor=request.user):
             self.message_user(request, warning, "warning")
+        key = {field: getattr(obj, field) for field in self.natural_key}
+        obj.pk = self.model.objects.get(**key).pk
+
+    def delete_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> Any:
+        # Caught outside the view's transaction, so that it neither logs nor announces a deletion.
+        try:
+            return super().delete_view(request, object_id, extra_context)
+        except (Conflict, NotFound) as error:
+            self.message_user(request, f"Not deleted. {error}", "error")
+            return redirect(f"admin:{self.opts.app_label}_{self.opts.model_name}_changelist")

@@ -1,4 +1,4 @@
-"""Controls that hold others, and the choice of a control for each place in a spec.
+"""Controls that contain others, and the choice of a control for each field of a spec.
 
 A stored value that its control would not give back unchanged is shown as YAML instead, so saving
 a form never alters what the admin did not touch.
@@ -11,40 +11,42 @@ from typing import Any
 
 from django.http import QueryDict
 
-from controlplane.foundation.schema.annotations import item_types, value_types
+from controlplane.foundation.schema.annotations import value_types
 from controlplane.foundation.spec_forms.controls import (
     SCALARS,
     UNSET,
+    Checkboxes,
     Control,
     Lines,
     Select,
     Text,
-    Ticks,
     Yaml,
     is_one_line,
 )
-from controlplane.foundation.spec_forms.slots import Slot, choices, not_null
+from controlplane.foundation.spec_forms.fields import SpecField, choices
 
-_MOST_OPEN_ROWS = 8
-_MOST_INPUTS = 400  # of one list; Django refuses a form with more than 1,000
+_MAX_OPEN_ROWS = 8
+_MAX_INPUTS = 400  # of one list; Django refuses a form with more than 1,000
 
 
 class Group(Control):
     kind = "group"
 
-    def __init__(self, slot: Slot) -> None:
-        super().__init__(slot)
-        self._slots = slot.members()
+    def __init__(self, field: SpecField) -> None:
+        super().__init__(field)
+        self._fields = field.members()
         self._members: dict[str, Control] = {}
 
     def show(self, value: Any) -> bool:
-        if not isinstance(value, dict) or value.keys() - self._slots.keys():
+        if not isinstance(value, dict) or value.keys() - self._fields.keys():
             return False
-        self._members = {key: shown(s, value.get(key, UNSET)) for key, s in self._slots.items()}
-        return self.is_set or self.slot.default is not None
+        self._members = {
+            key: from_value(field, value.get(key, UNSET)) for key, field in self._fields.items()
+        }
+        return self.is_set or self.field.default is not None
 
     def read(self, post: QueryDict) -> None:
-        self._members = {key: posted(slot, post) for key, slot in self._slots.items()}
+        self._members = {key: from_post(field, post) for key, field in self._fields.items()}
 
     @property
     def value(self) -> Any:
@@ -54,17 +56,17 @@ class Group(Control):
     @property
     def children(self) -> dict[str, Control]:
         if not self._members:
-            self._members = {key: _control(slot) for key, slot in self._slots.items()}
+            self._members = {key: _control(field) for key, field in self._fields.items()}
         return self._members
 
     @property
     def leading(self) -> list[Control]:
-        """The lists that must be filled in, which the optional fields should not bury."""
-        members = self.children.values()
-        return [each for each in members if isinstance(each, Rows) and each.slot.required]
+        """The required and prominent lists, which are shown above the optional fields."""
+        lists = (each for each in self.children.values() if isinstance(each, Rows))
+        return [each for each in lists if each.field.required or each.field.hint.prominent]
 
     @property
-    def fields(self) -> list[Control]:
+    def inputs(self) -> list[Control]:
         return [each for each in self.children.values() if not isinstance(each, Group | Rows)]
 
     @property
@@ -85,13 +87,13 @@ class Rows(Control):
     rows: list[Any] = []
 
     def show(self, value: Any) -> bool:
-        if not isinstance(value, list) or len(value) > _MOST_INPUTS:
+        if not isinstance(value, list) or len(value) > _MAX_INPUTS:
             return False
-        self.rows = [shown(self._item(index), item) for index, item in enumerate(value)]
-        return self._carries(value)
+        self.rows = [from_value(self._item(index), item) for index, item in enumerate(value)]
+        return self._fits(value)
 
     def read(self, post: QueryDict) -> None:
-        rows = (posted(self._item(index), post) for index in self._indexes(post))
+        rows = (from_post(self._item(index), post) for index in self._indexes(post))
         self.rows = [row for row in rows if row.is_set]
 
     @property
@@ -108,30 +110,29 @@ class Rows(Control):
 
     @property
     def is_long(self) -> bool:
-        """It then starts folded, so that it does not bury what follows."""
-        return len(self.rows) > _MOST_OPEN_ROWS
+        """A long list starts folded."""
+        return len(self.rows) > _MAX_OPEN_ROWS
 
     @property
     def marker(self) -> str:
-        """Stands for the index in a new row, until the page's script gives it one."""
-        return f"__row{self.slot.name.count('.')}__"
+        """The placeholder for a new row's index, which the page's script replaces."""
+        return f"__row{self.field.name.count('.')}__"
 
     @property
     def new_row(self) -> Any:
         return _control(self._item(self.marker))
 
-    def _item(self, index: object) -> Slot:
-        types = not_null(item_types(self.slot.types))
-        return Slot(f"{self.slot.name}.{index}", types, "Item", within=self.slot.within)
+    def _item(self, index: object) -> SpecField:
+        return self.field.child(index, self.field.items, "Item")
 
     def _indexes(self, post: QueryDict) -> list[str]:
         """In the order of the page."""
-        row = re.compile(rf"{re.escape(self.slot.name)}\.([0-9]+)")
+        row = re.compile(rf"{re.escape(self.field.name)}\.([0-9]+)")
         return list(dict.fromkeys(found[1] for name in post if (found := row.match(name))))
 
-    def _carries(self, value: Any) -> bool:
+    def _fits(self, value: Any) -> bool:
         inputs = sum(not control.children for _, control in self.walk())
-        return bool(value) and inputs <= _MOST_INPUTS
+        return bool(value) and inputs <= _MAX_INPUTS
 
 
 class Pairs(Rows):
@@ -140,18 +141,18 @@ class Pairs(Rows):
     keyed = True
 
     def show(self, value: Any) -> bool:
-        if not isinstance(value, dict) or len(value) > _MOST_INPUTS:
+        if not isinstance(value, dict) or len(value) > _MAX_INPUTS:
             return False
-        slots = map(self._pair, range(len(value)))
+        fields = map(self._pair, range(len(value)))
         self.rows = [
-            (shown(key_slot, key), shown(value_slot, item))
-            for (key_slot, value_slot), (key, item) in zip(slots, value.items(), strict=True)
+            (from_value(key_field, key), from_value(value_field, item))
+            for (key_field, value_field), (key, item) in zip(fields, value.items(), strict=True)
         ]
-        return all(map(is_one_line, value)) and self._carries(value)
+        return all(map(is_one_line, value)) and self._fits(value)
 
     def read(self, post: QueryDict) -> None:
-        slots = map(self._pair, self._indexes(post))
-        rows = [(posted(key, post), posted(value, post)) for key, value in slots]
+        fields = map(self._pair, self._indexes(post))
+        rows = [(from_post(key, post), from_post(value, post)) for key, value in fields]
         self.rows = [(key, value) for key, value in rows if key.is_set or value.is_set]
         keys = [key.value for key, _ in self.rows]
         for index, key in enumerate(keys):
@@ -163,7 +164,7 @@ class Pairs(Rows):
     @property
     def value(self) -> Any:
         return {
-            key: control.value if control.is_set else control.slot.default
+            key: control.value if control.is_set else control.field.default
             for key, control in self.children.items()
         } or UNSET
 
@@ -175,44 +176,44 @@ class Pairs(Rows):
     def new_row(self) -> Any:
         return tuple(map(_control, self._pair(self.marker)))
 
-    def _pair(self, index: object) -> tuple[Slot, Slot]:
-        name, types = f"{self.slot.name}.{index}", not_null(value_types(self.slot.types))
-        value = Slot(f"{name}.value", types, "Value", within=self.slot.within)
-        return Slot(f"{name}.key", [str], "Key"), replace(value, default={} if value.schema else "")
+    def _pair(self, index: object) -> tuple[SpecField, SpecField]:
+        key = self.field.child(f"{index}.key", [str], "Key")
+        value = self.field.child(f"{index}.value", value_types(self.field.types), "Value")
+        return key, replace(value, default={} if value.schema else "")
 
 
-def shown(slot: Slot, value: Any) -> Control:
+def from_value(field: SpecField, value: Any) -> Control:
     """The control for a stored value. One that has its default is left empty."""
-    control = _control(slot)
-    if value is UNSET or value == slot.default:
+    control = _control(field)
+    if value is UNSET or value == field.default:
         return control
     if not control.show(value):
-        control = Yaml(slot)
+        control = Yaml(field)
         control.show(value)
     return control
 
 
-def posted(slot: Slot, post: QueryDict) -> Control:
-    as_text = Yaml(slot)
-    control = as_text if as_text.name in post else _control(slot)
+def from_post(field: SpecField, post: QueryDict) -> Control:
+    as_text = Yaml(field)
+    control = as_text if as_text.name in post else _control(field)
     control.read(post)
     return control
 
 
-def _control(slot: Slot) -> Control:
-    if slot.schema:
-        return Group(slot)
-    if choices(slot.types):
-        return Select(slot)
-    if _are_scalars(slot.types):
-        return Text(slot)
-    if len(slot.types) > 1:
-        return Yaml(slot)
-    if items := item_types(slot.types):
-        return Ticks(slot) if choices(items) else Lines(slot) if _are_scalars(items) else Rows(slot)
-    if (values := value_types(slot.types)) and Any not in values:
-        return Pairs(slot)
-    return Yaml(slot)
+def _control(field: SpecField) -> Control:
+    if field.schema:
+        return Group(field)
+    if field.choices:
+        return Checkboxes(field) if field.items else Select(field)
+    if _are_scalars(field.types):
+        return Text(field)
+    if len(field.types) > 1:
+        return Yaml(field)
+    if field.items:
+        return Lines(field) if _are_scalars(field.items) else Rows(field)
+    if (values := value_types(field.types)) and Any not in values:
+        return Pairs(field)
+    return Yaml(field)
 
 
 def _are_scalars(types: list[Any]) -> bool:

@@ -13,7 +13,7 @@ from controlplane.accounts.admin_base import BaseAdmin
 from controlplane.accounts.models import Token, User
 from controlplane.accounts.tokens import create_token
 from controlplane.cluster.models import Installation, Node
-from controlplane.foundation.admin_values import shown
+from controlplane.foundation.admin_values import format_value
 from controlplane.notifications.models import Channel, Delivery
 
 MARKUP = "<img src=x>"
@@ -41,7 +41,7 @@ def listed(page):
 
 @pytest.mark.parametrize(("value", "written"), VALUES.values(), ids=VALUES)
 def test_values_are_written_as_on_the_dashboard(value, written):
-    assert shown(value) == written
+    assert format_value(value) == written
 
 
 def test_every_list_and_record_is_in_our_words_and_keeps_text_and_secrets(paths, sign_in):
