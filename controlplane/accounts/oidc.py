@@ -28,7 +28,7 @@ _TIMEOUT_SECONDS = 10
 
 
 class _HttpxApp(DjangoOAuth2App):
-    client_cls = OAuth2Client
+    client_cls: Any = OAuth2Client
 
 
 def start(request: HttpRequest) -> HttpResponse:

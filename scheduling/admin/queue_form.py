@@ -3,6 +3,7 @@
 import hashlib
 from collections import Counter
 from functools import cached_property
+from operator import itemgetter
 from typing import Any
 
 from django import forms
@@ -107,11 +108,10 @@ class QueueForm(SpecForm):
         return preview_quota(manifest.name, manifest.spec)
 
     @property
-    def preview_cells(self) -> list[Json]:
-        """The preview's cells, with identical ones counted together."""
-        keys = ("gpuModel", "level", "gpus", "zone", "pinned")
-        counts = Counter(tuple(cell[key] for key in keys) for cell in self.preview.cells)
-        return [{**dict(zip(keys, kind, strict=True)), "count": n} for kind, n in counts.items()]
+    def preview_cells(self) -> list[tuple[Any, ...]]:
+        """How many cells of each kind the preview has."""
+        kind = itemgetter("level", "gpus", "gpuModel", "pinned", "zone")
+        return [(count, *each) for each, count in Counter(map(kind, self.preview.cells)).items()]
 
     def _set_hidden(self, **values: str) -> None:
         """Change what hidden fields will send next time."""
