@@ -4707,6 +4707,7 @@ components:
           default: false
           type: boolean
         serviceAccounts:
+          description: Those that workloads may name.
           items:
             examples:
             - train
@@ -6180,6 +6181,7 @@ components:
             pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
             type: string
           - type: 'null'
+          description: Limits it to that team's workloads.
         events:
           anyOf:
           - items:
@@ -6187,10 +6189,12 @@ components:
             minItems: 1
             type: array
           - type: 'null'
+          description: 'Unset: all events.'
         webhook:
           anyOf:
           - $ref: '#/components/schemas/Webhook'
           - type: 'null'
+          description: Give this or email.
         email:
           anyOf:
           - $ref: '#/components/schemas/Email'
@@ -7268,6 +7272,7 @@ components:
           type: array
         owner:
           default: false
+          description: Also write to the workload's owner.
           type: boolean
       type: object
     EmptyDir:
@@ -9438,6 +9443,7 @@ components:
             - string
             - number
           - type: 'null'
+          description: Like 512.
         memory:
           anyOf:
           - examples:
@@ -9447,6 +9453,7 @@ components:
             - string
             - number
           - type: 'null'
+          description: Like 4Ti.
         gpus:
           anyOf:
           - maximum: 10000000
@@ -12200,6 +12207,8 @@ components:
       additionalProperties: false
       properties:
         value:
+          description: 0 to 1000, or -1 for spare GPUs only. Submitted workloads keep
+            theirs.
           maximum: 1000
           minimum: -1
           type: integer
@@ -12593,12 +12602,15 @@ components:
             it.
         includeServices:
           default: false
+          description: A loaded model server reads 0%.
           type: boolean
         allowOptOut:
           default: true
+          description: Whether a workload may opt out.
           type: boolean
         reportOnly:
           default: false
+          description: Record what would be stopped; stop nothing.
           type: boolean
       type: object
     QueueIdleSpecPatch:
@@ -12725,7 +12737,9 @@ components:
           - type: 'null'
         limits:
           $ref: '#/components/schemas/Limits'
+          description: Caps on all its work, borrowed or not.
         teams:
+          description: Their members may submit.
           items:
             examples:
             - train
@@ -12733,6 +12747,7 @@ components:
             type: string
           type: array
         namespaces:
+          description: 'Empty: its own name if it has teams, else default.'
           items:
             examples:
             - train
@@ -12755,23 +12770,29 @@ components:
           type: number
         maxPriority:
           default: 1000
+          description: From -1 to 1000.
           maximum: 1000
           minimum: -1
           type: integer
         minRunTime:
           default: 0s
+          description: How long a workload is safe from its queue's higher priorities.
           examples:
           - 90s
           - 1h30m
           type: string
         strictOrder:
           default: false
+          description: Nothing overtakes a workload that waits.
           type: boolean
         hold:
           default: false
+          description: Nothing new starts; what runs goes on.
           type: boolean
         lazyPreemption:
           default: false
+          description: A lower priority becomes a borrower, if it can, instead of
+            stopping.
           type: boolean
         starvationTimeout:
           anyOf:
@@ -12780,6 +12801,7 @@ components:
             - 1h30m
             type: string
           - type: 'null'
+          description: 'Unset: the cluster''s setting.'
         profile:
           anyOf:
           - examples:
@@ -12787,18 +12809,23 @@ components:
             pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
             type: string
           - type: 'null'
+          description: The resource profile of its workloads.
         defaults:
           $ref: '#/components/schemas/SchedulingWorkloadDefaults'
+          description: For its workloads.
         allow:
           $ref: '#/components/schemas/Allowances'
+          description: Beyond the baseline Pod Security level.
         idle:
           anyOf:
           - $ref: '#/components/schemas/QueueIdleSpec'
           - type: 'null'
+          description: 'Unset fields: the cluster''s settings.'
         kueue:
           anyOf:
           - $ref: '#/components/schemas/KueueOptions'
           - type: 'null'
+          description: Read only when Kueue admits the work.
       type: object
     QueueSpecPatch:
       additionalProperties: false
@@ -12962,14 +12989,17 @@ components:
             minimum: 0
             type: integer
           - type: 'null'
+          description: Becomes the largest cells that can be guaranteed.
         cells:
           anyOf:
           - $ref: '#/components/schemas/Cells'
           - type: 'null'
+          description: 'Instead of gpus: whole cells of one level.'
         pinned:
           anyOf:
           - $ref: '#/components/schemas/PinnedCell'
           - type: 'null'
+          description: 'Instead of gpus: one named node or rack.'
         zone:
           anyOf:
           - maxLength: 317
@@ -14532,6 +14562,7 @@ components:
       additionalProperties: false
       properties:
         mounts:
+          description: Volumes mounted in all its workloads.
           items:
             $ref: '#/components/schemas/SchedulingMount'
           type: array
@@ -14551,6 +14582,7 @@ components:
             - string
             - number
           - type: 'null'
+          description: The size of /dev/shm, like 16Gi.
         terminationGracePeriod:
           anyOf:
           - examples:
@@ -14558,6 +14590,7 @@ components:
             - 1h30m
             type: string
           - type: 'null'
+          description: Like 2m.
       type: object
     SchedulingWorkloadDefaultsPatch:
       additionalProperties: false
@@ -16228,11 +16261,14 @@ components:
           - maxLength: 2000
             type: string
           - type: 'null'
+          description: Never shown again. Leave it out to keep the stored one.
         secret:
           anyOf:
           - maxLength: 200
             type: string
           - type: 'null'
+          description: Signs the requests; 16 bytes or more. Leave it out to keep
+            the stored one.
       type: object
     When:
       additionalProperties: false

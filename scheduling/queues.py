@@ -36,10 +36,6 @@ _UNCHECKED = (
 )
 
 
-class StaleEdit(Conflict):
-    """Someone else has changed the object since the editor read it."""
-
-
 @prepared
 def _named(name: str) -> QuerySet[Queue]:
     return Queue.objects.filter(name=name)
@@ -152,11 +148,6 @@ def why_undeletable(queue: Queue) -> str | None:
 def lock_quotas() -> None:
     """Hold off other edits until the commit, so that two admins cannot promise the same GPUs."""
     Lease.objects.select_for_update().get_or_create(name="quotas")
-
-
-def require_version(queue: Queue, version: int) -> None:
-    if version != queue.version:
-        raise StaleEdit(f"Someone else has changed the queue {queue} since you read it.")
 
 
 def quota_error(problem: QuotaProblem) -> FieldError:
