@@ -25,13 +25,13 @@ from controlplane.foundation.pages.paging import paginate
 from controlplane.foundation.pages.requests import reporting_refusals
 from controlplane.foundation.schema import Json
 
-_NODES_A_PAGE = 16
-_MOST_JOBS = 25
-_MOST_LOGS = 3
+_NODES_PER_PAGE = 16
+_MAX_JOBS = 25
+_MAX_LOGS = 3
 _SLOWEST_CURVES = 3
 
 
-class Outline(NamedTuple):
+class JobSummary(NamedTuple):
     pk: int
     outcome: str
     bandwidth: float | None
@@ -41,13 +41,13 @@ class Outline(NamedTuple):
 def runs(request: HttpRequest) -> HttpResponse:
     categories = Prefetch("workflows", Workflow.objects.only("category", "certification"))
     rows = Certification.objects.visible_to(signed_in(request)).prefetch_related(categories)
-    held = [NodeProblem.Reason.CERTIFICATION_FAILED, NodeProblem.Reason.UNCERTIFIED]
-    problems = NodeProblem.objects.filter(reason__in=held)
+    reasons = [NodeProblem.Reason.CERTIFICATION_FAILED, NodeProblem.Reason.UNCERTIFIED]
+    problems = NodeProblem.objects.filter(reason__in=reasons)
     suspects = NodeResult.objects.filter(latest=True, standing=Standing.SUSPECT)
     context = {
         "page": paginate(request, rows.order_by("-pk")),
-        "problems": paginate(request, problems.order_by("node_id", "pk"), _NODES_A_PAGE, "bad"),
-        "suspects": paginate(request, suspects.order_by("node", "pk"), _NODES_A_PAGE, "suspects"),
+        "problems": paginate(request, problems.order_by("node_id", "pk"), _NODES_PER_PAGE, "bad"),
+        "suspects": paginate(request, suspects.order_by("node", "pk"), _NODES_PER_PAGE, "suspects"),
     }
     return render(request, "certification/list.html", context)
 
@@ -55,10 +55,10 @@ def runs(request: HttpRequest) -> HttpResponse:
 @require_safe
 def detail(request: HttpRequest, uid: UUID) -> HttpResponse:
     run = _find(request, uid)
-    outlines = _outlines(run)
-    shown = [job.pk for jobs in outlines.values() for job in _notable(jobs)]
+    summaries = _summaries(run)
+    shown = [job.pk for jobs in summaries.values() for job in _notable(jobs)]
     report = build_report(run, private=signed_in(request).is_admin, only=shown).dump()
-    categories = zip(report["categories"], outlines.values(), strict=False)
+    categories = zip(report["categories"], summaries.values(), strict=False)
     route = "certifications" if run.kind == Certification.Kind.CERTIFICATION else "workload-runs"
     context = {
         "run": run,
@@ -66,7 +66,7 @@ def detail(request: HttpRequest, uid: UUID) -> HttpResponse:
         "report_url": reverse(f"api:{route}-report", args=[uid]),
         "sections": [_section(category, jobs) for category, jobs in categories],
         "suspects": len({node for each in report["categories"] for node in each["suspectNodes"]}),
-        "page": paginate(request, sorted(report["nodeResults"], key=_worst_first), _NODES_A_PAGE),
+        "page": paginate(request, sorted(report["nodeResults"], key=_worst_first), _NODES_PER_PAGE),
     }
     return render(request, "certification/detail.html", context)
 
@@ -104,40 +104,42 @@ def _worst_first(node: Json) -> tuple[bool, bool]:
     return Standing.FAILED not in standings, Standing.SUSPECT not in standings
 
 
-def _outlines(run: Certification) -> dict[int, list[Outline]]:
-    """By Workflow, in their order. A run can have thousands of Jobs, and few are read whole."""
-    found: dict[int, list[Outline]] = {pk: [] for pk in run.workflows.values_list("pk", flat=True)}
+def _summaries(run: Certification) -> dict[int, list[JobSummary]]:
+    """Summarize the Jobs by Workflow. A run can have thousands, so few are loaded in full."""
+    found: dict[int, list[JobSummary]] = {
+        pk: [] for pk in run.workflows.values_list("pk", flat=True)
+    }
     jobs = Job.objects.filter(workflow__in=found)
     for workflow, pk, outcome, values in jobs.values_list("workflow", "pk", "outcome", "values"):
-        found[workflow].append(Outline(pk, outcome, values.get("busBandwidthGBps")))
+        found[workflow].append(JobSummary(pk, outcome, values.get("busBandwidthGBps")))
     return found
 
 
-def _notable(jobs: Sequence[Outline]) -> list[Outline]:
-    """Those that ended badly, then those under way, and the ones that the chart draws."""
+def _notable(jobs: Sequence[JobSummary]) -> list[JobSummary]:
+    """The Jobs worth showing: failed ones first, then running ones, and those in the chart."""
     worst_first = sorted(jobs, key=lambda job: (job.outcome == Outcome.PASSED, not job.outcome))
     measured = [job for job in jobs if job.bandwidth is not None]
     measured.sort(key=lambda job: job.bandwidth or 0)
-    return [*worst_first[:_MOST_JOBS], *measured[:_SLOWEST_CURVES], *measured[-1:]]
+    return [*worst_first[:_MAX_JOBS], *measured[:_SLOWEST_CURVES], *measured[-1:]]
 
 
-def _section(category: Json, outlines: Sequence[Outline]) -> Json:
+def _section(category: Json, summaries: Sequence[JobSummary]) -> Json:
     jobs = category["jobs"]
-    if len(jobs) < len(outlines):
+    if len(jobs) < len(summaries):
         jobs = sorted(jobs, key=lambda job: job["outcome"] == Outcome.PASSED)
     return {
         **category,
-        "count": len(outlines),
-        "done": sum(bool(job.outcome) for job in outlines),
+        "count": len(summaries),
+        "done": sum(bool(job.outcome) for job in summaries),
         "rows": [{**job, "figures": figures(job)} for job in jobs],
         "warnings": list(dict.fromkeys(text for job in jobs for text in job["warnings"])),
-        "logs": [job for job in category["jobs"] if job["failureLog"]][-_MOST_LOGS:],
+        "logs": [job for job in category["jobs"] if job["failureLog"]][-_MAX_LOGS:],
         "chart": _bandwidth_chart(category["jobs"]),
     }
 
 
 def _bandwidth_chart(jobs: Sequence[Json]) -> Chart | None:
-    """The fastest group, against the slowest few."""
+    """Chart the fastest group against the slowest few."""
     measured = [job for job in jobs if "busBandwidthGBps" in job["values"]]
     measured.sort(key=lambda job: job["values"]["busBandwidthGBps"], reverse=True)
     series = [_curve(job) for job in measured[:1] + measured[1:][-_SLOWEST_CURVES:]]

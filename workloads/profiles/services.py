@@ -1,4 +1,4 @@
-"""The kind ResourceProfile. A workload keeps what its profile said when it was planned."""
+"""Service functions for ResourceProfile. Edits do not affect workloads that are already planned."""
 
 from django.db import transaction
 
@@ -29,7 +29,7 @@ def find_profile(name: str) -> ResourceProfile:
 def profile_for(
     manifest: Manifest, queue: QueueSpec | None, settings: SettingsSpec
 ) -> ProfileSpec | None:
-    """The workload's own, or its queue's, or the cluster's. Raises Invalid if it is missing."""
+    """Return the workload's profile, else its queue's, else the default. Raises Invalid."""
     sources = {
         "": manifest.spec.profile,
         " The queue names it.": queue.profile if queue else None,
@@ -63,7 +63,7 @@ def apply_profile(document: Json, *, actor: User | None, dry_run: bool = False) 
 
 
 def users_of(name: str) -> list[str]:
-    """What would be left naming a missing profile, if this one were deleted."""
+    """Describe the queues and settings that refer to this profile."""
     queues = Queue.objects.filter(spec__profile=name).values_list("name", flat=True)
     users = [f"the queue {queue}" for queue in queues]
     return [*users, "the settings"] if current_settings().default_profile == name else users
