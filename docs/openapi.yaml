@@ -10292,6 +10292,7 @@ components:
       - gpus
       type: object
     NodeGroup:
+      description: A stored group of nodes, and the phase of its latest job.
       properties:
         name:
           type: string

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from pydantic import Field, WithJsonSchema
+from typing_extensions import TypedDict
 
 from cellwright.common.durations import format_time
 from certification import models
@@ -232,9 +233,11 @@ def _job(job: models.Job, *, private: bool) -> WorkflowJob:
     )
 
 
-class NodeGroup(Reply):
+class NodeGroup(TypedDict):
+    """A stored group of nodes, and the phase of its latest job."""
+
     name: str
-    nodes: list[str] = Field(description="Empty when the scheduler chooses.")
+    nodes: Annotated[list[str], Field(description="Empty when the scheduler chooses.")]
     domains: list[str]
     stage: str
     mnnvl: bool | None
@@ -259,7 +262,7 @@ class WorkflowStatus(VerdictSummary, Progress):
     applied_overrides: list[AppliedOverride]
     excluded_nodes: Stored[list[NamedNode]]
     iteration: int
-    groups: list[NodeGroup]
+    groups: Stored[list[NodeGroup]]
     jobs: list[WorkflowJob]
 
 
@@ -288,7 +291,7 @@ def workflow_object(
             excluded_nodes=workflow.excluded_nodes,
             iteration=workflow.iteration,
             groups=[
-                NodeGroup(**group, phase=_group_phase(latest.get(group["name"])))
+                {**group, "phase": _group_phase(latest.get(group["name"]))}
                 for group in workflow.groups
             ],
             jobs=[_job(job, private=private) for job in jobs],

@@ -32,7 +32,7 @@ _NO_EFFECT = {
 
 
 def apply_settings(document: Json, *, actor: User | None, dry_run: bool = False) -> Applied:
-    """Merges, as PATCH does: a file about idle GPUs must not wipe out the exporters' addresses."""
+    """Merge the document into the settings, as PATCH does, so that it keeps what it omits."""
     require_admin(actor, "change the settings")
     manifest = read_envelope(_AnySpec, document)
     if manifest.name != "cluster":
@@ -51,7 +51,7 @@ def patch_settings(patch: Json, *, actor: User | None) -> Applied:
 
 
 class _AnySpec(Schema, extra="allow"):
-    """A patch is checked once it is merged."""
+    """Accepts any patch. The settings are validated after the merge."""
 
 
 class _KaiwoPreemption(Schema):

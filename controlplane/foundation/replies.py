@@ -53,7 +53,10 @@ Rendered = Annotated[
 
 
 class Reply(BaseModel):
-    """Fields are snake_case in Python and camelCase in JSON, and are sent in their order here."""
+    """Fields are snake_case in Python and camelCase in JSON.
+
+    They are sent in the order of their definition; with several bases, the last base's come first.
+    """
 
     model_config = ConfigDict(
         alias_generator=to_camel,

@@ -24,7 +24,7 @@ from workloads.spec.companions import ALONE, attach_companions
 def apply_documents(
     documents: Sequence[Document], *, actor: User | None, dry_run: bool = False
 ) -> list[Applied]:
-    """The results in the documents' order. Any failure stores nothing, and names every fault."""
+    """Return the results in the documents' order, or store nothing and raise with every fault."""
     if not documents:
         raise Invalid.at("", "There is nothing to apply: no document was found.")
     failures: dict[int, CellwrightError] = {}
@@ -35,7 +35,7 @@ def apply_documents(
     with transaction.atomic():
         for kind, batch in batches:
             try:
-                with transaction.atomic():  # so that a failure leaves the rest to be checked
+                with transaction.atomic():  # a savepoint, so that the rest can still be checked
                     results |= _apply(kind, batch, actor, dry_run)
             except (Invalid, Forbidden, Conflict, NotFound) as error:
                 failures |= _split_by_document(error, batch)

@@ -87,10 +87,12 @@ class QueueCellsQuery(Schema):
     cursor: int = Field(0, ge=0)
 
 
+class PromisedCellPage(Page[Stored[PromisedCell]]):
+    pass
+
+
 class QueueCells(ApiView):
-    @Operation(
-        "listQueueCells", "List its quota's cells", Page[PromisedCell], query=QueueCellsQuery
-    )
+    @Operation("listQueueCells", "List its quota's cells", PromisedCellPage, query=QueueCellsQuery)
     def get(self, request: Request, name: str) -> Response:
         query, cells = self.query(QueueCellsQuery), virtual_cells(queues.find_queue(name))
         return self.page_of(*slice_by_position(request, cells, query.cursor, query.limit))

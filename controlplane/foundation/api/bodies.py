@@ -17,7 +17,7 @@ def read_body(request: HttpRequest) -> Files:
     declared = request.META.get("CONTENT_LENGTH") or ""
     if declared.isdecimal():
         check_size(int(declared))
-    # Django reads nothing of a chunked body, which has no length; the server has unchunked it.
+    # Django does not read a chunked body, which has no length, so take it from the WSGI server.
     is_chunked = not declared and request.META.get("wsgi.input_terminated")
     content = (request.META["wsgi.input"] if is_chunked else request).read(MAX_BYTES + 1)
     check_size(len(content))

@@ -98,7 +98,7 @@ class ApiView(APIView):
             return validate(schema, data)
 
     def page(self, rows: QuerySet[M], render: Render[M], *, order: str = "-pk") -> Response:
-        """Filter, and reply with {items, next}. `render` gets a whole page, so it can batch."""
+        """Filter the rows and reply with one page. `render` gets it whole, so it can batch."""
         page, next_url = read_page(self.request, self.filter(rows), order, self.query(PageQuery))
         return self.page_of(render(page), next_url)
 
@@ -138,7 +138,7 @@ class ApiView(APIView):
         self._operation = self.operation(method)
         self.check_query(method)
         if method == "POST" and idempotency.HEADER in request.headers and not self._is_dry_run:
-            # `dispatch` looks the handler up after this, and a view serves only one request.
+            # Safe to replace: `dispatch` looks the handler up later, and a view serves one request.
             vars(self)["post"] = partial(self._post_once, getattr(self, method.lower()))
         if method in _EDITS and etags.HEADER in request.headers and self.is_editable:
             vars(self)[method.lower()] = partial(self._if_unchanged, getattr(self, method.lower()))
@@ -160,7 +160,7 @@ class ApiView(APIView):
     def _if_unchanged(
         self, edit: Callable[..., HttpResponseBase], request: Request, **kwargs: Any
     ) -> HttpResponseBase:
-        _ = self.body  # read first, so that a slow sender holds no lock
+        _ = self.body  # read it first, so that a slow client holds no lock
         with transaction.atomic():
             self.lock(**kwargs)
             current = self.get(request, **kwargs)  # type: ignore[attr-defined]
@@ -198,7 +198,7 @@ class ApiView(APIView):
 
 
 def applied_response(applied: Applied, *, dry_run: bool = False) -> Response:
-    """The object, with 201 if it is new. Warnings travel in headers, as they do in Kubernetes."""
+    """Reply with the object, and 201 if it is new. As in Kubernetes, warnings go in a header."""
     reply = applied.object
     if applied.rendered is not None:
         reply = reply.model_copy(update={"rendered": applied.rendered})

@@ -73,7 +73,7 @@ class Envelope(Schema, Generic[S]):
         return self.metadata.name or ""
 
     def unkept_metadata(self) -> list[str]:
-        """Warnings for a kind that keeps only its name."""
+        """Warn of each metadata key but `name`, for a kind that stores only its name."""
         keys = [key for key, value in self.metadata.dump().items() if value and key != "name"]
         return [f"metadata.{key} is not kept for a {self.kind}." for key in keys]
 

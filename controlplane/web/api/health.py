@@ -1,4 +1,4 @@
-"""The probes. They need no token, so they name what is down and leave the cause to `status/`."""
+"""The health probes, and status/. A probe needs no token, so it says what is down but not why."""
 
 from typing import Literal
 
