@@ -1,6 +1,10 @@
-"""schemathesis, seeded. For a long run: TEST_FUZZ_EXAMPLES=200 pytest --timeout=0 <this file>."""
+"""schemathesis, seeded.
+
+For a long run: TEST_FUZZ_EXAMPLES=200 pytest --timeout=0 -n 2 <this file>
+"""
 
 import os
+from functools import partial
 
 import pytest
 import schemathesis
@@ -16,6 +20,7 @@ from tests.support import contract
 
 EXAMPLES = int(os.environ.get("TEST_FUZZ_EXAMPLES", 3))
 SEED = int(os.environ.get("TEST_FUZZ_SEED", 1))
+PARTS = 4  # each takes every fourth operation, so that a long run can be split
 CHECKS = [
     not_a_server_error,
     checks.status_code_conformance,
@@ -26,10 +31,10 @@ CHECKS = [
 LEFT_OUT = {"/readyz"}
 
 
-def application(environ, start_response):
+def application(handler, environ, start_response):
     """Every request is undone, so each finds the same objects and no worker ever acts on one."""
     with contract.rolled_back():
-        response = ClientHandler(enforce_csrf_checks=True)(environ)
+        response = handler(environ)
         content = response.getvalue()
     start_response(f"{response.status_code} {response.reason_phrase}", list(response.items()))
     return [content]
@@ -39,7 +44,7 @@ def application(environ, start_response):
 def schema(settings):
     settings.REQUESTS_A_MINUTE = 10**9
     schema = schemathesis.openapi.from_dict(openapi_document())
-    schema.app = application
+    schema.app = partial(application, ClientHandler(enforce_csrf_checks=True))
     return schema
 
 
@@ -72,9 +77,11 @@ def fuzz(operation, api):
 
 
 @pytest.mark.long
-def test_no_request_gets_a_5xx_or_a_reply_off_its_schema(schema, api, stocked):
+@pytest.mark.parametrize("part", range(PARTS))
+def test_no_request_gets_a_5xx_or_a_reply_off_its_schema(schema, api, stocked, part):
+    operations = [result.ok() for result in schema.get_all_operations()]
     statuses = set()
-    for result in schema.get_all_operations():
-        if result.ok().path not in LEFT_OUT:
-            statuses.update(fuzz(result.ok(), api))
+    for operation in operations[part::PARTS]:
+        if operation.path not in LEFT_OUT:
+            statuses.update(fuzz(operation, api))
     assert {200, 204, 400, 404} <= statuses
