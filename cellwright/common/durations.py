@@ -30,10 +30,13 @@ def format_duration(duration: timedelta) -> str:
 
 
 def check_time(moment: datetime) -> datetime:
-    """Raises ValueError for the first and the last year, which in UTC can leave the calendar."""
+    """Return the time in UTC, since PostgreSQL refuses offsets of 16 hours or more.
+
+    Raises ValueError for the first and the last year, which in UTC can leave the calendar.
+    """
     if moment.year in (MINYEAR, MAXYEAR):
         raise ValueError(f"Must be in the years {MINYEAR + 1} to {MAXYEAR - 1}.")
-    return moment
+    return moment.astimezone(UTC)
 
 
 def format_time(moment: datetime | None) -> str | None:

@@ -127,6 +127,13 @@ def test_a_repeated_key_in_a_body_stores_nothing(api):
     assert User.objects.count() == 1
 
 
+def test_a_time_may_have_any_utc_offset(api):
+    far = "2200-01-01T23:30:00+23:30"
+    token = api.post("tokens/", {"name": "a", "expiresAt": far})
+    assert token.json()["spec"]["expiresAt"] == "2200-01-01T00:00:00Z"
+    assert api.items("audit/", until=far) and not api.items("audit/", since=far)
+
+
 def test_options_names_the_methods_of_a_route(api, client):
     reply = api.request("OPTIONS", "queues/")
     assert (reply.status_code, reply["Allow"]) == (200, "GET, POST, HEAD, OPTIONS")

@@ -118,7 +118,7 @@ class ApiView(APIView):
         for name, value in filterset.form.cleaned_data.items():
             try:
                 if isinstance(value, datetime):
-                    check_time(value)
+                    filterset.form.cleaned_data[name] = check_time(value)
             except ValueError as error:
                 raise Invalid.at(name, str(error)) from None
         filtered: QuerySet[M] = filterset.qs

@@ -78,10 +78,11 @@ def fuzz(operation, api):
 
 @pytest.mark.long
 @pytest.mark.parametrize("part", range(PARTS))
-def test_no_request_gets_a_5xx_or_a_reply_off_its_schema(schema, api, stocked, part):
+def test_no_request_gets_a_5xx_or_a_reply_off_its_schema(schema, api, stocked, subtests, part):
     operations = [result.ok() for result in schema.get_all_operations()]
     statuses = set()
     for operation in operations[part::PARTS]:
         if operation.path not in LEFT_OUT:
-            statuses.update(fuzz(operation, api))
+            with subtests.test(operation.label):
+                statuses.update(fuzz(operation, api))
     assert {200, 204, 400, 404} <= statuses
