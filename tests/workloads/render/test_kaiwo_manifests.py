@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.installation import manifest
 from tests.support.kuberay import kuberay, loose_definition
 from tests.support.schemas import ANYTHING, FLAG, NUMBER, STRINGS, TEXT, fields, listed, with_fields
 from tests.workloads.render.support import documents_in, plan_of
@@ -13,6 +14,7 @@ from tests.workloads.render.test_api_server import (
     example_plans,
     objects_of,
 )
+from workloads.models import Workload
 
 MANIFESTS = {
     document["metadata"]["name"]: document
@@ -34,6 +36,24 @@ SIZES = {  # the controller, its replicas, and the GPUs of them all
 def test_each_is_sized_as_kaiwo_sizes_it(name):
     planned = plan_of(MANIFESTS[name])
     assert (planned.controller, planned.replicas, planned.gpus) == SIZES[name]
+
+
+def test_each_is_stored_as_a_workload_with_its_queue_priority_and_annotations(api):
+    assert api.post("apply/", manifest("Queue", "serving", {"quota": []})).status_code == 201
+    assert (
+        api.post("apply/", manifest("PriorityClass", "urgent", {"value": 900})).status_code == 201
+    )
+    for document in MANIFESTS.values():
+        reply = api.post("apply/", document)
+        assert reply.status_code == 201, reply.json()
+    stored = {workload.name: workload for workload in Workload.objects.all()}
+    assert stored.keys() == MANIFESTS.keys()
+    serve = stored["ray-serve"]
+    assert (serve.queue_name, serve.plan["demand"]["priority"]) == ("serving", 900)
+    assert stored["no-gpus"].queue_name == "default"
+    assert stored["inline-with-models"].annotations == {
+        "kaiwo.silogen.ai/gpu-preemption.enabled": "true"
+    }
 
 
 def strict_definition(kind):
