@@ -223,7 +223,7 @@ def volume_object(volume: models.Volume) -> WorkloadVolume:
         status=VolumeStatus(
             queue=volume.queue.name if volume.queue else None,
             used_by=[str(each.uid) for each in volume.workloads.all() if not each.finished_at],
-            deleting=volume.doomed,
+            deleting=volume.pending_deletion,
         ),
     )
 

@@ -35,7 +35,7 @@ def attach_volumes(workload: Workload, plan: Plan) -> None:
     named = Volume.objects.filter(namespace=workload.namespace, name__in=mounted)
     existing = list(named.select_for_update().order_by("pk"))
     for volume in existing:
-        if volume.doomed:
+        if volume.pending_deletion:
             raise Conflict(f"The volume {volume} is being deleted; try again when it is gone.")
         if not (workload.internal or _same_team(volume, workload)):
             raise Forbidden(
@@ -83,7 +83,7 @@ def delete_volume(volume: Volume, *, actor: User | None) -> None:
     if not can_manage(actor, volume.queue, volume.owner):
         raise Forbidden(f"Only its owner, a team lead or an admin may delete the volume {volume}.")
     # First, because it takes the lock that a submit which mounts the volume waits for.
-    Volume.objects.filter(pk=volume.pk).update(doomed=True)
+    Volume.objects.filter(pk=volume.pk).update(pending_deletion=True)
     if user := volume.workloads.filter(finished_at=None, deleted_at=None).first():
         raise Conflict(f"The volume {volume} is in use by the workload {user}.")
     audit.record(actor, "volume.delete", volume)
@@ -91,12 +91,12 @@ def delete_volume(volume: Volume, *, actor: User | None) -> None:
 
 
 def sweep_volumes() -> None:
-    _doom_expired()
-    doomed = list(Volume.objects.filter(doomed=True).unused())
-    if not doomed:
+    _delete_expired()
+    pending = list(Volume.objects.filter(pending_deletion=True).unused())
+    if not pending:
         return
     kube, installation = connect(), installation_id()
-    for volume in doomed:
+    for volume in pending:
         try:
             _delete_claim(kube, installation, volume)
         except ClusterError as error:
@@ -105,11 +105,11 @@ def sweep_volumes() -> None:
             volume.delete()
 
 
-def _doom_expired() -> None:
+def _delete_expired() -> None:
     if (retention := current_settings().lifecycle.volume_retention) is None:
         return
     cutoff = timezone.now() - retention
-    spare = Volume.objects.unused().filter(doomed=False, last_used_at__lt=cutoff)
+    spare = Volume.objects.unused().filter(pending_deletion=False, last_used_at__lt=cutoff)
     ended = spare.annotate(last_end=Max("workloads__finished_at"))
     for volume in ended.filter(Q(last_end=None) | Q(last_end__lt=cutoff)):
         try:

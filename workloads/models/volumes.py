@@ -31,7 +31,7 @@ class Volume(models.Model):
     workloads = models.ManyToManyField(Workload, related_name="volumes")
     created_at = models.DateTimeField(auto_now_add=True)
     last_used_at = models.DateTimeField(auto_now_add=True)
-    doomed = models.BooleanField(default=False)  # deleted as soon as no workload uses it
+    pending_deletion = models.BooleanField(default=False)  # deleted once no workload uses it
 
     objects = VolumeQuerySet.as_manager()
 
