@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from enum import IntEnum
 
+from scheduling.engine.hardware.index import Sizes
 from scheduling.engine.hardware.nodes import Node, PodOwner, Pool
 from scheduling.engine.quotas.virtual_cells import VirtualCluster
 from scheduling.engine.results import ClaimState, Phase, Slot, Wait
@@ -29,23 +31,42 @@ class ForeignOwner(PodOwner):
     evicted_at: float | None = None
 
 
+@dataclass(slots=True, eq=False, repr=False, kw_only=True)
 class Claim(PodOwner):
-    def __init__(self, spec: ClaimSpec, queue: Queue) -> None:
-        super().__init__(spec.id)
-        self.phase = Phase.WAITING
-        self.guaranteed = False
-        self.started_at: float | None = None
-        self.preemptor = ""
-        self.model = ""
-        self.previous_slots: tuple[Slot, ...] = ()  # kept while it restarts
-        self.next_spec: ClaimSpec | None = None  # submitted while it ran; applies once it requeues
-        self.just_placed = False  # placed in this cycle, so it has no pods yet
-        self.published = NEVER_STARTED  # the state that the caller was last given
-        self.wait: Wait | None = None  # the explanation that the caller was last given
-        self.assigned: Mapping[str, Mapping[str, int]] = {}  # by pod set, as in Slot.requests
-        self.gpu_resource = ""  # during an attempt, the only GPU resource that it may use
-        self.conflicted = False  # another pod's anti-affinity has kept it off a node
-        self.set_spec(spec, queue)
+    spec: ClaimSpec
+    queue: Queue
+    phase: Phase = Phase.WAITING
+    guaranteed: bool = False
+    started_at: float | None = None
+    preemptor: str = ""
+    model: str = ""
+    previous_slots: tuple[Slot, ...] = ()  # kept while it restarts
+    next_spec: ClaimSpec | None = None  # submitted while it ran; applies once it requeues
+    just_placed: bool = False  # placed in this cycle, so it has no pods yet
+    published: ClaimState = NEVER_STARTED  # the state that the caller was last given
+    wait: Wait | None = None  # the explanation that the caller was last given
+    assigned: Mapping[str, Mapping[str, int]] = field(default_factory=dict)  # see Slot.requests
+    gpu_resource: str = ""  # during an attempt, the only GPU resource that it may use
+    conflicted: bool = False  # another pod's anti-affinity has kept it off a node
+    # Derived by `set_spec`.
+    is_workload: bool = field(init=False)
+    priority: int = field(init=False)
+    order: tuple[int, float, str] = field(init=False)
+    avoid: tuple[str, ...] = field(init=False)
+    pods: list[PodSetInfo] = field(init=False)
+    gpu_pods: list[PodSetInfo] = field(init=False)
+    cpu_pods: list[PodSetInfo] = field(init=False)
+    named_nodes: dict[tuple[str, int], str] = field(init=False)  # by pod set and index
+    has_defaults: bool = field(init=False)  # of CPU or memory
+    has_constraints: bool = field(init=False)  # anti-affinity, host ports or single-node volumes
+    gpu_percent: int = field(init=False)
+    uses_quota: bool = field(init=False)  # it may run in its queue's virtual cells
+    uses_spare: bool = field(init=False)  # it may run outside them
+    totals: dict[str, int] = field(init=False)  # what it counts against its queue's limits
+    sizes: Sizes = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.set_spec(self.spec, self.queue)
 
     def set_spec(self, spec: ClaimSpec, queue: Queue) -> None:
         self.spec = spec
@@ -60,7 +81,7 @@ class Claim(PodOwner):
         if len(self.pods) > 1:  # the largest pods are placed first
             self.gpu_pods.sort(key=lambda pods: (-pods.gpus, pods.share is not None))
             self.cpu_pods.sort(key=lambda pods: -pods.spec.requests.get("cpu", 0))
-        self.named_nodes: dict[tuple[str, int], str] = {}  # by pod set and index
+        self.named_nodes = {}
         self.has_defaults = False
         self.has_constraints = bool(spec.read_write_once or spec.read_write_once_pod)
         self.gpus = self.gpu_percent = 0
@@ -73,7 +94,6 @@ class Claim(PodOwner):
                 self.has_constraints = True
             self.gpus += pods.count * pods.gpus
             self.gpu_percent += pods.count * pods.gpu_percent
-        # Whether it may run in its queue's virtual cells, and whether it may run outside them.
         self.uses_quota = self.gpus > 0 and spec.priority >= 0 and self.is_workload
         self.uses_spare = not self.uses_quota or (spec.borrow and not spec.pinned)
         self.assign_requests(self.assigned)

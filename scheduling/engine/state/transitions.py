@@ -20,7 +20,7 @@ from scheduling.engine.state.pod_sets import requests_of
 
 
 def add(cluster: ClusterState, spec: ClaimSpec) -> Claim:
-    claim = cluster.claims[spec.id] = Claim(spec, cluster.queue(spec.queue))
+    claim = cluster.claims[spec.id] = Claim(spec.id, spec=spec, queue=cluster.queue(spec.queue))
     cluster.gangs.add(claim)
     return claim
 
