@@ -38,7 +38,7 @@ EXAMPLE = manifest(
     "Workload", "train", {"image": "example/train:1", "entrypoint": "python train.py", "gpus": 8}
 )
 _QUEUED = {"reason": "Queued", "message": "Waiting for the scheduler."}
-_EXAMPLE_STATUS = {
+_EXAMPLE_STATUS: Json = {
     "phase": "PENDING",
     **_QUEUED,
     "conditions": [],
