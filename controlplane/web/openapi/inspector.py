@@ -133,7 +133,7 @@ class Inspector(AutoSchema):
         if self.is_public:
             return [503]
         possible = {
-            404: "{" in self.path,
+            404: "{" in self.path or bool(self.declared.body),  # a body can name other objects
             409: self.method != "GET" or "{" in self.path,
             412: self._takes_if_match(),
             413: self.method in ("POST", "PATCH"),
