@@ -8,7 +8,7 @@ from controlplane.notifications.models import Channel, Delivery
 from tests.notifications.conftest import READER, add_channel, channel_document
 from tests.support.forms import spec_errors, untouched
 
-# No courier runs in these tests, so nothing calls this address.
+# No dispatcher runs in these tests, so nothing calls this address.
 URL = "https://user:hidden-password@hooks.example.com/services/hidden-path?key=hidden"
 WEBHOOK = {"url": URL, "secret": "hidden-signing-secret"}
 ADMIN = "/admin/notifications/channel/"

@@ -3,10 +3,10 @@
 Django takes several times longer to turn a queryset into SQL than a database takes to answer it.
 
     @prepared
-    def _held(holder: UUID, *, model: type[Workload]) -> QuerySet[Workload]:
-        return model.objects.filter(held_by=holder)
+    def _leased(holder: UUID, *, model: type[Workload]) -> QuerySet[Workload]:
+        return model.objects.filter(lease_holder=holder)
 
-    rows = _held(holder, model=Workload)
+    rows = _leased(holder, model=Workload)
 
 The function runs once, with stand-ins for its positional arguments, so it can only hand them to
 the ORM. All else is fixed in the SQL: keyword arguments, and whatever it reads itself, such as the
