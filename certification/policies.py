@@ -28,7 +28,7 @@ UNCERTIFIED = NodeProblem.Reason.UNCERTIFIED
 RETRY_AFTER = timedelta(hours=1)
 
 
-def hold_new_nodes(names: Collection[str]) -> None:
+def mark_new_nodes(names: Collection[str]) -> None:
     """Mark new nodes uncertified. Call it as they are stored, so they are never seen as free."""
     unseen = Node.objects.filter(name__in=names).exclude(uid__in=KnownNode.objects.values("uid"))
     new = [(row, node) for row in unseen if (node := gpu_node(row))]

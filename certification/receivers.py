@@ -9,7 +9,7 @@ from django.dispatch import receiver
 
 from certification.controllers import JOBS
 from certification.models import Job
-from certification.policies import hold_new_nodes
+from certification.policies import mark_new_nodes
 from controlplane.cluster.models import Pod
 from controlplane.cluster.signals import nodes_changed, pods_changed
 from controlplane.foundation.queries import prepared
@@ -41,7 +41,7 @@ def _on_pods_changed(removed: Sequence[Pod], **signal: Any) -> None:
 
 @receiver(nodes_changed)
 def _on_nodes_changed(names: Collection[str], **signal: Any) -> None:
-    hold_new_nodes(names)
+    mark_new_nodes(names)
     # So that the health monitor looks now, and not at its next poll.
     pods = Pod.objects.filter(node_name__in=names).exclude(workload_uid=None)
     if Job.objects.filter(finished_at=None).exists():

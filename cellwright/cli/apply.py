@@ -8,7 +8,7 @@ import click
 
 from cellwright.cli.changes import changes
 from cellwright.cli.client import Client, Json, connect
-from cellwright.cli.errors import BadInput, CliError, describe_fault
+from cellwright.cli.errors import BadInput, CliError, describe_error
 from cellwright.cli.output import output_option, plain, print_json, say, to_yaml
 from cellwright.cli.waiting import ROUTES, Watch, exit_by_result, timeout_option, title
 from cellwright.common.limits import MAX_BYTES, TOO_LARGE
@@ -91,12 +91,12 @@ def send(client: Client, files: Sequence[tuple[str, bytes]], *, dry_run: bool) -
     try:
         reply = client.request("POST", "apply/", {"dryRun": dry_run or None}, files=uploads)
     except CliError as error:
-        faults = error.problem.get("errors")
-        if not faults:
+        errors = error.problem.get("errors")
+        if not errors:
             raise
-        for fault in faults:
-            fault["file"] = names.get(fault.get("file"))
-        raise type(error)("\n".join(map(describe_fault, faults)), error.problem) from None
+        for each in errors:
+            each["file"] = names.get(each.get("file"))
+        raise type(error)("\n".join(map(describe_error, errors)), error.problem) from None
     items: list[Json] = reply["items"]
     return items
 

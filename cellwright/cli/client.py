@@ -12,7 +12,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 import click
 
-from cellwright.cli.errors import BadInput, CliError, Missing, Refused, Unreachable, describe_fault
+from cellwright.cli.errors import BadInput, CliError, Missing, Refused, Unreachable, describe_error
 from cellwright.common import Json
 
 if TYPE_CHECKING:
@@ -191,7 +191,7 @@ class Client:
             answer = f"{self.url} answered {status} {response.reason_phrase}{moved}."
             return BadInput(answer) if status == 413 else Unreachable(answer)
         problem = response.json()
-        message = "\n".join(map(describe_fault, problem["errors"])) or problem["detail"]
+        message = "\n".join(map(describe_error, problem["errors"])) or problem["detail"]
         if status in (401, 403):
             return Refused(message, problem)
         if status == 429 or status >= 500:

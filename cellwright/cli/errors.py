@@ -52,8 +52,8 @@ class TimedOut(CliError):
     exit_code = 4
 
 
-def describe_fault(fault: dict[str, Any]) -> str:
+def describe_error(error: dict[str, Any]) -> str:
     """Format it as `file:line: path: message`, which editors can jump to."""
-    place = ":".join(str(fault[key]) for key in ("file", "line") if fault.get(key))
-    parts = [place if fault.get("file") else "", fault.get("path"), fault["message"]]
+    place = ":".join(str(error[key]) for key in ("file", "line") if error.get(key))
+    parts = [place if error.get("file") else "", error.get("path"), error["message"]]
     return ": ".join(str(part).replace("\n", " ") for part in parts if part)

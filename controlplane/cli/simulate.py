@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import click
 
-from cellwright.cli.errors import BadInput, describe_fault
+from cellwright.cli.errors import BadInput, describe_error
 from cellwright.cli.output import output_option, print_json, print_table, say
 from cellwright.cli.waiting import Seconds
 from controlplane.foundation.errors import Invalid
@@ -99,7 +99,7 @@ def _read(path: Path, read: Callable[[bytes], T]) -> T:
         raise BadInput(f"{path}: {error.strerror}.") from None
     except Invalid as error:
         errors = [{**asdict(each), "file": str(path)} for each in error.errors]
-        raise BadInput("\n".join(map(describe_fault, errors))) from None
+        raise BadInput("\n".join(map(describe_error, errors))) from None
 
 
 def _check_writable(path: Path, inputs: Sequence[Path]) -> None:

@@ -5,7 +5,7 @@ import uuid
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.notifications.conftest import channel_document, receiver  # noqa: F401
+from tests.controlplane.notifications.conftest import channel_document, receiver  # noqa: F401
 from tests.support import wait_for
 
 

@@ -10,7 +10,7 @@ from tests.support.api import Api
 from workloads.models import Workload
 
 NO_SUCH_ROUTE = "/api/"
-# They have nothing to show without a provider; tests/accounts/test_oidc.py visits them as nobody.
+# They have nothing to show without a provider; test_oidc.py visits them as nobody.
 NEED_A_PROVIDER = {"/sign-in/oidc/", "/sign-in/oidc/callback/"}
 
 

@@ -30,7 +30,7 @@ from workloads.models import Workload
 from workloads.planning import claim_for
 from workloads.reconciler.rows import WorkloadRows
 from workloads.render import Plan
-from workloads.render.kueue import Handover
+from workloads.render.kueue import KueueTarget
 
 _REASONS = {
     "InClusterQueue": Preemption.Reason.PRIORITY,
@@ -51,12 +51,12 @@ class KueueFacts:
         reports = {
             uid: from_json(c.delegation, Report) for uid, c in rows.claims.items() if c.delegation
         }
-        handover = self.handover(rows.workload, plan)
-        return KueueDriver(plan.driver, handover, self._workloads, reports, self._avoided)
+        target = self.target(rows.workload, plan)
+        return KueueDriver(plan.driver, target, self._workloads, reports, self._avoided)
 
-    def handover(self, workload: Workload, plan: Plan) -> Handover:
+    def target(self, workload: Workload, plan: Plan) -> KueueTarget:
         hardware = self._hardware
-        return Handover(
+        return KueueTarget(
             workload.queue_name,
             self._class_for(workload.spec.get("priorityClass"), plan.demand.priority),
             self._settings,

@@ -26,7 +26,7 @@ _NO_SLOT = AttemptSlot(podSet="", index=0, node="", gpus=0)  # without any slot,
 
 
 @dataclass(frozen=True, slots=True)
-class Handover:
+class KueueTarget:
     """What rendering for Kueue needs beside the plan."""
 
     queue: str
@@ -53,7 +53,7 @@ def render_for_kueue(
     plan: Plan,
     identity: Identity,
     attempt: int,
-    handover: Handover,
+    target: KueueTarget,
     volume_terms: Sequence[Sequence[Json]] = (),
     *,
     dry: bool = False,
@@ -63,15 +63,15 @@ def render_for_kueue(
     objects = render_attempt(
         plan, identity, attempt, [] if dry else [_NO_SLOT], has_shell=has_shell
     )
-    controller, label_set = objects[-1], {names.QUEUE_NAME: names.name_in_kueue(handover.queue)}
-    if handover.priority_class:
-        label_set[names.PRIORITY_CLASS] = handover.priority_class
+    controller, label_set = objects[-1], {names.QUEUE_NAME: names.name_in_kueue(target.queue)}
+    if target.priority_class:
+        label_set[names.PRIORITY_CLASS] = target.priority_class
     controller["metadata"]["labels"] |= label_set
     spec, pod_sets = controller["spec"], {pods.name: pods for pods in plan.demand.pod_sets}
     for template in plan.driver.pod_templates(spec):
-        _translate_levels(template["metadata"].get("annotations", {}), handover)
+        _translate_levels(template["metadata"].get("annotations", {}), target)
         pods = pod_sets.get(template["metadata"]["labels"][labels.POD_SET])
-        _add_affinity(template["spec"], pods, plan.gpu_resource, handover)
+        _add_affinity(template["spec"], pods, plan.gpu_resource, target)
         for terms in volume_terms:
             placement.require(template["spec"], terms)
     if plan.driver.can_suspend:
@@ -89,17 +89,17 @@ def release_patch(constraints: Json, avoided: Collection[str]) -> Json:
     return {"spec": {**(pod if avoided else {}), "schedulingGates": None}}
 
 
-def _translate_levels(annotations: dict[str, str], handover: Handover) -> None:
+def _translate_levels(annotations: dict[str, str], target: KueueTarget) -> None:
     """Translate topology levels to node labels. Drop an unknown preferred one: Kueue would wait."""
-    known = {level: label for label, level in handover.level_labels.items()} | _LEVEL_LABELS
+    known = {level: label for label, level in target.level_labels.items()} | _LEVEL_LABELS
     for key in annotations.keys() & KUEUE_TOPOLOGY.values():
         label = annotations[key] = known.get(annotations[key], annotations[key])
-        if key == _PREFERRED and not any(label in node.labels for node in handover.nodes):
+        if key == _PREFERRED and not any(label in node.labels for node in target.nodes):
             del annotations[key]
 
 
-def _add_affinity(pod: Json, pods: PodSet | None, resource: str, handover: Handover) -> None:
-    settings = handover.settings
+def _add_affinity(pod: Json, pods: PodSet | None, resource: str, target: KueueTarget) -> None:
+    settings = target.settings
     excluded = [labels.AVOID]
     if settings.nodes.exclude_master_nodes_from_node_pools:
         excluded += CONTROL_PLANE_ROLES
@@ -107,18 +107,18 @@ def _add_affinity(pod: Json, pods: PodSet | None, resource: str, handover: Hando
     rules += [_one_of(key, [value]) for key, value in settings.node_selector.items()]
     term = {"matchExpressions": rules}
     if pods and pods.gpus:
-        by_label, unsuited = _model_rules(pods, resource, handover)
+        by_label, unsuited = _model_rules(pods, resource, target)
         term = {"matchExpressions": rules + by_label, "matchFields": _not_on(unsuited)}
     placement.require(pod, [term])
 
 
-def _model_rules(pods: PodSet, resource: str, handover: Handover) -> tuple[list[Json], set[str]]:
+def _model_rules(pods: PodSet, resource: str, target: KueueTarget) -> tuple[list[Json], set[str]]:
     """Return label rules that select suitable GPUs, and the unsuitable nodes that also match.
 
     Kueue picks a flavor by the labels that flavors have, so there is a rule for each of those.
     """
     suitable, others = [], []
-    for node in handover.nodes:
+    for node in target.nodes:
         pools = [pool for pool in node.gpus if pool.resource == resource or pods.share]
         if any(pool_matches(pods, pool) for pool in pools):
             suitable.append(node)
@@ -126,7 +126,7 @@ def _model_rules(pods: PodSet, resource: str, handover: Handover) -> tuple[list[
             others.append(node)
     if not (suitable and (others or pods.models)):
         return [], set()
-    flavors = handover.settings.kueue.resource_flavors
+    flavors = target.settings.kueue.resource_flavors
     keys = [*MODEL_LABELS, *(key for flavor in flavors for key in flavor.node_labels)]
     values = {
         key: {node.labels[key] for node in suitable}

@@ -143,8 +143,8 @@ def _rendered(workload: Workload, settings: SettingsSpec) -> list[Json]:
     """The objects for a dry run. Of a service's replicas it shows the first."""
     plan, identity = Plan.load(workload.plan), identity_of(workload, installation_id())
     if settings.delegates:
-        handover = KueueFacts(settings).handover(workload, plan)
-        attempt = render_for_kueue(plan, identity, 1, handover, dry=True)
+        target = KueueFacts(settings).target(workload, plan)
+        attempt = render_for_kueue(plan, identity, 1, target, dry=True)
     else:
         attempt = render.render_attempt(plan, identity, 1)
     return [

@@ -16,7 +16,7 @@ from workloads.drivers.kueue.driver import Delegate, KueueDriver, RecordEviction
 from workloads.lifecycle import actions
 from workloads.lifecycle.observed import ClaimView, ObjectView
 from workloads.phases import Phase
-from workloads.render.kueue import Handover, render_for_kueue
+from workloads.render.kueue import KueueTarget, render_for_kueue
 from workloads.render.placement import engine_terms
 
 KUEUE = {"admission": "kueue"}
@@ -25,8 +25,8 @@ PRODUCT = "nvidia.com/gpu.product"
 
 def rendered(cluster=None, settings=(), **spec):
     given = facts(cluster or nodes(2), settings={**KUEUE, **dict(settings)})
-    handover = Handover("lab", "high", given.settings, given.nodes, {"example.com/rack": "rack"})
-    return render_for_kueue(plan(given, entrypoint="train", **spec), IDENTITY, 1, handover)
+    target = KueueTarget("lab", "high", given.settings, given.nodes, {"example.com/rack": "rack"})
+    return render_for_kueue(plan(given, entrypoint="train", **spec), IDENTITY, 1, target)
 
 
 def test_a_job_is_suspended_and_has_kueues_marks():
@@ -47,7 +47,7 @@ def test_ray_is_suspended_where_kueue_resumes_it():
     assert rendered(gpus=8, framework="ray")[-1]["spec"]["suspend"]
     given = facts(settings=KUEUE)
     service = plan(given, type="service", framework="ray", serveConfigV2="applications: []")
-    spec = render_for_kueue(service, IDENTITY, 1, Handover("lab", ""))[-1]["spec"]
+    spec = render_for_kueue(service, IDENTITY, 1, KueueTarget("lab", ""))[-1]["spec"]
     assert spec["rayClusterConfig"]["suspend"] and "suspend" not in spec
 
 
@@ -90,10 +90,8 @@ class KueueStory(Story):
         self.objects[1] = ObjectView("job", made["kind"], name, {labels.ATTEMPT: "1"})
 
     def step(self, seconds=0):
-        handover = Handover("lab", "", SettingsSpec(**KUEUE))
-        self.change(
-            driver=KueueDriver(self.observed.plan.driver, handover, self.said, self.reports)
-        )
+        target = KueueTarget("lab", "", SettingsSpec(**KUEUE))
+        self.change(driver=KueueDriver(self.observed.plan.driver, target, self.said, self.reports))
         phase = super().step(seconds)
         for action in self.asked(Delegate | ReportClaim):
             self.claims[action.uid], self.reports[action.uid] = ClaimView(action.uid), action.report

@@ -31,7 +31,7 @@ from workloads.lifecycle.records import (
     NextAction,
     Reason,
 )
-from workloads.render.kueue import Handover, release_patch, render_for_kueue
+from workloads.render.kueue import KueueTarget, release_patch, render_for_kueue
 
 _SILENT_AFTER = timedelta(seconds=30)
 _HANDED_OVER = Reason("Queued", "Waiting for Kueue.")
@@ -63,14 +63,14 @@ class RecordEviction(ClaimChange):
 @dataclass
 class KueueDriver(Driver):
     inner: OwnedDriver
-    handover: Handover
+    target: KueueTarget
     # The conditions of Kueue's Workloads, by the uid of the Job or pod that each stands for.
     workloads: Mapping[str, Conditions] = field(default_factory=dict)
     reports: Mapping[str, Report] = field(default_factory=dict)  # as stored, by claim uid
     avoided_nodes: Collection[str] = ()
 
     def __post_init__(self) -> None:
-        settings = self.handover.settings
+        settings = self.target.settings
         self.delegates = settings.delegates and not settings.observing  # else claims only wait
         self.replaces_pods = self.inner.replaces_pods
 
@@ -86,7 +86,7 @@ class KueueDriver(Driver):
         size = sum(pods.count for pods in demand.pod_sets)
         attempt.progress.delegation = Delegation(size, demand.priority, _HANDED_OVER)
         report = Report(decision.plan.gpu_resource)
-        decision.claim_changes.append(Delegate(claim, report, self.handover.priority_class))
+        decision.claim_changes.append(Delegate(claim, report, self.target.priority_class))
         decision.add_event("HandedOver", f"Attempt {attempt.number} was handed to Kueue.")
         self.start(decision, attempt)
 
@@ -113,7 +113,7 @@ class KueueDriver(Driver):
     def start(self, decision: Decision, attempt: AttemptState) -> None:
         volumes, identity = decision.progress.volume_report, decision.observed.identity
         terms = volumes.node_terms if volumes else ()
-        arguments = (decision.plan, identity, attempt.number, self.handover, terms)
+        arguments = (decision.plan, identity, attempt.number, self.target, terms)
         render = partial(render_for_kueue, *arguments, has_shell=attempt.progress.has_shell)
         object_groups.create(decision, attempt.progress.objects, render)
 
@@ -210,7 +210,7 @@ class KueueDriver(Driver):
         """Only an attempt that waits is withdrawn. What runs finishes as it was admitted."""
         if _delegation(attempt).admitted:
             return None
-        if not self.handover.settings.delegates:
+        if not self.target.settings.delegates:
             message = "Kueue no longer admits workloads."
             return AttemptResult(NextAction.RELEASE, ADMISSION_CHANGED, message)
         if _delegation(attempt).priority != decision.plan.demand.priority:

@@ -20,7 +20,7 @@ from controlplane.notifications.models import Channel, Delivery
 from controlplane.notifications.notices import Notice
 from controlplane.notifications.sending import send
 from controlplane.operations.restore import restore
-from tests.notifications.conftest import READER, add_channel, deliver
+from tests.controlplane.notifications.conftest import READER, add_channel, deliver
 from tests.support import wait_for
 from tests.upgrades.dump import RELEASES
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from controlplane.foundation.documents import limits, read_documents, read_files
 from controlplane.foundation.errors import Invalid
-from tests.foundation.test_documents import EXPLOSIVE, LIMITS, refusal
+from tests.controlplane.foundation.test_documents import EXPLOSIVE, LIMITS, refusal
 
 DEEP = "[" * 70 + "]" * 70
 LAUGHS = EXPLOSIVE["aliases of aliases"][0]

@@ -12,7 +12,7 @@ from controlplane.notifications.models import Delivery
 from scheduling.models import Queue
 from tests.certification.bench import FAST, LOOPBACK
 from tests.certification.bench import Bench as CertificationBench
-from tests.notifications.conftest import READER, add_channel
+from tests.controlplane.notifications.conftest import READER, add_channel
 from tests.scheduling.world import World
 from tests.support.inventory import add_node_row
 from tests.workloads.utilization.conftest import Bench as IdleBench

@@ -5,7 +5,7 @@ import json
 from controlplane.cluster.metrics import prometheus
 from controlplane.cluster.metrics.devices import read_devices
 from controlplane.cluster.metrics.exposition import parse
-from tests.cluster.test_readings import NOW, devices, owners, read
+from tests.controlplane.cluster.test_readings import NOW, devices, owners, read
 from tests.support.inventory import dcgm
 
 RESTING = {

@@ -5,7 +5,7 @@ from controlplane.accounts.models import AuditEntry, Team, User
 from controlplane.foundation.models import StoredReply
 from controlplane.notifications.channels import send_test
 from controlplane.notifications.models import Channel, Delivery
-from tests.notifications.conftest import READER, add_channel, channel_document
+from tests.controlplane.notifications.conftest import READER, add_channel, channel_document
 from tests.support.forms import spec_errors, untouched
 
 # No dispatcher runs in these tests, so nothing calls this address.

@@ -17,7 +17,7 @@ from controlplane.cluster.pod_rules.admission_cache import admission_rules
 from controlplane.cluster.pod_rules.pod_specs import footprint, pod_requests, read_spec
 from controlplane.cluster.pod_rules.quota_usage import quota_usage
 from controlplane.cluster.signals import admission_changed, namespaces_changed
-from tests.cluster.test_watcher import listening
+from tests.controlplane.cluster.test_watcher import listening
 from tests.support import wait_for
 from tests.support.admission import (
     anti_affinity,

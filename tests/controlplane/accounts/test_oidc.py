@@ -12,7 +12,7 @@ from django.utils import timezone
 from controlplane.accounts.models import AuditEntry, Membership, User
 from controlplane.accounts.tokens import issue_token
 from controlplane.sandbox.processes import LOOPBACK, free_port
-from tests.accounts.provider import CLIENT_ID, CLIENT_SECRET, Provider, Quirks
+from tests.controlplane.accounts.provider import CLIENT_ID, CLIENT_SECRET, Provider, Quirks
 from tests.support.api import Api
 from tests.support.installation import manifest
 

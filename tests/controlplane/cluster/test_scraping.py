@@ -253,7 +253,13 @@ def test_exporters_are_found_and_read_through_the_proxy_or_directly(tmp_path):
     except (OSError, subprocess.CalledProcessError) as error:
         pytest.skip(f"this machine gives no network namespaces: {error}")
     programs.find_all("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
-    command = [*isolated, sys.executable, "-m", "tests.cluster.isolated_discovery", tmp_path]
+    command = [
+        *isolated,
+        sys.executable,
+        "-m",
+        "tests.controlplane.cluster.isolated_discovery",
+        tmp_path,
+    ]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
     outside, inside = json.loads(done.stdout)
