@@ -100,7 +100,7 @@ class Installation:
 
 @contextmanager
 def running_installation(
-    directory: Path, kubeconfig: Path, database: str
+    directory: Path, kubeconfig: Path, database: str, settings: str = "controlplane.settings"
 ) -> Iterator[Installation]:
     """Ready to schedule. PostgreSQL keeps its default, durable, commits.
 
@@ -137,7 +137,9 @@ def running_installation(
             "controlplane.up.steps", "prepare", str(data.path), installation.url, "cluster"
         )
         cleanup.callback(stop_all, installation.processes)
+        variables = {"DJANGO_SETTINGS_MODULE": settings, "PYTHONPATH": str(_CHECKOUT)}
         for process in installation.processes:
+            process.env = {**(process.env or {}), **variables}
             process.start()
         try:
             wait_until(installation.has_started, "Cellwright to be ready")
