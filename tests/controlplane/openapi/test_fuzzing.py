@@ -20,7 +20,7 @@ from tests.support import contract
 
 EXAMPLES = int(os.environ.get("TEST_FUZZ_EXAMPLES", 3))
 SEED = int(os.environ.get("TEST_FUZZ_SEED", 1))
-PARTS = 4  # each takes every fourth operation, so that a long run can be split
+PARTS = 2  # each takes every other operation, so that a long run can use two processes
 CHECKS = [
     not_a_server_error,
     checks.status_code_conformance,
@@ -80,6 +80,7 @@ def fuzz(operation, api):
 @pytest.mark.parametrize("part", range(PARTS))
 def test_no_request_gets_a_5xx_or_a_reply_off_its_schema(schema, api, stocked, subtests, part):
     operations = [result.ok() for result in schema.get_all_operations()]
+    operations.sort(key=lambda each: each.method)  # so that each part gets some of every method
     statuses = set()
     for operation in operations[part::PARTS]:
         if operation.path not in LEFT_OUT:
