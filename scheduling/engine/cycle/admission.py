@@ -7,7 +7,7 @@ from scheduling.engine.placement.backfill import Backfill
 from scheduling.engine.placement.limits import evict_for_limits
 from scheduling.engine.placement.search import Fixed, Search
 from scheduling.engine.placement.tentative import Placement
-from scheduling.engine.placement.victims import Preemption, VictimRules
+from scheduling.engine.placement.victims import PreemptionMode, VictimRules
 from scheduling.engine.reasons.evictions import eviction
 from scheduling.engine.results import Decisions, EvictionReason
 from scheduling.engine.specs import ClaimKind
@@ -16,7 +16,7 @@ from scheduling.engine.state.claims import Claim, Source
 from scheduling.engine.state.cluster_state import ClusterState
 from scheduling.engine.state.resource_quotas import Baseline, NamespaceQuotas
 
-_WIDEST_MODE = {Source.QUOTA: Preemption.WITHIN_QUEUE, Source.SPARE: Preemption.AS_BORROWER}
+_WIDEST_MODE = {Source.QUOTA: PreemptionMode.WITHIN_QUEUE, Source.SPARE: PreemptionMode.AS_BORROWER}
 
 
 @dataclass(slots=True)
@@ -89,9 +89,9 @@ class Admission:
         """Use the queue's cells: free GPUs, else a reclaim, else preemption within the queue."""
         awaited = self.cluster.nodes_to_certify()
         for avoided in (awaited, ()) if awaited else ((),):
-            if placement := self._find(Source.QUOTA, None, Preemption.RECLAIM, avoided=avoided):
+            if placement := self._find(Source.QUOTA, None, PreemptionMode.RECLAIM, avoided=avoided):
                 return placement
-        placement = self._find(Source.QUOTA, Preemption.WITHIN_QUEUE)
+        placement = self._find(Source.QUOTA, PreemptionMode.WITHIN_QUEUE)
         if placement is None:
             return None
         lazy = [
@@ -102,7 +102,7 @@ class Admission:
         ]
         steps = placement.undo()
         if lazy:
-            return self._demote(lazy) or self._find(Source.QUOTA, Preemption.WITHIN_QUEUE)
+            return self._demote(lazy) or self._find(Source.QUOTA, PreemptionMode.WITHIN_QUEUE)
         # Evict nobody for a claim that can borrow free GPUs instead.
         if self.claim.uses_spare and (spare := self._find(Source.SPARE, None)):
             return spare
@@ -113,8 +113,8 @@ class Admission:
         """Lazy preemption: the victims become borrowers, and stop only if their GPUs are needed."""
         for victim in lazy:
             transitions.demote(self.cluster, victim)
-        placement = self._find(Source.QUOTA, None, Preemption.RECLAIM)
-        if placement := placement or self._find(Source.QUOTA, Preemption.WITHIN_QUEUE):
+        placement = self._find(Source.QUOTA, None, PreemptionMode.RECLAIM)
+        if placement := placement or self._find(Source.QUOTA, PreemptionMode.WITHIN_QUEUE):
             return placement
         for victim in lazy:
             if victim.bookings:
@@ -122,7 +122,7 @@ class Admission:
         return None
 
     def _borrow(self) -> Placement | None:
-        modes = (None, Preemption.AS_BORROWER) if self.claim.priority >= 0 else (None,)
+        modes = (None, PreemptionMode.AS_BORROWER) if self.claim.priority >= 0 else (None,)
         placement = self._find(Source.SPARE, *modes)
         if placement and self.claim.spec.kind is ClaimKind.DEMAND and not placement.victims:
             placement.undo()  # its pods already have room, so something else keeps them pending
@@ -147,7 +147,7 @@ class Admission:
     def _find(
         self,
         source: Source,
-        *modes: Preemption | None,
+        *modes: PreemptionMode | None,
         avoided: Collection[object] = (),
         dry_run: bool = False,
     ) -> Placement | None:
@@ -156,7 +156,7 @@ class Admission:
         excluded: Collection[object] | None = None
         for level in dict.fromkeys((claim.spec.preferred_level or required, required)):
             for mode in modes:
-                if level != required and mode not in (None, Preemption.RECLAIM):
+                if level != required and mode not in (None, PreemptionMode.RECLAIM):
                     continue  # a preferred level is worth evicting only borrowers for
                 rules = mode and VictimRules(cluster, claim, mode, self.idle_budget, dry_run)
                 if rules and not rules.may_have_victims():

@@ -16,12 +16,12 @@ from scheduling.engine.placement.strategies import (
     best_of,
 )
 from scheduling.engine.placement.tentative import Placement, Step
-from scheduling.engine.placement.victims import Cost, Preemption, VictimRules, total_cost
+from scheduling.engine.placement.victims import Cost, PreemptionMode, VictimRules, total_cost
 from scheduling.engine.quotas.virtual_cells import VirtualNode
 from scheduling.engine.state.claims import Source
 from scheduling.engine.state.pod_sets import WHOLE_GPU, PodSetInfo
 
-Attempt = Callable[[], bool]
+PlacementTry = Callable[[], bool]
 Fixed = Mapping[tuple[str, int], str]  # (pod set, index) -> the node that it must have
 
 _COMPARED_PER_LEVEL = 8  # domains of one level whose victims are compared
@@ -71,7 +71,7 @@ class Search:
     def _free_in_cells(self) -> int:
         """A reclaim fills the queue's fullest cells, however cheap the borrowers elsewhere are."""
         rules, charged = self.placement.rules, self.cluster.bindings.charged
-        if rules is None or rules.mode is not Preemption.RECLAIM:
+        if rules is None or rules.mode is not PreemptionMode.RECLAIM:
             return 0
         return sum(c.free for c in {charged.get(b) for b in self.placement.bookings} if c)
 
@@ -95,7 +95,7 @@ class Search:
                 needed.add(costliest)
                 placement.redo(steps)
 
-    def _attempts_by_level(self) -> Iterator[Iterable[Attempt]]:
+    def _attempts_by_level(self) -> Iterator[Iterable[PlacementTry]]:
         """For each level, narrowest first, an attempt for each domain that might fit the gang."""
         cluster, claim, placement = self.cluster, self.claim, self.placement
         if not claim.gpu_pods:
@@ -123,7 +123,7 @@ class Search:
             return strategy.index.size * WHOLE_GPU >= self.claim.gpu_percent
         return strategy.index.can_fit(self.claim.sizes, self.placement.excluded)
 
-    def _attempts_with(self, strategy: Strategy[Any]) -> Iterator[Iterable[Attempt]]:
+    def _attempts_with(self, strategy: Strategy[Any]) -> Iterator[Iterable[PlacementTry]]:
         if self.fixed:
             self.tried = self.placement.shape_specific = True
             yield from self._around_fixed(strategy)
@@ -191,7 +191,7 @@ class Search:
                 tried.add(key)
                 yield Domain(host, [host])
 
-    def _around_fixed(self, strategy: Strategy[Any]) -> Iterator[Iterable[Attempt]]:
+    def _around_fixed(self, strategy: Strategy[Any]) -> Iterator[Iterable[PlacementTry]]:
         """Attempts that put the remaining pods as near as possible to those with fixed nodes."""
         names = [
             name
@@ -209,7 +209,7 @@ class Search:
                 domains = (domain for domain in domains if domain and domain.contains(pools[0]))
             yield (partial(self._pack, strategy, domain) for domain in domains)
 
-    def _without_gpus(self) -> Iterator[Attempt]:
+    def _without_gpus(self) -> Iterator[PlacementTry]:
         """An attempt for each domain, those with the most free CPU on CPU nodes first."""
         self.tried = self.placement.shape_specific = True
         bounds = self._bounds()

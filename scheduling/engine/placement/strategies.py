@@ -12,7 +12,7 @@ from scheduling.engine.hardware.cells import Cell
 from scheduling.engine.hardware.index import Domain, H, HostIndex
 from scheduling.engine.hardware.nodes import Pool
 from scheduling.engine.placement.tentative import Candidate, Placement
-from scheduling.engine.placement.victims import NO_COST, Cost, Preemption
+from scheduling.engine.placement.victims import NO_COST, Cost, PreemptionMode
 from scheduling.engine.quotas.virtual_cells import VirtualCell, VirtualCluster, VirtualNode
 from scheduling.engine.specs import GpuShare
 from scheduling.engine.state.pod_sets import PodSetInfo
@@ -126,7 +126,7 @@ class VirtualCellStrategy(Strategy[VirtualNode]):
 
     def __init__(self, placement: Placement, vc: VirtualCluster, physical: HostIndex[Pool]) -> None:
         super().__init__(placement, vc.index)
-        self.evicts = bool(placement.rules and placement.rules.mode is Preemption.WITHIN_QUEUE)
+        self.evicts = bool(placement.rules and placement.rules.mode is PreemptionMode.WITHIN_QUEUE)
         self.physical = physical
         self._near: list[Pool] | None = None
         if not self.evicts:

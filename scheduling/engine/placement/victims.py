@@ -40,7 +40,7 @@ class Cost(NamedTuple):
 NO_COST = Cost()
 
 
-class Preemption(Enum):
+class PreemptionMode(Enum):
     """Whom a claim may evict. In every mode that includes idle and overdue work."""
 
     RECLAIM = "borrowers, since its queue's cells have room; none of the queue's guaranteed work"
@@ -61,7 +61,7 @@ class VictimRules:
 
     cluster: ClusterState
     claim: Claim
-    mode: Preemption
+    mode: PreemptionMode
     idle_budget: float
     dry_run: bool = False  # also take the idle owners that are marked `report_only`
     only: Owners | None = None  # if set, nobody else is a victim
@@ -70,11 +70,11 @@ class VictimRules:
     def may_have_victims(self) -> bool:
         """A quick check: False only if this mode cannot succeed where the earlier ones failed."""
         cluster, claim, queue = self.cluster, self.claim, self.claim.queue
-        if self.mode is Preemption.RECLAIM:
+        if self.mode is PreemptionMode.RECLAIM:
             return cluster.may_fit(claim, Source.QUOTA)
         if not claim.is_workload:
             return claim.spec.kind is ClaimKind.CERTIFICATION or bool(cluster.idle)
-        if self.mode is Preemption.WITHIN_QUEUE:
+        if self.mode is PreemptionMode.WITHIN_QUEUE:
             lower = min(queue.guaranteed_priorities, default=claim.priority)
             if claim.cpu_pods:  # lower priorities can be evicted from CPU nodes too
                 lower = min([lower, *queue.uncharged_priorities])
@@ -113,7 +113,7 @@ class VictimRules:
     def _as_uncharged_cpu_pod(self, booking: Booking) -> Victim | None:
         """A guaranteed gang's CPU-only pod borrows, if it is on a GPU node outside its cells."""
         owner = booking.owner
-        if booking.count or not booking.node.pools or self.mode is Preemption.AS_BORROWER:
+        if booking.count or not booking.node.pools or self.mode is PreemptionMode.AS_BORROWER:
             return None
         charged = booking in self.cluster.bindings.charged
         if charged or not (isinstance(owner, Claim) and owner.guaranteed):
@@ -124,7 +124,7 @@ class VictimRules:
 
     def _reason(self, owner: PodOwner) -> EvictionReason | None:
         cluster, claim = self.cluster, self.claim
-        if self.mode is Preemption.RECLAIM and owner in claim.queue.guaranteed:
+        if self.mode is PreemptionMode.RECLAIM and owner in claim.queue.guaranteed:
             return None
         if claim.spec.joins and owner.name == claim.name:
             return None
@@ -139,7 +139,7 @@ class VictimRules:
         wait, waited = cluster.config.overdue_wait_seconds, cluster.now - claim.spec.queued_at
         if owner in self.cluster.overdue and (not wait or waited >= wait):
             return EvictionReason.OVERDUE
-        if self.mode is not Preemption.AS_BORROWER and not owner.guaranteed:
+        if self.mode is not PreemptionMode.AS_BORROWER and not owner.guaranteed:
             return None if self._is_protected(owner) else EvictionReason.BORROWED
         return self._reason_between_peers(owner)
 
@@ -167,7 +167,7 @@ class VictimRules:
             return None
         if queue is claim.queue:
             # A borrower never evicts guaranteed work, which would reclaim its GPUs at once.
-            allowed = self.mode is Preemption.WITHIN_QUEUE or owner in queue.uncharged
+            allowed = self.mode is PreemptionMode.WITHIN_QUEUE or owner in queue.uncharged
             lower = owner.priority < claim.priority
             return EvictionReason.PRIORITY if allowed and lower else None
         if owner.guaranteed or not (owner.gpus and claim.gpus):
@@ -214,7 +214,7 @@ class VictimRules:
         victims = {victim.owner: victim for victim in self._lower_priorities()}
         claim, all_quotas = self.claim, self.cluster.resource_quotas
         quotas = all_quotas.to_satisfy(claim)
-        if quotas and self.mode is not Preemption.AS_BORROWER and all_quotas.excess(claim):
+        if quotas and self.mode is not PreemptionMode.AS_BORROWER and all_quotas.excess(claim):
             for owner in filter(self._is_evictable_borrower, quotas.charges):
                 victims.setdefault(owner, self._victim(owner, EvictionReason.BORROWED))
         return sorted(victims.values(), key=lambda victim: (victim.cost, victim.owner.id))
