@@ -4,10 +4,15 @@ from importlib import import_module
 
 import msgspec
 import pytest
+from django.apps import apps
+from django.db import connection
 
 from workloads.lifecycle.records import AttemptProgress, Progress
+from workloads.models import Attempt, Workload
+from workloads.reconciler.rows import WorkloadRows
 
-renamed = import_module("workloads.migrations.0004_standard_names").renamed
+migration = import_module("workloads.migrations.0004_standard_names")
+renamed = migration.renamed
 
 AT = "2026-01-01T00:00:00Z"
 WHY = {"reason": "Why", "message": "Because."}
@@ -51,3 +56,21 @@ def test_no_value_is_lost(stored, record):
 
 def test_a_pod_that_is_named_like_a_key_keeps_its_name():
     assert renamed(ATTEMPT)["objects"]["excerpts"] == BUNDLE["excerpts"]
+
+
+def test_only_rows_that_are_still_read_are_rewritten(db):
+    def store(name, finished_at, progress):
+        columns = {"spec": {}, "plan": {}, "phase": "FAILED", "finished_at": finished_at}
+        workload = Workload.objects.create(name=name, progress=progress, **columns)
+        workload.history.create(number=1, placed_at=AT, ended_at=finished_at, progress=ATTEMPT)
+
+    swept = {**WORKLOAD, "leftovers": []}
+    store("unfinished", None, swept)
+    store("kept", AT, WORKLOAD)
+    store("swept", AT, swept)
+    migration.rename_keys(apps, connection.schema_editor())
+
+    workloads, attempts = Workload.objects.order_by("pk"), Attempt.objects.order_by("pk")
+    assert [each.progress for each in workloads] == [renamed(swept), renamed(WORKLOAD), swept]
+    assert [each.progress for each in attempts] == [renamed(ATTEMPT), ATTEMPT, ATTEMPT]
+    assert WorkloadRows(workloads.last()).status().finished_at, "it is read when it is deleted"

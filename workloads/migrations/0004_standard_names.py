@@ -1,8 +1,12 @@
-"""Renames keys in the stored progress of workloads and attempts."""
+"""Renames keys in the stored progress of workloads and attempts.
+
+Only in the rows whose progress is still read, so that a long history does not delay the upgrade.
+"""
 
 from typing import Any
 
 from django.db import migrations
+from django.db.models import Q
 
 _KEYS = {
     "asked_at": "requested_at",
@@ -21,6 +25,10 @@ _KEYS = {
     "trouble": "fault",
     "trouble_since": "fault_since",
 }
+_STILL_READ = {
+    "Workload": Q(finished_at=None) | Q(progress__leftovers__0__isnull=False),
+    "Attempt": Q(ended_at=None),
+}
 _BATCH = 500
 
 
@@ -37,14 +45,14 @@ def renamed(value: Any) -> Any:
 
 
 def rename_keys(apps: Any, schema_editor: Any) -> None:
-    for name in ("Workload", "Attempt"):
+    for name, still_read in _STILL_READ.items():
         rows = apps.get_model("workloads", name).objects.using(schema_editor.connection.alias)
-        last = 0
-        while batch := list(rows.filter(pk__gt=last).order_by("pk").only("progress")[:_BATCH]):
+        keys = list(rows.filter(still_read).values_list("pk", flat=True))
+        for start in range(0, len(keys), _BATCH):
+            batch = list(rows.filter(pk__in=keys[start : start + _BATCH]).only("progress"))
             for row in batch:
                 row.progress = renamed(row.progress)
             rows.bulk_update(batch, ["progress"])
-            last = batch[-1].pk
 
 
 class Migration(migrations.Migration):
