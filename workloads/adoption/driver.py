@@ -15,6 +15,7 @@ from workloads.adoption.demand import (
     tolerations_for,
 )
 from workloads.adoption.events import emit_events
+from workloads.adoption.resizing import show_wait_to_grow
 from workloads.adoption.work import AdoptedWork, GatedPod
 from workloads.lifecycle import checks, object_groups
 from workloads.lifecycle.claims import unused_claims
@@ -121,6 +122,7 @@ class AdoptedDriver(Driver):
             decision.again_at = decision.now  # to queue it again
 
     def after_decision(self, decision: Decision) -> None:
+        show_wait_to_grow(decision)
         status, adoption = decision.status, decision.progress.adoption
         if status.finished_at is None and adoption and (error := adoption.request.error):
             status.reason, status.message = error.reason, error.message

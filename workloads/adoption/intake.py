@@ -102,8 +102,8 @@ def _new_jobs() -> Iterator[Candidate]:
 def _new_pods() -> Iterator[Candidate]:
     rows = Pod.objects.filter(adoption_key__gt="", deleting_at=None)
     for row in rows.exclude(_is_adopted("adoption_key")):
-        attempt = row.labels.get(labels.GANG) or row.annotations.get(labels.GANG)
-        kind, name = (Kind.GANG, attempt[:253]) if attempt else (Kind.POD, row.name)
+        gang = row.labels.get(labels.GANG) or row.annotations.get(labels.GANG)
+        kind, name = (Kind.GANG, gang[:253]) if gang else (Kind.POD, row.name)
         yield Candidate(row.adoption_key, kind, name, row, row.constraints["image"])
 
 

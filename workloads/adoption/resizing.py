@@ -12,9 +12,20 @@ from workloads.columns import AttemptSlot
 from workloads.lifecycle.actions import GiveBack, Grow
 from workloads.lifecycle.claims import unused_claims
 from workloads.lifecycle.decision import Decision
-from workloads.lifecycle.records import AttemptState, ClaimRecord
+from workloads.lifecycle.records import AttemptResult, AttemptState, ClaimRecord, NextAction
 
 _MOST_WAITING = 32  # extra claims at one time; more follow as these are placed
+
+
+def extra_claim_lost(decision: Decision, attempt: AttemptState) -> AttemptResult | None:
+    """A Job cannot lose one pod without using up a retry, so it is stopped as a whole."""
+    for claim in map(decision.observed.claim, attempt.claims[1:]):
+        if not (claim and claim.slots):
+            message = "One of its places is no longer held."
+            return AttemptResult(NextAction.REQUEUE, "PlacementLost", message)
+        if claim.eviction:
+            return claim.eviction.result()
+    return None
 
 
 def take_new_slots(decision: Decision, attempt: AttemptState, pod_count: int) -> None:
@@ -44,12 +55,12 @@ def resize(decision: Decision, attempt: AttemptState, pod_count: int, unplaced: 
         _give_back(decision, attempt, set(free[-surplus:]))
 
 
-def show_wait_to_grow(decision: Decision, attempt: AttemptState) -> None:
+def show_wait_to_grow(decision: Decision) -> None:
+    status = decision.status
     wait = next((claim.waiting for claim in unused_claims(decision) if claim.waiting), None)
-    if wait and not decision.status.reason:
-        running = f"It runs with {counted(attempt.size, 'pod')}, and waits to grow."
-        decision.status.reason = wait["reason"]
-        decision.status.message = f"{running} {wait['message']}"
+    if wait and status.open_attempts and not status.reason:
+        running = f"It runs with {counted(status.open_attempts[0].size, 'pod')}, and waits to grow."
+        status.reason, status.message = wait["reason"], f"{running} {wait['message']}"
 
 
 def _give_back(decision: Decision, attempt: AttemptState, positions: set[int]) -> None:

@@ -81,7 +81,7 @@ class AdoptedJobDriver(AdoptedDriver):
 
     def checks(self) -> Sequence[Check]:
         # Its own end comes first, so that finished work never runs again.
-        return (lambda *_: self._own_result(), *INTERRUPTIONS, self._withdrawn)
+        return (self._own_result, *INTERRUPTIONS, self._withdrawn, resizing.extra_claim_lost)
 
     def start(self, decision: Decision, attempt: AttemptState) -> None:
         if not self._was_resumed(decision, attempt):
@@ -119,12 +119,7 @@ class AdoptedJobDriver(AdoptedDriver):
         self._patch(decision, "stop", {"suspend": True}, {labels.STOPPED: end.message})
         return False
 
-    def after_decision(self, decision: Decision) -> None:
-        for attempt in decision.status.open_attempts:
-            resizing.show_wait_to_grow(decision, attempt)
-        super().after_decision(decision)
-
-    def _own_result(self) -> AttemptResult | None:
+    def _own_result(self, *_: object) -> AttemptResult | None:
         status = self.job.status
         if status.failure:
             return AttemptResult.of(NextAction.FAIL, status.failure)

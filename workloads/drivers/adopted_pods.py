@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from workloads.adoption.driver import INTERRUPTIONS, AdoptedDriver
+from workloads.adoption.resizing import extra_claim_lost
 from workloads.adoption.work import Kind, pod_ref
 from workloads.lifecycle import object_groups
 from workloads.lifecycle.checks import Check, completion, first_result
@@ -36,7 +37,7 @@ class AdoptedPodsDriver(AdoptedDriver):
 
     def checks(self) -> Sequence[Check]:
         # Its own end comes first, so that finished work never runs again.
-        return (self._finished, self._interrupted)
+        return (self._finished, self._interrupted, extra_claim_lost)
 
     def start(self, decision: Decision, attempt: AttemptState) -> None:
         """The pods exist already."""

@@ -35,22 +35,16 @@ def workload_stopped(decision: Decision, attempt: AttemptState) -> AttemptResult
 
 
 def placement_lost(decision: Decision, attempt: AttemptState) -> AttemptResult | None:
-    for uid in attempt.claims:
-        if (claim := decision.observed.claim(uid)) is None or not claim.slots:
-            message = "The scheduler no longer holds its place."
-            if uid != attempt.progress.claim:
-                message = "One of its places is no longer held."
-            return AttemptResult(NextAction.REQUEUE, "PlacementLost", message)
-    return None
+    if (claim := decision.observed.claim(attempt.progress.claim)) and claim.slots:
+        return None
+    message = "The scheduler no longer holds its place."
+    return AttemptResult(NextAction.REQUEUE, "PlacementLost", message)
 
 
 def evicted(decision: Decision, attempt: AttemptState) -> AttemptResult | None:
-    """The scheduler has stored a Preemption for one of its claims, which stops the whole gang."""
-    for claim in map(decision.observed.claim, attempt.claims):
-        if claim and (eviction := claim.eviction):
-            action = NextAction.REQUEUE if eviction.requeue else NextAction.RETIRE
-            return AttemptResult(action, eviction.reason, eviction.message, eviction.grace_seconds)
-    return None
+    """The scheduler has stored a Preemption for its claim, which stops the whole gang."""
+    claim = decision.observed.claim(attempt.progress.claim)
+    return claim.eviction.result() if claim and claim.eviction else None
 
 
 def node_lost(decision: Decision, attempt: AttemptState) -> AttemptResult | None:

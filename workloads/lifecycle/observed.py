@@ -13,7 +13,7 @@ from controlplane.foundation.conditions import find_condition
 from controlplane.foundation.schema import Json
 from scheduling.waiting import Waiting
 from workloads.columns import AttemptSlot
-from workloads.lifecycle.records import DOWNLOAD, Reason
+from workloads.lifecycle.records import DOWNLOAD, AttemptResult, NextAction, Reason
 from workloads.render import Identity, Plan
 
 if TYPE_CHECKING:
@@ -97,6 +97,10 @@ class Eviction:
     requeue: bool = True
     grace_seconds: int | None = None
 
+    def result(self) -> AttemptResult:
+        action = NextAction.REQUEUE if self.requeue else NextAction.RETIRE
+        return AttemptResult(action, self.reason, self.message, self.grace_seconds)
+
 
 @dataclass(frozen=True, slots=True)
 class ClaimView:
@@ -119,9 +123,7 @@ class ObservedState:
     settings: LifecycleSettings
     # Since when the watcher has seen the cluster without a break; None while it does not.
     watching_since: datetime | None = None
-    replanned: bool = (
-        False  # the plan is newer than the stored one, and is stored with the decision
-    )
+    replanned: bool = False  # the plan is new, and is stored with the decision
     generation: int = 1
     stop: Reason | None = None
     deleted: bool = False

@@ -69,6 +69,9 @@ def summarize_phase(decision: Decision, blocker: Reason | None) -> None:
     set_phase(decision, worst.phase, worst.reason, message)
     if worst.waits:
         status.waiting = waiting_for(worst.reason, worst.message, worst.blocked_by)
+    extra = (uid for attempt in by_claim.values() for uid in attempt.claims[1:])
+    if any(claim and not claim.guaranteed for claim in map(decision.observed.claim, extra)):
+        status.guaranteed = False
     admitted = bool(by_claim) and len(by_claim) >= decision.wanted_claims
     admitted &= not any(part.phase is Phase.PENDING for part in parts)
     admitted &= not any(attempt.admission_wait for attempt in by_claim.values())
@@ -98,7 +101,7 @@ def summarize_placement(decision: Decision) -> None:
     for slot in (slot for attempt in attempts for slot in attempt.slots):
         gpus[slot["node"]] += slot["gpus"]
     status.placement = [{"node": node, "gpus": count} for node, count in gpus.items()]
-    claims = [decision.observed.claim(uid) for attempt in attempts for uid in attempt.claims]
+    claims = [decision.observed.claim(attempt.progress.claim) for attempt in attempts]
     if all(attempt.admission_wait for attempt in attempts):
         claims = []
     status.guaranteed = all(claim and claim.guaranteed for claim in claims) if claims else None

@@ -67,7 +67,7 @@ def _queue(decision: Decision) -> Reason | None:
     """Keep the workload's claims, or release them and return what keeps it from having any."""
     refusal = decision.observed.refusal
     if blocker := decision.driver.hold_back(decision) or refusal or preparation.prepare(decision):
-        if refusal:
+        if blocker is refusal:
             decision.retry_soon()  # a change to its queue enqueues no workload
         for claim in claims.unused_claims(decision):
             decision.release_claim(claim.uid)
@@ -114,7 +114,10 @@ def _finish(decision: Decision, end: TerminalStatus) -> None:
 
 def _set_schedulable(decision: Decision) -> None:
     # Adopted work that runs is schedulable, even if the extra claims by which it grows are not.
-    queued = decision.observed.claims if decision.driver.may_queue(decision) else ()
+    queued = decision.observed.claims
+    if not decision.driver.may_queue(decision):
+        own = {attempt.progress.claim for attempt in decision.status.current_attempts}
+        queued = [claim for claim in queued if claim.uid in own]
     waits = (claim.waiting for claim in queued if claim.never_fits and claim.waiting)
     cause = next((Reason(each["reason"], each["message"]) for each in waits), None)
     cause = decision.observed.refusal or cause
