@@ -13,6 +13,7 @@ from certification.columns import FailureLog, NamedNode
 from certification.planning.build import Blueprint
 from certification.states import Phase, Result, Standing, phase_conditions
 from controlplane.accounts.models import User
+from controlplane.foundation.columns import JsonColumn
 from controlplane.foundation.conditions import with_condition
 from controlplane.foundation.reconciling import Reconciled, ReconciledQuerySet
 from controlplane.foundation.schema import Json
@@ -26,7 +27,7 @@ class Tier(models.Model):
     phase = models.CharField(max_length=16, default=Phase.PENDING.value)
     reason = models.CharField(max_length=64, blank=True)
     message = models.TextField(blank=True)
-    conditions: "models.JSONField[list[Json], list[Json]]" = models.JSONField(default=list)
+    conditions = JsonColumn[list[Json]](default=list)
     created_at = models.DateTimeField(default=timezone.now)
     started_at = models.DateTimeField(null=True)
     finished_at = models.DateTimeField(null=True, db_index=True)
@@ -74,19 +75,15 @@ class Certification(Tier, Reconciled):
     namespace = models.CharField(max_length=63)
     owner = models.ForeignKey(User, models.PROTECT, null=True, related_name="certifications")
     policy = models.CharField(max_length=63, blank=True)  # the one that started it
-    labels: "models.JSONField[dict[str, str], dict[str, str]]" = models.JSONField(default=dict)
-    annotations: "models.JSONField[dict[str, str], dict[str, str]]" = models.JSONField(default=dict)
-    spec: "models.JSONField[Json, Json]" = models.JSONField()
+    labels = JsonColumn[dict[str, str]](default=dict)
+    annotations = JsonColumn[dict[str, str]](default=dict)
+    spec = JsonColumn[Json]()
     cancelled_by = models.CharField(max_length=150, blank=True)
 
     result = models.CharField(max_length=16, default=Result.RUNNING.value)
     simulated = models.BooleanField(default=False)
-    failed_nodes: "models.JSONField[list[NamedNode], list[NamedNode]]" = models.JSONField(
-        default=list
-    )
-    excluded_nodes: "models.JSONField[list[NamedNode], list[NamedNode]]" = models.JSONField(
-        default=list
-    )
+    failed_nodes = JsonColumn[list[NamedNode]](default=list)
+    excluded_nodes = JsonColumn[list[NamedNode]](default=list)
 
     objects = CertificationQuerySet.as_manager()
 
@@ -111,21 +108,17 @@ class Workflow(Tier):
     category = models.CharField(max_length=127)
     # The Workflow whose failure this one diagnoses.
     follows = models.ForeignKey("self", models.CASCADE, null=True, related_name="diagnoses")
-    recipe: "models.JSONField[Json, Json]" = models.JSONField()  # a Recipe
+    recipe = JsonColumn[Json]()  # a Recipe
 
     # Fixed when it starts.
-    # A Blueprint.
-    blueprint: "models.JSONField[Json | None, Json | None]" = models.JSONField(null=True)
-    # Every node to test: its topology domain.
-    domains: "models.JSONField[dict[str, str], dict[str, str]]" = models.JSONField(default=dict)
-    excluded_nodes: "models.JSONField[list[NamedNode], list[NamedNode]]" = models.JSONField(
-        default=list
-    )
+    blueprint = JsonColumn[Json | None](null=True)  # a Blueprint
+    domains = JsonColumn[dict[str, str]](default=dict)  # of every node to test, its topology domain
+    excluded_nodes = JsonColumn[list[NamedNode]](default=list)
 
     # Each a Group. A diagnose adds to them as it goes.
-    groups: "models.JSONField[list[Json], list[Json]]" = models.JSONField(default=list)
+    groups = JsonColumn[list[Json]](default=list)
     iteration = models.PositiveIntegerField(default=1)
-    verdict: "models.JSONField[Json | None, Json | None]" = models.JSONField(null=True)  # a Verdict
+    verdict = JsonColumn[Json | None](null=True)  # a Verdict
 
     class Meta:
         ordering = ["position", "pk"]
@@ -149,27 +142,20 @@ class Job(Tier, Reconciled):
     stage = models.CharField(max_length=32, blank=True)  # of a diagnose
     iteration = models.PositiveIntegerField(default=1)
     retry = models.PositiveIntegerField(default=0)
-    # Unpinned: empty until the scheduler has chosen.
-    nodes: "models.JSONField[list[str], list[str]]" = models.JSONField(default=list)
+    nodes = JsonColumn[list[str]](default=list)  # unpinned: empty until the scheduler has chosen
     mnnvl = models.BooleanField(default=False)
 
     workload_uid = models.UUIDField(null=True, db_index=True)
     workloads_created = models.PositiveIntegerField(default=0)
-    progress: "models.JSONField[Json, Json]" = models.JSONField(default=dict)  # a Progress
+    progress = JsonColumn[Json](default=dict)  # a Progress
     # A Measurement, provisional until the Job has finished.
-    measurement: "models.JSONField[Json | None, Json | None]" = models.JSONField(null=True)
-    # By metric.
-    values: "models.JSONField[dict[str, float], dict[str, float]]" = models.JSONField(default=dict)
-    warnings: "models.JSONField[list[str], list[str]]" = models.JSONField(default=list)
+    measurement = JsonColumn[Json | None](null=True)
+    values = JsonColumn[dict[str, float]](default=dict)  # by metric
+    warnings = JsonColumn[list[str]](default=list)
     outcome = models.CharField(max_length=16, blank=True)
     finding = models.CharField(max_length=32, blank=True)
-    # By name, the reason.
-    unhealthy_nodes: "models.JSONField[dict[str, str], dict[str, str]]" = models.JSONField(
-        default=dict
-    )
-    failure_log: "models.JSONField[FailureLog | None, FailureLog | None]" = models.JSONField(
-        null=True
-    )
+    unhealthy_nodes = JsonColumn[dict[str, str]](default=dict)  # by name, the reason
+    failure_log = JsonColumn[FailureLog | None](null=True)
     health_checks = models.PositiveIntegerField(default=0)  # of one node each
     health_check_seconds = models.FloatField(default=0)
     cleaned_at = models.DateTimeField(null=True)  # its pods and dependencies are gone
@@ -220,7 +206,7 @@ class Definition(models.Model):
     uid = models.UUIDField(default=uuid.uuid4, unique=True, editable=False)
     kind = models.CharField(max_length=32, choices=Kind)
     name = models.CharField(max_length=63)
-    spec: "models.JSONField[Json, Json]" = models.JSONField()
+    spec = JsonColumn[Json]()
     problem = models.TextField(blank=True)  # why a policy could not start its last run
     created_at = models.DateTimeField(default=timezone.now)
 

@@ -8,6 +8,8 @@ from django.db.models.functions import RowNumber
 from django.utils import timezone
 
 from controlplane.accounts.models import Team, User
+from controlplane.foundation.columns import JsonColumn
+from controlplane.foundation.models import Named
 from controlplane.foundation.queries import prepared
 from controlplane.foundation.schema import Json
 from scheduling.columns import (
@@ -32,24 +34,14 @@ class QueueQuerySet(models.QuerySet["Queue"]):
         return self.order_by("pk")
 
 
-class Queue(models.Model):
-    uid = models.UUIDField(default=uuid.uuid4, unique=True, editable=False)
-    name = models.CharField(max_length=63, unique=True)
-    labels: "models.JSONField[dict[str, str], dict[str, str]]" = models.JSONField(default=dict)
-    annotations: "models.JSONField[dict[str, str], dict[str, str]]" = models.JSONField(default=dict)
-    spec: "models.JSONField[Json, Json]" = models.JSONField(default=dict)  # a QueueSpec
+class Queue(Named):
+    labels = JsonColumn[dict[str, str]](default=dict)
+    annotations = JsonColumn[dict[str, str]](default=dict)
+    spec = JsonColumn[Json](default=dict)  # a QueueSpec
     teams = models.ManyToManyField(Team, blank=True, related_name="queues")  # as in spec.teams
-    status: "models.JSONField[QueueFigures, QueueFigures]" = models.JSONField(default=dict)
-    version = models.PositiveIntegerField(default=1)  # rises with each edit
-    created_at = models.DateTimeField(auto_now_add=True)
+    status = JsonColumn[QueueFigures](default=dict)
 
     objects = QueueQuerySet.as_manager()
-
-    class Meta:
-        ordering = ["name"]
-
-    def __str__(self) -> str:
-        return self.name
 
     @property
     def settings(self) -> QueueSpec:
@@ -65,31 +57,21 @@ class QueueCells(models.Model):
     """The cells that a queue's quota has become. Apart from Queue, which every submit reads."""
 
     queue = models.CharField(max_length=63, primary_key=True)
-    cells: "models.JSONField[list[PromisedCell], list[PromisedCell]]" = models.JSONField(
-        default=list
-    )
-    # The nodes of its pinned cells.
-    pinned: "models.JSONField[list[str], list[str]]" = models.JSONField(default=list)
+    cells = JsonColumn[list[PromisedCell]](default=list)
+    pinned = JsonColumn[list[str]](default=list)  # the nodes of its pinned cells
 
     def __str__(self) -> str:
         return self.queue
 
 
-class PriorityClass(models.Model):
-    uid = models.UUIDField(default=uuid.uuid4, unique=True, editable=False)
-    name = models.CharField(max_length=63, unique=True)
+class PriorityClass(Named):
     value = models.IntegerField()
     kueue_value = models.IntegerField(null=True, blank=True)  # Kueue's range is wider than ours
     description = models.TextField(blank=True)
-    version = models.PositiveIntegerField(default=1)
-    created_at = models.DateTimeField(auto_now_add=True)
 
     class Meta:
         ordering = ["-value", "name"]
         verbose_name_plural = "priority classes"
-
-    def __str__(self) -> str:
-        return self.name
 
 
 class ClaimQuerySet(models.QuerySet["Claim"]):
@@ -138,26 +120,25 @@ class Claim(models.Model):
     holder = models.UUIDField(db_index=True)  # the uid of the workload that made it
     title = models.CharField(max_length=TITLE_LENGTH)  # namespace/name, for messages and the map
     queue = models.ForeignKey(Queue, models.PROTECT, null=True, related_name="claims")
-    demand: "models.JSONField[StoredDemand, StoredDemand]" = models.JSONField()
+    demand = JsonColumn[StoredDemand]()
     gpus = models.PositiveIntegerField(default=0)
     priority = models.IntegerField(default=0)
     queued_at = models.DateTimeField(default=timezone.now)
     vacated = models.PositiveIntegerField(default=0)  # the last placement whose pods are gone
     keep_nodes = models.BooleanField(default=False)  # whether it then restarts where it was
     # Null unless Kueue admits it; then a kueue.reports.Report of where its pods are.
-    delegation: "models.JSONField[Json | None, Json | None]" = models.JSONField(null=True)
+    delegation = JsonColumn[Json | None](null=True)
 
     # Written by the scheduler.
     state = models.CharField(max_length=16, choices=State, default=State.WAITING)
     placements = models.PositiveIntegerField(default=0)  # how often it has been placed
-    # Empty while it waits.
-    slots: "models.JSONField[list[StoredSlot], list[StoredSlot]]" = models.JSONField(default=list)
+    slots = JsonColumn[list[StoredSlot]](default=list)  # empty while it waits
     guaranteed = models.BooleanField(null=True)
     placed_at = models.DateTimeField(null=True)
     overdue_at = models.DateTimeField(null=True)  # when it has run for its duration
-    waiting: "models.JSONField[Waiting | None, Waiting | None]" = models.JSONField(null=True)
+    waiting = JsonColumn[Waiting | None](null=True)
     eviction = models.ForeignKey("Preemption", models.SET_NULL, null=True, related_name="+")
-    booking: "models.JSONField[Booking, Booking]" = models.JSONField(default=dict)
+    booking = JsonColumn[Booking](default=dict)
 
     objects = ClaimQuerySet.as_manager()
 
@@ -195,8 +176,7 @@ class Allocation(models.Model):
     )
     node = models.CharField(max_length=253, db_index=True)
     gpus = models.PositiveIntegerField()
-    # The GPUs' planned indices.
-    devices: "models.JSONField[list[int], list[int]]" = models.JSONField(default=list)
+    devices = JsonColumn[list[int]](default=list)  # the GPUs' planned indices
     shared = models.BooleanField(default=False)  # other claims may use the same cards
     reserved = models.BooleanField(default=False)  # reserved for it until its victims are gone
 
@@ -214,11 +194,11 @@ class IdleCandidate(models.Model):
     # Why it stops even if nobody waits. Empty if it stops only for a claim that needs its GPUs.
     stop_message = models.TextField(blank=True)
     # The uids of a foreign owner's pods; empty for a workload.
-    pods: "models.JSONField[list[str], list[str]]" = models.JSONField(default=list)
+    pods = JsonColumn[list[str]](default=list)
     since = models.DateTimeField()
     expires_at = models.DateTimeField()  # when its readings become stale
     report_only = models.BooleanField(default=False)
-    evidence: "models.JSONField[Evidence, Evidence]" = models.JSONField(default=dict)
+    evidence = JsonColumn[Evidence](default=dict)
 
     def __str__(self) -> str:
         return self.title
@@ -252,7 +232,7 @@ class Preemption(models.Model):
     victim_title = models.CharField(max_length=TITLE_LENGTH)
     victim_queue = models.CharField(max_length=63, blank=True)
     # The uids of the victim's pods, if it is a foreign owner.
-    foreign_pods: "models.JSONField[list[str], list[str]]" = models.JSONField(default=list)
+    foreign_pods = JsonColumn[list[str]](default=list)
     preemptor = models.CharField(max_length=64, blank=True, db_index=True)
     preemptor_title = models.CharField(max_length=TITLE_LENGTH, blank=True)
     preemptor_queue = models.CharField(max_length=63, blank=True)
@@ -262,8 +242,8 @@ class Preemption(models.Model):
     report_only = models.BooleanField(default=False)  # it would have been stopped, and was not
     grace_seconds = models.PositiveIntegerField(null=True)  # a cap on the victim's own grace
     gpus = models.PositiveIntegerField(default=0)
-    slots: "models.JSONField[list[StoredSlot], list[StoredSlot]]" = models.JSONField(default=list)
-    evidence: "models.JSONField[Evidence, Evidence]" = models.JSONField(default=dict)
+    slots = JsonColumn[list[StoredSlot]](default=list)
+    evidence = JsonColumn[Evidence](default=dict)
     created_at = models.DateTimeField(default=timezone.now, db_index=True)
     finished_at = models.DateTimeField(null=True, db_index=True)
 
@@ -286,7 +266,7 @@ class Change(models.Model):
         SETTINGS = "settings"
 
     topic = models.CharField(max_length=16, choices=Topic)
-    keys: "models.JSONField[list[str], list[str]]" = models.JSONField(default=list)
+    keys = JsonColumn[list[str]](default=list)
 
     def __str__(self) -> str:
         return self.topic

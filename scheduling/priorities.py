@@ -2,11 +2,9 @@
 
 from django.db import transaction
 
-from cellwright.common.text import did_you_mean
 from controlplane.accounts import audit
 from controlplane.accounts.models import User
 from controlplane.accounts.permissions import require_admin
-from controlplane.foundation.errors import NotFound
 from controlplane.foundation.kinds import Applied, Result
 from controlplane.foundation.schema import Json, read_envelope
 from scheduling.models import PriorityClass
@@ -17,8 +15,7 @@ from scheduling.specs import PriorityClassSpec
 def find_priority_class(name: str) -> PriorityClass:
     if found := PriorityClass.objects.filter(name=name).first():
         return found
-    hint = did_you_mean(name, list(PriorityClass.objects.values_list("name", flat=True)))
-    raise NotFound(f"There is no priority class {name[:80]!r}.{hint}")
+    raise PriorityClass.not_found("priority class", name)
 
 
 @transaction.atomic

@@ -6,14 +6,13 @@ from dataclasses import replace
 from django.db import connection, transaction
 from django.db.models import QuerySet
 
-from cellwright.common.text import did_you_mean
 from controlplane.accounts import audit
 from controlplane.accounts.models import Team, User
 from controlplane.accounts.permissions import require_admin
 from controlplane.cluster.heartbeats import inventory_ready
 from controlplane.cluster.installation import current_settings
 from controlplane.foundation import queries
-from controlplane.foundation.errors import Conflict, FieldError, Invalid, NotFound
+from controlplane.foundation.errors import Conflict, FieldError, Invalid
 from controlplane.foundation.kinds import Applied, Result
 from controlplane.foundation.merge_patch import merge_patch
 from controlplane.foundation.queries import prepared
@@ -44,8 +43,7 @@ def _named(name: str) -> QuerySet[Queue]:
 def find_queue(name: str) -> Queue:
     if queue := _named.first(name):
         return queue
-    hint = did_you_mean(name, list(Queue.objects.values_list("name", flat=True)))
-    raise NotFound(f"There is no queue {name[:80]!r}.{hint}")
+    raise Queue.not_found("queue", name)
 
 
 def apply_queues(

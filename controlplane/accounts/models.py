@@ -7,6 +7,9 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
+from controlplane.foundation.columns import JsonColumn
+from controlplane.foundation.schema import Json
+
 
 class Scope(models.TextChoices):
     """The part of its user's rights that a token has. Each scope includes the earlier ones."""
@@ -27,7 +30,7 @@ class User(AbstractUser):
     # The user's OpenID Connect identity, and their groups at the last sign-in.
     oidc_issuer = models.CharField(max_length=255, blank=True)
     oidc_subject = models.CharField("OIDC subject", max_length=255, blank=True)
-    oidc_groups = models.JSONField("OIDC groups", default=list, blank=True)
+    oidc_groups = JsonColumn[list[str]]("OIDC groups", default=list, blank=True)
     vouched_at = models.DateTimeField(null=True, blank=True)  # the last sign-in that it allowed
 
     # Set during a request that was authenticated with a token.
@@ -77,7 +80,7 @@ class Team(models.Model):
     members: "models.ManyToManyField[User, Membership]" = models.ManyToManyField(
         User, through="Membership", related_name="teams"
     )
-    groups = models.JSONField(default=dict, blank=True)  # spec.groups, without its empty lists
+    groups = JsonColumn[dict[str, list[str]]](default=dict, blank=True)  # by role; no empty lists
     created_at = models.DateTimeField(auto_now_add=True)
 
     class Meta:
@@ -172,7 +175,7 @@ class AuditEntry(models.Model):
     target_kind = models.CharField(max_length=100, blank=True)
     target_name = models.CharField(max_length=320, blank=True, db_index=True)
     target_uid = models.CharField(max_length=64, blank=True, db_index=True)
-    details = models.JSONField(default=dict)
+    details = JsonColumn[Json](default=dict)
 
     objects = AuditQuerySet.as_manager()
 

@@ -4,6 +4,7 @@ from typing import NotRequired
 
 from typing_extensions import TypedDict
 
+from controlplane.foundation.replies import Uid
 from controlplane.foundation.schema import Json
 
 Labels = dict[str, str]
@@ -46,7 +47,7 @@ class OwnerReference(TypedDict):
     apiVersion: str
     kind: str
     name: str
-    uid: str
+    uid: Uid
 
 
 class Footprint(TypedDict, total=False):

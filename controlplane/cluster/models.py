@@ -19,6 +19,7 @@ from controlplane.cluster.columns import (
     TopologyStep,
     UtilizationSums,
 )
+from controlplane.foundation.columns import JsonColumn
 from controlplane.foundation.schema import Json
 
 
@@ -26,22 +27,17 @@ class Installation(models.Model):
     """One row: the id on every object that we make, and the `Settings` named cluster."""
 
     uid = models.UUIDField(default=uuid.uuid4, editable=False)
-    # Only what an admin has set.
-    settings: "models.JSONField[Json, Json]" = models.JSONField(default=dict)
+    settings = JsonColumn[Json](default=dict)  # only what an admin has set
     version = models.PositiveIntegerField(default=1)
     created_at = models.DateTimeField(auto_now_add=True)
 
     # Written by the watcher.
     listed_at = models.DateTimeField(null=True, editable=False)  # when its first list ended
     # Pairs of apiVersion and kind.
-    served_kinds: "models.JSONField[list[list[str]], list[list[str]]]" = models.JSONField(
-        default=list, editable=False
-    )
+    served_kinds = JsonColumn[list[list[str]]](default=list, editable=False)
 
     # Empty unless Kueue admits some of our work: see scheduling.kueue.sync.
-    kueue: "models.JSONField[KueueState, KueueState]" = models.JSONField(
-        default=dict, editable=False
-    )
+    kueue = JsonColumn[KueueState](default=dict, editable=False)
 
     class Meta:
         verbose_name = "settings"
@@ -66,23 +62,20 @@ class Heartbeat(models.Model):
 class Node(models.Model):
     name = models.CharField(max_length=253, primary_key=True)
     uid = models.CharField(max_length=64)
-    labels: "models.JSONField[Labels, Labels]" = models.JSONField(default=dict)
-    annotations: "models.JSONField[Labels, Labels]" = models.JSONField(default=dict)
-    taints: "models.JSONField[list[Taint], list[Taint]]" = models.JSONField(default=list)
-    allocatable: "models.JSONField[Amounts, Amounts]" = models.JSONField(default=dict)
+    labels = JsonColumn[Labels](default=dict)
+    annotations = JsonColumn[Labels](default=dict)
+    taints = JsonColumn[list[Taint]](default=list)
+    allocatable = JsonColumn[Amounts](default=dict)
     ready = models.BooleanField(default=False)
     ready_message = models.TextField(blank=True)  # why it is not ready
     cordoned = models.BooleanField(default=False)
     managed = models.BooleanField(default=True)  # matches the settings' nodeSelector
     simulated = models.BooleanField(default=False)
     provider_id = models.CharField(max_length=512, blank=True)
-    # Its IP addresses and host names.
-    addresses: "models.JSONField[list[str], list[str]]" = models.JSONField(default=list)
+    addresses = JsonColumn[list[str]](default=list)  # its IP addresses and host names
     zone = models.CharField(max_length=63, blank=True)
     # The levels below the zone, widest first.
-    topology: "models.JSONField[list[TopologyStep], list[TopologyStep]]" = models.JSONField(
-        default=list
-    )
+    topology = JsonColumn[list[TopologyStep]](default=list)
     # nvidia.com/gpu or amd.com/gpu. Slices with resource names of their own are only in the pools.
     gpus = models.PositiveIntegerField(default=0)
     gpu_vendor = models.CharField(max_length=16, blank=True)
@@ -90,7 +83,7 @@ class Node(models.Model):
     gpu_product = models.CharField(max_length=128, blank=True)
     gpu_memory_mib = models.PositiveIntegerField(null=True)
     # One for each GPU resource, so MIG slices and partitions have their own.
-    gpu_pools: "models.JSONField[list[GpuPool], list[GpuPool]]" = models.JSONField(default=list)
+    gpu_pools = JsonColumn[list[GpuPool]](default=list)
     created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:
@@ -134,22 +127,18 @@ class Pod(models.Model):
     name = models.CharField(max_length=253)
     # Set only when the pod carries this installation's id; every other pod is foreign.
     workload_uid = models.UUIDField(null=True, db_index=True)
-    labels: "models.JSONField[Labels, Labels]" = models.JSONField(default=dict)
-    annotations: "models.JSONField[Labels, Labels]" = models.JSONField(default=dict)
-    controller: "models.JSONField[OwnerReference | None, OwnerReference | None]" = models.JSONField(
-        null=True
-    )
+    labels = JsonColumn[Labels](default=dict)
+    annotations = JsonColumn[Labels](default=dict)
+    controller = JsonColumn[OwnerReference | None](null=True)
     # The root of a foreign GPU pod's controllers; empty until the tracker has followed them.
     owner_uid = models.CharField(max_length=64, blank=True, db_index=True)
     node_name = models.CharField(max_length=253, blank=True, db_index=True)
-    # As kube-scheduler counts them.
-    requests: "models.JSONField[Amounts, Amounts]" = models.JSONField(default=dict)
-    footprint: "models.JSONField[Footprint, Footprint]" = models.JSONField(default=dict)
+    requests = JsonColumn[Amounts](default=dict)  # as kube-scheduler counts them
+    footprint = JsonColumn[Footprint](default=dict)
     gpus = models.PositiveIntegerField(default=0)
-    # The names of its scheduling gates.
-    gates: "models.JSONField[list[str], list[str]]" = models.JSONField(default=list)
+    gates = JsonColumn[list[str]](default=list)  # the names of its scheduling gates
     # nodeSelector, affinity and tolerations, in Kubernetes' shape, while the pod has no node
-    constraints: "models.JSONField[Json, Json]" = models.JSONField(default=dict)
+    constraints = JsonColumn[Json](default=dict)
     # While a foreign pod waits behind our gate: what it shares with the rest of its Job or gang.
     # Its constraints then also have image, nodeName, schedulerName and volumeClaims.
     adoption_key = models.CharField(max_length=64, blank=True)
@@ -157,7 +146,7 @@ class Pod(models.Model):
     phase = models.CharField(max_length=16)
     # Ours: reason, message, startTime, conditions, containerStatuses and initContainerStatuses.
     # Foreign: only the condition that says why it is unschedulable.
-    status: "models.JSONField[Json, Json]" = models.JSONField(default=dict)
+    status = JsonColumn[Json](default=dict)
     created_at = models.DateTimeField()
     bound_at = models.DateTimeField(null=True)
     deleting_at = models.DateTimeField(null=True)  # the end of its termination grace
@@ -184,8 +173,8 @@ class OwnedObject(models.Model):
     namespace = models.CharField(max_length=63)
     name = models.CharField(max_length=253)
     workload_uid = models.UUIDField(null=True, db_index=True)
-    labels: "models.JSONField[Labels, Labels]" = models.JSONField(default=dict)
-    status: "models.JSONField[Json, Json]" = models.JSONField(default=dict)
+    labels = JsonColumn[Labels](default=dict)
+    status = JsonColumn[Json](default=dict)
     created_at = models.DateTimeField()
     deleting_at = models.DateTimeField(null=True)
 
@@ -200,16 +189,14 @@ class QueuedJob(models.Model):
     feed = models.CharField(max_length=32)  # the watch that reports it
     namespace = models.CharField(max_length=63)
     name = models.CharField(max_length=253)
-    labels: "models.JSONField[Labels, Labels]" = models.JSONField(default=dict)
-    annotations: "models.JSONField[Labels, Labels]" = models.JSONField(default=dict)
-    controller: "models.JSONField[OwnerReference | None, OwnerReference | None]" = models.JSONField(
-        null=True
-    )
+    labels = JsonColumn[Labels](default=dict)
+    annotations = JsonColumn[Labels](default=dict)
+    controller = JsonColumn[OwnerReference | None](null=True)
     suspended = models.BooleanField(default=False)
     pod_count = models.PositiveIntegerField(default=1)  # how many it would now run at once
     paused = models.BooleanField(default=False)  # its parallelism is 0
-    template: "models.JSONField[PodTemplate, PodTemplate]" = models.JSONField(default=dict)
-    conditions: "models.JSONField[list[Json], list[Json]]" = models.JSONField(default=list)
+    template = JsonColumn[PodTemplate](default=dict)
+    conditions = JsonColumn[list[Json]](default=list)
     created_at = models.DateTimeField()
     deleting_at = models.DateTimeField(null=True)
 
@@ -224,10 +211,9 @@ class KueueWorkload(models.Model):
     job_uid = models.CharField(max_length=64, db_index=True)
     namespace = models.CharField(max_length=63, default="")
     name = models.CharField(max_length=253)
-    conditions: "models.JSONField[list[Json], list[Json]]" = models.JSONField(default=list)
+    conditions = JsonColumn[list[Json]](default=list)
     cluster_queue = models.CharField(max_length=253, blank=True)  # while it has quota
-    # While it waits for GPUs.
-    demand: "models.JSONField[KueueDemand | None, KueueDemand | None]" = models.JSONField(null=True)
+    demand = JsonColumn[KueueDemand | None](null=True)  # while it waits for GPUs
     created_at = models.DateTimeField(default=timezone.now)
 
     def __str__(self) -> str:
@@ -236,8 +222,8 @@ class KueueWorkload(models.Model):
 
 class Namespace(models.Model):
     name = models.CharField(max_length=63, primary_key=True)
-    labels: "models.JSONField[Labels, Labels]" = models.JSONField(default=dict)
-    annotations: "models.JSONField[Labels, Labels]" = models.JSONField(default=dict)
+    labels = JsonColumn[Labels](default=dict)
+    annotations = JsonColumn[Labels](default=dict)
 
     def __str__(self) -> str:
         return self.name
@@ -253,8 +239,8 @@ class AdmissionObject(models.Model):
     kind = models.CharField(max_length=63)
     namespace = models.CharField(max_length=63, blank=True, db_index=True)
     name = models.CharField(max_length=253, blank=True)
-    spec: "models.JSONField[Json, Json]" = models.JSONField(default=dict)
-    status: "models.JSONField[Json, Json]" = models.JSONField(default=dict)
+    spec = JsonColumn[Json](default=dict)
+    status = JsonColumn[Json](default=dict)
 
     def __str__(self) -> str:
         return f"{self.kind} {self.namespace}/{self.name}"
@@ -320,15 +306,12 @@ class NodeReading(models.Model):
     source = models.CharField(max_length=1024)
     read_at = models.DateTimeField()
     expires_at = models.DateTimeField(null=True)  # null once its source has failed
-    # Of metrics.devices.Device.
-    devices: "models.JSONField[list[Json], list[Json]]" = models.JSONField(default=list)
+    devices = JsonColumn[list[Json]](default=list)  # of metrics.devices.Device
     measured_gpus = models.PositiveIntegerField(default=0)
     busy_gpus = models.PositiveIntegerField(default=0)
     utilization = models.FloatField(null=True)  # the mean of the measured GPUs
-    # See metrics.faults.
-    fault_memory: "models.JSONField[Json, Json]" = models.JSONField(default=dict)
-    # Towards its next NodeSample.
-    sums: "models.JSONField[UtilizationSums, UtilizationSums]" = models.JSONField(default=dict)
+    fault_memory = JsonColumn[Json](default=dict)  # see metrics.faults
+    sums = JsonColumn[UtilizationSums](default=dict)  # towards its next NodeSample
 
     objects = NodeReadingQuerySet.as_manager()
 
@@ -341,7 +324,7 @@ class NodeSample(models.Model):
 
     node = models.CharField(max_length=253)
     at = models.BigIntegerField(db_index=True)  # the start, in seconds since the epoch
-    utilization: "models.JSONField[dict[str, float], dict[str, float]]" = models.JSONField()
+    utilization = JsonColumn[dict[str, float]]()
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["node", "at"], name="one_node_sample")]

@@ -1,5 +1,32 @@
+import uuid
+
 from django.conf import settings
 from django.db import models
+
+from cellwright.common.text import did_you_mean
+from controlplane.foundation.errors import NotFound
+
+
+class Named(models.Model):
+    """An object that is applied and found by its name, such as a queue."""
+
+    uid = models.UUIDField(default=uuid.uuid4, unique=True, editable=False)
+    name = models.CharField(max_length=63, unique=True)
+    version = models.PositiveIntegerField(default=1)  # rises with each edit
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        abstract = True
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @classmethod
+    def not_found(cls, noun: str, name: str) -> NotFound:
+        """The error for an unknown name, which suggests a similar one."""
+        names = list(cls._default_manager.values_list("name", flat=True))
+        return NotFound(f"There is no {noun} {name[:80]!r}.{did_you_mean(name, names)}")
 
 
 class StoredReply(models.Model):

@@ -7,7 +7,7 @@ from cellwright.common.text import did_you_mean
 from controlplane.accounts import audit
 from controlplane.accounts.models import Team, User
 from controlplane.accounts.permissions import require_admin
-from controlplane.foundation.errors import Conflict, FieldError, Invalid, NotFound, Unavailable
+from controlplane.foundation.errors import Conflict, FieldError, Invalid, Unavailable
 from controlplane.foundation.kinds import Applied, Result
 from controlplane.foundation.schema import Json, read_envelope
 from controlplane.notifications import outbox
@@ -22,8 +22,7 @@ def find_channel(name: str, *, actor: User | None) -> Channel:
     require_admin(actor, "manage notifications")
     if found := Channel.objects.select_related("team").filter(name=name).first():
         return found
-    hint = did_you_mean(name, list(Channel.objects.values_list("name", flat=True)))
-    raise NotFound(f"There is no notification channel {name[:80]!r}.{hint}")
+    raise Channel.not_found("notification channel", name)
 
 
 @transaction.atomic

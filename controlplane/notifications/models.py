@@ -5,36 +5,27 @@ from django.db import models
 from django.utils import timezone
 
 from controlplane.accounts.models import Team
+from controlplane.foundation.columns import JsonColumn
+from controlplane.foundation.models import Named
 from controlplane.foundation.reconciling import Reconciled
 from controlplane.foundation.schema import Json
 
 
-class Channel(Reconciled):
-    uid = models.UUIDField(default=uuid.uuid4, unique=True, editable=False)
-    name = models.CharField(max_length=63, unique=True)
+class Channel(Named, Reconciled):
     # Deleted with its team: without one it would be told of everybody's workloads.
     team = models.ForeignKey(Team, models.CASCADE, null=True, blank=True, related_name="+")
-    # Empty means every event that it may receive.
-    events: "models.JSONField[list[str], list[str]]" = models.JSONField(default=list)
+    events = JsonColumn[list[str]](default=list)  # empty means every event that it may receive
     enabled = models.BooleanField(default=True)
     webhook_url = models.TextField(blank=True)  # a secret too; empty in an email channel
     webhook_secret = models.TextField(blank=True)
-    email_to: "models.JSONField[list[str], list[str]]" = models.JSONField(default=list)
+    email_to = JsonColumn[list[str]](default=list)
     email_owner = models.BooleanField(default=False)
-    version = models.PositiveIntegerField(default=1)
-    created_at = models.DateTimeField(auto_now_add=True)
 
     # Written by the dispatcher.
     paused_until = models.DateTimeField(default=timezone.now)
     delivered_at = models.DateTimeField(null=True)
     failing_since = models.DateTimeField(null=True)
     error = models.TextField(blank=True)
-
-    class Meta:
-        ordering = ["name"]
-
-    def __str__(self) -> str:
-        return self.name
 
 
 class DeliveryQuerySet(models.QuerySet["Delivery"]):
@@ -61,7 +52,7 @@ class Delivery(models.Model):
     title = models.TextField()
     message = models.TextField(blank=True)
     path = models.TextField(blank=True)  # of the page that shows its subject
-    data: "models.JSONField[Json, Json]" = models.JSONField(default=dict)
+    data = JsonColumn[Json](default=dict)
     created_at = models.DateTimeField(default=timezone.now, db_index=True)
 
     state = models.CharField(max_length=16, choices=State, default=State.PENDING)

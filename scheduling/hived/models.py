@@ -2,6 +2,7 @@ import uuid
 
 from django.db import models
 
+from controlplane.foundation.columns import JsonColumn
 from controlplane.foundation.schema import Json
 from scheduling.models import Claim
 
@@ -9,7 +10,7 @@ from scheduling.models import Claim
 class HivedConfig(models.Model):
     """One row: the HiveD configuration in force."""
 
-    spec: "models.JSONField[Json, Json]" = models.JSONField()  # HiveD's file, as validated
+    spec = JsonColumn[Json]()  # HiveD's file, as validated
     token = models.UUIDField(default=uuid.uuid4)  # changes with the spec
     version = models.PositiveIntegerField(default=1)
     created_at = models.DateTimeField(auto_now_add=True)
@@ -28,7 +29,7 @@ class AffinityGroup(models.Model):
     namespace = models.CharField(max_length=63)
     name = models.CharField(max_length=317)
     virtual_cluster = models.CharField(max_length=253)
-    terms: "models.JSONField[Json, Json]" = models.JSONField()  # what its pods must agree on
+    terms = JsonColumn[Json]()  # what its pods must agree on
     chain = models.CharField(max_length=253, blank=True)  # where it was last placed
     # Set while it runs outside the quota that it asked for.
     lazy_preemptor = models.CharField(max_length=400, blank=True)

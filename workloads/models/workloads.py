@@ -6,6 +6,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from controlplane.accounts.models import User
+from controlplane.foundation.columns import JsonColumn
 from controlplane.foundation.reconciling import Reconciled, ReconciledQuerySet
 from controlplane.foundation.replies import Condition, NodeGpus
 from controlplane.foundation.schema import Json
@@ -36,24 +37,22 @@ class Workload(Reconciled):
     # History outlives its queue, and certification runs outside any.
     queue = models.ForeignKey(Queue, models.SET_NULL, null=True, related_name="workloads")
     queue_name = models.CharField(max_length=63, blank=True, db_index=True)
-    labels: "models.JSONField[dict[str, str], dict[str, str]]" = models.JSONField(default=dict)
-    annotations: "models.JSONField[dict[str, str], dict[str, str]]" = models.JSONField(default=dict)
-    spec: "models.JSONField[Json, Json]" = models.JSONField()
+    labels = JsonColumn[dict[str, str]](default=dict)
+    annotations = JsonColumn[dict[str, str]](default=dict)
+    spec = JsonColumn[Json]()
     # A Plan: the spec as resolved at submit, from which every attempt is rendered.
-    plan: "models.JSONField[Json, Json]" = models.JSONField()
+    plan = JsonColumn[Json]()
     type = models.CharField(max_length=16)
     gpus = models.PositiveIntegerField(default=0, db_index=True)
     created_at = models.DateTimeField(default=timezone.now, db_index=True)
     internal = models.BooleanField(default=False)  # a certification's job, outside any queue
     # The Job, pod or gang of someone else's that it stands for, and the key that its pods have.
-    adopted: "models.JSONField[AdoptedObject | None, AdoptedObject | None]" = models.JSONField(
-        null=True
-    )
+    adopted = JsonColumn[AdoptedObject | None](null=True)
     adoption_key = models.CharField(max_length=64, null=True)  # noqa: DJ001 (null: not unique)
 
     # What users and policies have asked for since. Each change raises the generation.
     generation = models.PositiveIntegerField(default=1)
-    stop: "models.JSONField[StopRequest | None, StopRequest | None]" = models.JSONField(null=True)
+    stop = JsonColumn[StopRequest | None](null=True)
     deleted_at = models.DateTimeField(null=True)  # the row goes once the cluster is clean
 
     # Written by the reconciler.
@@ -62,17 +61,15 @@ class Workload(Reconciled):
     )
     reason = models.CharField(max_length=REASON_LENGTH, blank=True)
     message = models.TextField(blank=True)  # why it waits, is stuck or ended
-    conditions: "models.JSONField[list[Condition], list[Condition]]" = models.JSONField(
-        default=list
-    )
-    waiting: "models.JSONField[Waiting | None, Waiting | None]" = models.JSONField(null=True)
-    placement: "models.JSONField[list[NodeGpus], list[NodeGpus]]" = models.JSONField(default=list)
+    conditions = JsonColumn[list[Condition]](default=list)
+    waiting = JsonColumn[Waiting | None](null=True)
+    placement = JsonColumn[list[NodeGpus]](default=list)
     guaranteed = models.BooleanField(null=True)
     attempts = models.PositiveIntegerField(default=0)
     started_at = models.DateTimeField(null=True)
     finished_at = models.DateTimeField(null=True, db_index=True)
     ready_replicas = models.PositiveIntegerField(default=0)
-    progress: "models.JSONField[Json, Json]" = models.JSONField(default=dict)  # a Progress
+    progress = JsonColumn[Json](default=dict)  # a Progress
 
     # Written by the scraper; null while unknown.
     utilization = models.FloatField(null=True)
@@ -106,15 +103,15 @@ class Attempt(models.Model):
 
     workload = models.ForeignKey(Workload, models.CASCADE, related_name="history")
     number = models.PositiveIntegerField()
-    slots: "models.JSONField[list[AttemptSlot], list[AttemptSlot]]" = models.JSONField(default=list)
+    slots = JsonColumn[list[AttemptSlot]](default=list)
     placed_at = models.DateTimeField()
     running_at = models.DateTimeField(null=True)
     ended_at = models.DateTimeField(null=True)
     reason = models.CharField(max_length=REASON_LENGTH, blank=True)  # why it ends
     message = models.TextField(blank=True)
     # These outlive the pods.
-    pods: "models.JSONField[list[PodSummary], list[PodSummary]]" = models.JSONField(default=list)
-    progress: "models.JSONField[Json, Json]" = models.JSONField(default=dict)  # an AttemptProgress
+    pods = JsonColumn[list[PodSummary]](default=list)
+    progress = JsonColumn[Json](default=dict)  # an AttemptProgress
 
     class Meta:
         ordering = ["number"]

@@ -2,7 +2,6 @@
 
 from django.db import transaction
 
-from cellwright.common.text import did_you_mean
 from controlplane.accounts import audit
 from controlplane.accounts.models import User
 from controlplane.accounts.permissions import require_admin
@@ -22,8 +21,7 @@ from workloads.spec import Manifest
 def find_profile(name: str) -> ResourceProfile:
     if found := ResourceProfile.objects.filter(name=name).first():
         return found
-    hint = did_you_mean(name, list(ResourceProfile.objects.values_list("name", flat=True)))
-    raise NotFound(f"There is no resource profile {name[:80]!r}.{hint}")
+    raise ResourceProfile.not_found("resource profile", name)
 
 
 def profile_for(

@@ -9,13 +9,6 @@ from controlplane.cluster.settings_spec import Aggregation, IdlePolicy
 from controlplane.foundation.replies import TimeText, Uid, Verbatim
 
 
-class OwnerReference(TypedDict):
-    apiVersion: str
-    kind: str
-    name: str
-    uid: Uid
-
-
 class ResolvedIdlePolicy(TypedDict):
     enabled: bool
     source: Annotated[str | None, Field(description="The scope that opted it in or out.")]

@@ -5,8 +5,10 @@ from django.db import models
 from django.utils import timezone
 
 from controlplane.accounts.models import User
+from controlplane.cluster.columns import OwnerReference
+from controlplane.foundation.columns import JsonColumn
 from controlplane.foundation.schema import Json
-from workloads.utilization.columns import IdlePreemption, OwnerReference, ResolvedIdlePolicy
+from workloads.utilization.columns import IdlePreemption, ResolvedIdlePolicy
 
 
 class GpuWorkloadQuerySet(models.QuerySet["GpuWorkload"]):
@@ -44,12 +46,9 @@ class GpuWorkload(models.Model):
     uid = models.CharField(max_length=64, primary_key=True)  # the root owner's
     name = models.CharField(max_length=330, db_index=True)  # <kind>-<name>-<uid8>
     namespace = models.CharField(max_length=63)
-    # Its pods' controllers, the root last.
-    chain: "models.JSONField[list[OwnerReference], list[OwnerReference]]" = models.JSONField(
-        default=list
-    )
+    chain = JsonColumn[list[OwnerReference]](default=list)  # its pods' controllers, the root last
     # Those of the root's annotations that concern idleness.
-    annotations: "models.JSONField[dict[str, str], dict[str, str]]" = models.JSONField(default=dict)
+    annotations = JsonColumn[dict[str, str]](default=dict)
     checked_at = models.DateTimeField(null=True)  # when a foreign root was last read
     root_gone = models.BooleanField(default=False)
     protected = models.TextField(blank=True)  # why Cellwright will never stop it
@@ -62,27 +61,22 @@ class GpuWorkload(models.Model):
 
     phase = models.CharField(max_length=16, choices=Phase, db_index=True)
     message = models.TextField(blank=True)
-    conditions: "models.JSONField[list[Json], list[Json]]" = models.JSONField(default=list)
+    conditions = JsonColumn[list[Json]](default=list)
     gpus = models.BigIntegerField(default=0)
-    # GPUs by resource name.
-    resources: "models.JSONField[dict[str, int], dict[str, int]]" = models.JSONField(default=dict)
+    resources = JsonColumn[dict[str, int]](default=dict)  # GPUs by resource name
     pods_digest = models.CharField(max_length=16, blank=True)  # other pods restart the clocks
 
     utilization = models.FloatField(null=True)  # the mean of its measured GPUs
     read_until = models.DateTimeField(null=True)
     # [[seconds, mean, as aggregated]], oldest first
-    recent: "models.JSONField[list[list[Any]], list[list[Any]]]" = models.JSONField(default=list)
+    recent = JsonColumn[list[list[Any]]](default=list)
 
-    policy: "models.JSONField[ResolvedIdlePolicy, ResolvedIdlePolicy]" = models.JSONField(
-        default=dict
-    )
+    policy = JsonColumn[ResolvedIdlePolicy](default=dict)
     idle_since = models.DateTimeField(null=True)
     deadline = models.DateTimeField(null=True, db_index=True)  # from then on it may be stopped
     low_since = models.DateTimeField(null=True)  # of ResourceUnderutilization
     warned_at = models.DateTimeField(null=True)
-    preemption: "models.JSONField[IdlePreemption | None, IdlePreemption | None]" = models.JSONField(
-        null=True
-    )
+    preemption = JsonColumn[IdlePreemption | None](null=True)
 
     ended_at = models.DateTimeField(null=True, db_index=True)
     expires_at = models.DateTimeField(null=True, db_index=True)
@@ -208,12 +202,9 @@ class EndedPod(models.Model):
     """A GPU pod that ended since the last cycle, whose last seconds are still to be counted."""
 
     uid = models.CharField(max_length=64, primary_key=True)
-    # The fields of an accounting.Account.
-    account: "models.JSONField[list[str], list[str]]" = models.JSONField()
+    account = JsonColumn[list[str]]()  # the fields of an accounting.Account
     node = models.CharField(max_length=253)
-    gpus: "models.JSONField[dict[str, int], dict[str, int]]" = (
-        models.JSONField()
-    )  # by resource name
+    gpus = JsonColumn[dict[str, int]]()  # by resource name
     bound_at = models.DateTimeField()
     ended_at = models.DateTimeField()
 

@@ -10,6 +10,7 @@ from django.utils import timezone
 from pydantic import Field
 
 from cellwright.common.durations import format_time
+from controlplane.cluster.columns import OwnerReference
 from controlplane.cluster.metrics.readings import current_readings
 from controlplane.cluster.models import Pod
 from controlplane.cluster.objects import DeviceFigures, device_figures
@@ -17,7 +18,7 @@ from controlplane.cluster.settings_spec import IdlePolicy
 from controlplane.foundation.queries import in_batches, prepared
 from controlplane.foundation.replies import Condition, Object, Reply, Stored, Time
 from workloads.utilization import models
-from workloads.utilization.columns import IdlePreemption, OwnerReference, ResolvedIdlePolicy
+from workloads.utilization.columns import IdlePreemption, ResolvedIdlePolicy
 
 
 def measured(uids: list[str]) -> dict[str, models.GpuWorkload]:

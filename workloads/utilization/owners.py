@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from operator import itemgetter
 
 from controlplane.cluster import labels
+from controlplane.cluster.columns import OwnerReference
 from controlplane.cluster.kube.client import Kube
 from controlplane.cluster.kube.errors import Missing, Rejected
-from workloads.utilization.columns import OwnerReference
 from workloads.utilization.idle.policy import idle_annotations
 
 MOST_READS = 10

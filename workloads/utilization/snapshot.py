@@ -12,6 +12,7 @@ from uuid import UUID
 from django.db.models import Q, QuerySet
 
 from controlplane.cluster import labels
+from controlplane.cluster.columns import OwnerReference
 from controlplane.cluster.inventory.gpu_models import gpu_requests
 from controlplane.cluster.kube.client import Kube
 from controlplane.cluster.kube.errors import Unreachable
@@ -24,7 +25,6 @@ from scheduling.hived.gangs.assigned_gpus import assigned_gpus
 from scheduling.hived.gangs.groups import assigned_members
 from workloads.models import Workload
 from workloads.phases import Phase
-from workloads.utilization.columns import OwnerReference
 from workloads.utilization.gpu_pods import GpuPod, attribute
 from workloads.utilization.idle.policy import idle_annotations
 from workloads.utilization.models import GpuWorkload
