@@ -96,7 +96,8 @@ class Batch(Generic[M]):
 
     def renew(self) -> None:
         """Call it often during slow work: it writes only every few seconds."""
-        if time.monotonic() - self.renewed_at >= RENEW_SECONDS:
+        interval = min(RENEW_SECONDS, self.duration.total_seconds() / 5)
+        if time.monotonic() - self.renewed_at >= interval:
             leased = self.model._base_manager.filter(lease_holder=self.holder)
             leased.update(lease_expires_at=timezone.now() + self.duration)
             self.renewed_at = time.monotonic()

@@ -216,6 +216,15 @@ def test_slow_work_renews_its_lease_but_not_at_every_step(db, django_assert_num_
     assert not Workload.objects.due().exists()
 
 
+def test_a_short_lease_is_renewed_before_it_expires(db):
+    add_due("a")
+    batch = Batch.lease(Workload, 1, timedelta(seconds=3))
+    expires_at = Workload.objects.get().lease_expires_at
+    batch.renewed_at -= 1
+    batch.renew()
+    assert Workload.objects.get().lease_expires_at > expires_at
+
+
 def test_a_detached_row_stays_leased_after_its_batch(db):
     add_due("ab")
     batch = Batch.lease(Workload, 2)
