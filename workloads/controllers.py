@@ -13,7 +13,15 @@ RECONCILE = RowController(
 ADOPT = Controller(
     "workloads.adopt", "workloads.adoption.intake.take_in", every=timedelta(seconds=15)
 )
-EVICT = Controller("workloads.evict", "workloads.evictor.evict", every=timedelta(seconds=30))
+EVICT = Controller(
+    "workloads.evict", "workloads.evictor.evict_managed", every=timedelta(seconds=30)
+)
+EVICT_FOREIGN = Controller(
+    "utilization.evict_foreign",
+    "workloads.evictor.evict_foreign",
+    queue=SLOW,  # it follows owners in the cluster, and needs the measuring cycle's variables
+    every=timedelta(seconds=15),
+)
 RESYNC = Controller(
     "workloads.resync", "workloads.housekeeping.resync", every=timedelta(seconds=10)
 )

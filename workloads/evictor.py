@@ -1,18 +1,18 @@
 """Carries out the scheduler's Preemptions. It chooses no victims, and is safe to repeat.
 
+- An idle workload that stops with nobody waiting: it is told to end, as if it were cancelled.
 - A HiveD affinity group: its pods are deleted.
 - An idle foreign owner: its root object is deleted.
-- An idle workload that stops with nobody waiting: it is told to end, as if it were cancelled.
 
 Any other victim is a workload's claim. That workload's life cycle reads `claim.eviction`, and stops
 the attempt itself.
 """
 
 import logging
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable
 
 from django.db import DatabaseError
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from cellwright.common.durations import format_time
@@ -22,7 +22,6 @@ from controlplane.cluster.kube.errors import ObserveOnly, Rejected, Unreachable
 from controlplane.cluster.kube.pods import stop_pod
 from scheduling.hived.gangs.groups import evicted_members
 from scheduling.hived.gangs.pod_updates import warn
-from scheduling.hived.models import Member
 from scheduling.idle import abandon_eviction
 from scheduling.models import Preemption
 from workloads.models import Workload
@@ -35,20 +34,25 @@ from workloads.utilization.owners import read_again
 logger = logging.getLogger(__name__)
 
 
-def evict() -> None:
-    """Stop the victim of every Preemption under way. What fails is tried again in the next run."""
-    preemptions = list(Preemption.objects.under_way().order_by("pk"))
-    members = defaultdict(list)
-    for member in evicted_members() if preemptions else ():
-        members[member.group.claim.eviction_id].append(member)
-    for preemption in preemptions:
+def evict_managed() -> None:
+    """Stop the victims that have claims: whole workloads, and HiveD's groups."""
+    under_way = Preemption.objects.under_way()
+    idle = under_way.filter(reason=Preemption.Reason.IDLE, preemptor="", foreign_pods=[])
+    _stop_each(idle, _end_workload)
+    of_groups = under_way.filter(pk__in=evicted_members().values("group__claim__eviction"))
+    _stop_each(of_groups, _delete_pods)
+
+
+def evict_foreign() -> None:
+    foreign = Preemption.objects.under_way().exclude(foreign_pods=[])
+    _stop_each(foreign.exclude(evidence__has_key="deletedAt"), _delete_owner)
+
+
+def _stop_each(preemptions: QuerySet[Preemption], stop: Callable[[Preemption], None]) -> None:
+    """What fails is tried again in the next run."""
+    for preemption in preemptions.order_by("pk"):
         try:
-            if preemption.pk in members:
-                _delete_pods(connect(), preemption, members[preemption.pk])
-            elif preemption.foreign_pods:
-                _delete_owner(connect(), preemption)
-            elif not preemption.preemptor and preemption.reason == Preemption.Reason.IDLE:
-                _end_workload(preemption)
+            stop(preemption)
         except (Unreachable, ObserveOnly) as error:
             logger.warning("Cannot stop %s yet: %s", preemption.victim_title, error)
             if not connect().is_reachable():
@@ -59,8 +63,14 @@ def evict() -> None:
             logger.exception("Cannot stop %s.", preemption.victim_title)
 
 
-def _delete_pods(kube: Kube, preemption: Preemption, members: Sequence[Member]) -> None:
-    for member in members:
+def _end_workload(preemption: Preemption) -> None:
+    if workload := Workload.objects.unfinished().filter(uid=preemption.victim).first():
+        stop_workload(workload, stop_reason(preemption), preemption.message)
+
+
+def _delete_pods(preemption: Preemption) -> None:
+    kube = connect()
+    for member in evicted_members().filter(group__claim__eviction=preemption):
         namespace = member.group.namespace
         try:
             pod = kube.get("v1", "Pod", namespace, member.name)
@@ -73,16 +83,9 @@ def _delete_pods(kube: Kube, preemption: Preemption, members: Sequence[Member]) 
             logger.warning("The cluster refused to delete the pod %s: %s", member, error)
 
 
-def _end_workload(preemption: Preemption) -> None:
-    if workload := Workload.objects.unfinished().filter(uid=preemption.victim).first():
-        stop_workload(workload, stop_reason(preemption), preemption.message)
-
-
-def _delete_owner(kube: Kube, preemption: Preemption) -> None:
-    if "deletedAt" in preemption.evidence:
-        return
+def _delete_owner(preemption: Preemption) -> None:
     try:
-        obstacle = _delete_root(kube, preemption)
+        obstacle = _delete_root(connect(), preemption)
     except (Rejected, ObserveOnly) as error:
         obstacle = str(error)
     if obstacle:

@@ -23,7 +23,7 @@ from scheduling.hived.gangs.groups import is_group_claim
 from scheduling.models import Allocation, Claim, Preemption, Queue
 from scheduling.signals import claims_changed, preemptions_started, queue_saved
 from scheduling.specs import QueueSpec
-from workloads.controllers import EVICT, RECONCILE, enqueue
+from workloads.controllers import EVICT, EVICT_FOREIGN, RECONCILE, enqueue
 from workloads.models import ResourceProfile, Workload
 from workloads.phases import Phase
 from workloads.reconciler.kueue import workloads_owning
@@ -60,8 +60,9 @@ def _on_claims_changed(claims: Sequence[Claim], **signal: Any) -> None:
 @receiver(preemptions_started)
 def _on_preemptions(preemptions: Sequence[Preemption], **signal: Any) -> None:
     """A victim without slots is a foreign owner or a whole workload."""
-    if any(not (each.slots or each.finished_at) for each in preemptions):
-        EVICT.wake()
+    for each in preemptions:
+        if not (each.slots or each.finished_at):
+            (EVICT_FOREIGN if each.foreign_pods else EVICT).wake()
 
 
 @receiver(nodes_changed)

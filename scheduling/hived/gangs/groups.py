@@ -57,7 +57,7 @@ def evicted_members() -> QuerySet[Member]:
     """The pods that are on an evicted group's GPUs, and are not yet being deleted."""
     deleting = Pod.objects.exclude(deleting_at=None).values("uid")
     victims = assigned_members().filter(group__claim__state=Claim.State.EVICTING)
-    return victims.exclude(uid__in=deleting).select_related("group__claim")
+    return victims.exclude(uid__in=deleting).select_related("group")
 
 
 def empty_groups() -> QuerySet[AffinityGroup]:

@@ -23,7 +23,7 @@ from tests.scheduling.hived.support import NODE, HivedWorld, add_hived_pod, conf
 from tests.support.kube import node_name_of
 from tests.support.servers import running
 from tests.support.waiting import wait_for
-from workloads.evictor import evict
+from workloads.evictor import evict_managed
 
 
 @pytest.fixture
@@ -103,7 +103,7 @@ def test_a_victim_gets_the_borrowers_grace_and_a_finished_pod_counts_as_deleted(
     guest, owner = add(kube, "guest", "B", 4, -1, group=("g", (2, 4))), add(kube, "owner", "A")
     hived.filter(guest, [])
     assert hived.filter(owner)["FailedNodes"]
-    evict()
+    evict_managed()
     stopping = kube.get("Pod", "guest", "default")
     assert stopping["metadata"]["deletionGracePeriodSeconds"] == 7
     kube.finish_pod(stopping)

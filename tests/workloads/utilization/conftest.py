@@ -13,18 +13,19 @@ from scheduling.kueue.reports import Report
 from scheduling.scheduler.core import Scheduler
 from tests.scheduling.world import World, demand
 from tests.support.inventory import add_node_row, dcgm
-from workloads.evictor import evict
+from workloads.evictor import evict_foreign, evict_managed
 from workloads.models import Workload
 from workloads.utilization.cycle import run_cycle
 from workloads.utilization.models import GpuWorkload, UsageWatermark
 
 
 def schedule_and_evict():
-    """What the scheduler and a worker do once a measuring cycle has woken them."""
+    """What the scheduler and the workers do once a measuring cycle has woken them."""
     scheduler = Scheduler()
     scheduler.step()
     scheduler.lease.release()
-    evict()
+    evict_managed()
+    evict_foreign()
 
 
 class Bench:

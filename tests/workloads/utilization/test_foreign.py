@@ -12,7 +12,7 @@ from scheduling.models import Preemption
 from tests.support import wait_for
 from tests.support.kube import pod_spec, simulated
 from tests.workloads.utilization.conftest import schedule_and_evict
-from workloads.evictor import evict
+from workloads.evictor import evict_foreign
 from workloads.utilization.cycle import run_cycle
 from workloads.utilization.idle.policy import ANNOTATION_PREFIX
 from workloads.utilization.models import GpuWorkload
@@ -109,7 +109,7 @@ def test_a_decision_that_no_longer_holds_deletes_nothing(kube):
         eviction = Preemption(victim=tracked("web").uid, reason="Idle", foreign_pods=["any"])
         eviction.save()
         change()
-        evict()
+        evict_foreign()
         assert kube.get("Deployment", "web")
         eviction.refresh_from_db()
         return eviction.evidence["abandoned"]

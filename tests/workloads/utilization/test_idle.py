@@ -1,3 +1,4 @@
+import json
 from datetime import timedelta
 
 import pytest
@@ -11,10 +12,12 @@ from controlplane.cluster.kube.client import connect
 from controlplane.cluster.metrics.scraping import metrics_settings
 from controlplane.cluster.models import Event, Namespace, Pod
 from scheduling.models import IdleCandidate, Preemption, Queue
+from scheduling.scheduler.core import Scheduler
+from scheduling.signals import preemptions_started
 from tests.scheduling.test_idle import UNSCHEDULABLE
 from tests.support.inventory import dcgm
 from tests.workloads.utilization.conftest import schedule_and_evict
-from workloads.evictor import evict
+from workloads.evictor import evict_foreign, evict_managed
 from workloads.models import Workload
 from workloads.objects import workload_object
 from workloads.utilization.cycle import run_cycle
@@ -265,8 +268,45 @@ def test_a_measuring_cycle_stops_nothing_by_itself(bench):
 def test_a_victim_that_cannot_be_stopped_keeps_no_other_running(bench):
     Preemption.objects.create(victim="not a uid", reason="Idle")
     Preemption.objects.create(victim=bench.run("a").uid, reason="Idle")
-    evict()
+    evict_managed()
     assert stopped() == ["a"]
+
+
+def test_foreign_owners_are_left_to_the_slow_worker(transactional_db, broker):
+    """Only it needs the GPU_PREEMPTION_* variables, by which their policy is checked again."""
+    preemption = Preemption.objects.create(victim="owner", reason="Idle", foreign_pods=["pod"])
+    preemptions_started.send(Preemption, preemptions=[preemption])
+    evict_managed()
+    assert Preemption.objects.under_way().exists() and not broker.llen("celery")
+    assert json.loads(broker.rpop("slow"))["headers"]["task"] == "utilization.evict_foreign"
+    evict_foreign()
+    assert Preemption.objects.get().evidence == {"abandoned": "It is no longer tracked."}
+
+
+def test_an_owner_that_the_cap_held_back_waits_for_the_next_cycles_verdict(bench):
+    update_settings(
+        {"metrics": {"interval": "5m"}, "idle": {"maxEvictionsPerMinute": 1}}, actor=None
+    )
+    bench.run("a", idle=ALWAYS), bench.run("b", idle=ALWAYS)
+    bench.cycle(("a-0", 0), ("b-0", 0))
+    bench.skip(minutes=10)
+    bench.cycle()
+    assert len(stopped()) == 1
+    Workload.objects.update(spec={"idle": {"enabled": False}})
+    assert Scheduler().step(timezone.now() + timedelta(minutes=2))
+    assert Preemption.objects.count() == 1
+
+
+def test_report_only_holds_for_a_cycle_that_began_before_it(bench):
+    bench.run("a", idle=ALWAYS)
+    bench.cycle(("a-0", 0))
+    bench.skip(minutes=11)
+    now, rules = timezone.now(), Rules(current_settings())
+    (owner,) = UsageSnapshot(connect(), now).owners.values()
+    update_settings({"idle": {"reportOnly": True}}, actor=None)
+    publish([assess(owner, rules, None, now, trusted=True)], set(), rules)
+    schedule_and_evict()
+    assert stopped() == []
 
 
 def test_report_only_withdraws_candidates_without_waiting_for_a_cycle(bench):

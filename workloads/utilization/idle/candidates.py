@@ -1,7 +1,7 @@
 """Tells the scheduler which idle owners it may stop. Nothing is stopped here."""
 
 from collections.abc import Collection, Mapping, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from django.utils import timezone
 
@@ -16,6 +16,8 @@ from workloads.utilization.idle.rules import Rules
 from workloads.utilization.snapshot import Owner
 
 _UNDERUSE = "resourceMonitoring"  # the source of the policy, in the evidence
+# If the scheduler has not stopped an owner by then, the next cycle judges it afresh.
+_STOP_WITHIN = timedelta(seconds=15)
 _MOST_GPUS_SHOWN = 256
 _MOST_READINGS_SHOWN = 20
 
@@ -24,7 +26,8 @@ def publish(assessments: Sequence[Assessment], spared: Collection[str], rules: R
     """`spared` are the owners that are being stopped, and those that lately could not be."""
     now = timezone.now()
     found = (_candidate(a, rules, now) for a in assessments if a.owner.row.uid not in spared)
-    set_idle_candidates(list(filter(None, found)))
+    may_stop = not current_settings().idle.report_only  # it may have changed during this cycle
+    set_idle_candidates([each for each in found if each and (may_stop or each.report_only)])
 
 
 def withdraw_if_only_reporting(**_: object) -> None:
@@ -47,6 +50,7 @@ def _candidate(assessment: Assessment, rules: Rules, now: datetime) -> IdleCandi
         return None
 
     def candidate(since: datetime, terms: Mapping[str, object], message: str = "") -> IdleCandidate:
+        expires_at = measurement.expires_at
         return IdleCandidate(
             owner=row.uid,
             title=row.title,
@@ -54,7 +58,7 @@ def _candidate(assessment: Assessment, rules: Rules, now: datetime) -> IdleCandi
             gpus=row.gpus,
             pods=[] if row.workload_uid else [pod.uid for pod in owner.pods],
             since=since,
-            expires_at=measurement.expires_at,
+            expires_at=min(expires_at, now + _STOP_WITHIN) if message else expires_at,
             report_only=policy.report_only,
             stop_message=message,
             evidence=_evidence(owner, since, terms),
