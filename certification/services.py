@@ -1,7 +1,6 @@
 """Starting, cancelling and deleting certifications and workload runs."""
 
 from django.db import IntegrityError, transaction
-from django.utils.crypto import get_random_string
 
 from certification.controllers import JOBS, RUNS
 from certification.definitions import current_catalog
@@ -26,7 +25,7 @@ from controlplane.cluster.installation import current_settings
 from controlplane.cluster.settings_spec import CertificationSettings
 from controlplane.foundation.errors import Conflict, FieldError, Invalid
 from controlplane.foundation.kinds import Applied, Result
-from controlplane.foundation.schema import Json, Metadata, read_envelope
+from controlplane.foundation.schema import Json, read_envelope
 
 Kind = Certification.Kind
 
@@ -61,7 +60,7 @@ def submit(
     metadata = envelope.metadata
     run = Certification(
         kind=kind,
-        name=metadata.name or _generate_name(metadata),
+        name=metadata.choose_name(),
         namespace=metadata.namespace or settings.certification.namespace,
         owner=actor,
         policy=policy,
@@ -105,10 +104,6 @@ def delete(run: Certification, *, actor: User | None) -> None:
         raise Conflict(f"{run.name} is still running; cancel it first.")
     audit.record(actor, f"{run.kind.lower()}.delete", run)
     run.delete()
-
-
-def _generate_name(metadata: Metadata) -> str:
-    return (metadata.generate_name or "")[:58] + get_random_string(5, "bcdfghjklmnpqrstvwxz2456789")
 
 
 def _find_duplicate(run: Certification) -> Certification | None:

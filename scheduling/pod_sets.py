@@ -4,9 +4,12 @@ from dataclasses import replace
 
 from controlplane.cluster.inventory.gpu_models import gpu_requests
 from controlplane.cluster.models import Pod
-from controlplane.foundation.schema import Json
-from scheduling.engine import ForeignPod, NodeTerm, PodSet, Requirement, Toleration
-from scheduling.pod_templates import footprint_fields, requirements
+from scheduling.engine import ForeignPod, PodSet
+from scheduling.pod_templates import (
+    engine_terms,
+    engine_tolerations,
+    footprint_fields,
+)
 
 
 def split_requests(pod: Pod) -> tuple[dict[str, int], dict[str, int]]:
@@ -25,8 +28,8 @@ def pod_set_of(pod: Pod) -> PodSet:
         gpu_resource=resource,
         requests=others,
         node_selector=pod.constraints.get("nodeSelector") or {},
-        affinity=_required_terms(pod.constraints.get("affinity") or {}),
-        tolerations=tuple(map(_toleration, pod.constraints.get("tolerations") or [])),
+        affinity=engine_terms(pod.constraints),
+        tolerations=engine_tolerations(pod.constraints.get("tolerations") or []),
         **footprint_fields(pod.footprint, pod.labels),
     )
 
@@ -41,27 +44,4 @@ def with_traits(usage: ForeignPod, pod: Pod) -> ForeignPod:
         anti_affinity=fields["anti_affinity"],
         host_ports=fields["host_ports"],
         volume_claims=tuple(pod.footprint.get("volumeClaims", ())),
-    )
-
-
-def _required_terms(affinity: Json) -> tuple[NodeTerm, ...]:
-    required = affinity.get("nodeAffinity", {}).get(
-        "requiredDuringSchedulingIgnoredDuringExecution"
-    )
-    return tuple(
-        NodeTerm(_requirements(term, "matchExpressions"), _requirements(term, "matchFields"))
-        for term in (required or {}).get("nodeSelectorTerms", [])
-    )
-
-
-def _requirements(term: Json, key: str) -> tuple[Requirement, ...]:
-    return requirements(term.get(key) or [])
-
-
-def _toleration(toleration: Json) -> Toleration:
-    return Toleration(
-        key=toleration.get("key", ""),
-        operator=toleration.get("operator") or "Equal",
-        value=toleration.get("value", ""),
-        effect=toleration.get("effect", ""),
     )

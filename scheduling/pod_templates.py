@@ -4,9 +4,11 @@ from collections.abc import Iterable, Mapping
 from typing import TypedDict
 
 from controlplane.cluster.columns import Footprint
-from controlplane.cluster.pod_rules.pod_specs import footprint, read_spec
+from controlplane.cluster.pod_rules.pod_specs import REQUIRED, footprint, read_spec
 from controlplane.foundation.schema import Json
-from scheduling.engine import AntiAffinityTerm, HostPort, Requirement
+from scheduling.engine import AntiAffinityTerm, HostPort, NodeTerm, Requirement, Toleration
+
+TERM_KEYS = ("matchExpressions", "matchFields")
 
 
 class PodFields(TypedDict):
@@ -38,6 +40,28 @@ def footprint_fields(parts: Footprint, labels: Mapping[str, str]) -> PodFields:
         "limits": parts.get("limits", {}),
         "quota_scopes": parts.get("scopes", {}),
     }
+
+
+def required_terms(pod: Json) -> list[Json]:
+    """The pod's required node affinity terms. A node must match any one of them."""
+    selector = ((pod.get("affinity") or {}).get("nodeAffinity") or {}).get(REQUIRED) or {}
+    terms: list[Json] = selector.get("nodeSelectorTerms") or []
+    return terms
+
+
+def engine_terms(pod: Json) -> tuple[NodeTerm, ...]:
+    return node_terms(required_terms(pod))
+
+
+def node_terms(terms: Iterable[Json]) -> tuple[NodeTerm, ...]:
+    return tuple(
+        NodeTerm(*(requirements(term.get(key) or ()) for key in TERM_KEYS)) for term in terms
+    )
+
+
+def engine_tolerations(tolerations: Iterable[Json]) -> tuple[Toleration, ...]:
+    keys = ("key", "operator", "value", "effect")
+    return tuple(Toleration(**{k: each[k] for k in keys if each.get(k)}) for each in tolerations)
 
 
 def requirements(expressions: Iterable[Json]) -> tuple[Requirement, ...]:

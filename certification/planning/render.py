@@ -7,8 +7,10 @@ from typing import Any
 from certification.planning.build import Blueprint
 from certification.spec.template import EnvVar, Framework
 from controlplane.cluster.labels import CERTIFICATION, INSTALLATION
+from controlplane.cluster.pod_rules.pod_specs import REQUIRED
 from controlplane.foundation.merge_patch import merge_patch
 from controlplane.foundation.schema import API_VERSION, Json
+from workloads.render.placement import on_node
 
 MAIN_CONTAINER = "main"
 
@@ -45,7 +47,8 @@ def render_workload(
         env.append(EnvVar(name="NCCL_MNNVL_ENABLE", value=str(int(mnnvl))))
     if template.framework is Framework.MPI:
         env.append(EnvVar(name="CELLWRIGHT_INSTALL_SSHD", value="1"))
-    fields = _renamed(template.dump(), _per_job_names(blueprint, job))
+    names = _per_job_names(blueprint, job)
+    fields = _renamed(template.dump(), names)
     # RDMA pins memory, which needs this capability where the runtime's limit is low.
     rdma = {"capabilities": {"add": ["IPC_LOCK"]}} if blueprint.sets_mnnvl else {}
     container = {
@@ -65,7 +68,7 @@ def render_workload(
         "image": template.image,
         "imagePullSecrets": fields["imagePullSecrets"],
         "command": _command(blueprint, size),
-        "env": _renamed([each.dump() for each in env], _per_job_names(blueprint, job)),
+        "env": _renamed([each.dump() for each in env], names),
         "replicas": size,
         "gpusPerReplica": blueprint.gpus_per_node,
         "gpuVendor": blueprint.vendor,
@@ -158,9 +161,4 @@ def _non_empty(fields: Json) -> Json:
 
 def _affinity(nodes: Sequence[str]) -> Json:
     # Kubernetes takes one name in a matchFields requirement, so each node is a term.
-    terms = [
-        {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
-        for node in nodes
-    ]
-    required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
-    return {"nodeAffinity": required}
+    return {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [on_node(node) for node in nodes]}}}

@@ -6,7 +6,7 @@ from contextlib import suppress
 from certification.models import Job, Workflow
 from certification.planning.render import Identity
 from controlplane.cluster.installation import installation_id
-from controlplane.cluster.kube.client import Kube, connect
+from controlplane.cluster.kube.client import Kube, address, connect
 from controlplane.cluster.kube.errors import AlreadyExists, Missing, Rejected
 from controlplane.cluster.labels import CERTIFICATION
 from controlplane.foundation.schema import Json
@@ -43,7 +43,7 @@ def delete_all(objects: Sequence[Json]) -> None:
         # What we may not read or delete, we could not have made.
         with suppress(Rejected):
             if found := _ours(kube, obj):
-                kube.delete(*_address(obj), uid=found["metadata"]["uid"])
+                kube.delete(*address(obj), uid=found["metadata"]["uid"])
 
 
 def _create(kube: Kube, obj: Json) -> None:
@@ -52,17 +52,11 @@ def _create(kube: Kube, obj: Json) -> None:
     except Missing as error:
         if "namespaces" not in error.message:
             raise
-        metadata = {"name": obj["metadata"]["namespace"]}
-        with suppress(AlreadyExists):
-            kube.create({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
+        kube.ensure_namespace(obj["metadata"]["namespace"])
         kube.create(obj)
 
 
-def _address(obj: Json) -> tuple[str, str, str, str]:
-    return obj["apiVersion"], obj["kind"], obj["metadata"]["namespace"], obj["metadata"]["name"]
-
-
 def _ours(kube: Kube, obj: Json) -> Json | None:
-    found = kube.get(*_address(obj), metadata_only=True)
+    found = kube.get(*address(obj), metadata_only=True)
     labels = (found["metadata"].get("labels") or {}) if found else {}
     return found if labels.get(CERTIFICATION) == obj["metadata"]["labels"][CERTIFICATION] else None

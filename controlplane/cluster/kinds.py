@@ -23,6 +23,7 @@ from controlplane.cluster.settings_spec import (
 from controlplane.foundation.errors import Invalid
 from controlplane.foundation.kinds import Applied, Result
 from controlplane.foundation.schema import Duration, Json, Schema, read_envelope
+from controlplane.foundation.schema.envelope import read_singleton
 
 KAIWO_API_VERSIONS = ("config.kaiwo.silogen.ai/v1alpha1", "kaiwo.silogen.ai/v1alpha1")
 _NO_EFFECT = {
@@ -34,9 +35,7 @@ _NO_EFFECT = {
 def apply_settings(document: Json, *, actor: User | None, dry_run: bool = False) -> Applied:
     """Merge the document into the settings, as PATCH does, so that it keeps what it omits."""
     require_admin(actor, "change the settings")
-    manifest = read_envelope(_AnySpec, document)
-    if manifest.name != "cluster":
-        raise Invalid.at("metadata.name", "There is one Settings object, named cluster.")
+    manifest = read_singleton(document, "Settings object")
     return _merge(document.get("spec") or {}, actor, manifest.unkept_metadata())
 
 
@@ -48,10 +47,6 @@ def patch_settings(patch: Json, *, actor: User | None) -> Applied:
     return apply_settings(
         {"kind": "Settings", "metadata": {"name": "cluster"}, **patch}, actor=actor
     )
-
-
-class _AnySpec(Schema, extra="allow"):
-    """Accepts any patch. The settings are validated after the merge."""
 
 
 class _KaiwoPreemption(Schema):

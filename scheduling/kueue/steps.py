@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from copy import deepcopy
 
 from controlplane.cluster import labels
-from controlplane.cluster.kube.client import Kube
+from controlplane.cluster.kube.client import Kube, address
 from controlplane.cluster.kube.errors import AlreadyExists, Missing, Rejected, Unreachable
 from controlplane.cluster.kueue import names
 from controlplane.foundation.conditions import find_condition
@@ -90,7 +90,8 @@ class Round:
         except Missing:
             if "namespace" not in wanted["metadata"]:
                 raise
-            self._create_namespace(wanted["metadata"]["namespace"])
+            ours = {labels.INSTALLATION: self._installation}
+            self._kube.ensure_namespace(wanted["metadata"]["namespace"], ours)
             made = self._kube.create(wanted)
         self._found[key_of(wanted)] = made
         self._note(wanted, "Created")
@@ -98,11 +99,6 @@ class Round:
     def _may_use(self, local: Json) -> bool:
         """Whether its ClusterQueue is ours to use, and not another's of the same name."""
         return (names.CLUSTER_QUEUE, "", local["spec"]["clusterQueue"]) not in self._clashes
-
-    def _create_namespace(self, name: str) -> None:
-        metadata = {"name": name, "labels": {labels.INSTALLATION: self._installation}}
-        with suppress(AlreadyExists):
-            self._kube.create({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
 
     def _note_foreign(self, wanted: Json, found: Json) -> None:
         """Use another's object if it is equal to ours, unless it is a ClusterQueue."""
@@ -117,14 +113,14 @@ class Round:
 
     def _update(self, wanted: Json, found: Json) -> None:
         try:
-            now = self._kube.patch(*_address(found), repair(wanted, found), type="json")
+            now = self._kube.patch(*address(found), repair(wanted, found), type="json")
         except Rejected as error:
             if "mutable" not in error.message:
                 raise
             with suppress(AlreadyExists):  # any other answer: we could not make it again
                 self._kube.create(wanted, dry_run=True)
             self._make_way(key_of(found), found)
-            if self._kube.get(*_address(found)) is None:
+            if self._kube.get(*address(found)) is None:
                 self._going.discard(key_of(found))
                 self._create(wanted)
             return
@@ -171,7 +167,7 @@ class Round:
         return held
 
     def _delete(self, found: Json, verb: str) -> None:
-        if self._kube.delete(*_address(found), uid=found["metadata"]["uid"]):
+        if self._kube.delete(*address(found), uid=found["metadata"]["uid"]):
             self._note(found, verb)
         found["metadata"]["deletionTimestamp"] = "now"
 
@@ -191,11 +187,6 @@ class Round:
 
     def _note(self, obj: Json, verb: str) -> None:
         self.done.append((f"{obj['kind']}{verb}", f"{verb} the {_title(obj)}."))
-
-
-def _address(obj: Json) -> tuple[str, str, str | None, str]:
-    kind, namespace, name = key_of(obj)
-    return obj["apiVersion"], kind, namespace or None, name
 
 
 def _title(obj: Json) -> str:

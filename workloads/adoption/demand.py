@@ -14,7 +14,7 @@ from controlplane.cluster.labels import GATE
 from controlplane.cluster.settings_spec import Admission, SettingsSpec
 from controlplane.foundation.schema import Json
 from scheduling.engine import ClaimSpec, PodSet
-from scheduling.pod_templates import footprint_fields
+from scheduling.pod_templates import engine_terms, engine_tolerations, footprint_fields
 from scheduling.specs import QueueSpec
 from workloads.adoption.work import AdoptedWork, GatedPod, Kind
 from workloads.lifecycle.records import Reason
@@ -92,7 +92,6 @@ def _pod_set(
     labels = dict(set.intersection(*(set(pod.labels.items()) for pod in pods)))
     volumes = set.intersection(*(set(pod.constraints.get("volumeClaims", ())) for pod in pods))
     constraints, gpus = gated_pod.pod.constraints, gated_pod.gpus
-    tolerations = {"tolerations": tolerations_for(gated_pod, settings)}
     return PodSet(
         name=name,
         count=sum(count for _, count in members),
@@ -103,8 +102,8 @@ def _pod_set(
         },
         models=(work.terms.gpu_model,) if gpus and work.terms.gpu_model else (),
         node_selector=constraints.get("nodeSelector") or {},
-        affinity=placement.engine_terms(constraints),
-        tolerations=placement.engine_tolerations(tolerations),
+        affinity=engine_terms(constraints),
+        tolerations=engine_tolerations(tolerations_for(gated_pod, settings)),
         # A launcher need not be in its workers' rack.
         anywhere=not gpus and any(each.gpus for each in work.waiting),
         volume_claims=tuple(sorted(volumes)),

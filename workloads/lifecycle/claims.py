@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from scheduling.engine import ClaimSpec, NodeTerm, PodSet
+from scheduling.pod_templates import node_terms
 from workloads.lifecycle import attempts
 from workloads.lifecycle.decision import Decision
 from workloads.lifecycle.observed import ClaimView
@@ -16,7 +17,6 @@ from workloads.lifecycle.records import (
     NextAction,
 )
 from workloads.render.naming import lasting_labels
-from workloads.render.placement import node_terms
 
 
 def sync_claims(decision: Decision) -> None:

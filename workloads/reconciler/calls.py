@@ -147,9 +147,7 @@ class Caller:
         with suppress(Missing):
             return self.kube.create(wanted)
         ours = {labels.INSTALLATION: self.workload.installation}
-        metadata = {"name": self.namespace, "labels": ours}
-        with suppress(AlreadyExists):
-            self.kube.create({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
+        self.kube.ensure_namespace(self.namespace, ours)
         return self.kube.create(wanted)
 
     def _is_ours(self, existing: Json, attempt: int | str | None = None) -> bool:

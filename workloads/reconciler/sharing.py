@@ -6,7 +6,7 @@ Each user has a label on the object, so the count is kept where the API server c
 from contextlib import suppress
 
 from controlplane.cluster import labels
-from controlplane.cluster.kube.client import Kube
+from controlplane.cluster.kube.client import Kube, address
 from controlplane.cluster.kube.errors import Missing
 from controlplane.foundation.schema import Json
 
@@ -38,7 +38,7 @@ def leave(kube: Kube, obj: Json, installation: str, workload: str) -> None:
 def _delete(kube: Kube, obj: Json) -> bool:
     """Not if it has changed since it was read, as when another has joined."""
     metadata = obj["metadata"]
-    return kube.delete(*_address(obj), metadata["uid"], version=metadata["resourceVersion"])
+    return kube.delete(*address(obj), metadata["uid"], version=metadata["resourceVersion"])
 
 
 def _users(obj: Json) -> set[str]:
@@ -48,8 +48,4 @@ def _users(obj: Json) -> set[str]:
 
 def _label(kube: Kube, obj: Json, workload: str, value: str | None) -> Json:
     metadata = {"uid": obj["metadata"]["uid"], "labels": {f"{labels.USED_BY}{workload}": value}}
-    return kube.patch(*_address(obj), {"metadata": metadata})
-
-
-def _address(obj: Json) -> tuple[str, str, str, str]:
-    return obj["apiVersion"], obj["kind"], obj["metadata"]["namespace"], obj["metadata"]["name"]
+    return kube.patch(*address(obj), {"metadata": metadata})

@@ -125,7 +125,7 @@ def _place(context: Context, draft: Draft, workers: Shape) -> None:
     nodes = context.facts.nodes or ()
     zones = {host.node.zone for host in workers.hosts}
     if zones and "" not in zones and zones != {node.zone for node in nodes}:
-        in_zones = {"key": ZONE_LABEL, "operator": "In", "values": sorted(zones)}
+        in_zones = placement.one_of(ZONE_LABEL, sorted(zones))
         placement.require(draft.pod, [{"matchExpressions": [in_zones]}])
         nodes = [node for node in nodes if node.zone in zones]
     suitable = [node for host in workers.hosts for node in host.nodes]
@@ -134,7 +134,7 @@ def _place(context: Context, draft: Draft, workers: Shape) -> None:
     if joins_workers and len(suitable) < len(nodes):
         hosts = sorted(filter(None, (node.labels.get(HOSTNAME) for node in suitable)))
         if values := hosts[:_MAX_PREFERRED]:
-            placement.prefer(draft.pod, {"key": HOSTNAME, "operator": "In", "values": values})
+            placement.prefer(draft.pod, placement.one_of(HOSTNAME, values))
     if joins_workers or all(node.gpus or node.taints for node in nodes):
         keys = {pool.resource for node in nodes for pool in node.gpus if pool.resource}
         keys.add(context.facts.settings.nodes.default_gpu_taint_key)

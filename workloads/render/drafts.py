@@ -1,10 +1,12 @@
 """Drafts: the pod groups that a spec describes, before planning fills in their templates."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from controlplane.cluster.inventory.gpu_models import gpu_vendor
 from controlplane.foundation.schema import Json
 from workloads.render.context import Context
+from workloads.render.edits import all_containers
 from workloads.render.plan import HEAD, SUBMITTER, WORKERS
 from workloads.spec import Framework
 from workloads.spec.kubernetes.controllers import RayCluster
@@ -35,7 +37,13 @@ class Draft:
 
     @property
     def containers(self) -> list[Json]:
-        return [*self.pod["containers"], *self.pod.get("initContainers", [])]
+        return all_containers(self.pod)
+
+    def containers_with_paths(self) -> Iterator[tuple[str, Json]]:
+        """Each container, with its path in the manifest."""
+        for key in ("containers", "initContainers"):
+            for index, container in enumerate(self.pod.get(key, [])):
+                yield f"{self.path}.spec.{key}[{index}]", container
 
 
 def draft_groups(context: Context) -> list[Draft]:

@@ -5,6 +5,10 @@ from collections.abc import Iterable
 from controlplane.foundation.schema import Json
 
 
+def all_containers(pod: Json) -> list[Json]:
+    return [*pod["containers"], *pod.get("initContainers", [])]
+
+
 def extend(parent: Json, key: str, items: Iterable[Json | int]) -> None:
     """Append the items that the list lacks. Creates the list only if there is an item."""
     for item in items:
@@ -19,7 +23,7 @@ def add_claim(pod: Json, name: str, source: Json) -> None:
     if not listed:
         volumes.append({"name": name, "persistentVolumeClaim": source})
         return
-    for container in [*pod["containers"], *pod.get("initContainers", [])]:
+    for container in all_containers(pod):
         for mount in container.get("volumeMounts", []):
             if mount["name"] == name:
                 mount["name"] = listed["name"]

@@ -12,7 +12,7 @@ from controlplane.cluster.kueue import names
 from controlplane.cluster.settings_spec import SettingsSpec
 from controlplane.foundation.schema import Json
 from scheduling.engine import NodeSpec, PodSet
-from scheduling.engine.hardware.matching import pool_matches
+from scheduling.engine.hardware.matching import ZONE_LABEL, pool_matches
 from workloads.columns import AttemptSlot
 from workloads.render import placement
 from workloads.render.context import Context
@@ -20,7 +20,7 @@ from workloads.render.objects import render_attempt
 from workloads.render.plan import Identity, Plan
 from workloads.spec.convert import KUEUE_TOPOLOGY
 
-_LEVEL_LABELS = {"node": names.HOSTNAME, "zone": "topology.kubernetes.io/zone"}
+_LEVEL_LABELS = {"node": names.HOSTNAME, "zone": ZONE_LABEL}
 _PREFERRED = KUEUE_TOPOLOGY["preferredTopologyLabel"]
 _NO_SLOT = AttemptSlot(podSet="", index=0, node="", gpus=0)  # without any slot, it is a dry run
 
@@ -104,7 +104,7 @@ def _add_affinity(pod: Json, pods: PodSet | None, resource: str, target: KueueTa
     if settings.nodes.exclude_master_nodes_from_node_pools:
         excluded += CONTROL_PLANE_ROLES
     rules = [{"key": key, "operator": "DoesNotExist"} for key in excluded]
-    rules += [_one_of(key, [value]) for key, value in settings.node_selector.items()]
+    rules += [placement.one_of(key, [value]) for key, value in settings.node_selector.items()]
     term = {"matchExpressions": rules}
     if pods and pods.gpus:
         by_label, unsuited = _model_rules(pods, resource, target)
@@ -134,11 +134,8 @@ def _model_rules(pods: PodSet, resource: str, target: KueueTarget) -> tuple[list
         if all(key in node.labels for node in suitable)
     }
     matching = (n for n in others if all(n.labels.get(k) in v for k, v in values.items()))
-    return [_one_of(*each) for each in values.items()], {node.name for node in matching}
-
-
-def _one_of(key: str, values: Collection[str]) -> Json:
-    return {"key": key, "operator": "In", "values": sorted(values)}
+    rules = [placement.one_of(key, sorted(each)) for key, each in values.items()]
+    return rules, {node.name for node in matching}
 
 
 def _not_on(nodes: Collection[str]) -> list[Json]:

@@ -13,7 +13,7 @@ from workloads.columns import AttemptSlot
 from workloads.render import commands, naming, placement
 from workloads.render.admission import shrink
 from workloads.render.companions import owner_label
-from workloads.render.edits import add_claim
+from workloads.render.edits import add_claim, all_containers
 from workloads.render.plan import DOWNLOAD, SUBMITTER, Identity, Plan, PodGroup
 from workloads.render.security import NVIDIA_DEVICES
 from workloads.render.supervision import supervise
@@ -155,7 +155,7 @@ def _wrap_program(plan: Plan, group: PodGroup, template: Json, *, has_shell: boo
 
 def _hide_gpus(pod: Json, but: Json | None = None) -> None:
     """Hide GPUs from containers that request none. CUDA images would otherwise see them all."""
-    for container in [*pod["containers"], *pod.get("initContainers", [])]:
+    for container in all_containers(pod):
         resources = container.get("resources", {})
         limits = parse_resources(resources.get("limits", {}))
         gpus = any(amount and _GPU_LIKE.search(name) for name, amount in limits.items())

@@ -4,25 +4,14 @@ from collections.abc import Iterable, Sequence
 from copy import deepcopy
 
 from controlplane.cluster import labels
+from controlplane.cluster.pod_rules.pod_specs import PREFERRED, REQUIRED
 from controlplane.foundation.schema import Json
-from scheduling.engine import NodeTerm, Toleration
-from scheduling.pod_templates import requirements
+from scheduling.pod_templates import TERM_KEYS, required_terms
 from workloads.profiles.spec import Rule
 from workloads.render.context import Context
 from workloads.render.drafts import Draft
 from workloads.render.edits import extend
 from workloads.render.plan import WORKERS
-
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
-_TERM_KEYS = ("matchExpressions", "matchFields")
-
-
-def required_terms(pod: Json) -> list[Json]:
-    """The pod's required node affinity terms. A node must match any one of them."""
-    selector = ((pod.get("affinity") or {}).get("nodeAffinity") or {}).get(_REQUIRED) or {}
-    terms: list[Json] = selector.get("nodeSelectorTerms") or []
-    return terms
 
 
 def require(pod: Json, terms: Sequence[Json]) -> None:
@@ -30,12 +19,12 @@ def require(pod: Json, terms: Sequence[Json]) -> None:
     if not terms:
         return
     combined = [_both(old, new) for old in required_terms(pod) or [{}] for new in terms]
-    _node_affinity(pod)[_REQUIRED] = {"nodeSelectorTerms": combined}
+    _node_affinity(pod)[REQUIRED] = {"nodeSelectorTerms": combined}
 
 
 def prefer(pod: Json, requirement: Json) -> None:
     term = {"weight": 100, "preference": {"matchExpressions": [requirement]}}
-    extend(_node_affinity(pod), _PREFERRED, [term])
+    extend(_node_affinity(pod), PREFERRED, [term])
 
 
 def _node_affinity(pod: Json) -> Json:
@@ -44,12 +33,16 @@ def _node_affinity(pod: Json) -> Json:
 
 
 def _both(first: Json, second: Json) -> Json:
-    parts = {key: [*(first.get(key) or []), *(second.get(key) or [])] for key in _TERM_KEYS}
+    parts = {key: [*(first.get(key) or []), *(second.get(key) or [])] for key in TERM_KEYS}
     return deepcopy({key: part for key, part in parts.items() if part})
 
 
+def one_of(key: str, values: Iterable[str]) -> Json:
+    return {"key": key, "operator": "In", "values": list(values)}
+
+
 def on_node(node: str) -> Json:
-    return {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
+    return {"matchFields": [one_of("metadata.name", [node])]}
 
 
 def pin_patch(constraints: Json, node: str, gates: Iterable[str] = ()) -> Json:
@@ -60,7 +53,7 @@ def pin_patch(constraints: Json, node: str, gates: Iterable[str] = ()) -> Json:
     """
     terms = [_both(term, on_node(node)) for term in required_terms(constraints) or [{}]]
     others = [{"name": gate} for gate in gates if gate != labels.GATE]
-    affinity = {"nodeAffinity": {_REQUIRED: {"nodeSelectorTerms": terms}}}
+    affinity = {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": terms}}}
     return {"spec": {"affinity": affinity, "schedulingGates": others or None}}
 
 
@@ -85,8 +78,8 @@ def add_constraints(context: Context, draft: Draft) -> None:
 
 
 def _add_anti_affinity(pod: Json, affinity: Json) -> None:
-    if terms := affinity.get("podAntiAffinity", {}).get(_REQUIRED):
-        extend(pod.setdefault("affinity", {}).setdefault("podAntiAffinity", {}), _REQUIRED, terms)
+    if terms := affinity.get("podAntiAffinity", {}).get(REQUIRED):
+        extend(pod.setdefault("affinity", {}).setdefault("podAntiAffinity", {}), REQUIRED, terms)
 
 
 def apply_rule(draft: Draft, rule: Rule) -> None:
@@ -102,7 +95,7 @@ def apply_rule(draft: Draft, rule: Rule) -> None:
     if rule.required:
         require(pod, [{"matchExpressions": [each.dump() for each in rule.required]}])
     if rule.preferred:
-        extend(_node_affinity(pod), _PREFERRED, (term.dump() for term in rule.preferred))
+        extend(_node_affinity(pod), PREFERRED, (term.dump() for term in rule.preferred))
 
 
 def tolerate(pod: Json, keys: Iterable[str], effect: str = "") -> None:
@@ -114,21 +107,3 @@ def tolerate(pod: Json, keys: Iterable[str], effect: str = "") -> None:
     scope = {"effect": effect} if effect else {}
     new = ({"key": key, "operator": "Exists", **scope} for key in keys if key not in known)
     extend(pod, "tolerations", new)
-
-
-def engine_terms(pod: Json) -> tuple[NodeTerm, ...]:
-    return node_terms(required_terms(pod))
-
-
-def node_terms(terms: Iterable[Json]) -> tuple[NodeTerm, ...]:
-    return tuple(
-        NodeTerm(*(requirements(term.get(key, ())) for key in _TERM_KEYS)) for term in terms
-    )
-
-
-def engine_tolerations(pod: Json) -> tuple[Toleration, ...]:
-    keys = ("key", "operator", "value", "effect")
-    return tuple(
-        Toleration(**{key: toleration[key] for key in keys if key in toleration})
-        for toleration in pod.get("tolerations", ())
-    )

@@ -12,7 +12,7 @@ from controlplane.cluster.inventory.gpu_models import (
 )
 from controlplane.foundation.quantities import GIB, parse_amount, parse_resources
 from scheduling.engine import GpuShare, PodSet, Toleration
-from scheduling.pod_templates import template_fields
+from scheduling.pod_templates import engine_terms, engine_tolerations, template_fields
 from workloads.profiles.rules import PodFacts, combined_rule, max_of, spreads, to_resources
 from workloads.profiles.spec import Rule
 from workloads.render import placement
@@ -168,8 +168,7 @@ def _constrain(context: Context, choice: GpuChoice, draft: Draft, gpus: int, rul
         placement.tolerate(draft.pod, [nodes.default_gpu_taint_key], "NoSchedule")
     if gpus and choice.series and (label := context.profile.series_label):
         values = series_values(choice.series, label, context.facts)
-        expression = {"key": label, "operator": "In", "values": values}
-        placement.require(draft.pod, [{"matchExpressions": [expression]}])
+        placement.require(draft.pod, [{"matchExpressions": [placement.one_of(label, values)]}])
     if draft.role == HEAD:
         # It may use any node, and some clusters have none without GPUs.
         keys = [*WHOLE_GPU_RESOURCES.values(), nodes.default_gpu_taint_key]
@@ -181,8 +180,8 @@ def _pod_set(context: Context, choice: GpuChoice, draft: Draft, gpus: int) -> Po
     pods = PodSet(
         draft.name,
         node_selector=admitted.get("nodeSelector", {}),
-        affinity=placement.engine_terms(admitted),
-        tolerations=placement.engine_tolerations(admitted),
+        affinity=engine_terms(admitted),
+        tolerations=engine_tolerations(admitted.get("tolerations", ())),
         anywhere=draft.role == HEAD and not gpus,
     )
     if not gpus:

@@ -13,13 +13,11 @@ DEFAULT_GRACE = 30  # seconds
 
 
 def check_template(context: Context, draft: Draft) -> None:
-    issues = list(_app_armor(context, draft))
-    for key in ("containers", "initContainers"):
-        for index, container in enumerate(draft.pod.get(key, [])):
-            path = f"{draft.path}.spec.{key}[{index}]"
-            issues += [(f"{path}.{at}", text) for at, text in _container(draft, container)]
-    for path, message in issues:
+    for path, message in _app_armor(context, draft):
         context.refuse(path, message)
+    for path, container in draft.containers_with_paths():
+        for field, message in _container(draft, container):
+            context.refuse(f"{path}.{field}", message)
 
 
 def _app_armor(context: Context, draft: Draft) -> Iterator[Issue]:

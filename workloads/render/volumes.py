@@ -174,11 +174,10 @@ def _check_own_names(context: Context, draft: Draft) -> None:
 
 def _check_mounted_volumes_exist(context: Context, draft: Draft, ours: set[str]) -> None:
     names = ours | {volume["name"] for volume in draft.pod.get("volumes", [])}
-    for key in ("containers", "initContainers"):
-        for at, container in enumerate(draft.pod.get(key, [])):
-            for index, mount in enumerate(container.get("volumeMounts", [])):
-                path = f"{draft.path}.spec.{key}[{at}].volumeMounts[{index}]"
-                if mount["name"] not in names:
-                    context.refuse(f"{path}.name", f"The pod has no volume {mount['name']}.")
-                elif mount["mountPath"].startswith(OWN_PATH):
-                    context.refuse(f"{path}.mountPath", f"{OWN_PATH} is Cellwright's own.")
+    for where, container in draft.containers_with_paths():
+        for index, mount in enumerate(container.get("volumeMounts", [])):
+            path = f"{where}.volumeMounts[{index}]"
+            if mount["name"] not in names:
+                context.refuse(f"{path}.name", f"The pod has no volume {mount['name']}.")
+            elif mount["mountPath"].startswith(OWN_PATH):
+                context.refuse(f"{path}.mountPath", f"{OWN_PATH} is Cellwright's own.")

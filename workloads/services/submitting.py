@@ -1,6 +1,5 @@
 """Accepting a workload. Nothing here waits on the cluster."""
 
-import secrets
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -48,8 +47,6 @@ from workloads.services.further_faults import further_faults
 from workloads.spec import Manifest, read_workload
 from workloads.volumes import attach_volumes
 
-_NAME_LETTERS = "bcdfghjklmnpqrstvwxz2456789"  # no vowels, so that no word comes out
-_NAME_LENGTH = 63
 # The scheduler's answer normally brings the first reconcile sooner.
 _FIRST_PASS = timedelta(seconds=2)
 
@@ -233,7 +230,7 @@ def _store(
         keep_queue(queue)
     metadata = manifest.metadata
     workload = Workload(
-        name=metadata.name or _generated(metadata.generate_name or ""),
+        name=metadata.choose_name(),
         namespace=metadata.namespace or "",
         owner=owner,
         queue=queue,
@@ -272,8 +269,3 @@ def _previous_jobs(workload: Workload) -> list[Ref]:
     stored = earlier.order_by("-pk").values_list("progress__leftovers", flat=True).first()
     leftovers = msgspec.convert(stored or [], list[Leftover])
     return [ref for each in leftovers for ref in each.objects.refs if ref.name == workload.name]
-
-
-def _generated(prefix: str) -> str:
-    suffix = "".join(secrets.choice(_NAME_LETTERS) for _ in range(5))
-    return prefix[: _NAME_LENGTH - len(suffix)] + suffix

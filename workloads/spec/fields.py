@@ -11,6 +11,7 @@ from pydantic_core import InitErrorDetails
 
 from controlplane.foundation.errors import join_path
 from controlplane.foundation.schema import Json, Schema
+from controlplane.foundation.schema.envelope import matching
 
 # A validation message with its path relative to the model, such as `requests.cpu` or `[1].name`.
 Issue = tuple[str, str]
@@ -82,15 +83,6 @@ def unsupported(reason: str) -> AfterValidator:
     def check(value: Any) -> None:
         if value:
             raise ValueError(f"Not supported: {reason}.")
-
-    return AfterValidator(check)
-
-
-def matching(pattern: str, what: str, rule: str, max_length: int = 253) -> AfterValidator:
-    def check(text: str) -> str:
-        if len(text) > max_length or not re.fullmatch(pattern, text, re.ASCII):
-            raise ValueError(f"{text[:80]!r} is not a valid {what}: {rule}.")
-        return text
 
     return AfterValidator(check)
 

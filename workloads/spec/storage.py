@@ -9,6 +9,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from controlplane.foundation.quantities import parse_amount
 from controlplane.foundation.schema import Name, Quantity
+from controlplane.foundation.schema.envelope import matching
 from workloads.spec.fields import (
     DataKey,
     InsidePath,
@@ -17,7 +18,6 @@ from workloads.spec.fields import (
     ObjectName,
     Part,
     Text,
-    matching,
 )
 
 _SCHEME = r"[a-z][a-z0-9+.-]*://"

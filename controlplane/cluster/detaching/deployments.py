@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 import jsonpatch
 
-from controlplane.cluster.detaching.gates import address, is_gated, ungate_patch
-from controlplane.cluster.kube.client import Kube
+from controlplane.cluster.detaching.gates import is_gated, ungate_patch
+from controlplane.cluster.kube.client import Kube, address
 from controlplane.cluster.kube.errors import Unreachable
 from controlplane.foundation.schema import Json
 

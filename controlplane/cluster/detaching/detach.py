@@ -7,9 +7,9 @@ from enum import StrEnum
 
 from controlplane.cluster import labels
 from controlplane.cluster.detaching import deployments
-from controlplane.cluster.detaching.gates import address, is_gated, label, ungate_patch
+from controlplane.cluster.detaching.gates import is_gated, label, ungate_patch
 from controlplane.cluster.detaching.survey import HARMLESS_KINDS, Survey, take_survey
-from controlplane.cluster.kube.client import Kube
+from controlplane.cluster.kube.client import Kube, address
 from controlplane.cluster.kube.errors import ClusterError, Missing, Rejected
 from controlplane.cluster.kueue.names import QUEUE_NAME
 from controlplane.foundation.errors import Conflict, NotFound

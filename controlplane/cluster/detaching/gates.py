@@ -36,11 +36,6 @@ def _gate_paths(value: Any, path: str) -> Iterator[str]:
                 yield from _gate_paths(inner, f"{path}/{index}")
 
 
-def address(obj: Json) -> tuple[str, str, str | None, str]:
-    metadata = obj["metadata"]
-    return obj["apiVersion"], obj["kind"], metadata.get("namespace"), metadata["name"]
-
-
 def label(obj: Json, key: str) -> str | None:
     value: str | None = (obj["metadata"].get("labels") or {}).get(key)
     return value

@@ -3,6 +3,7 @@
 import builtins
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
 from functools import cache
 from typing import TYPE_CHECKING, Literal
@@ -13,6 +14,7 @@ from django.conf import settings
 
 from cellwright.common.durations import format_time
 from controlplane.cluster.kube.errors import (
+    AlreadyExists,
     ClusterError,
     Missing,
     ObserveOnly,
@@ -60,6 +62,11 @@ class Kube:
         path = self.path(obj["apiVersion"], obj["kind"], namespace)
         query = {"fieldValidation": "Strict", "dryRun": "All" if dry_run else None}
         return _decode(self.transport.request("POST", path, query, obj))
+
+    def ensure_namespace(self, name: str, labels: dict[str, str] | None = None) -> None:
+        metadata = {"name": name, "labels": labels} if labels else {"name": name}
+        with suppress(AlreadyExists):
+            self.create({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
 
     def get(
         self,
@@ -113,13 +120,12 @@ class Kube:
         name: str,
         uid: str | None = None,
         grace_seconds: int | None = None,
-        propagation: Literal["Background", "Foreground", "Orphan"] = "Background",
         dry_run: bool = False,
         version: str | None = None,
     ) -> bool:
         """Delete an object. False if it is gone, or no longer has that `uid` and `version`."""
         self._require_writable()
-        options: Json = {"propagationPolicy": propagation, "gracePeriodSeconds": grace_seconds}
+        options: Json = {"propagationPolicy": "Background", "gracePeriodSeconds": grace_seconds}
         if uid:
             options["preconditions"] = {"uid": uid, "resourceVersion": version}
         if dry_run:
@@ -154,7 +160,6 @@ class Kube:
         follow: bool = False,
         timestamps: bool = False,
         since_time: datetime | str | None = None,
-        previous: bool = False,
         limit_bytes: int | None = None,
     ) -> Stream:
         """Stream a pod's log, in chunks that may end mid-line. Close the stream when done."""
@@ -165,7 +170,6 @@ class Kube:
             "follow": follow,
             "timestamps": timestamps,
             "sinceTime": since,
-            "previous": previous,
             "limitBytes": limit_bytes,
         }
         return self.transport.stream(
@@ -234,6 +238,12 @@ class Kube:
     def _require_writable(self) -> None:
         if self.observing:
             raise ObserveOnly("Cellwright is in observe mode and writes nothing to the cluster.")
+
+
+def address(obj: Json) -> tuple[str, str, str | None, str]:
+    """The arguments that identify an object to `get`, `patch` and `delete`."""
+    metadata = obj["metadata"]
+    return obj["apiVersion"], obj["kind"], metadata.get("namespace"), metadata["name"]
 
 
 def connect(in_force: "SettingsSpec | None" = None) -> Kube:

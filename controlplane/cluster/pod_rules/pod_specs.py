@@ -12,8 +12,8 @@ from controlplane.foundation.quantities import parse_amount
 from controlplane.foundation.schema import Json
 
 _MAX_AMOUNT = 2**63 - 1
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _MERGED_KEYS = {"matchLabelKeys": "In", "mismatchLabelKeys": "NotIn"}
 
 
@@ -77,7 +77,7 @@ def footprint(spec: wire.PodSpec, labels: Mapping[str, str]) -> Footprint:
     can keep other pods off a node.
     """
     affinity = _affinity(spec)
-    terms = (affinity.get("podAntiAffinity") or {}).get(_REQUIRED) or []
+    terms = (affinity.get("podAntiAffinity") or {}).get(REQUIRED) or []
     parts: Footprint = {
         "limits": pod_limits(spec),
         "scopes": quota_scopes(spec),
@@ -128,8 +128,8 @@ def _pod_affinity_terms(spec: wire.PodSpec) -> Iterator[Json]:
     affinity = _affinity(spec)
     for kind in ("podAffinity", "podAntiAffinity"):
         rules = affinity.get(kind) or {}
-        yield from rules.get(_REQUIRED) or []
-        yield from (each["podAffinityTerm"] for each in rules.get(_PREFERRED) or [])
+        yield from rules.get(REQUIRED) or []
+        yield from (each["podAffinityTerm"] for each in rules.get(PREFERRED) or [])
 
 
 def _crosses_namespaces(term: Json) -> bool:

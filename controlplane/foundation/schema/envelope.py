@@ -1,6 +1,7 @@
 """The shape that every object shares: apiVersion, kind, metadata and spec."""
 
 import re
+import secrets
 from typing import Annotated, Any, Generic, TypeVar
 
 from pydantic import AfterValidator, BaseModel, Field, WithJsonSchema, model_validator
@@ -11,12 +12,14 @@ from controlplane.foundation.schema.validation import validate
 
 API_VERSION = "cellwright/v1"
 
-_DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
+_DNS_LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
+_DNS_LABEL_START = r"([a-z0-9][-a-z0-9]{0,61})?"
 _LABEL_PART = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
-_KEY = re.compile(rf"([a-z0-9]([-a-z0-9.]{{0,251}}[a-z0-9])?/)?{_LABEL_PART}")
-_LABEL_VALUE = re.compile(f"({_LABEL_PART})?")
-_NAME_RULE = "up to 63 lower-case letters, digits and '-', with a letter or digit at each end"
+_KEY = rf"([a-z0-9]([-a-z0-9.]{{0,251}}[a-z0-9])?/)?{_LABEL_PART}"
+_NAME_RULE = "use up to 63 lower-case letters, digits and '-', with a letter or digit at each end"
 _LABEL_RULE = "up to 63 letters, digits, '-', '_' and '.', with a letter or digit at each end"
+_KEY_RULE = f"use an optional 'domain/', then {_LABEL_RULE}"
+_SUFFIX_LETTERS = "bcdfghjklmnpqrstvwxz2456789"  # no vowels, so that no word comes out
 # Set by Cellwright or Kubernetes, and ignored on input so that a reply can be applied again.
 _SERVER_SET = {
     *("uid", "owner", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds"),
@@ -24,10 +27,12 @@ _SERVER_SET = {
 }
 
 
-def _matching(pattern: re.Pattern[str], what: str, rule: str, suffix: str = "") -> AfterValidator:
+def matching(pattern: str, what: str, rule: str, max_length: int = 253) -> AfterValidator:
+    regex = re.compile(pattern, re.ASCII)
+
     def check(text: str) -> str:
-        if not pattern.fullmatch(text + suffix):
-            raise ValueError(f"{text[:80]!r} is not a valid {what}: use {rule}.")
+        if len(text) > max_length or not regex.fullmatch(text):
+            raise ValueError(f"{text[:80]!r} is not a valid {what}: {rule}.")
         return text
 
     return AfterValidator(check)
@@ -35,12 +40,12 @@ def _matching(pattern: re.Pattern[str], what: str, rule: str, suffix: str = "") 
 
 Name = Annotated[
     str,
-    _matching(_DNS_LABEL, "name", _NAME_RULE),
-    WithJsonSchema({"type": "string", "pattern": f"^{_DNS_LABEL.pattern}$", "examples": ["train"]}),
+    matching(_DNS_LABEL, "name", _NAME_RULE),
+    WithJsonSchema({"type": "string", "pattern": f"^{_DNS_LABEL}$", "examples": ["train"]}),
 ]
-NamePrefix = Annotated[str, _matching(_DNS_LABEL, "start of a name", _NAME_RULE, suffix="x")]
-LabelKey = Annotated[str, _matching(_KEY, "key", f"an optional 'domain/', then {_LABEL_RULE}")]
-LabelValue = Annotated[str, _matching(_LABEL_VALUE, "label value", _LABEL_RULE)]
+NamePrefix = Annotated[str, matching(_DNS_LABEL_START, "start of a name", _NAME_RULE)]
+LabelKey = Annotated[str, matching(_KEY, "key", _KEY_RULE, max_length=317)]
+LabelValue = Annotated[str, matching(f"({_LABEL_PART})?", "label value", f"use {_LABEL_RULE}")]
 
 
 class Metadata(Schema):
@@ -56,6 +61,11 @@ class Metadata(Schema):
         if not isinstance(data, dict):
             return data
         return {key: value for key, value in data.items() if key not in _SERVER_SET}
+
+    def choose_name(self) -> str:
+        """Return the name, or else generateName with a random suffix, as Kubernetes does."""
+        suffix = "".join(secrets.choice(_SUFFIX_LETTERS) for _ in range(5))
+        return self.name or (self.generate_name or "")[: 63 - len(suffix)] + suffix
 
 
 S = TypeVar("S", bound=BaseModel)
@@ -94,6 +104,18 @@ def read_envelope(spec: type[S], document: Any, *, generate_name: bool = False) 
         raise Invalid([*errors, *error.errors]) from None
     if errors:
         raise Invalid(errors)
+    return envelope
+
+
+class _AnySpec(Schema, extra="allow"):
+    pass
+
+
+def read_singleton(document: Json, noun: str) -> Envelope[_AnySpec]:
+    """Validate all but the spec of a kind that has one object, named cluster."""
+    envelope = read_envelope(_AnySpec, document)
+    if envelope.name != "cluster":
+        raise Invalid.at("metadata.name", f"There is one {noun}, named cluster.")
     return envelope
 
 

@@ -5,13 +5,14 @@ from dataclasses import replace
 
 from django.db import transaction
 
-from cellwright.common.text import nearest
+from cellwright.common.text import first_few, nearest
 from controlplane.accounts import audit
 from controlplane.accounts.models import User
 from controlplane.accounts.permissions import require_admin
 from controlplane.foundation.errors import Conflict, FieldError, Invalid, join_path
 from controlplane.foundation.kinds import Applied, Result
-from controlplane.foundation.schema import Json, Schema, read_envelope
+from controlplane.foundation.schema import Json
+from controlplane.foundation.schema.envelope import read_singleton
 from scheduling import inbox
 from scheduling.engine import DEFAULT_QUEUE
 from scheduling.hardware import current_hardware, note_hardware_change
@@ -26,30 +27,25 @@ from scheduling.queues import apply_queues, delete_queue, lock_quotas
 from scheduling.specs import QueueSpec
 
 KIND = "HivedConfig"
-_MARKS = ("physicalCluster", "virtualClusters")
+_TOP_LEVEL_KEYS = ("physicalCluster", "virtualClusters")
 
 
 def is_config(document: Json) -> bool:
-    """Near misses count, so that a misspelt key is reported as such."""
-    return any(nearest(str(key), _MARKS, cutoff=0.85) for key in document)
+    """Whether it is HiveD's file. A misspelt key counts too, so that the typo is reported."""
+    return any(nearest(str(key), _TOP_LEVEL_KEYS, cutoff=0.85) for key in document)
 
 
 @transaction.atomic
 def apply_config(document: Json, *, actor: User | None, dry_run: bool = False) -> list[Applied]:
-    """Takes HiveD's file, or the object that this replies with. Stops nothing that runs."""
+    """Apply HiveD's file, or a HivedConfig object that wraps it. No running work is stopped."""
     require_admin(actor, "change the HiveD configuration")
     if document.get("kind") is None:
         return _apply(Configuration(document), actor)
-    if read_envelope(_AnySpec, document).name != "cluster":
-        raise Invalid.at("metadata.name", f"There is one {KIND}, named cluster.")
+    read_singleton(document, KIND)
     try:
         return _apply(Configuration(document.get("spec") or {}), actor)
     except Invalid as error:
         raise Invalid(replace(e, path=join_path("spec", e.path)) for e in error.errors) from None
-
-
-class _AnySpec(Schema, extra="allow"):
-    """It is checked as the file would be."""
 
 
 def _apply(config: Configuration, actor: User | None) -> list[Applied]:
@@ -80,7 +76,7 @@ def _store(config: Configuration, actor: User | None) -> tuple[HivedConfig, Resu
 
 
 def _set_quotas(config: Configuration, dropped: list[str], actor: User | None) -> list[Applied]:
-    """A queue keeps all else that an admin has set on it."""
+    """Set each virtual cluster's quota on its queue, and keep the queue's other settings."""
     quotas: dict[str, list[Json] | None] = dict(config.quotas)
     queues = Queue.objects.in_bulk([*quotas, *dropped], field_name="name")
     quotas |= {name: None if name == DEFAULT_QUEUE else [] for name in dropped if name in queues}
@@ -93,7 +89,7 @@ def _set_quotas(config: Configuration, dropped: list[str], actor: User | None) -
             FieldError(join_path("virtualClusters", names[(e.document or 1) - 1]), e.message)
             for e in error.errors
         ) from None
-    # Groups that were found running in a virtual cluster that did not exist.
+    # Link the groups that were already running in a virtual cluster before it had a queue.
     for queue in Queue.objects.filter(name__in=config.quotas.keys() - queues.keys()):
         Claim.objects.filter(queue=None, demand__queue=queue.name).update(queue=queue)
     return applied[: len(config.quotas)]
@@ -124,5 +120,5 @@ def _node_warnings(config: Configuration) -> list[str]:
     missing = [name for name in config.physical.nodes if not nodes[name].allocatable]
     if not missing:
         return []
-    shown = ", ".join(missing[:5]) + (f" and {len(missing) - 5} more" if missing[5:] else "")
+    shown = first_few(missing, 5)
     return [f"These nodes are Bad until they are seen among the managed nodes: {shown}."]

@@ -10,6 +10,7 @@ from controlplane.foundation.errors import Invalid
 from scheduling.engine import PodSet
 from scheduling.engine.hardware.matching import selects
 from scheduling.kueue.reports import Shortage
+from scheduling.pod_templates import engine_terms
 from tests.workloads.lifecycle.story import Story, condition
 from tests.workloads.render.support import IDENTITY, facts, nodes, plan
 from workloads.drivers.kueue.driver import Delegate, KueueDriver, RecordEviction, ReportClaim
@@ -17,7 +18,6 @@ from workloads.lifecycle import actions
 from workloads.lifecycle.observed import ClaimView, ObjectView
 from workloads.phases import Phase
 from workloads.render.kueue import KueueTarget, render_for_kueue
-from workloads.render.placement import engine_terms
 
 KUEUE = {"admission": "kueue"}
 PRODUCT = "nvidia.com/gpu.product"

@@ -4,6 +4,7 @@ import pytest
 
 from controlplane.foundation.quantities import GIB
 from scheduling.engine import GpuShare
+from scheduling.pod_templates import required_terms
 from tests.workloads.render.support import (
     EXAMPLES,
     NVIDIA,
@@ -18,7 +19,6 @@ from tests.workloads.render.support import (
     template,
 )
 from workloads.profiles.rules import max_of
-from workloads.render.placement import required_terms
 
 JEEVES = documents_in(EXAMPLES / "profile-jeeves.yaml")[0]["spec"]
 ROLE, POOL = "node-role.kubernetes.io/jeeves-", "jeeves-graphics-pack/"

@@ -13,6 +13,7 @@ import pytest
 
 from controlplane.sandbox.processes import free_port
 from scheduling.engine import Taint
+from scheduling.pod_templates import required_terms
 from tests.support import wait_for
 from tests.support.servers import require_program
 from tests.workloads.render.support import (
@@ -27,7 +28,6 @@ from tests.workloads.render.support import (
 )
 from workloads.render import render_download
 from workloads.render.downloads import SCRATCH
-from workloads.render.placement import required_terms
 
 SECRETS = {
     "s3": {"id": "reader", "key": "s3cret$$key"},

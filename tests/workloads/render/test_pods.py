@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from controlplane.cluster import labels
+from scheduling.pod_templates import required_terms
 from tests.workloads.render.support import (
     AWKWARD,
     IDENTITY,
@@ -22,7 +23,6 @@ from tests.workloads.render.support import (
     template,
 )
 from workloads.render import Identity, Plan, attempt_name, download_name, render_volumes
-from workloads.render.placement import required_terms
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field, PlainSerializer, PlainValidator
 
 from controlplane.foundation.schema import Json, LabelKey, LabelValue, Metadata, Name
+from controlplane.foundation.schema.envelope import matching
 from workloads.spec.fields import (
     DataKey,
     Issue,
@@ -15,7 +16,6 @@ from workloads.spec.fields import (
     PortNumber,
     PortReference,
     Text,
-    matching,
     repeats,
     unique,
     unsupported,

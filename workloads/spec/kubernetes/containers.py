@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field
 from cellwright.common.text import did_you_mean
 from controlplane.foundation.quantities import parse_amount
 from controlplane.foundation.schema import LabelKey, Name, Quantity
+from controlplane.foundation.schema.envelope import matching
 from workloads.spec.fields import (
     Address,
     Count,
@@ -22,7 +23,6 @@ from workloads.spec.fields import (
     PortName,
     PortNumber,
     PortReference,
-    matching,
     unique,
 )
 from workloads.spec.kubernetes.security import ContainerSecurity

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
-from workloads.spec.fields import Count, InsidePath, Issue, Part, matching, unique, unsupported
+from controlplane.foundation.schema.envelope import matching
+from workloads.spec.fields import Count, InsidePath, Issue, Part, unique, unsupported
 
 SysctlName = Annotated[
     str, matching(r"[a-z0-9]([-_a-z0-9./]*[a-z0-9])?", "sysctl", "write it like net.core.somaxconn")

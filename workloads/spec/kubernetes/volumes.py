@@ -7,6 +7,7 @@ from pydantic import Field
 
 from controlplane.foundation.quantities import parse_amount
 from controlplane.foundation.schema import LabelKey, LabelValue, Name, Quantity
+from controlplane.foundation.schema.envelope import matching
 from workloads.spec.fields import (
     DataKey,
     FileMode,
@@ -16,7 +17,6 @@ from workloads.spec.fields import (
     ObjectName,
     Part,
     Text,
-    matching,
 )
 from workloads.spec.kubernetes.containers import (
     FieldReference,
