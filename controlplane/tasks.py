@@ -32,5 +32,5 @@ for _controller in installed_controllers():
 def _before_forking(**_: object) -> None:
     """The worker's processes share what is imported now."""
     for controller in installed_controllers():
-        controller.load()
+        controller.import_handler()
     settle_heap()

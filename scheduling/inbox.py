@@ -30,7 +30,7 @@ class ChangeBatch:
     keys: dict[str, set[str]]  # by topic
 
     @property
-    def full(self) -> bool:
+    def hit_read_limit(self) -> bool:
         return len(self.ids) == _MOST_CHANGES
 
 

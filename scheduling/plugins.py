@@ -14,7 +14,7 @@ from scheduling.models import Claim
 
 if TYPE_CHECKING:
     from scheduling.scheduler.cache import Cache
-    from scheduling.scheduler.commit import Batch
+    from scheduling.scheduler.commit import CycleWrites
 
 
 class Plugin:
@@ -62,8 +62,8 @@ class Plugin:
         """The ids of the delegated claims that have a pod on a node."""
         return ()
 
-    def decide(self, batch: "Batch", changes: ChangeBatch, touched: Collection[str]) -> None:
-        """Add rows and evictions to the batch, after the engine. `touched` holds claim ids."""
+    def decide(self, writes: "CycleWrites", changes: ChangeBatch, touched: Collection[str]) -> None:
+        """Add rows and evictions to the writes, after the engine. `touched` holds claim ids."""
 
     def amend_figures(self, queue: str, figures: QueueFigures) -> QueueFigures:
         """Add to a queue's figures what the engine does not count."""

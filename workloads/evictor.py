@@ -1,4 +1,4 @@
-"""Carries out the scheduler's Preemptions. It chooses no victims, and is safe to repeat.
+"""Stops the victims that no workload's life cycle stops. It chooses none, and is safe to repeat.
 
 - An idle workload that stops with nobody waiting: it is told to end, as if it were cancelled.
 - A HiveD affinity group: its pods are deleted.

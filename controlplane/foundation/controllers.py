@@ -32,6 +32,7 @@ _TIME_SLICE_SECONDS = 5  # then other tasks get the worker
 class Controller:
     """Calls `handler()` in one worker at a time: when woken, and when `every` or `due` says so.
 
+    With `due`, it runs only while that is true, and ignores a wake-up at any other time.
     The handler must be safe to repeat and to kill. If it fails, the next run is the retry.
     """
 
@@ -60,12 +61,13 @@ class Controller:
         if holder := leases.acquire(self.name, self._lease_duration):
             try:
                 with self._measured():
-                    self.load()()
+                    handler = self.import_handler()
+                    handler()
             finally:
                 if leases.release(self.name, holder):
                     self.wake()
 
-    def load(self) -> Callable[..., None]:
+    def import_handler(self) -> Callable[..., None]:
         handler: Callable[..., None] = import_string(self.handler)
         return handler
 
@@ -123,8 +125,9 @@ class RowController(Controller):
 
     def _reconcile(self, batch: Batch[Any]) -> None:
         """If the batch fails, run each half, until only the row at fault is left."""
+        handler = self.import_handler()
         try:
-            self.load()(batch)
+            handler(batch)
         except (InterfaceError, OperationalError):  # the database is at fault, not a row
             raise
         except Exception:

@@ -12,7 +12,7 @@ from scheduling.kueue.usage_snapshot import Quotas
 from scheduling.models import Claim
 from scheduling.plugins import Plugin
 from scheduling.scheduler.cache import Cache
-from scheduling.scheduler.commit import SCHEDULERS_COLUMNS, Batch
+from scheduling.scheduler.commit import SCHEDULERS_COLUMNS, CycleWrites
 
 _SEARCH_EVERY = timedelta(seconds=2)  # for victims
 
@@ -34,7 +34,7 @@ class KueuePlugin(Plugin):
     def claims_on(self, node: str) -> list[str]:
         return self._delegated.on(node)
 
-    def decide(self, batch: Batch, changes: ChangeBatch, touched: Collection[str]) -> None:
+    def decide(self, writes: CycleWrites, changes: ChangeBatch, touched: Collection[str]) -> None:
         if Topic.QUEUES in changes.keys or Topic.NODE in changes.keys:
             self._quotas = None
         reports, claims = self._delegated.reports, self._cache.claims
@@ -45,13 +45,13 @@ class KueuePlugin(Plugin):
         for id in sorted(before):
             self._delegated.update_row(claims[id])
         changed = {id for id, old in before.items() if _columns(claims[id]) != old}
-        batch.moved += [claims[id] for id in sorted(changed)]
-        if before or batch.released or self._quotas is None:
+        writes.moved += [claims[id] for id in sorted(changed)]
+        if before or writes.released or self._quotas is None:
             changed |= self._charge_quotas()
-        evicted = self._preempt(batch) | {id for id in before if claims[id].eviction}
+        evicted = self._preempt(writes) | {id for id in before if claims[id].eviction}
         for id in evicted:
             self._delegated.update_row(claims[id])
-        batch.claims += [claims[id] for id in sorted(changed | evicted)]
+        writes.claims += [claims[id] for id in sorted(changed | evicted)]
 
     def amend_figures(self, queue: str, figures: QueueFigures) -> QueueFigures:
         counts = self._figures.get(queue, Counter())
@@ -86,22 +86,22 @@ class KueuePlugin(Plugin):
                 changed.add(str(claim.uid))
         return changed
 
-    def _preempt(self, batch: Batch) -> set[str]:
+    def _preempt(self, writes: CycleWrites) -> set[str]:
         """Search for victims, unless it is too soon. Returns the delegated claims among them."""
         if self._cache.pause:
             self.due_at = None
             return set()
-        if self._next_search and batch.now < self._next_search:
+        if self._next_search and writes.now < self._next_search:
             self.due_at = self._next_search
             return set()
-        preemptor = Preemptor(self._cache, self._delegated, self._nominal_quotas(), batch)
+        preemptor = Preemptor(self._cache, self._delegated, self._nominal_quotas(), writes)
         victims = preemptor.run()
-        self._next_search = batch.now + _SEARCH_EVERY
+        self._next_search = writes.now + _SEARCH_EVERY
         self.due_at = preemptor.next_search(self._next_search)
         delegated = victims & self._delegated.reports.keys()
         if (victims - delegated) & self._cache.claims.keys():
             self.due_at = (
-                batch.now
+                writes.now
             )  # the next cycle writes the rows of those that the engine placed
         return delegated
 

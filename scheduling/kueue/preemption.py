@@ -12,7 +12,7 @@ from scheduling.kueue.delegation import DelegatedClaims
 from scheduling.kueue.reclaim import GpuUser, Usage, Waiter
 from scheduling.models import Claim, Preemption
 from scheduling.scheduler.cache import Cache
-from scheduling.scheduler.commit import Batch
+from scheduling.scheduler.commit import CycleWrites
 from scheduling.scheduler.evictions import CAP_RECHECK, Evictions
 
 _MOST_SHAPES = 20  # of waiters that get no victims, after which a search gives up
@@ -24,10 +24,14 @@ class Preemptor:
     """Created for each search for victims."""
 
     def __init__(
-        self, cache: Cache, delegated: DelegatedClaims, quotas: usage_snapshot.Quotas, batch: Batch
+        self,
+        cache: Cache,
+        delegated: DelegatedClaims,
+        quotas: usage_snapshot.Quotas,
+        writes: CycleWrites,
     ) -> None:
-        self._cache, self._delegated, self._quotas, self._now = cache, delegated, quotas, batch.now
-        self._evictions = Evictions(cache, batch)
+        self._cache, self._delegated, self._quotas, self._now = cache, delegated, quotas, writes.now
+        self._evictions = Evictions(cache, writes)
         self._threshold = cache.settings.scheduling.pending_threshold_for_preemption
         self._victims: set[str] = set()
         self._admitted = delegated.admitted()

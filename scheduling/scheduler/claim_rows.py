@@ -8,7 +8,7 @@ from scheduling.feasibility import never_reason
 from scheduling.models import Claim
 from scheduling.scheduler.cache import Cache
 from scheduling.scheduler.claim_cache import RUNNING
-from scheduling.scheduler.commit import SCHEDULERS_COLUMNS, Batch
+from scheduling.scheduler.commit import SCHEDULERS_COLUMNS, CycleWrites
 from scheduling.translate import public_slot
 from scheduling.waiting import Waiting, waiting_for
 
@@ -28,8 +28,8 @@ class ClaimRows:
     def due_at(self) -> datetime | None:
         return self._reword_at if self._reworded else None
 
-    def add_to(self, batch: Batch, decisions: Decisions, touched: set[str]) -> None:
-        waits = self._waits_to_write(decisions.waits, batch.now)
+    def add_to(self, writes: CycleWrites, decisions: Decisions, touched: set[str]) -> None:
+        waits = self._waits_to_write(decisions.waits, writes.now)
         placed = set(decisions.placed)
         for id in sorted(touched | decisions.states.keys() | placed | waits.keys()):
             claim, state = self._cache.claims.get(id), self._cache.engine.state(id)
@@ -39,16 +39,16 @@ class ClaimRows:
             before, allocated = _columns(claim), _allocated(claim)
             if state.phase in RUNNING:
                 self._reworded.pop(id, None)
-                self._set_running(claim, state, newly=id in placed, now=batch.now)
+                self._set_running(claim, state, newly=id in placed, now=writes.now)
             else:
                 self._set_waiting(claim, waits.get(id))
             claim.booking = to_json(state)
             # A record that has no key yet is new, though `eviction_id` has not changed.
             if _columns(claim) != before or (claim.eviction and claim.eviction.pk is None):
-                batch.claims.append(claim)
+                writes.claims.append(claim)
                 self._cache.namespaces.note_claim(claim)
             if _allocated(claim) != allocated:
-                batch.moved.append(claim)
+                writes.moved.append(claim)
 
     def _set_running(self, claim: Claim, state: ClaimState, *, newly: bool, now: datetime) -> None:
         if newly:

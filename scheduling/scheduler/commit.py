@@ -41,14 +41,14 @@ _TRIES = 20
 
 
 @dataclass(slots=True)
-class Batch:
+class CycleWrites:
     now: datetime
-    changes: list[int] = field(default_factory=list)
+    change_ids: list[int] = field(default_factory=list)
     claims: list[Claim] = field(default_factory=list)
     moved: list[Claim] = field(default_factory=list)  # those whose allocations are written anew
     released: list[Claim] = field(default_factory=list)
-    started: list[Preemption] = field(default_factory=list)
-    finished: list[int] = field(default_factory=list)
+    new_preemptions: list[Preemption] = field(default_factory=list)
+    finished_preemption_ids: list[int] = field(default_factory=list)
     called_off: list[Preemption] = field(default_factory=list)
     statuses: dict[str, QueueFigures] = field(default_factory=dict)
     queue_cells: list[QueueCells] = field(default_factory=list)
@@ -56,32 +56,33 @@ class Batch:
 
     @property
     def empty(self) -> bool:
-        return self == Batch(self.now)
+        return self == CycleWrites(self.now)
 
 
 @dataclass(slots=True)
 class Unsaved:
-    """What has changed in the scheduler's cache, and is not yet in a batch."""
+    """What has changed in the scheduler's cache, and is not yet among a cycle's writes."""
 
     touched: set[str] = field(default_factory=set)  # claim ids
     released: list[Claim] = field(default_factory=list)
     finished: list[int] = field(default_factory=list)  # the keys of Preemptions
 
-    def move_to(self, batch: Batch) -> set[str]:
+    def move_to(self, writes: CycleWrites) -> set[str]:
         """Returns the ids of the touched claims."""
-        touched, batch.released, batch.finished = self.touched, self.released, self.finished
+        touched = self.touched
+        writes.released, writes.finished_preemption_ids = self.released, self.finished
         self.touched, self.released, self.finished = set(), [], []
         return touched
 
 
-def commit(batch: Batch, lease: SchedulerLease) -> None:
+def commit(writes: CycleWrites, lease: SchedulerLease) -> None:
     """Raises LeaseLost or a database error, after which the engine is ahead of the database."""
     for tries_left in reversed(range(_TRIES)):
         try:
             with transaction.atomic():
                 _limit_locks()
                 lease.renew()
-                _write(batch)
+                _write(writes)
         except OperationalError as error:
             if not tries_left or getattr(error.__cause__, "sqlstate", None) not in _LOST_A_LOCK:
                 raise
@@ -104,20 +105,20 @@ def _limit_locks() -> None:
         )
 
 
-def _write(batch: Batch) -> None:
-    Preemption.objects.bulk_create(batch.started)
-    update_rows(Claim, [_claim_row(claim) for claim in batch.claims])
-    _drop_allocations([claim.uid for claim in (*batch.moved, *batch.released)])
-    insert(row for claim in batch.moved for row in allocations_of(claim))
-    if batch.finished:
-        Preemption.objects.under_way().filter(pk__in=batch.finished).update(finished_at=batch.now)
-    Preemption.objects.bulk_update(batch.called_off, ["evidence", "finished_at"])
-    _write_queues(batch)
-    inbox.discard(batch.changes)
-    if batch.claims:
-        claims_changed.send(sender=Claim, claims=batch.claims)
-    if batch.started:
-        preemptions_started.send(sender=Preemption, preemptions=batch.started)
+def _write(writes: CycleWrites) -> None:
+    Preemption.objects.bulk_create(writes.new_preemptions)
+    update_rows(Claim, [_claim_row(claim) for claim in writes.claims])
+    _drop_allocations([claim.uid for claim in (*writes.moved, *writes.released)])
+    insert(row for claim in writes.moved for row in allocations_of(claim))
+    if ids := writes.finished_preemption_ids:
+        Preemption.objects.under_way().filter(pk__in=ids).update(finished_at=writes.now)
+    Preemption.objects.bulk_update(writes.called_off, ["evidence", "finished_at"])
+    _write_queues(writes)
+    inbox.discard(writes.change_ids)
+    if writes.claims:
+        claims_changed.send(sender=Claim, claims=writes.claims)
+    if writes.new_preemptions:
+        preemptions_started.send(sender=Preemption, preemptions=writes.new_preemptions)
 
 
 def _claim_row(claim: Claim) -> Json:
@@ -131,13 +132,13 @@ def _drop_allocations(claims: list[UUID]) -> Delete:
     return Delete(Allocation.objects.filter(claim__in=claims))
 
 
-def _write_queues(batch: Batch) -> None:
-    statuses = [{"name": name, "status": status} for name, status in batch.statuses.items()]
+def _write_queues(writes: CycleWrites) -> None:
+    statuses = [{"name": name, "status": status} for name, status in writes.statuses.items()]
     update_rows(Queue, statuses, key="name")
-    cells = [{"queue": c.queue, "cells": c.cells, "pinned": c.pinned} for c in batch.queue_cells]
+    cells = [{"queue": c.queue, "cells": c.cells, "pinned": c.pinned} for c in writes.queue_cells]
     upsert_rows(QueueCells, cells)
-    if batch.queues_gone:
-        QueueCells.objects.filter(queue__in=batch.queues_gone).delete()
+    if writes.queues_gone:
+        QueueCells.objects.filter(queue__in=writes.queues_gone).delete()
 
 
 def allocations_of(claim: Claim) -> list[Allocation]:

@@ -1,7 +1,7 @@
 """One scheduling cycle: load changes, schedule, evict, commit.
 
 Its steps are numbered. Steps 1, 2 and 7 are in `Scheduler._cycle`, and may write. Steps 3 to 6 are
-in `Session.decide`, and only read.
+in `Session.decide`, and change only memory; step 7 stores it.
 """
 
 import logging
@@ -18,7 +18,7 @@ from scheduling.models import Allocation, Claim
 from scheduling.plugins import create_plugins
 from scheduling.scheduler.cache import Cache, Outdated
 from scheduling.scheduler.claim_rows import ClaimRows
-from scheduling.scheduler.commit import Batch, commit
+from scheduling.scheduler.commit import CycleWrites, commit
 from scheduling.scheduler.evictions import CAP_RECHECK, Evictions
 from scheduling.scheduler.lease import TERM, LeaseLost, SchedulerLease
 from scheduling.scheduler.statuses import Statuses
@@ -55,15 +55,16 @@ class Session:
             timers.append(self._cap_due_at)
         return min(filter(None, timers), default=None)
 
-    def decide(self, changes: inbox.ChangeBatch, now: datetime) -> Batch:
+    def decide(self, changes: inbox.ChangeBatch, now: datetime) -> CycleWrites:
         """Returns all that the cycle is to write."""
-        cache, batch = self.cache, Batch(now, changes=changes.ids)
-        evictions = Evictions(cache, batch)
+        cache, writes = self.cache, CycleWrites(now, change_ids=changes.ids)
+        evictions = Evictions(cache, writes)
 
         # 3. Load the rows that changed into the cache and its engine.
         cache.load_changes(changes, now)
 
-        # 4. Place claims and choose victims. Idle owners that stop in any case get the cap first.
+        # 4. Place claims and choose victims. Owners that are under-used, or whose idle policy is
+        # Always, are evicted first, so that they get first use of the per-minute limit.
         evictions.evict_idle()
         if cache.pause:
             decisions = Decisions()
@@ -74,14 +75,14 @@ class Session:
         self._engine_due_at = self._next_timed_cycle(decisions.next_pass_at, now)
 
         # 5. Bring the claims' rows up to date. Plug-ins decide for the claims that are theirs.
-        touched = cache.unsaved.move_to(batch)
-        self._claim_rows.add_to(batch, decisions, touched)
+        touched = cache.unsaved.move_to(writes)
+        self._claim_rows.add_to(writes, decisions, touched)
         for plugin in cache.plugins:
-            plugin.decide(batch, changes, touched)
+            plugin.decide(writes, changes, touched)
 
         # 6. Bring the queues' figures up to date.
-        self._statuses.add_to(batch, changes)
-        return batch
+        self._statuses.add_to(writes, changes)
+        return writes
 
     def _schedule(self, evictions: Evictions, now: datetime) -> Decisions:
         cache = self.cache
@@ -165,14 +166,14 @@ class Scheduler:
 
         # 3 to 6. Decide, in memory.
         began = time.monotonic()
-        batch = self.session.decide(changes, now)
+        writes = self.session.decide(changes, now)
         decided = time.monotonic()
 
         # 7. Commit all decisions in one transaction.
-        if not batch.empty:
-            commit(batch, self.lease)
-            observe_cycle(batch, deciding=decided - began, committing=time.monotonic() - decided)
-        if changes.full:
+        if not writes.empty:
+            commit(writes, self.lease)
+            observe_cycle(writes, deciding=decided - began, committing=time.monotonic() - decided)
+        if changes.hit_read_limit:
             inbox.WAKEUP.send()
         return True
 

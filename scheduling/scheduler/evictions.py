@@ -1,4 +1,4 @@
-"""Every decision to stop something becomes a Preemption here, and joins the cycle's batch.
+"""Every decision to stop something becomes a Preemption here, and joins the cycle's writes.
 
 Nothing is stopped here. A workload's life cycle stops the pods of its evicted claim, and
 `workloads.evictor` stops every other victim.
@@ -13,7 +13,7 @@ from scheduling.columns import Evidence
 from scheduling.engine import ClaimKind, Eviction, EvictionReason
 from scheduling.models import Claim, IdleCandidate, Preemption
 from scheduling.scheduler.cache import Cache
-from scheduling.scheduler.commit import Batch
+from scheduling.scheduler.commit import CycleWrites
 
 _CAP_WINDOW = timedelta(minutes=1)
 CAP_RECHECK = _CAP_WINDOW / 4  # how soon to look again for victims that the cap held back
@@ -22,8 +22,8 @@ CAP_RECHECK = _CAP_WINDOW / 4  # how soon to look again for victims that the cap
 class Evictions:
     """Created for each scheduling cycle."""
 
-    def __init__(self, cache: Cache, batch: Batch) -> None:
-        self._cache, self._batch, self._now = cache, batch, batch.now
+    def __init__(self, cache: Cache, writes: CycleWrites) -> None:
+        self._cache, self._writes, self._now = cache, writes, writes.now
 
     def idle_budget(self) -> int:
         """How many more may stop for idleness now, so that a bad exporter empties no cluster."""
@@ -31,7 +31,9 @@ class Evictions:
         stored = Preemption.objects.filter(
             reason=idle, report_only=False, created_at__gt=self._now - _CAP_WINDOW
         )
-        new = sum(each.reason == idle and not each.report_only for each in self._batch.started)
+        new = sum(
+            each.reason == idle and not each.report_only for each in self._writes.new_preemptions
+        )
         return max(self._cache.settings.idle.max_evictions_per_minute - stored.count() - new, 0)
 
     def preempt(self, eviction: Eviction, preemptor_title: str = "") -> None:
@@ -48,7 +50,7 @@ class Evictions:
             if preemption := claim.eviction:
                 preemption.evidence["abandoned"] = "Its preemptor no longer needs the GPUs."
                 preemption.finished_at, claim.eviction = self._now, None
-                self._batch.called_off.append(preemption)
+                self._writes.called_off.append(preemption)
 
     def evict_idle(self) -> None:
         """Evict or report the idle owners that stop even if nobody waits for their GPUs.
@@ -82,7 +84,7 @@ class Evictions:
                     self._start(self._for_drain(claim, problem), claim)
 
     def _start(self, preemption: Preemption, claim: Claim | None) -> None:
-        self._batch.started.append(preemption)
+        self._writes.new_preemptions.append(preemption)
         if claim is None:
             self._cache.owner_evictions.add(preemption)
             return
@@ -96,7 +98,7 @@ class Evictions:
         if preemption.victim not in self._cache.idle.handled:
             self._cache.idle.handled.add(preemption.victim)
             preemption.report_only, preemption.finished_at = True, self._now
-            self._batch.started.append(preemption)
+            self._writes.new_preemptions.append(preemption)
 
     def _for_preemptor(self, eviction: Eviction, preemptor_title: str) -> Preemption:
         cache, reason = self._cache, eviction.reason

@@ -7,7 +7,7 @@ from scheduling.columns import QueueFigures
 from scheduling.inbox import ChangeBatch, Topic
 from scheduling.models import Queue, QueueCells
 from scheduling.scheduler.cache import Cache
-from scheduling.scheduler.commit import Batch
+from scheduling.scheduler.commit import CycleWrites
 from scheduling.translate import public_cell, public_status
 
 # Listing every cell costs more the larger the cluster; it gets this share of the time at most.
@@ -24,17 +24,17 @@ class Statuses:
         self._deferred = False
         self.due_at: datetime | None = now
 
-    def add_to(self, batch: Batch, changes: ChangeBatch) -> None:
+    def add_to(self, writes: CycleWrites, changes: ChangeBatch) -> None:
         if Topic.QUEUES in changes.keys:
             # An admin's edit writes figures of its own, so ours are all written again, at once.
             self._statuses.clear()
-            self.due_at = self._not_before = batch.now
-        elif changes.keys or batch.claims:
+            self.due_at = self._not_before = writes.now
+        elif changes.keys or writes.claims:
             self.due_at = self._not_before
-        if self.due_at is None or self.due_at > batch.now:
+        if self.due_at is None or self.due_at > writes.now:
             return
         is_large = len(self._cache.hardware.nodes) >= _LARGE
-        self._deferred = is_large and bool(batch.moved) and not self._deferred
+        self._deferred = is_large and bool(writes.moved) and not self._deferred
         if self._deferred:
             return
         began = time.process_time()
@@ -44,14 +44,14 @@ class Statuses:
             for plugin in self._cache.plugins:
                 public = plugin.amend_figures(name, public)
             if self._statuses.get(name) != public:
-                self._statuses[name] = batch.statuses[name] = public
+                self._statuses[name] = writes.statuses[name] = public
             cells = [public_cell(cell) for cell in status.cells]
             if self._cells.get(name) != cells:
                 self._cells[name] = cells
                 pinned = [node for cell in cells if cell["pinned"] for node in cell["nodes"]]
-                batch.queue_cells.append(QueueCells(queue=name, cells=cells, pinned=pinned))
-        batch.queues_gone = sorted(self._cells.keys() - current.keys())
-        for name in batch.queues_gone:
+                writes.queue_cells.append(QueueCells(queue=name, cells=cells, pinned=pinned))
+        writes.queues_gone = sorted(self._cells.keys() - current.keys())
+        for name in writes.queues_gone:
             del self._cells[name]
         cost = timedelta(seconds=time.process_time() - began)
-        self._not_before, self.due_at = batch.now + cost / _TIME_SHARE, None
+        self._not_before, self.due_at = writes.now + cost / _TIME_SHARE, None

@@ -29,7 +29,7 @@ def test_a_worker_keeps_its_database_connection_from_task_to_task(db):
 
 @pytest.mark.parametrize("controller", installed_controllers(), ids=lambda each: each.name)
 def test_a_controller_is_a_task_that_a_worker_takes(controller):
-    assert callable(controller.load()) and controller.name in app.tasks
+    assert callable(controller.import_handler()) and controller.name in app.tasks
     assert controller.queue in QUEUES.values()
     assert app.amqp.router.route({}, controller.name)["queue"].name == controller.queue
 
