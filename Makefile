@@ -34,7 +34,7 @@ openapi: $(VENV)/.installed
 	$(BIN)/python manage.py spectacular --validate --fail-on-warn --file docs/openapi.yaml
 
 chart: dev
-	$(BIN)/python -m controlplane.cluster.kube.permissions >deploy/helm/cellwright/files/permissions.yaml
+	$(BIN)/python -m controlplane.operations.permissions >deploy/helm/cellwright/files/permissions.yaml
 
 screenshots: dev
 	$(BIN)/python -m tests.screenshots

@@ -19,13 +19,14 @@ from scheduling.hardware import Hardware, known_hardware
 from scheduling.kueue.reports import Report
 from scheduling.models import Queue
 from scheduling.priorities import find_priority_class
+from workloads.drivers import driver_for
 from workloads.lifecycle.records import NO_INVENTORY, Reason
 from workloads.models import Workload
 from workloads.objects import workload_document
 from workloads.profiles.services import profile_for
 from workloads.render import Facts, Identity, Plan, make_plan
 from workloads.render.admission import digest_of
-from workloads.spec import Framework, Manifest, read_workload
+from workloads.spec import Manifest, read_workload
 
 _DAEMONS_SECONDS = 60  # how old the sum of the DaemonSets' requests may be
 
@@ -36,8 +37,9 @@ def plan_for(manifest: Manifest, queue: Queue | None, settings: SettingsSpec) ->
     facts = Facts(settings=settings, queue=policy)
     if hardware := known_hardware():
         known = _node_facts(hardware, time.monotonic() // _DAEMONS_SECONDS)
-        has_ray = spec.framework is Framework.RAY and serves("ray.io/v1", "RayJob")
-        facts = replace(known, settings=settings, queue=policy, ray_served=has_ray)
+        driver = driver_for(manifest)
+        has_operator = driver.operator is not None and serves(driver.api_version, driver.kind)
+        facts = replace(known, settings=settings, queue=policy, has_operator=has_operator)
     facts = replace(facts, admission=admission_rules(manifest.metadata.namespace or ""))
     try:
         if spec.priority_class:

@@ -39,10 +39,12 @@ def detach(
     from controlplane.cluster.kube.errors import ClusterError
     from controlplane.cluster.kube.transport import Transport
     from controlplane.foundation.errors import Conflict, NotFound
+    from workloads.drivers import custom_resources
 
     kube = Kube(Transport(str(kubeconfig)), observing=dry_run)
+    kinds = custom_resources(with_children=True)
     try:
-        items = Detacher(kube, installation, dry_run, allow_restarts, resume).run()
+        items = Detacher(kube, kinds, installation, dry_run, allow_restarts, resume).run()
     except ClusterError as error:
         raise Unreachable(str(error)) from None
     except (Conflict, NotFound) as error:

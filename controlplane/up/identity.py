@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from controlplane.cluster.kube.permissions import Feature, permissions_for
+from controlplane.operations.permissions import Feature, permissions_for
 from controlplane.sandbox.control_plane import ControlPlane
 
 USER = "cellwright"

@@ -7,7 +7,7 @@ import yaml
 
 from controlplane import processes
 from controlplane.cluster.inventory.gpu_models import gpu_vendor
-from controlplane.cluster.kube.permissions import Feature, chart_file, permissions_for
+from controlplane.operations.permissions import Feature, chart_file, permissions_for
 from controlplane.sandbox.kube import KubeError
 from tests.conftest import ROOT
 from tests.deploy.chart import ACCESS, CHART, NAMESPACE, helm, installed, render

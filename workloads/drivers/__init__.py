@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from workloads.lifecycle.owned import OwnedDriver
+    from workloads.spec import Manifest
 
 
 @cache
@@ -26,9 +27,18 @@ def owned_drivers() -> Mapping[str, "OwnedDriver"]:
         for _, driver in inspect.getmembers(module, inspect.isclass)
         if driver.__module__ == module.__name__ and hasattr(driver, "kind")
     ]
-    return {each.kind: each for each in sorted(found, key=lambda each: not each.is_custom_resource)}
+    return {each.kind: each for each in sorted(found, key=lambda each: not each.operator)}
 
 
-def custom_resources() -> set[tuple[str, str]]:
-    """The apiVersion and kind of each, for the watcher."""
-    return {(d.api_version, d.kind) for d in owned_drivers().values() if d.is_custom_resource}
+def driver_for(manifest: "Manifest") -> "OwnedDriver":
+    return next(each for each in owned_drivers().values() if each.selects(manifest))
+
+
+def custom_resources(*, with_children: bool = False) -> set[tuple[str, str]]:
+    """The apiVersion and kind of each, and optionally of the objects that their operators make."""
+    return {
+        (driver.api_version, kind)
+        for driver in owned_drivers().values()
+        if driver.operator
+        for kind in (driver.kind, *(driver.operator.child_kinds if with_children else ()))
+    }

@@ -14,7 +14,7 @@ from workloads.spec import Manifest
 class DeploymentDriver(OwnedDriver):
     api_version = "apps/v1"
     kind = "Deployment"
-    is_custom_resource = False
+    operator = None
     inline_fields = ("minReadySeconds", "progressDeadlineSeconds")
     replaces_pods = True
     per_replica = True

@@ -15,7 +15,7 @@ _SUSPENDED = Reason(NO_PODS, "Its Job was suspended, by an admin or another queu
 class JobDriver(OwnedDriver):
     api_version = "batch/v1"
     kind = "Job"
-    is_custom_resource = False
+    operator = None
     inline_fields = ("activeDeadlineSeconds",)
     kept_when_finished = True
 

@@ -4,7 +4,7 @@ from controlplane.foundation.schema import Json
 from workloads.lifecycle.controller_status import ControllerStatus, status_of, true_condition
 from workloads.lifecycle.decision import Decision
 from workloads.lifecycle.object_groups import controllers
-from workloads.lifecycle.owned import OwnedDriver
+from workloads.lifecycle.owned import Operator, OwnedDriver
 from workloads.lifecycle.records import AttemptState, Reason
 from workloads.render.objects import AttemptParts
 from workloads.render.ray import ray_spec
@@ -13,8 +13,12 @@ from workloads.spec import Framework, Manifest
 
 class _RayDriver(OwnedDriver):
     api_version = "ray.io/v1"
+    operator = Operator("Ray", "KubeRay", child_kinds=("RayCluster",), rbac_feature="ray")
     longest_name = 47  # KubeRay adds to it
     replaces_pods = True
+
+    def selecting_field(self, manifest: Manifest) -> str:
+        return "spec.ray" if manifest.origin.kind.startswith("Kaiwo") else "spec.framework"
 
     def render_spec(self, parts: AttemptParts) -> Json:
         return ray_spec(parts.plan, parts.templates)

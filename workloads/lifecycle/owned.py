@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 
@@ -22,15 +23,25 @@ from workloads.spec import Manifest
 _CAUGHT_UP = timedelta(minutes=1)
 
 
+@dataclass(frozen=True, slots=True)
+class Operator:
+    """What runs a custom resource. The kind is watched and accepted only while a cluster has it."""
+
+    title: str  # what users call such workloads, such as Ray
+    name: str  # such as KubeRay
+    child_kinds: tuple[str, ...] = ()  # of the same apiVersion, between our object and its pods
+    rbac_feature: str = "manage"  # the feature with which the Helm chart grants its permissions
+
+
 class OwnedDriver(Driver):
-    """A subclass names a kind, and says when it is chosen, how it is rendered and how it fares.
+    """A subclass names a kind, and says when it is chosen, how to render it and to read its status.
 
     One instance serves every workload of its kind, so it keeps no state.
     """
 
     api_version: str
     kind: str
-    is_custom_resource = True  # so it is watched only while the cluster serves it
+    operator: Operator | None  # None for a kind that is built into Kubernetes
     longest_name = 58  # a pod's host name is that name and an index, in 63 characters
     inline_fields: Sequence[str] = ()  # of an inline object's spec, which are passed on unchanged
     per_replica = False  # each replica of the workload is an object and a claim of its own
@@ -48,6 +59,10 @@ class OwnedDriver(Driver):
     @abstractmethod
     def read_status(self, status: Json) -> ControllerStatus:
         """Translate the object's status."""
+
+    def selecting_field(self, manifest: Manifest) -> str:
+        """The path that an error names if the cluster lacks the operator."""
+        return "spec"
 
     def render_helpers(self, parts: AttemptParts) -> list[Json]:
         """Objects that are created before it and deleted with it."""

@@ -37,7 +37,7 @@ class Facts:
     queue: QueueSpec | None = field(default_factory=QueueSpec)
     profile: ProfileSpec | None = None
     priority: int | None = None  # the value of spec.priorityClass
-    ray_served: bool = False
+    has_operator: bool = False  # the cluster serves the custom resource that it would run as
     admission: AdmissionRules = field(default_factory=AdmissionRules)  # of its namespace
     # A cache of results derived from the nodes and daemons. Share it while those do not change.
     memo: dict[str, Any] = field(default_factory=dict)

@@ -10,7 +10,7 @@ from controlplane.foundation.quantities import parse_amount
 from controlplane.foundation.schema import Json
 from scheduling.engine import DEFAULT_QUEUE, ClaimSpec, to_json
 from scheduling.engine.hardware.matching import domain_of
-from workloads.drivers import owned_drivers
+from workloads.drivers import driver_for
 from workloads.profiles.rules import PodFacts, combined_rule
 from workloads.render import commands
 from workloads.render.admission import digest_of, fit_container
@@ -49,7 +49,8 @@ def make_plan(manifest: Manifest, facts: Facts) -> Plan:
     spec = manifest.spec
     check_security(context)
     check_for_kueue(context)
-    driver = _driver(context)
+    driver = driver_for(manifest)
+    _check_operator(context, driver)
     drafts = draft_groups(context)
     for draft in drafts:
         fill_template(context, draft)
@@ -96,12 +97,12 @@ def make_plan(manifest: Manifest, facts: Facts) -> Plan:
     return replace(plan, revision=_revision(plan), warnings=tuple(dict.fromkeys(context.warnings)))
 
 
-def _driver(context: Context) -> "OwnedDriver":
-    lacks_ray = not context.facts.ray_served and context.facts.nodes is not None
-    if context.spec.framework is Framework.RAY and lacks_ray:
-        path = "spec.ray" if context.manifest.origin.kind.startswith("Kaiwo") else "spec.framework"
-        context.refuse(path, "Ray needs the KubeRay operator, and this cluster does not have it.")
-    return next(each for each in owned_drivers().values() if each.selects(context.manifest))
+def _check_operator(context: Context, driver: "OwnedDriver") -> None:
+    operator, facts = driver.operator, context.facts
+    if operator and not facts.has_operator and facts.nodes is not None:
+        needs = f"{operator.title} needs the {operator.name} operator"
+        path = driver.selecting_field(context.manifest)
+        context.refuse(path, f"{needs}, and this cluster does not have it.")
 
 
 def _match_default_image(context: Context, choice: GpuChoice, drafts: list[Draft]) -> GpuChoice:

@@ -1,6 +1,6 @@
 """Detaches each object and reports the outcome. It deletes nothing and stops no pod."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from enum import StrEnum
@@ -43,13 +43,14 @@ def _item(outcome: Outcome, obj: Json, note: str) -> Item:
 @dataclass(frozen=True, slots=True)
 class Detacher:
     kube: Kube
+    custom_resources: Collection[tuple[str, str]]  # by apiVersion and kind, from the drivers
     installation: str | None = None
     dry_run: bool = False
     allow_restarts: bool = False
     resume: bool = False
 
     def run(self) -> list[Item]:
-        survey = take_survey(self.kube)
+        survey = take_survey(self.kube, self.custom_resources)
         self._check_installation(survey)
         controllers = list(filter(self._is_ours, survey.controllers))
         with ThreadPoolExecutor(_THREADS) as threads:

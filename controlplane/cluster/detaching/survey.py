@@ -1,7 +1,7 @@
 """Lists everything in the cluster that has one of our labels, gates or taints."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from controlplane.cluster import labels
@@ -12,11 +12,10 @@ from controlplane.cluster.kube.errors import Missing, Rejected
 from controlplane.cluster.kueue import names as kueue
 from controlplane.foundation.schema import Json
 
-_CONTROLLERS = {
-    "apps/v1": ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet"),
-    "batch/v1": ("CronJob", "Job"),
-    "ray.io/v1": ("RayJob", "RayService", "RayCluster"),
-}
+_CONTROLLERS = (
+    *(("apps/v1", kind) for kind in ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet")),
+    *(("batch/v1", kind) for kind in ("CronJob", "Job")),
+)
 _LABELLED = {
     "v1": ("Service", "ConfigMap", "Secret", "PersistentVolumeClaim", "Namespace"),
     "resource.k8s.io/v1": ("ResourceClaimTemplate",),
@@ -45,8 +44,9 @@ class Survey:
         return set(filter(None, found))
 
 
-def take_survey(kube: Kube) -> Survey:
-    survey = Survey()
+def take_survey(kube: Kube, custom_resources: Collection[tuple[str, str]]) -> Survey:
+    """`custom_resources` has the apiVersion and kind of further controllers to list."""
+    survey, controllers = Survey(), [*_CONTROLLERS, *sorted(custom_resources)]
 
     def read(api_version: str, kind: str, selector: str = "") -> list[Json]:
         try:
@@ -57,8 +57,8 @@ def take_survey(kube: Kube) -> Survey:
             survey.unreadable[kind] = str(error)
             return []
 
-    for api_version, kinds in _CONTROLLERS.items():
-        for obj in (each for kind in kinds for each in read(api_version, kind)):
+    for api_version, kind in controllers:
+        for obj in read(api_version, kind):
             owner = controller_of(obj)
             if obj["kind"] == "ReplicaSet" and owner.get("kind") == "Deployment":
                 survey.replica_sets[owner["uid"]].append(obj)
@@ -67,7 +67,7 @@ def take_survey(kube: Kube) -> Survey:
     pods = read("v1", "Pod")
     survey.pods = list(filter(_is_marked, pods))
     survey.hived_pods = list(filter(_waits_for_extender, pods))
-    survey.controllers += _other_controllers(kube, survey)
+    survey.controllers += _other_controllers(kube, survey, {kind for _, kind in controllers})
     for api_version, kinds in (_LABELLED | _kueue_kinds(kube)).items():
         survey.others += [o for k in kinds for o in read(api_version, k, labels.INSTALLATION)]
     survey.nodes = read("v1", "Node")
@@ -97,9 +97,8 @@ def _kueue_kinds(kube: Kube) -> dict[str, tuple[str, ...]]:
     return {}
 
 
-def _other_controllers(kube: Kube, survey: Survey) -> Iterator[Json]:
+def _other_controllers(kube: Kube, survey: Survey, known: set[str]) -> Iterator[Json]:
     """Find gated controllers of unknown kinds by following owner references."""
-    known = {kind for kinds in _CONTROLLERS.values() for kind in kinds}
     children, seen = [*survey.pods, *survey.controllers], set()
     while children:
         child = children.pop()

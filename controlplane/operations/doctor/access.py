@@ -1,4 +1,4 @@
-"""Whether the cluster grants what controlplane.cluster.kube.permissions lists."""
+"""Whether the cluster grants what controlplane.operations.permissions lists."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from django.conf import settings
 
 from controlplane.cluster.installation import current_settings
-from controlplane.cluster.kube.access import Denial, denials
 from controlplane.cluster.kube.client import Kube
 from controlplane.cluster.kube.errors import ClusterError
-from controlplane.cluster.kube.permissions import Feature, permissions_for
 from controlplane.cluster.kube.transport import Transport
 from controlplane.cluster.settings_spec import Admission, SettingsSpec
+from controlplane.operations.doctor.denials import Denial, denials
 from controlplane.operations.doctor.findings import Finding, Level, some
+from controlplane.operations.permissions import Feature, permissions_for
 from scheduling.hived.models import HivedConfig
 from scheduling.models import Queue
 

@@ -15,6 +15,7 @@ from tests.support import wait_for
 from tests.support.installation import CELLWRIGHT, user_env
 from tests.support.kube import pod_spec
 from tests.support.kuberay import kuberay
+from workloads.drivers import custom_resources
 
 GATED = {"schedulingGates": [{"name": labels.GATE}]}
 
@@ -51,7 +52,8 @@ def settled(kube, kind, name):
 @pytest.fixture
 def detach(kube, control_plane):
     def run(**options):
-        items = Detacher(Kube(Transport(str(control_plane.kubeconfig))), **options).run()
+        client = Kube(Transport(str(control_plane.kubeconfig)))
+        items = Detacher(client, custom_resources(with_children=True), **options).run()
         # Other tests' namespaces outlast them.
         return {(each.kind, each.name): each.outcome for each in items if each.namespace}
 

@@ -10,11 +10,11 @@ from django.db.migrations.recorder import MigrationRecorder
 from django.utils import timezone
 
 from controlplane.cluster.installation import update_settings
-from controlplane.cluster.kube.permissions import Feature, permissions_for
 from controlplane.cluster.models import Exporter, Node, NodeReading, Pod
 from controlplane.foundation.models import ControllerLease
 from controlplane.foundation.wakeups import redis_client
 from controlplane.operations.doctor import access, gpus, servers
+from controlplane.operations.permissions import Feature, permissions_for
 from tests.conftest import ROOT
 from tests.scheduling.world import World
 from tests.support import wait_for

@@ -7,17 +7,20 @@ import pytest
 
 from controlplane.cluster import labels
 from controlplane.cluster.kube.capabilities import OPTIONAL_KINDS, serves
-from controlplane.cluster.kube.permissions import PERMISSIONS
+from controlplane.operations.permissions import Feature, permissions_for
 from scheduling.models import Claim
 from tests.support import wait_for
 from tests.support.kube import node_name_of
 from tests.support.kuberay import loose_definition
 from tests.workloads.kueue.test_attempts import ADMITTED, KueueStory
 from tests.workloads.lifecycle.story import Story
+from tests.workloads.render.support import facts, refusals, workload
 from workloads import drivers
 from workloads.lifecycle.actions import Create, Remove, Requeue
 from workloads.lifecycle.observed import Eviction, ObjectView
 from workloads.phases import Phase
+from workloads.render import make_plan
+from workloads.spec import read_workload
 
 SWEEP = "example.com/v1/Sweep"
 METADATA = {"labels": {"example.com/kind": "sweep"}}
@@ -50,7 +53,7 @@ def definition(kube):
 
 def test_it_is_planned_made_watched_and_run_to_its_end(new_driver, definition, plant, kube):
     wait_for(lambda: serves("example.com/v1", "Sweep"))
-    workload = plant.submit("search", **PAIR)
+    search = plant.submit("search", **PAIR)
     (sweep,) = plant.until(lambda: kube.list(SWEEP))
     name, template = sweep["metadata"]["name"], sweep["spec"]["template"]
 
@@ -58,15 +61,15 @@ def test_it_is_planned_made_watched_and_run_to_its_end(new_driver, definition, p
     for trial in range(sweep["spec"]["trials"]):
         metadata = {**template["metadata"], "name": f"{name}-{trial}", "namespace": "default"}
         kube.create({**template, "apiVersion": "v1", "kind": "Pod", "metadata": metadata})
-    plant.until(lambda: list(map(node_name_of, kube.pods(workload.uid))) == ["n1", "n1"])
-    pods = [kube.run_pod(pod) for pod in kube.pods(workload.uid)]
-    plant.until_phase(workload, "RUNNING")
+    plant.until(lambda: list(map(node_name_of, kube.pods(search.uid))) == ["n1", "n1"])
+    pods = [kube.run_pod(pod) for pod in kube.pods(search.uid)]
+    plant.until_phase(search, "RUNNING")
     for pod in pods:
         kube.finish_pod(pod)
     kube.patch(SWEEP, name, {"status": {"state": "Done"}})
 
-    plant.until_phase(workload, "COMPLETE")
-    assert (workload.attempts, kube.list(SWEEP), Claim.objects.count()) == (1, [], 0)
+    plant.until_phase(search, "COMPLETE")
+    assert (search.attempts, kube.list(SWEEP), Claim.objects.count()) == (1, [], 0)
 
 
 def test_it_is_preempted_queued_again_and_fails_as_its_status_says(new_driver):
@@ -103,9 +106,21 @@ def test_kueue_can_admit_it(new_driver):
     assert story.finish_removal() is Phase.COMPLETE
 
 
-@pytest.mark.parametrize("driver", drivers.owned_drivers().values(), ids=drivers.owned_drivers())
-def test_each_driver_has_its_rows_in_the_list_of_permissions(driver):
-    group, resource = driver.api_version.partition("/")[0], f"{driver.kind.lower()}s"
-    rows = [each for each in PERMISSIONS if each.group == group and resource in each.resources]
-    granted = {verb for each in rows for verb in each.verbs}
+def test_it_is_refused_where_its_operator_is_missing(new_driver):
+    manifest = read_workload(workload(METADATA, entrypoint="search"))[0]
+    assert refusals(make_plan, manifest, facts(has_operator=False)) == {
+        "spec": "Sweep needs the Sweeper operator, and this cluster does not have it."
+    }
+
+
+def test_detach_looks_at_it(new_driver):
+    kinds = {kind for _, kind in drivers.custom_resources(with_children=True)}
+    assert kinds == {"Sweep", "RayJob", "RayService", "RayCluster"}
+
+
+@pytest.mark.parametrize("kind", [*drivers.owned_drivers(), "Sweep"])
+def test_each_driver_has_its_rows_in_the_list_of_permissions(new_driver, kind):
+    group, resource = drivers.owned_drivers()[kind].api_version.split("/")[0], f"{kind.lower()}s"
+    rows = [each for each in permissions_for(list(Feature)) if each.group == group]
+    granted = {verb for each in rows if resource in each.resources for verb in each.verbs}
     assert granted >= {"get", "list", "watch", "create", "delete"}

@@ -40,7 +40,7 @@ def facts(cluster=CLUSTER, *, queue=(), settings=(), profile=None, **more):
         queue=None if queue is None else validate(QueueSpec, dict(queue)),
         settings=validate(SettingsSpec, dict(settings)),
         profile=None if profile is None else validate(ProfileSpec, profile),
-        **{"ray_served": True, **more},
+        **{"has_operator": True, **more},
     )
 
 

@@ -183,7 +183,7 @@ def test_the_default_ray_image_gets_the_gpus_that_it_can_use():
 
 
 def test_ray_is_refused_without_kuberay():
-    assert "KubeRay" in refusals(plan, facts(ray_served=False), **RAY)["spec.framework"]
+    assert "KubeRay" in refusals(plan, facts(has_operator=False), **RAY)["spec.framework"]
 
 
 def test_gpus_in_resources_get_a_worker_beside_an_inline_head():

@@ -144,7 +144,7 @@ def test_a_total_is_split_over_the_nodes_that_can_take_it(cluster, spec, expecte
 
 
 def test_with_no_knowledge_of_the_nodes_the_plan_is_provisional():
-    planned = plan(facts(None, ray_served=False), gpus=16, framework="ray", entrypoint="x")
+    planned = plan(facts(None, has_operator=False), gpus=16, framework="ray", entrypoint="x")
     assert planned.provisional and size(planned) == (2, 8)
     assert not plan(gpus=16).provisional
 

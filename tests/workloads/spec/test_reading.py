@@ -225,7 +225,7 @@ def test_errors_point_into_the_users_own_document():
     assert list(refusals(read_workload, batch_job(body))) == ["spec.completions"]
     assert list(refusals(read_workload, kaiwo(clusterQueue="A"))) == ["spec.clusterQueue"]
     ray = kaiwo(ray=True, entrypoint="x")
-    assert list(refusals(plan_of, ray, facts(ray_served=False))) == ["spec.ray"]
+    assert list(refusals(plan_of, ray, facts(has_operator=False))) == ["spec.ray"]
 
 
 def test_what_cannot_be_honoured_is_warned_of_by_name():

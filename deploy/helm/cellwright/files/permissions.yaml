@@ -1,4 +1,4 @@
-# Written by `make chart`, from controlplane/cluster/kube/permissions.py.
+# Written by `make chart`, from controlplane/operations/permissions.py.
 - feature: observe  # to see the hardware, and who uses it
   scope: cluster
   rule: {"apiGroups": [""], "resources": ["nodes", "pods", "namespaces"], "verbs": ["get", "list", "watch"]}

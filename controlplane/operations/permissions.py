@@ -1,13 +1,17 @@
 """Every Kubernetes permission that Cellwright uses, by feature. Pure.
 
 The chart's roles and `cellwright doctor` both follow this list, and the end-to-end tests run with
-nothing more. After a change here, run `make chart`.
+nothing more. The rows for custom resources come from their drivers. After a change to either, run
+`make chart`.
 """
 
 import json
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from enum import StrEnum
+
+from workloads.drivers import owned_drivers
 
 
 class Feature(StrEnum):
@@ -60,11 +64,10 @@ _SYNC = "get list create patch delete"
 _KUEUE = "kueue.x-k8s.io"
 _KUEUE_CONFIG = "topologies resourceflavors clusterqueues localqueues workloadpriorityclasses"
 _APPS = "deployments replicasets statefulsets daemonsets"
-_RAY = "rayjobs rayservices"
 _F = Feature
 
 # fmt: off
-PERMISSIONS = (
+_PERMISSIONS = (
     _cluster(_F.OBSERVE, "", "nodes pods namespaces", "get list watch",
                 "see the hardware, and who uses it"),
     _cluster(_F.OBSERVE, "discovery.k8s.io", "endpointslices", "list",
@@ -112,10 +115,6 @@ PERMISSIONS = (
     _cluster(_F.NODE_MARKS, "", "nodes", "patch",
                 "label and taint nodes, where the settings ask for it"),
 
-    _cluster(_F.RAY, "ray.io", _RAY, _WATCH, "follow Ray workloads"),
-    _cluster(_F.RAY, "ray.io", f"{_RAY} rayclusters", "get", "name the owner of a GPU pod"),
-    _namespaced(_F.RAY, "ray.io", _RAY, "create delete", "run Ray workloads"),
-
     _cluster(_F.KUEUE, _KUEUE, _KUEUE_CONFIG, _SYNC, "keep Kueue in step with the queues"),
     _cluster(_F.KUEUE, _KUEUE, "workloads", "list watch", "see what Kueue admits"),
     _cluster(_F.KUEUE, "", "nodes", "patch", "label the Bad nodes, for Kueue to avoid"),
@@ -138,13 +137,31 @@ PERMISSIONS = (
 
 
 def permissions_for(features: Collection[Feature]) -> list[Permission]:
-    return [each for each in PERMISSIONS if each.feature in features]
+    rows = sorted([*_PERMISSIONS, *_for_drivers()], key=lambda row: [*Feature].index(row.feature))
+    return [row for row in rows if row.feature in features]
+
+
+def _for_drivers() -> Iterator[Permission]:
+    kinds = defaultdict(list)
+    for driver in owned_drivers().values():
+        if driver.operator:
+            kinds[driver.operator, driver.api_version.partition("/")[0]].append(driver.kind)
+    for (operator, group), ours in kinds.items():
+        feature, workloads = Feature(operator.rbac_feature), f"{operator.title} workloads"
+        owners = _plurals([*ours, *operator.child_kinds])
+        yield _cluster(feature, group, _plurals(ours), _WATCH, f"follow {workloads}")
+        yield _cluster(feature, group, owners, "get", "name the owner of a GPU pod")
+        yield _namespaced(feature, group, _plurals(ours), "create delete", f"run {workloads}")
+
+
+def _plurals(kinds: list[str]) -> str:
+    return " ".join(f"{kind.lower()}s" for kind in kinds)
 
 
 def chart_file() -> str:
     """Render the permissions as the YAML file that the Helm chart reads."""
-    lines = ["# Written by `make chart`, from controlplane/cluster/kube/permissions.py."]
-    for each in PERMISSIONS:
+    lines = ["# Written by `make chart`, from controlplane/operations/permissions.py."]
+    for each in permissions_for(list(Feature)):
         scope = "cluster" if each.cluster_wide else "namespace"
         lines += [
             f"- feature: {each.feature}  # to {each.reason}",

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from controlplane.cluster.kube.client import Kube
-from controlplane.cluster.kube.permissions import Permission
+from controlplane.operations.permissions import Permission
 
 _THREADS = 8
 
