@@ -65,8 +65,10 @@ class Decision:
     @property
     def demand_revision(self) -> str:
         """Changes whenever a placement made for the old demand might not suit the new one."""
-        volumes = self.progress.volume_report
-        return f"{self.plan.revision}/{volumes.constraint_count if volumes else 0}"
+        report, limits = self.progress.volume_report, 0
+        if report:
+            limits = len([*report.node_terms, *report.read_write_once, *report.read_write_once_pod])
+        return f"{self.plan.revision}/{limits}"
 
     @property
     def deadline(self) -> datetime | None:

@@ -20,7 +20,7 @@ class Driver(ABC):
     """A driver does no I/O. It updates the decision's status, and adds actions to the decision."""
 
     replaces_pods: bool = False  # the controller replaces a lost pod, and the attempt goes on
-    delegates: bool = False  # another system than our scheduler admits the next attempt
+    delegates: bool = False  # Kueue, and not our scheduler, admits the next attempt
     routine_waits: Collection[str] = ()  # reasons from `hold_back` that are not errors
 
     # The steps of an attempt, in the order in which `attempts.advance` takes them.
@@ -56,7 +56,7 @@ class Driver(ABC):
 
     @abstractmethod
     def stop(self, decision: Decision, attempt: AttemptState, result: AttemptResult) -> bool:
-        """Delete or suspend the objects. Return True once no pod holds a node."""
+        """Request removal; may revise the result. Called until no pod holds a node: then True."""
 
     def update_claims(self, decision: Decision, attempt: AttemptState) -> None:
         """Tell the scheduler that the attempt's size or its nodes have changed."""

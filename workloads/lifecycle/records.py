@@ -121,7 +121,7 @@ class AttemptResult:
 
 @dataclass(slots=True)
 class Delegation:
-    """The admission of an attempt by another system than our scheduler."""
+    """The admission of an attempt by Kueue."""
 
     size: int  # its pods; it has slots only for those that have been bound
     priority: int
@@ -202,10 +202,6 @@ class VolumeReport:
     node_terms: list[list[Json]] = field(default_factory=list)  # one list for each bound volume
     read_write_once: list[str] = field(default_factory=list)
     read_write_once_pod: list[str] = field(default_factory=list)
-
-    @property
-    def constraint_count(self) -> int:
-        return len([*self.node_terms, *self.read_write_once, *self.read_write_once_pod])
 
 
 @dataclass(slots=True)
