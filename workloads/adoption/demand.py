@@ -61,9 +61,8 @@ def plan_adopted(work: AdoptedWork, rules: Rules) -> tuple[Plan, Reason | None]:
         demand=demand,
         revision=hashlib.sha256(msgspec.json.encode(demand, order="sorted")).hexdigest()[:16],
     )
-    return plan, _switched_off(rules.settings) or _fault(work, plan) or refusal or _missing_pods(
-        work
-    )
+    blocker = _switched_off(rules.settings) or _fault(work, plan) or refusal or _missing_pods(work)
+    return plan, blocker
 
 
 def tolerations_for(gated_pod: GatedPod, settings: SettingsSpec) -> list[Json]:

@@ -63,7 +63,7 @@ class Remove:
     lost_nodes: Sequence[str] = ()  # pods there will never answer
     logs: KeepLogs | None = None
     disruption: Reason | None = None  # set on each pod first, for a controller that is not ours
-    done_at: int | None = None  # if this many pods have succeeded, report that and delete nothing
+    pods_needed_to_succeed: int | None = None  # if that many have, report it and delete nothing
     suspending: bool = False  # the pods' Job must not count them as failed
 
 

@@ -39,7 +39,7 @@ def advance(decision: Decision, attempt: AttemptState) -> None:
     if progress.result is None:
         driver.observe(decision, attempt)
         if result := first_result(driver.checks(), decision, attempt):
-            end(decision, attempt, result)
+            begin_stopping(decision, attempt, result)
     if progress.result is None:
         driver.start(decision, attempt)
         ungate_pods(decision, attempt, driver)
@@ -50,7 +50,7 @@ def advance(decision: Decision, attempt: AttemptState) -> None:
         release_or_requeue(decision, attempt, progress.result)
 
 
-def end(decision: Decision, attempt: AttemptState, result: AttemptResult) -> None:
+def begin_stopping(decision: Decision, attempt: AttemptState, result: AttemptResult) -> None:
     """Record why the attempt ends. From then on `advance` stops its pods."""
     progress = attempt.progress
     progress.result, progress.ready = result, False

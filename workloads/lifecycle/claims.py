@@ -130,5 +130,5 @@ def _is_steady(decision: Decision) -> bool:
 
 
 def _end_now(decision: Decision, attempt: AttemptState, result: AttemptResult) -> None:
-    attempts.end(decision, attempt, result)
+    attempts.begin_stopping(decision, attempt, result)
     decision.again_at = decision.now

@@ -148,7 +148,7 @@ def remove(
     *,
     keep_finished: bool = False,
     grace_seconds: int | None = None,
-    done_at: int | None = None,
+    pods_needed_to_succeed: int | None = None,
     disruption: Reason | None = None,
     suspending: bool = False,
 ) -> bool:
@@ -174,10 +174,8 @@ def remove(
         if just_stopped or decision.may_repeat(group.requested_at):
             group.requested_at = decision.now
             decision.retry_soon()
-            removal = Remove(
-                group, deleted, attempt, grace_seconds, lost, logs, disruption, done_at, suspending
-            )
-            decision.calls.append(removal)
+            how = (grace_seconds, lost, logs, disruption, pods_needed_to_succeed, suspending)
+            decision.calls.append(Remove(group, deleted, attempt, *how))
         return False
     if kept and attempt is not None:
         leftover = Leftover(attempt, ObjectGroup(kept, logs_kept=group.logs_kept))

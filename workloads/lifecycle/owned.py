@@ -123,11 +123,11 @@ class OwnedDriver(Driver):
         nodes = {pod.node_name for pod in decision.pods(attempt) if not pod.finished}
         if result.next_action is NextAction.FAIL and (lost := sorted(nodes & down.keys())):
             result = checks.node_loss(lost)
-            attempts.end(decision, attempt, result)
+            attempts.begin_stopping(decision, attempt, result)
         reruns = result.next_action in AGAIN and not self.replaces_pods
         if reruns and progress.objects.succeeded:
             result, reruns = checks.completion(), False
-            attempts.end(decision, attempt, result)
+            attempts.begin_stopping(decision, attempt, result)
         is_last_failure = result.next_action is NextAction.FAIL and not decision.may_retry
         return object_groups.remove(
             decision,
@@ -135,7 +135,7 @@ class OwnedDriver(Driver):
             attempt.number,
             keep_finished=result.next_action is NextAction.COMPLETE or is_last_failure,
             grace_seconds=result.grace_seconds,
-            done_at=attempt.size if reruns and not progress.interrupted else None,
+            pods_needed_to_succeed=attempt.size if reruns and not progress.interrupted else None,
         )
 
 

@@ -188,7 +188,7 @@ class Caller:
         return results.LogsRead(call.attempt, texts)
 
     def _remove(self, call: Remove) -> CallResult:
-        if call.done_at and self._has_succeeded(call, call.done_at):
+        if (needed := call.pods_needed_to_succeed) and self._has_succeeded(call, needed):
             return results.AlreadySucceeded()
         if call.grace_seconds is not None:
             # A kubelet keeps to the first grace that it is given, so ours must precede the
