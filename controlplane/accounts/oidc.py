@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 
-import httpx
 from authlib.common.errors import AuthlibBaseError
+from authlib.deprecate import AuthlibDeprecationWarning
 from authlib.integrations.django_client import DjangoOAuth2App, OAuth
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse
@@ -18,9 +18,11 @@ from controlplane.accounts.identities import claim
 from controlplane.foundation.errors import Forbidden, Unavailable
 from controlplane.foundation.schema import Json
 
-# Authlib would warn at every start that it prefers httpx2.
-with warnings.catch_warnings(action="ignore"):
+# Authlib's client is built on httpx2 if that is installed, and otherwise on httpx, with a warning
+# at every start. The two have separate exceptions, so take the library that Authlib chose.
+with warnings.catch_warnings(action="ignore", category=AuthlibDeprecationWarning):
     from authlib.integrations.httpx_client import OAuth2Client
+    from authlib.integrations.httpx_client._compat import httpx2 as httpx
 
 logger = logging.getLogger(__name__)
 
