@@ -10,7 +10,6 @@ from pydantic import Field
 from controlplane.cluster.models import Node, NodeProblem
 from controlplane.foundation.errors import Invalid
 from controlplane.foundation.replies import Object, Omittable, Reply, Uid
-from scheduling import cellmap
 from scheduling.cellmap import CellState, GpuCell, node_cells
 from scheduling.hived.configuration.current import current_config
 
@@ -51,7 +50,7 @@ class CellSpec(Reply):
 
 class Holder(Reply):
     uid: Uid
-    name: str
+    title: str = Field(alias="name")
     queue: str | None
     guaranteed: bool | None
     leaving: bool
@@ -134,22 +133,9 @@ def _joint_state(states: set[CellState]) -> CellState:
 
 
 def _device(cell: GpuCell) -> CellDevice:
-    return CellDevice(
-        index=cell.index,
+    return CellDevice.of(
+        cell,
         gpu_model=cell.model,
-        state=cell.state,
-        planned=cell.planned,
-        holders=[_holder(holder) for holder in cell.holders],
-        reserved_for=_holder(cell.reserved_for) if cell.reserved_for else None,
-    )
-
-
-def _holder(holder: cellmap.Holder) -> Holder:
-    return Holder(
-        uid=holder.uid,
-        name=holder.title,
-        queue=holder.queue or None,
-        guaranteed=holder.guaranteed,
-        leaving=holder.leaving,
-        foreign=holder.foreign,
+        holders=[Holder.of(holder) for holder in cell.holders],
+        reserved_for=Holder.of(cell.reserved_for) if cell.reserved_for else None,
     )

@@ -90,10 +90,10 @@ def priority_class_object(row: models.PriorityClass) -> PriorityClass:
 
 class PreemptionSpec(Reply):
     victim: Uid
-    victim_name: str
+    victim_title: str = Field(alias="victimName")
     victim_queue: str | None
     preemptor: Uid | None
-    preemptor_name: str | None
+    preemptor_title: str | None = Field(alias="preemptorName")
     preemptor_queue: str | None
     reason: str = Field(examples=["Borrowed", "Priority", "Idle"])
     message: str
@@ -118,24 +118,10 @@ class Preemption(Object):
 
 def preemption_object(row: models.Preemption) -> Preemption:
     uid = str(row.uid)
+    grace_period = None if row.grace_seconds is None else f"{row.grace_seconds}s"
     return Preemption(
         metadata={"name": uid, "uid": uid, "creationTimestamp": format_time(row.created_at)},
-        spec=PreemptionSpec(
-            victim=row.victim,
-            victim_name=row.victim_title,
-            victim_queue=row.victim_queue or None,
-            preemptor=row.preemptor or None,
-            preemptor_name=row.preemptor_title or None,
-            preemptor_queue=row.preemptor_queue or None,
-            reason=row.reason,
-            message=row.message,
-            gpus=row.gpus,
-            placement=placement(row.slots),
-            requeue=row.requeue,
-            report_only=row.report_only,
-            grace_period=None if row.grace_seconds is None else f"{row.grace_seconds}s",
-            evidence=row.evidence,
-        ),
+        spec=PreemptionSpec.of(row, placement=placement(row.slots), grace_period=grace_period),
         status=PreemptionStatus(phase=_phase(row), finished_at=row.finished_at),
     )
 

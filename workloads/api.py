@@ -55,7 +55,7 @@ class Workloads(ApiView):
         "is refused; what only has to wait is accepted.",
     )
     def post(self, request: Request) -> Response:
-        dry_run = self.query(DryRunQuery).dry_run
+        dry_run = self.dry_run
         # Not in a transaction, so that the scheduler is woken before the reply is built.
         with single_document(self.documents()).located() as data:
             applied = services.apply_workload(data, actor=self.actor, dry_run=dry_run)
@@ -89,7 +89,7 @@ class WorkloadDetail(WorkloadView):
     )
     def patch(self, request: Request, uid: UUID) -> Response:
         workload = self.workload(uid)
-        with self.document(dry_run=self.query(DryRunQuery).dry_run) as patch:
+        with self.document() as patch:
             return applied_response(services.edit_workload(workload, patch, actor=self.actor))
 
     @Operation(
@@ -139,7 +139,7 @@ class Events(WorkloadView):
     )
     def get(self, request: Request, uid: UUID) -> Response:
         events = Event.objects.filter(subject=str(self.workload(uid).uid))
-        return self.page(events, each(cluster_objects.event_object), order="pk")
+        return self.page(events, each(cluster_objects.Event.of), order="pk")
 
 
 class VolumeFilter(filters.FilterSet):
@@ -186,7 +186,7 @@ class UnknownObjects(ApiView):
     )
     def get(self, request: Request) -> Response:
         require_admin(self.actor, "list unknown objects")
-        return self.page(unknown_objects(), each(objects.unknown_object), order="uid")
+        return self.page(unknown_objects(), each(objects.UnknownObject.of), order="uid")
 
 
 urlpatterns = [

@@ -7,7 +7,6 @@ from django.utils import timezone
 from pydantic import Field
 
 from cellwright.common.durations import format_time
-from controlplane.cluster.models import OwnedObject
 from controlplane.foundation.replies import (
     Condition,
     NodeGpus,
@@ -56,11 +55,11 @@ class Waiting(waiting.Waiting):
 
 
 class Attempt(Reply):
-    attempt: int
+    number: int = Field(alias="attempt")
     nodes: list[str]
-    placed_time: Time | None
-    start_time: Time | None
-    end_time: Time | None
+    placed_at: Time | None = Field(alias="placedTime")
+    running_at: Time | None = Field(alias="startTime")
+    ended_at: Time | None = Field(alias="endTime")
     reason: str | None
     message: str | None
 
@@ -170,15 +169,7 @@ def _workload(
 
 
 def _attempt(attempt: models.Attempt) -> Attempt:
-    return Attempt(
-        attempt=attempt.number,
-        nodes=list(dict.fromkeys(slot["node"] for slot in attempt.slots)),
-        placed_time=attempt.placed_at,
-        start_time=attempt.running_at,
-        end_time=attempt.ended_at,
-        reason=attempt.reason or None,
-        message=attempt.message or None,
-    )
+    return Attempt.of(attempt, nodes=list(dict.fromkeys(slot["node"] for slot in attempt.slots)))
 
 
 class AppliedService(Object, extra="allow"):
@@ -233,14 +224,4 @@ class UnknownObject(Reply):
     namespace: str
     name: str
     uid: Uid
-    creation_timestamp: Time | None
-
-
-def unknown_object(row: OwnedObject) -> UnknownObject:
-    return UnknownObject(
-        kind=row.kind,
-        namespace=row.namespace,
-        name=row.name,
-        uid=row.uid,
-        creation_timestamp=row.created_at,
-    )
+    created_at: Time | None = Field(alias="creationTimestamp")

@@ -37,20 +37,14 @@ def build_report(
     blueprint: Json = next((each.blueprint for each in workflows if each.blueprint), {})
     standings = [_standings(workflow, summaries[workflow.pk]) for workflow in workflows]
     nodes = sorted({node for workflow in workflows for node in workflow.domains})
-    return Report(
-        kind=run.kind,
-        name=run.name,
+    return Report.of(
+        run,
         uid=str(run.uid),
-        result=run.result,
-        message=run.message,
-        simulated=run.simulated,
         platform=blueprint.get("platform"),
         gpu=blueprint.get("architecture"),
         start_time=run.started_at,
         runtime_sec=run.runtime,
         total_nodes=len(nodes),
-        excluded_nodes=run.excluded_nodes,
-        failed_nodes=run.failed_nodes,
         node_results=[
             ReportNode(name=node, results=[each.get(node) for each in standings]) for node in nodes
         ],
@@ -101,18 +95,5 @@ def _goodput_by_domain(workflow: Workflow, jobs: Sequence[Job]) -> dict[str, flo
 
 
 def _job(job: Job, private: bool) -> ReportJob:
-    return ReportJob(
-        name=job.name,
-        uid=str(job.uid),
-        group=job.group,
-        stage=job.stage or None,
-        iteration=job.iteration,
-        retry=job.retry,
-        nodes=job.nodes,
-        outcome=job.outcome or None,
-        reason=job.reason,
-        finding=job.finding or None,
-        message=job.message,
-        runtime_sec=job.runtime,
-        **vars(findings(job, private=private)),
-    )
+    found = findings(job, private=private)
+    return ReportJob.of(job, uid=str(job.uid), runtime_sec=job.runtime, **vars(found))

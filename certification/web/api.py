@@ -127,9 +127,8 @@ class Runs(RunView):
         "start{kind}", "Start a {kind}", Object, query=DryRunQuery, body=Object, statuses=(200, 201)
     )
     def post(self, request: Request) -> Response:
-        dry_run = self.query(DryRunQuery).dry_run
-        with self.document(dry_run=dry_run) as data:
-            applied = services.submit(data, actor=self.actor, dry_run=dry_run, kind=self.kind)
+        with self.document() as data:
+            applied = services.submit(data, actor=self.actor, dry_run=self.dry_run, kind=self.kind)
         return applied_response(applied)
 
 
@@ -217,9 +216,9 @@ class Definitions(DefinitionView):
         statuses=(200, 201),
     )
     def post(self, request: Request) -> Response:
-        dry_run = self.query(DryRunQuery).dry_run
-        with self.document(dry_run=dry_run) as data:
-            applied = KINDS[API_VERSION, self.kind].apply(data, actor=self.actor, dry_run=dry_run)
+        kind = KINDS[API_VERSION, self.kind]
+        with self.document() as data:
+            applied = kind.apply(data, actor=self.actor, dry_run=self.dry_run)
         assert not isinstance(applied, list)
         return applied_response(applied)
 

@@ -42,19 +42,8 @@ class Progress(Reply):
     reason: str | None
     message: str | None
     conditions: Stored[list[Condition]]
-    start_time: Time | None
-    completion_time: Time | None
-
-
-def _progress(row: models.Tier) -> Progress:
-    return Progress(
-        phase=row.phase,
-        reason=row.reason or None,
-        message=row.message or None,
-        conditions=row.conditions,
-        start_time=row.started_at,
-        completion_time=row.finished_at,
-    )
+    started_at: Time | None = Field(alias="startTime")
+    finished_at: Time | None = Field(alias="completionTime")
 
 
 class VerdictSummary(Reply):
@@ -139,6 +128,10 @@ def certification_object(
 ) -> Certification | WorkloadRun:
     """`private` shows the whole spec, whose environment and dependencies are for admins."""
     reply = WorkloadRun if run.kind == models.Certification.Kind.WORKLOAD_RUN else Certification
+    categories = [
+        CategoryStatus(**vars(category_name(each)), **vars(verdict_summary(each)))
+        for each in run.workflows.all()
+    ]
     return reply(
         metadata={
             **metadata_of(run),
@@ -148,18 +141,7 @@ def certification_object(
             "annotations": run.annotations,
         },
         spec=run.spec if private else _without_options(run.spec),
-        status=RunStatus(
-            **vars(_progress(run)),
-            result=run.result,
-            simulated=run.simulated,
-            policy=run.policy or None,
-            failed_nodes=run.failed_nodes,
-            excluded_nodes=run.excluded_nodes,
-            category_statuses=[
-                CategoryStatus(**vars(category_name(each)), **vars(verdict_summary(each)))
-                for each in run.workflows.all()
-            ],
-        ),
+        status=RunStatus.of(run, category_statuses=categories),
     )
 
 
@@ -215,17 +197,9 @@ class WorkflowJob(Object):
 def _job(job: models.Job, *, private: bool) -> WorkflowJob:
     return WorkflowJob(
         metadata=metadata_of(job),
-        spec=WorkflowJobSpec(
-            group=job.group,
-            stage=job.stage or None,
-            iteration=job.iteration,
-            retry=job.retry,
-            nodes=job.nodes,
-            mnnvl=job.mnnvl,
-        ),
-        status=WorkflowJobStatus(
-            **vars(_progress(job)),
-            outcome=job.outcome or None,
+        spec=WorkflowJobSpec.of(job),
+        status=WorkflowJobStatus.of(
+            job,
             workload=str(job.workload_uid) if job.workload_uid else None,
             restart_count=max(job.workloads_created - 1, 0),
             **vars(findings(job, private=private)),
@@ -282,14 +256,12 @@ def workflow_object(
     return Workflow(
         metadata=metadata_of(workflow),
         spec=WorkflowSpec(domain=domain, variant=variant, options=options if private else None),
-        status=WorkflowStatus(
-            **vars(_progress(workflow)),
+        status=WorkflowStatus.of(
+            workflow,
             **vars(verdict_summary(workflow)),
             platform=blueprint.get("platform"),
             gpu_architecture=blueprint.get("architecture"),
             applied_overrides=blueprint.get("appliedOverrides", []),
-            excluded_nodes=workflow.excluded_nodes,
-            iteration=workflow.iteration,
             groups=[
                 {**group, "phase": _group_phase(latest.get(group["name"]))}
                 for group in workflow.groups
@@ -324,14 +296,6 @@ def node_result_object(result: models.NodeResult) -> NodeResult:
     run = result.workflow.certification if result.workflow else None
     return NodeResult(
         metadata={"name": result.node, "creationTimestamp": format_time(result.at)},
-        spec=NodeResultSpec(node=result.node, category=result.category),
-        status=NodeResultStatus(
-            standing=result.standing,
-            message=result.message,
-            metric=result.metric or None,
-            value=result.value,
-            simulated=result.simulated,
-            latest=result.latest,
-            certification=str(run.uid) if run else None,
-        ),
+        spec=NodeResultSpec.of(result),
+        status=NodeResultStatus.of(result, certification=str(run.uid) if run else None),
     )

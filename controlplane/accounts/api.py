@@ -97,10 +97,8 @@ class UserDetail(ApiView):
         user = users.find_user(name, self.actor)
         with self.document() as patch:
             shown = objects.user_object(user)
-            before, after = (
-                shown.spec,
-                validate(UserDocument, merge_patch(shown.dump(), patch)).spec,
-            )
+            before = shown.spec
+            after = validate(UserDocument, merge_patch(shown.dump(), patch)).spec
             if after.team != before.team:
                 raise Invalid.at("spec.team", "Cannot change; make another service user.")
             # Only what the patch changes, so that it cannot undo a concurrent edit.
@@ -143,9 +141,9 @@ class Teams(ApiView):
         statuses=(200, 201),
     )
     def post(self, request: Request) -> Response:
-        dry_run = self.query(DryRunQuery).dry_run
-        with self.document(dry_run=dry_run) as data:
-            return applied_response(teams.create_team(data, actor=self.actor), dry_run=dry_run)
+        with self.document() as data:
+            applied = teams.create_team(data, actor=self.actor)
+        return applied_response(applied, dry_run=self.dry_run)
 
 
 class TeamDetail(ApiView):
@@ -163,7 +161,7 @@ class TeamDetail(ApiView):
     )
     def patch(self, request: Request, name: str) -> Response:
         team = teams.find_team(name, self.actor)
-        with self.document(dry_run=self.query(DryRunQuery).dry_run) as patch:
+        with self.document() as patch:
             return applied_response(teams.patch_team(team, patch, actor=self.actor))
 
     @Operation("deleteTeam", "Delete a team")

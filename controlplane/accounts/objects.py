@@ -122,9 +122,9 @@ def token_object(token: models.Token) -> Token:
 
 
 class AuditTarget(Reply):
-    kind: str | None
-    name: str
-    uid: Uid | None
+    target_kind: str | None = Field(alias="kind")
+    target_name: str = Field(alias="name")
+    target_uid: Uid | None = Field(alias="uid")
 
 
 class AuditSpec(Reply):
@@ -144,14 +144,5 @@ class AuditEntry(Object):
 def audit_object(entry: models.AuditEntry) -> AuditEntry:
     return AuditEntry(
         metadata={"uid": str(entry.uid), "creationTimestamp": format_time(entry.at)},
-        spec=AuditSpec(
-            actor=entry.actor or None,
-            token=entry.token or None,
-            address=entry.address or None,
-            action=entry.action,
-            target=AuditTarget(
-                kind=entry.target_kind or None, name=entry.target_name, uid=entry.target_uid or None
-            ),
-            details=entry.details,
-        ),
+        spec=AuditSpec.of(entry, target=AuditTarget.of(entry)),
     )

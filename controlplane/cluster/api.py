@@ -29,7 +29,7 @@ class SettingsDetail(ApiView):
         example={"spec": {"idle": {"enabled": True, "gracePeriod": "30m"}}},
     )
     def patch(self, request: Request) -> Response:
-        with self.document(dry_run=self.query(DryRunQuery).dry_run) as data:
+        with self.document() as data:
             applied = patch_settings(data, actor=self.actor)
         return applied_response(applied)
 
@@ -50,7 +50,7 @@ class Exporters(ApiView):
 
     @Operation("listExporters", "List the sources of readings", Page[objects.Exporter])
     def get(self, request: Request) -> Response:
-        return self.page(Exporter.objects.all(), each(objects.exporter_object), order="url")
+        return self.page(Exporter.objects.all(), each(objects.Exporter.of), order="url")
 
 
 urlpatterns = [

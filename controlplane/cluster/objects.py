@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from cellwright.common.durations import format_time
 from controlplane.cluster import models
@@ -16,7 +16,7 @@ from controlplane.cluster.metrics.devices import Device, Reading
 from controlplane.cluster.metrics.readings import current_readings
 from controlplane.cluster.settings_spec import SettingsSpec
 from controlplane.foundation.quantities import format_amount
-from controlplane.foundation.replies import Object, Reply, Stored, Time, Uid, Verbatim
+from controlplane.foundation.replies import Object, Reply, Stored, Time, Uid, Verbatim, metadata_of
 from controlplane.foundation.schema import Json
 
 _MAX_DEVICES = 1024
@@ -32,21 +32,7 @@ class DeviceFigures(Reply):
     memory_total_mib: float | None = Field(alias="memoryTotalMiB")
     power_watts: float | None
     temperature_celsius: float | None
-    xid: int | None
-
-
-def device_figures(device: Device) -> DeviceFigures:
-    return DeviceFigures(
-        index=device.index,
-        instance=device.instance or None,
-        profile=device.profile or None,
-        utilization=device.utilization,
-        memory_used_mib=device.memory_used_mib,
-        memory_total_mib=device.memory_total_mib,
-        power_watts=device.power_watts,
-        temperature_celsius=device.temperature_celsius,
-        xid=device.xid or None,
-    )
+    xid: Annotated[int | None, AfterValidator(lambda xid: xid or None)]  # 0 means no error
 
 
 class PodName(Reply):
@@ -64,8 +50,7 @@ def _device(device: Device) -> NodeDevice:
     pods = list(dict.fromkeys((user.namespace, user.pod) for user in device.users))
     namespace, pod = pods[0] if pods else (None, None)
     others = [PodName(namespace=namespace, pod=pod) for namespace, pod in pods[1:]]
-    figures = vars(device_figures(device))
-    return NodeDevice(**figures, namespace=namespace, pod=pod, shared_with=others)
+    return NodeDevice.of(device, namespace=namespace, pod=pod, shared_with=others)
 
 
 class NodeProblem(Reply):
@@ -74,16 +59,6 @@ class NodeProblem(Reply):
     message: str
     since: Time
     drain_at: Time | None
-
-
-def _problem(problem: models.NodeProblem) -> NodeProblem:
-    return NodeProblem(
-        reason=problem.reason,
-        subject=problem.subject or None,
-        message=problem.message,
-        since=problem.since,
-        drain_at=problem.drain_at,
-    )
 
 
 class NodeSpec(Reply):
@@ -119,7 +94,7 @@ def node_objects(nodes: Sequence[models.Node], free_gpus: Mapping[str, int]) -> 
     """`free_gpus` is by node name. The caller supplies it, since only the scheduler knows it."""
     problems = defaultdict(list)
     for problem in models.NodeProblem.objects.filter(node__in=nodes).order_by("since", "pk"):
-        problems[problem.node_id].append(_problem(problem))
+        problems[problem.node_id].append(NodeProblem.of(problem))
     readings = current_readings(node.name for node in nodes)
     return [
         _node(node, problems[node.name], free_gpus[node.name], readings.get(node.name))
@@ -134,27 +109,14 @@ def _node(
     uncounted = node.gpu_vendor and not any(map(gpu_vendor, node.allocatable))
     devices = reading.devices if reading else map(Device, range(min(node.gpus, _MAX_DEVICES)))
     return Node(
-        metadata={
-            "name": node.name,
-            "uid": node.uid,
-            "labels": node.labels,
-            "creationTimestamp": format_time(node.created_at),
-        },
+        metadata=metadata_of(node, labels=node.labels),
         spec=NodeSpec(taints=node.taints),
-        status=NodeStatus(
+        status=NodeStatus.of(
+            node,
             gpus=None if uncounted else node.gpus,
             free_gpus=None if uncounted else free_gpus,
-            gpu_vendor=node.gpu_vendor or None,
-            gpu_model=node.gpu_model or None,
-            gpu_product=node.gpu_product or None,
-            gpu_memory_mib=node.gpu_memory_mib,
-            gpu_pools=node.gpu_pools,
             healthy=not problems,
             problems=problems,
-            managed=node.managed,
-            simulated=node.simulated,
-            zone=node.zone or None,
-            topology=node.topology,
             allocatable={name: format_amount(name, n) for name, n in node.allocatable.items()},
             devices=[_device(device) for device in devices],
             read_at=reading.read_at if reading else None,
@@ -166,11 +128,7 @@ class Event(Reply):
     type: Literal["Normal", "Warning"]
     reason: str
     message: str
-    time: Time
-
-
-def event_object(event: models.Event) -> Event:
-    return Event(type=event.type, reason=event.reason, message=event.message, time=event.at)
+    at: Time = Field(alias="time")
 
 
 class Exporter(Reply):
@@ -182,19 +140,6 @@ class Exporter(Reply):
     since: Time | None
     scraped_at: Time | None
     seconds: float | None
-
-
-def exporter_object(source: models.Exporter) -> Exporter:
-    return Exporter(
-        url=source.url,
-        kind=source.kind,
-        node=source.node or None,
-        gpus=source.gpus,
-        error=source.error or None,
-        since=source.since,
-        scraped_at=source.scraped_at,
-        seconds=source.seconds,
-    )
 
 
 class KueueStatus(Reply):
@@ -216,7 +161,7 @@ def _kueue_status(installation: models.Installation) -> KueueStatus | None:
         message=stored.get("message"),
         api_version=stored.get("apiVersion"),
         problems=stored.get("problems", []),
-        events=[event_object(event) for event in newest],
+        events=[Event.of(event) for event in newest],
     )
 
 
@@ -240,7 +185,7 @@ def settings_object() -> Settings:
         spec=current_settings().dump(),
         status=SettingsStatus(
             installation=uid,
-            metrics_sources=[exporter_object(source) for source in models.Exporter.objects.all()],
+            metrics_sources=[Exporter.of(source) for source in models.Exporter.objects.all()],
             kueue=_kueue_status(installation),
         ),
     )

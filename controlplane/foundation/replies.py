@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Annotated, Any, Generic, Literal, TypeVar, Unpack
+from functools import cache
+from types import NoneType
+from typing import Annotated, Any, Generic, Literal, Self, TypeVar, Unpack
 
 from pydantic import (
     BaseModel,
@@ -18,6 +20,7 @@ from typing_extensions import TypedDict
 
 from cellwright.common.durations import format_time
 from controlplane.foundation.schema import API_VERSION, Json
+from controlplane.foundation.schema.annotations import alternatives
 
 T = TypeVar("T")
 
@@ -64,9 +67,31 @@ class Reply(BaseModel):
         validate_by_name=True,
     )
 
+    @classmethod
+    def of(cls, row: object, /, **fields: Any) -> Self:
+        """Build the reply from `fields`, and for the rest from the row's attributes of those names.
+
+        Django stores missing text as "", which is sent as null where the field allows it.
+        """
+        for name, is_nullable in _required_fields(cls):
+            if name not in fields:
+                value = getattr(row, name)
+                fields[name] = None if is_nullable and value == "" else value
+        return cls.__pydantic_validator__.validate_python(fields, by_alias=False, by_name=True)
+
     def dump(self) -> Json:
         """The reply as a client sees it."""
         return self.model_dump(mode="json", by_alias=True)
+
+
+@cache
+def _required_fields(reply: type[Reply]) -> list[tuple[str, bool]]:
+    """The name of each field that has no default, and whether it may be null."""
+    return [
+        (name, NoneType in alternatives(field.annotation))
+        for name, field in reply.model_fields.items()
+        if field.is_required()
+    ]
 
 
 class Page(Reply, Generic[T]):

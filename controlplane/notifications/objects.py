@@ -65,14 +65,12 @@ def channel_objects(channels: Sequence[Channel]) -> list[NotificationChannel]:
         NotificationChannel(
             metadata=metadata_of(channel, generation=channel.version),
             spec=channel_spec(channel),
-            status=ChannelStatus(
+            status=ChannelStatus.of(
+                channel,
                 destination=destination(channel),
                 signed=bool(channel.webhook_secret),
                 pending=counts[channel.pk, State.PENDING],
                 failed=counts[channel.pk, State.FAILED],
-                delivered_at=channel.delivered_at,
-                failing_since=channel.failing_since,
-                error=channel.error or None,
             ),
         )
         for channel in channels
@@ -110,19 +108,10 @@ def delivery_object(delivery: Delivery) -> Notification:
     uid, next_at = str(delivery.uid), max(delivery.due_at, delivery.channel.paused_until)
     return Notification(
         metadata={"name": uid, "uid": uid, "creationTimestamp": format_time(delivery.created_at)},
-        spec=NotificationSpec(
-            channel=delivery.channel.name,
-            recipient=delivery.recipient or None,
-            event=delivery.event,
-            title=delivery.title,
-            message=delivery.message,
-            data=delivery.data,
-        ),
-        status=NotificationStatus(
+        spec=NotificationSpec.of(delivery, channel=delivery.channel.name),
+        status=NotificationStatus.of(
+            delivery,
             phase=delivery.state,
-            attempts=delivery.attempts,
-            attempted_at=delivery.attempted_at,
             next_attempt_at=next_at if delivery.state == State.PENDING else None,
-            error=delivery.error or None,
         ),
     )

@@ -51,9 +51,9 @@ class Queues(ApiView):
         statuses=(200, 201),
     )
     def post(self, request: Request) -> Response:
-        dry_run = self.query(DryRunQuery).dry_run
-        with self.document(dry_run=dry_run) as data:
-            return applied_response(queues.create_queue(data, actor=self.actor), dry_run=dry_run)
+        with self.document() as data:
+            applied = queues.create_queue(data, actor=self.actor)
+        return applied_response(applied, dry_run=self.dry_run)
 
 
 class QueueDetail(ApiView):
@@ -70,7 +70,7 @@ class QueueDetail(ApiView):
         example=_PATCH,
     )
     def patch(self, request: Request, name: str) -> Response:
-        with self.document(dry_run=self.query(DryRunQuery).dry_run) as patch:
+        with self.document() as patch:
             return applied_response(queues.patch_queue(name, patch, actor=self.actor))
 
     @Operation("deleteQueue", "Delete a queue with no unfinished work")
@@ -130,11 +130,9 @@ class QueuePreview(ApiView):
         with self.document(optional=True) as patch:
             spec = read_envelope(QueueSpec, queues.patched_document(queue, patch)).spec
         outlook = preview_quota(name, spec)
-        preview = QuotaPreview(
+        preview = QuotaPreview.of(
+            outlook,
             errors=[Fault(path=each.path, message=each.message) for each in outlook.problems],
-            quota_gpus=outlook.quota_gpus,
-            shortfall_gpus=outlook.shortfall_gpus,
-            cells=outlook.cells,
             left_gpus=outlook.left if outlook.listed else None,
             new_borrowers=[
                 NewBorrower(uid=str(claim.holder), name=claim.title, gpus=claim.gpus)

@@ -13,7 +13,7 @@ from cellwright.common.durations import format_time
 from controlplane.cluster.columns import OwnerReference
 from controlplane.cluster.metrics.readings import current_readings
 from controlplane.cluster.models import Pod
-from controlplane.cluster.objects import DeviceFigures, device_figures
+from controlplane.cluster.objects import DeviceFigures
 from controlplane.cluster.settings_spec import IdlePolicy
 from controlplane.foundation.queries import in_batches, prepared
 from controlplane.foundation.replies import Condition, Object, Reply, Stored, Time
@@ -107,27 +107,21 @@ def _gpu_workload(row: models.GpuWorkload, devices: list[HeldDevice]) -> GpuWork
             "owner": row.user or None,
             "creationTimestamp": format_time(row.created_at),
         },
-        spec=GpuWorkloadSpec(
+        spec=GpuWorkloadSpec.of(
+            row,
             workload_ref=row.root,
             foreign=row.workload_uid is None,
-            queue=row.queue or None,
-            gpus=row.gpus,
             gpu_resources=row.resources,
             idle=row.policy,
         ),
-        status=GpuWorkloadStatus(
-            phase=row.phase,
-            message=row.message,
+        status=GpuWorkloadStatus.of(
+            row,
             conditions=row.conditions if row.is_measured else [],
             owner_chain=row.chain,
             utilization=row.utilization if row.is_measured else None,
             devices=devices,
             idle_since=idle and idle.since,
             deadline=idle and idle.deadline,
-            protected=row.protected or None,
-            preemption=row.preemption,
-            ended_at=row.ended_at,
-            expires_at=row.expires_at,
         ),
     )
 
@@ -148,6 +142,5 @@ def _devices(rows: Sequence[models.GpuWorkload]) -> dict[str, list[HeldDevice]]:
             for device in reading.devices:
                 for namespace, pod in {(user.namespace, user.pod) for user in device.users}:
                     if owner := owners.get((node, namespace, pod)):
-                        figures = vars(device_figures(device))
-                        devices[owner].append(HeldDevice(pod=pod, node=node, **figures))
+                        devices[owner].append(HeldDevice.of(device, pod=pod, node=node))
     return devices

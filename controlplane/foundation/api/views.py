@@ -56,6 +56,11 @@ class ApiView(APIView):
         return self.request.user
 
     @property
+    def dry_run(self) -> bool:
+        """Whether the request has `?dryRun=true`. An Operation accepts that with DryRunQuery."""
+        return "dryRun" in self.request.query_params and self.query(DryRunQuery).dry_run
+
+    @property
     def is_editable(self) -> bool:
         """Whether the route's object has an ETag."""
         return "GET" in self.allowed_methods and not _EDITS.isdisjoint(self.allowed_methods)
@@ -82,9 +87,12 @@ class ApiView(APIView):
         return read_files(self.body)
 
     @contextmanager
-    def document(self, *, optional: bool = False, dry_run: bool = False) -> Iterator[Json]:
-        """Yield the body's one document in a transaction, and add line numbers to any Invalid."""
-        documents = self.documents()
+    def document(self, *, optional: bool = False) -> Iterator[Json]:
+        """Yield the body's one document in a transaction, which a dry run rolls back.
+
+        An Invalid that is raised meanwhile gets line numbers.
+        """
+        dry_run, documents = self.dry_run, self.documents()
         document = Document({}) if optional and not documents else single_document(documents)
         with transaction.atomic():
             with document.located() as data:
@@ -137,7 +145,7 @@ class ApiView(APIView):
             raise Invalid.at("", "The path holds a NUL character.")
         self._operation = self.operation(method)
         self.check_query(method)
-        if method == "POST" and idempotency.HEADER in request.headers and not self._is_dry_run:
+        if method == "POST" and idempotency.HEADER in request.headers and not self.dry_run:
             # Safe to replace: `dispatch` looks the handler up later, and a view serves one request.
             vars(self)["post"] = partial(self._post_once, getattr(self, method.lower()))
         if method in _EDITS and etags.HEADER in request.headers and self.is_editable:
@@ -149,13 +157,9 @@ class ApiView(APIView):
         data = getattr(response, "data", None)
         if isinstance(data, Reply) and type(data) is not self._operation.reply:
             raise TypeError(f"{self._operation.id} does not declare the reply {type(data)}.")
-        if self.is_editable and isinstance(data, Object) and not self._is_dry_run:
+        if self.is_editable and isinstance(data, Object) and not self.dry_run:
             response["ETag"] = etags.etag_of(data)
         return super().finalize_response(request, response, *args, **kwargs)
-
-    @property
-    def _is_dry_run(self) -> bool:
-        return "dryRun" in self.request.query_params and self.query(DryRunQuery).dry_run
 
     def _if_unchanged(
         self, edit: Callable[..., HttpResponseBase], request: Request, **kwargs: Any

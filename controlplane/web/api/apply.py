@@ -59,14 +59,9 @@ class Apply(ApiView):
         "or upload files as `multipart/form-data`. The status is 201 if anything was created.",
     )
     def post(self, request: Request) -> Response:
-        dry_run = self.query(DryRunQuery).dry_run
+        dry_run = self.dry_run
         items = [
-            Applied(
-                result=each.result,
-                warnings=each.warnings,
-                object=each.object,
-                rendered=(each.rendered or []) if dry_run else None,
-            )
+            Applied.of(each, rendered=(each.rendered or []) if dry_run else None)
             for each in apply_documents(self.documents(), actor=self.actor, dry_run=dry_run)
         ]
         created = not dry_run and any(item.result is Result.CREATED for item in items)

@@ -96,9 +96,6 @@ class Status(Reply):
 class StatusDetail(ApiView):
     @Operation("getStatus", "Say what is down, and whose token this is", Status)
     def get(self, request: Request) -> Response:
-        problems = [
-            MissingPart(part=each.part, message=each.message, since=each.since)
-            for each in find_problems()
-        ]
+        problems = [MissingPart.of(each) for each in find_problems()]
         user = Caller(name=self.actor.username, admin=self.actor.is_admin)
         return Response(Status(ready=not problems, problems=problems, user=user))
