@@ -31,14 +31,14 @@ Kind = Definition.Kind
 
 def current_catalog() -> Catalog:
     """Merge built-in and stored definitions. A stored one wins on a name clash."""
-    categories, profiles = dict(built_in_categories()), dict(BUILT_IN_PROFILES)
+    catalog = Catalog.built_in()
     for row in Definition.objects.exclude(kind=Kind.POLICY):
         if row.kind == Kind.CATEGORY:
             category = CategorySpec.model_validate(row.spec)
-            categories[category.key] = category
+            catalog.categories[category.key] = category
         else:
-            profiles[row.name] = LogProfileSpec.model_validate(row.spec)
-    return Catalog(categories, profiles)
+            catalog.profiles[row.name] = LogProfileSpec.model_validate(row.spec)
+    return catalog
 
 
 def policies() -> Iterator[tuple[Definition, PolicySpec]]:

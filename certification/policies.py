@@ -19,8 +19,9 @@ from certification.states import Standing
 from controlplane.cluster.heartbeats import inventory_ready
 from controlplane.cluster.installation import current_settings
 from controlplane.cluster.inventory import health
-from controlplane.cluster.models import Node, NodeProblem, Pod
+from controlplane.cluster.models import Node, NodeProblem
 from controlplane.foundation.errors import CellwrightError
+from scheduling.foreign import unfinished_pods
 from scheduling.models import Allocation
 
 UNCERTIFIED = NodeProblem.Reason.UNCERTIFIED
@@ -111,8 +112,7 @@ def _stale_and_idle(
     nodes: list[GpuNode], passed_at: dict[str, datetime], max_age: timedelta
 ) -> list[GpuNode]:
     """The idle nodes whose last pass is older than `max_age`, oldest first."""
-    pods = Pod.objects.filter(gpus__gt=0).exclude(phase__in=["Succeeded", "Failed"])
-    busy = {*pods.values_list("node_name", flat=True)}
+    busy = {*unfinished_pods().filter(gpus__gt=0).values_list("node_name", flat=True)}
     busy.update(Allocation.objects.values_list("node", flat=True))
     ages = {name: timezone.now() - at for name, at in passed_at.items()}
     stale = [n for n in nodes if n.name not in busy and ages.get(n.name, timedelta.max) > max_age]

@@ -6,6 +6,7 @@ from dataclasses import replace
 from django.db import connection, transaction
 from django.db.models import QuerySet
 
+from cellwright.common.text import first_few
 from controlplane.accounts import audit
 from controlplane.accounts.models import Team, User
 from controlplane.accounts.permissions import require_admin
@@ -82,7 +83,7 @@ def apply_queue(document: Json, *, actor: User | None, dry_run: bool = False) ->
 
 @transaction.atomic
 def create_queue(document: Json, *, actor: User | None) -> Applied:
-    """The same queue again is no error; another spec under its name is."""
+    """Create a queue. Raises Conflict if the name is taken by a queue with another spec."""
     require_admin(actor, "change queues")
     manifest = read_envelope(QueueSpec, document)
     lock_quotas()
@@ -110,10 +111,10 @@ def patched_document(queue: Queue, patch: Json) -> Json:
 
 @transaction.atomic
 def delete_queue(name: str, *, actor: User | None) -> None:
-    """Its quota becomes free. Its finished workloads and its usage stay."""
+    """Delete a queue and free its quota. Its finished workloads and its usage are kept."""
     require_admin(actor, "delete queues")
     lock_quotas()
-    # Waits for the submits that `keep_queue`, so that their workloads are seen below.
+    # Waits for submits that have called `keep_queue`, so that their workloads are seen below.
     queue = Queue.objects.select_for_update().get(pk=find_queue(name).pk)
     if obstacle := why_undeletable(queue):
         raise Conflict(obstacle)
@@ -123,8 +124,8 @@ def delete_queue(name: str, *, actor: User | None) -> None:
 
 
 def keep_queue(queue: Queue) -> None:
-    """Hold off its deletion until the commit, without holding up other submits or edits."""
-    # SQLite has one writer at a time, and the ORM has no word for this lock.
+    """Lock the queue against deletion until the commit, without blocking submits or edits."""
+    # SQLite has one writer at a time, and the ORM cannot express this lock.
     lock = " FOR KEY SHARE" if connection.vendor == "postgresql" else ""
     if not queries.fetch(f"SELECT id FROM scheduling_queue WHERE id = %s{lock}", [queue.pk]):
         raise Conflict(f"The queue {queue} has just been deleted.")
@@ -135,16 +136,14 @@ def why_undeletable(queue: Queue) -> str | None:
         return "The queue default always exists. To keep work out, give it quota: [] and a hold."
     if queue.name == current_settings().default_cluster_queue_name:
         return f"The setting defaultClusterQueueName names the queue {queue}; change that first."
-    titles = sorted(set(queue.claims.values_list("title", flat=True)))
-    if titles:
-        more = f" and {len(titles) - 5} more" if len(titles) > 5 else ""
-        shown = ", ".join(titles[:5]) + more
+    if titles := sorted(set(queue.claims.values_list("title", flat=True))):
+        shown = first_few(titles, 5)
         return f"The queue {queue} has unfinished workloads: {shown}. Cancel them, or wait."
     return None
 
 
 def lock_quotas() -> None:
-    """Hold off other edits until the commit, so that two admins cannot promise the same GPUs."""
+    """Block other quota edits until the commit, so that two admins cannot grant the same GPUs."""
     Lease.objects.select_for_update().get_or_create(name="quotas")
 
 
@@ -178,7 +177,7 @@ def _is_as_written(queue: Queue, manifest: Manifest) -> bool:
 def _save(
     manifest: Manifest, queues: dict[str, Queue], actor: User | None
 ) -> tuple[Result, list[str]]:
-    """Returns the result and the warnings."""
+    """Store one queue, and return the result and the warnings."""
     is_new = manifest.name not in queues
     queue = queues.setdefault(manifest.name, Queue(name=manifest.name, version=0))
     warnings = ["metadata.namespace is not kept for a Queue."] * bool(manifest.metadata.namespace)
@@ -209,7 +208,7 @@ def _link_teams(queue: Queue, names: list[str], actor: User | None) -> list[str]
 
 
 def _write_quota_figures(queues: dict[str, Queue], specs: Specs) -> None:
-    """So that the reply has them, without waiting for the scheduler."""
+    """Store each queue's quota in GPUs now, so that the reply need not wait for the scheduler."""
     for name, status in promised(specs, current_hardware()).items():
         figures = QueueFigures(
             quotaGpus=status.quota_gpus, quotaByModel=dict(status.quota_by_model)

@@ -7,6 +7,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from controlplane.cluster.settings_spec import QueueIdleSpec
+from controlplane.foundation.quantities import parse_amount
 from controlplane.foundation.schema import Duration, Name, Quantity, Schema
 from scheduling.engine import MAX_PRIORITY, SPARE_ONLY
 from scheduling.kueue_options import KueueOptions
@@ -50,6 +51,9 @@ class Limits(Schema):
     cpu: Quantity | None = Field(None, description="Like 512.")
     memory: Quantity | None = Field(None, description="Like 4Ti.")
     gpus: int | None = Field(None, ge=0, le=_MOST_GPUS)
+
+    def amounts(self) -> dict[str, int]:
+        return {what: parse_amount(what, limit) for what, limit in self.dump().items()}
 
 
 class Mount(Schema):

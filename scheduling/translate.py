@@ -1,6 +1,5 @@
 """Between the public forms and the engine's."""
 
-from controlplane.foundation.quantities import parse_amount
 from scheduling import engine
 from scheduling.columns import PromisedCell, QueueFigures, StoredSlot
 from scheduling.specs import QueueSpec, QuotaLine, default_namespace
@@ -11,7 +10,7 @@ def engine_queue(name: str, spec: QueueSpec) -> engine.QueueSpec:
     return engine.QueueSpec(
         name=name,
         quota=None if spec.quota is None else tuple(map(_engine_line, spec.quota)),
-        limits={what: parse_amount(what, limit) for what, limit in spec.limits.dump().items()},
+        limits=spec.limits.amounts(),
         weight=spec.weight,
         min_run_seconds=spec.min_run_time.total_seconds(),
         strict_order=spec.strict_order,

@@ -38,7 +38,7 @@ def logs(
     workload = find(client, WORKLOADS, name.removeprefix("workload/"), namespace)
     if follow:
         (workload,) = Watch(client).until([workload], has_pods)
-        write = _write_json if output == "json" else write_line
+        write = _write_json if output == "json" else click.echo
         Follower(client, workload, write, pod=pod, tail=tail).run()
         return
     lines = split_lines(client.stream(f"{path_of(workload)}logs/", pod=pod, tail=tail))
@@ -51,10 +51,6 @@ def logs(
 
 def has_pods(workload: Json) -> bool:
     return workload["status"]["phase"] not in ("PENDING", "STARTING")
-
-
-def write_line(line: bytes) -> None:
-    click.echo(line)
 
 
 def _write_json(line: bytes) -> None:

@@ -38,6 +38,9 @@ _DELETABLE = [
 _targets = click.argument(
     "targets", nargs=-1, required=True, metavar="[KIND] NAME...", shell_complete=completion.targets
 )
+_nodes = click.argument(
+    "nodes", nargs=-1, required=True, metavar="NODE...", shell_complete=completion.node_names
+)
 
 
 def _find_all(
@@ -124,9 +127,7 @@ def delete(targets: Sequence[str], namespace: str | None, volumes: bool, output:
 
 
 @click.command()
-@click.argument(
-    "nodes", nargs=-1, required=True, metavar="NODE...", shell_complete=completion.node_names
-)
+@_nodes
 @click.option("-m", "--message", help="Why, for whoever looks at the node next.")
 @click.option("--drain", is_flag=True, help="Also move its work off, at once.")
 @click.option("--drain-after", type=Seconds(), help="Move off whatever still runs after this long.")
@@ -144,9 +145,7 @@ def quarantine(
 
 
 @click.command()
-@click.argument(
-    "nodes", nargs=-1, required=True, metavar="NODE...", shell_complete=completion.node_names
-)
+@_nodes
 @output_option()
 def release(nodes: Sequence[str], output: str) -> None:
     """End the quarantine of nodes (admins only)."""

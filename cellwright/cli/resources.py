@@ -25,9 +25,7 @@ namespace_option = click.option("-n", "--namespace", help="Only in this namespac
 class Resource:
     route: str
     columns: Mapping[str, Column]
-    key: str | None = (
-        None  # what identifies one in its URL: "uid", "name", or None if it has no URL
-    )
+    key: str | None = None  # what identifies one in its URL, if it has one: "uid" or "name"
     aliases: tuple[str, ...] = ()
 
     def path_of(self, obj: Json) -> str:

@@ -10,7 +10,7 @@ from cellwright.cli.output import age, output_option, print_json, print_table, s
 from cellwright.common import Json
 
 _HOURS = ("allocated", "busy", "idle", "unmeasured", "borrowed")
-_VIEWS = ("workloads", "nodes", "gpus", "usage")
+# Each view, and the options that it takes.
 _OPTIONS = {
     "workloads": {"queue", "namespace", "user"},
     "nodes": set(),
@@ -20,7 +20,7 @@ _OPTIONS = {
 
 
 @click.command()
-@click.argument("view", type=click.Choice(_VIEWS, case_sensitive=False), default="workloads")
+@click.argument("view", type=click.Choice([*_OPTIONS], case_sensitive=False), default="workloads")
 @click.option("-q", "--queue", help="Only this queue.")
 @click.option("-n", "--namespace", help="Only this namespace.")
 @click.option("-u", "--user", help="Only this user's.")

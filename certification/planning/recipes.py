@@ -1,6 +1,6 @@
 """Validates a spec against the catalogue, and turns it into one recipe for each test."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -25,12 +25,13 @@ _NO_GANG_SCHEDULER = "spec.gangScheduler is not used: Cellwright places each gan
 
 @dataclass(frozen=True, slots=True)
 class Catalog:
-    categories: Mapping[str, CategorySpec]
-    profiles: Mapping[str, LogProfileSpec]
+    categories: dict[str, CategorySpec]
+    profiles: dict[str, LogProfileSpec]
 
     @classmethod
     def built_in(cls) -> Self:
-        return cls(built_in_categories(), BUILT_IN_PROFILES)
+        """A new catalogue of the built-in definitions, to which others can be added."""
+        return cls(dict(built_in_categories()), dict(BUILT_IN_PROFILES))
 
 
 @dataclass(slots=True)

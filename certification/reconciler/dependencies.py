@@ -8,13 +8,13 @@ from certification.planning.render import Identity
 from controlplane.cluster.installation import installation_id
 from controlplane.cluster.kube.client import Kube, address, connect
 from controlplane.cluster.kube.errors import AlreadyExists, Missing, Rejected
-from controlplane.cluster.labels import CERTIFICATION
+from controlplane.cluster.labels import CERTIFICATION, SIMULATE
 from controlplane.foundation.schema import Json
 
 
 def identity_of(workflow: Workflow, job: Job | None = None) -> Identity:
     run, owner = workflow.certification, job or workflow
-    simulated = {k: v for k, v in run.annotations.items() if k.startswith("cellwright/simulate-")}
+    simulated = {k: v for k, v in run.annotations.items() if k.startswith(SIMULATE)}
     return Identity(
         name=owner.name,
         namespace=run.namespace,

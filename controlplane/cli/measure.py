@@ -4,6 +4,7 @@ import gzip
 import zlib
 from collections.abc import Iterator
 from io import BufferedReader
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,7 @@ _RUN_COLUMNS = {
 }
 
 
-def read_thresholds(context: click.Context, parameter: Any, given: tuple[str, ...]) -> Json:
+def _read_thresholds(context: click.Context, parameter: Any, given: tuple[str, ...]) -> Json:
     pairs = [text.partition("=") for text in given]
     try:
         if not all(expression for _, _, expression in pairs):
@@ -43,19 +44,16 @@ def read_thresholds(context: click.Context, parameter: Any, given: tuple[str, ..
         raise click.BadParameter(str(error)) from None
 
 
-threshold_option = click.option(
+@click.command()
+@click.argument("file", type=click.File("rb"))
+@click.option(
     "--threshold",
     "thresholds",
     multiple=True,
     metavar="METRIC=CEL",
-    callback=read_thresholds,
+    callback=_read_thresholds,
     help="As in 'busBandwidthGBps=value >= 400'. May be repeated.",
 )
-
-
-@click.command()
-@click.argument("file", type=click.File("rb"))
-@threshold_option
 @click.option("--profile", metavar="NAME|FILE", help="A built-in LogProfile, or one in a file.")
 @output_option()
 def measure(file: BufferedReader, thresholds: Json, profile: str | None, output: str) -> None:
@@ -112,7 +110,7 @@ def _result(kind: LogKind, measurement: Measurement, thresholds: Json) -> Json:
 def _print_text(result: Json) -> None:
     for key, value in result.items():
         if key == "runs":
-            print_table(list(_RUN_COLUMNS), [_run_row(run) for run in value])
+            print_table(list(_RUN_COLUMNS), map(itemgetter(*_RUN_COLUMNS.values()), value))
         elif key == "gpus":
             print_table(["gpu", "best TFLOPS"], [list(gpu.values()) for gpu in value])
         elif key == "warnings":
@@ -120,7 +118,3 @@ def _print_text(result: Json) -> None:
         elif value not in (None, []):
             shown = ", ".join(map(plain, value)) if isinstance(value, list) else plain(value)
             click.echo(f"{key}: {shown}")
-
-
-def _run_row(run: Json) -> list[Any]:
-    return [run[key] for key in _RUN_COLUMNS.values()]

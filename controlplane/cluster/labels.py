@@ -13,6 +13,7 @@ GATE = "cellwright/placement"
 MAIN_CONTAINER = "kubectl.kubernetes.io/default-container"  # an annotation
 AVOID = "cellwright/avoid"  # on a Bad node, or one under test, in Kueue mode
 SIMULATED = "cellwright/simulated"
+SIMULATE = "cellwright/simulate-"  # a prefix, for the annotations that switch on faults
 
 # What others put on their own Jobs and pods, to have them queued. See docs/adoption.md.
 QUEUE = "cellwright/queue"

@@ -133,6 +133,11 @@ class MetricsSettings(Schema):
         timedelta(seconds=5)
     )
 
+    @property
+    def discovers(self) -> bool:
+        by_default = not (self.endpoints or self.prometheus)
+        return self.enabled and (by_default if self.discover is None else self.discover)
+
 
 class Price(Schema):
     gpu_model: str = Field(min_length=1)

@@ -1,4 +1,4 @@
-"""Why no table grows without end. A test fails when a model is in none of these lists."""
+"""Which rows of each table have expired. A test fails when a table can grow without end."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,39 +20,6 @@ from scheduling.models import Preemption, Queue
 from workloads.models import Workload
 from workloads.utilization.metering.history import COARSEST_SECONDS
 from workloads.utilization.models import TotalsSample, UsageDay, UsageSum, WorkloadSample
-
-# By what limits them. A many-to-many table that Django makes needs no entry.
-BOUNDED = {
-    "what admins define": """
-        accounts.User accounts.Team accounts.Membership
-        auth.Group auth.Permission contenttypes.ContentType
-        certification.Definition scheduling.PriorityClass scheduling.QueueCells scheduling.Queue
-        notifications.Channel workloads.ResourceProfile
-    """,
-    "a fixed number of rows": """
-        cluster.Heartbeat cluster.Installation foundation.ControllerLease
-        hived.HivedConfig scheduling.HardwareVersion scheduling.Lease
-        utilization.UsageWatermark
-    """,
-    "what is in the cluster now": """
-        certification.KnownNode cluster.Exporter cluster.KueueWorkload cluster.Namespace
-        cluster.Node cluster.OwnedObject cluster.Pod cluster.QueuedJob workloads.Volume
-        cluster.AdmissionObject
-    """,
-    "the work that is under way": """
-        hived.AffinityGroup hived.Member scheduling.Allocation scheduling.Claim
-        scheduling.IdleCandidate
-    """,
-    "deleted once handled": """
-        foundation.ReconcileRequest scheduling.Change utilization.EndedPod
-    """,
-    "deleted with a row that has a retention": """
-        certification.Job certification.Workflow workloads.Attempt workloads.KeptLog
-    """,
-    "its own code deletes old rows": """
-        accounts.AuditEntry accounts.SignInFailure utilization.GpuWorkload
-    """,
-}
 
 
 @dataclass(frozen=True, slots=True)

@@ -33,7 +33,6 @@ Script = Iterable[Step]  # reaching its end is Exit(0)
 class Node:
     name: str
     labels: Mapping[str, str]
-    annotations: Mapping[str, str]
     faults: NodeFaults
     model: str | None  # a key of hardware.MODELS
     gpus: int
@@ -42,13 +41,12 @@ class Node:
     @classmethod
     def read(cls, node: Object) -> Self:
         labels = node["metadata"].get("labels", {})
-        annotations = node["metadata"].get("annotations", {})
         model = hardware.model_of(labels)
         capacity = node.get("status", {}).get("capacity", {})
         gpus = int(capacity.get(hardware.MODELS[model].resource, 0)) if model else 0
-        faults = NodeFaults.read(annotations)
+        faults = NodeFaults.read(node["metadata"].get("annotations", {}))
         allocatable = parse_resources(node.get("status", {}).get("allocatable", {}))
-        return cls(node["metadata"]["name"], labels, annotations, faults, model, gpus, allocatable)
+        return cls(node["metadata"]["name"], labels, faults, model, gpus, allocatable)
 
     @property
     def rack(self) -> str | None:
@@ -60,12 +58,9 @@ class Run:
     """One run of one container. `nodes` and `peers` return the current state at each call."""
 
     pod: Object
-    container: Object
     argv: Sequence[str]  # command and args
     env: Mapping[str, str]  # with fields, Secrets and ConfigMaps resolved
     gpus: Sequence[int]  # the indices that this container holds on its node
-    started_at: float  # seconds since the epoch
-    restart_count: int
     nodes: Callable[[], Mapping[str, Node]]  # every simulated node, by name
     peers: Callable[[], Sequence[Object]]  # the gang's bound pods, including this one, by name
 

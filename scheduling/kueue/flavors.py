@@ -9,11 +9,11 @@ from controlplane.cluster.inventory.hardware import MODEL_LABELS
 from controlplane.cluster.kueue.names import HOSTNAME
 from controlplane.cluster.kueue.spec import FlavorSpec, TopologySpec
 from scheduling.engine import NodeSpec
+from scheduling.engine.hardware.matching import ZONE_LABEL
 
 # A flavor with a topology must select by some label. Every flavor has this one, since Kueue can
 # check a pod's selector against a label that only a neighbouring flavor has.
 _ANY_NODE = {"kubernetes.io/os": "linux"}
-_ZONE = "topology.kubernetes.io/zone"
 _MOST_LEVELS = 8
 _MOST_LABELS = 8
 
@@ -84,5 +84,5 @@ def _levels(nodes: Collection[NodeSpec], level_labels: Mapping[str, str]) -> lis
     """The topology labels that all nodes have. Kueue ignores a node that lacks one."""
     widest_first = [level for node in list(nodes)[:1] for level, _ in node.topology]
     known = [key for level in widest_first for key, its in level_labels.items() if its == level]
-    shared = [key for key in (_ZONE, *known) if nodes and all(key in n.labels for n in nodes)]
+    shared = [key for key in (ZONE_LABEL, *known) if nodes and all(key in n.labels for n in nodes)]
     return [*shared[-(_MOST_LEVELS - 1) :], HOSTNAME]

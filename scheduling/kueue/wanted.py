@@ -9,7 +9,6 @@ from controlplane.cluster.inventory.kaiwo_labels import WORKER
 from controlplane.cluster.kueue import names
 from controlplane.cluster.kueue.spec import FlavorSpec, TopologySpec
 from controlplane.cluster.settings_spec import SettingsSpec
-from controlplane.foundation.quantities import parse_amount
 from controlplane.foundation.schema import Json
 from scheduling.engine import NodeSpec
 from scheduling.kueue.flavors import Pool, deal, pools_of
@@ -44,10 +43,9 @@ def brings_groups(spec: QueueSpec) -> bool:
     options, lines = spec.kueue, spec.quota
     if options is None or options.resource_groups is None or lines is None:
         return False
-    limits = {what: parse_amount(what, limit) for what, limit in spec.limits.dump().items()}
     counted = all(line.gpus is not None for line in lines)
     same_gpus = counted and options.nominal_gpus() == sum(line.gpus or 0 for line in lines)
-    return same_gpus and options.caps(in_cohort=spec.borrow) == limits
+    return same_gpus and options.caps(in_cohort=spec.borrow) == spec.limits.amounts()
 
 
 def wanted_objects(setup: Setup) -> list[Json]:

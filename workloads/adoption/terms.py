@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pydantic import Field
 
 from controlplane.cluster import labels
+from controlplane.cluster.kueue.names import PRIORITY_CLASS
 from controlplane.foundation.errors import Invalid
 from controlplane.foundation.schema import (
     Duration,
@@ -16,7 +17,7 @@ from controlplane.foundation.schema import (
     validate,
 )
 from scheduling.specs import Priority, Word
-from workloads.spec.convert import KUEUE_PRIORITY, KUEUE_TOPOLOGY
+from workloads.spec.convert import KUEUE_TOPOLOGY
 
 LARGEST_GANG = 10_000
 
@@ -40,7 +41,7 @@ KEYS = {
     for name, field in Terms.model_fields.items()
 }
 _KUEUE_KEYS = {
-    "priorityClass": KUEUE_PRIORITY,
+    "priorityClass": PRIORITY_CLASS,
     "requiredTopology": KUEUE_TOPOLOGY["requiredTopologyLabel"],
     "preferredTopology": KUEUE_TOPOLOGY["preferredTopologyLabel"],
 }

@@ -26,7 +26,7 @@ class Source:
     chunks: Iterator[bytes]
 
 
-class Merged:
+class Merged(Iterator[bytes]):
     """Yields the logs one pod after another or, when following, interleaved as they arrive.
 
     An iterator and not a generator, so that `close` works even if it was never read.
@@ -49,9 +49,6 @@ class Merged:
             raise Unavailable("Too many logs are being followed; try again, or do not follow.")
         logs = [_labelled(source, timestamps) for source in sources]
         self._chunks = self._interleave(logs) if follow else (c for log in logs for c in log)
-
-    def __iter__(self) -> Iterator[bytes]:
-        return self
 
     def __next__(self) -> bytes:
         return next(self._chunks)

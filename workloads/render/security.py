@@ -24,9 +24,8 @@ NVIDIA_DEVICES = "NVIDIA_VISIBLE_DEVICES"
 _DEVICE_VARIABLES = (NVIDIA_DEVICES, "AMD_VISIBLE_DEVICES")
 _NO_DEVICES = ("void", "none")
 _RESERVED = ("cellwright/", labels.USED_BY)
-_SIMULATION = "cellwright/simulate-"
 # With this annotation a pod could use any queue's quota through HiveD's protocol.
-_HIVED = "hivedscheduler.microsoft.com/pod-"
+_HIVED = f"{labels.HIVED}pod-"
 # Container runtimes attach the devices that these name.
 _DEVICE_ANNOTATIONS = (
     *("cdi.k8s.io/", "nvidia.cdi.k8s.io/", "io.kubernetes.cri-o.Devices"),
@@ -139,7 +138,7 @@ def _reserved_paths(manifest: Manifest) -> Iterator[str]:
         yield from (f"{path}.{key}" for key in keys if key.startswith(_RESERVED))
     for path, each in metadata.items():
         for key in each.get("annotations", {}):
-            if key.startswith(_RESERVED) and not key.startswith(_SIMULATION):
+            if key.startswith(_RESERVED) and not key.startswith(labels.SIMULATE):
                 yield f"{path}.annotations.{key}"
 
 

@@ -3,13 +3,13 @@
 from functools import reduce
 from typing import Any
 
+from controlplane.cluster.kueue.names import PRIORITY_CLASS
 from controlplane.cluster.labels import KUEUE_QUEUE, QUEUE
 from controlplane.foundation.errors import FieldError
 from controlplane.foundation.schema import Json
 from workloads.spec.manifest import Converted, Origin
 
 KAIWO_API_VERSION = "kaiwo.silogen.ai/v1alpha1"
-KUEUE_PRIORITY = "kueue.x-k8s.io/priority-class"
 KUEUE_TOPOLOGY = {
     "requiredTopologyLabel": "kueue.x-k8s.io/podset-required-topology",
     "preferredTopologyLabel": "kueue.x-k8s.io/podset-preferred-topology",
@@ -107,7 +107,7 @@ def _read_labels(document: Json, spec: Json, paths: dict[str, str]) -> Json:
     if not isinstance(metadata, dict) or not isinstance(metadata.get("labels"), dict):
         return document
     labels = dict(metadata["labels"])
-    fields = {QUEUE: "queue", KUEUE_QUEUE: "queue", KUEUE_PRIORITY: "priorityClass"}
+    fields = {QUEUE: "queue", KUEUE_QUEUE: "queue", PRIORITY_CLASS: "priorityClass"}
     for label, key in fields.items():
         if (name := labels.pop(label, None)) and not spec.get(key):
             spec[key] = name

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 
 from controlplane.cluster.installation import current_settings
 from controlplane.cluster.inventory.kaiwo_labels import (
@@ -49,10 +50,8 @@ def patch_each(nodes: Iterable[Node], verb: str, patch: Callable[[Node], None]) 
 
 def set_labels(kube: Kube, node: str, labels: Mapping[str, str | None]) -> None:
     """Patch a node's labels; None removes one. A deleted node is ignored."""
-    try:
+    with suppress(Missing):
         kube.patch("v1", "Node", None, node, {"metadata": {"labels": dict(labels)}})
-    except Missing:
-        return
 
 
 def _missing_labels(kube: Kube, node: Node) -> dict[str, str]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from controlplane.cluster.columns import TopologyStep
+from controlplane.cluster.inventory.kaiwo_labels import DEFAULT_TOPOLOGY
 
 Labels = Mapping[str, str]
 
@@ -50,7 +51,7 @@ def read_topology(labels: Labels, chosen: Sequence[str] | None = None) -> list[T
 
 def _detect(labels: Labels) -> Labels:
     # Kaiwo gives these defaults to every node, so prefer the cloud's own labels over them.
-    placeholders = [labels.get(label) for label in _KAIWO] == ["block-a", "rack-a"]
+    placeholders = DEFAULT_TOPOLOGY.items() <= labels.items()
     found = [_aws_scheme(labels), *_OTHER_SCHEMES, _NVLINK]
     for scheme in [*found, _KAIWO] if placeholders else [_KAIWO, *found]:
         if any(labels.get(label, "") not in _NOT_DOMAINS for label in scheme):

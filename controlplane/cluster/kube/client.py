@@ -120,7 +120,6 @@ class Kube:
         name: str,
         uid: str | None = None,
         grace_seconds: int | None = None,
-        dry_run: bool = False,
         version: str | None = None,
     ) -> bool:
         """Delete an object. False if it is gone, or no longer has that `uid` and `version`."""
@@ -128,8 +127,6 @@ class Kube:
         options: Json = {"propagationPolicy": "Background", "gracePeriodSeconds": grace_seconds}
         if uid:
             options["preconditions"] = {"uid": uid, "resourceVersion": version}
-        if dry_run:
-            options["dryRun"] = ["All"]
         try:
             path = self.path(api_version, kind, namespace, name)
             self.transport.request("DELETE", path, None, options)

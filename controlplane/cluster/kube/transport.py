@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlencode
@@ -37,15 +37,12 @@ class _Session:
     opened_at: float
 
 
-class Stream:
+class Stream(Iterator[bytes]):
     """A response body, in chunks as they arrive. Any thread may close it."""
 
     def __init__(self, response: urllib3.BaseHTTPResponse) -> None:
         self._response = response
         self._closed = False
-
-    def __iter__(self) -> Iterator[bytes]:
-        return self
 
     def __next__(self) -> bytes:
         try:
@@ -67,10 +64,8 @@ class Stream:
     def interrupt(self) -> None:
         """End the iteration that another thread is blocked in."""
         self._closed = True
-        try:
+        with suppress(OSError, RuntimeError, ValueError):  # it has already ended
             self._response.shutdown()
-        except (OSError, RuntimeError, ValueError):
-            return  # it has already ended
 
     def close(self) -> None:
         self.interrupt()

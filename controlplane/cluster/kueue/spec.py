@@ -1,6 +1,6 @@
 """The part of the Settings that is about Kueue."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -12,13 +12,13 @@ _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 KueueName = Annotated[str, Field(max_length=253, pattern=rf"^{_LABEL}(\.{_LABEL})*$")]
 
 
-def once_each(attribute: str = "name") -> AfterValidator:
-    def check(items: list[object]) -> list[object]:
+def once_each() -> AfterValidator:
+    def check(items: list[Any]) -> list[Any]:
         seen = set()
-        for value in (getattr(item, attribute) for item in items):
-            if value in seen:
-                raise ValueError(f"{value} is listed twice.")
-            seen.add(value)
+        for item in items:
+            if item.name in seen:
+                raise ValueError(f"{item.name} is listed twice.")
+            seen.add(item.name)
         return items
 
     return AfterValidator(check)

@@ -88,7 +88,7 @@ def _wanted(metrics: MetricsSettings, kube: Kube, stored: dict[str, Exporter]) -
     listed = [_listed(endpoint) for endpoint in metrics.endpoints]
     if metrics.prometheus:
         listed.append(Exporter(url=metrics.prometheus, kind=Kind.PROMETHEUS))
-    if not (not listed if metrics.discover is None else metrics.discover):
+    if not metrics.discovers:
         return listed
     found = [source for source in stored.values() if source.kind == Kind.DISCOVERED]
     if once_every("discovery", metrics.interval * _DISCOVERY_CYCLES):

@@ -57,9 +57,6 @@ class Batch:
         self.seen: dict[str, dict[str, Seen]] = defaultdict(dict)  # by kind, then primary key
         self.listed: set[str] = set()  # kinds of which `seen` holds every object
 
-    def __bool__(self) -> bool:
-        return bool(self.listed or any(self.seen.values()))
-
     def add(self, update: Update) -> None:
         key = "name" if update.kind in ("Node", "Namespace") else "uid"
         if isinstance(update, Listed):

@@ -160,7 +160,7 @@ class Container:
         self._last_lines.clear()
         log = LogWriter(self.log_path(self.restarts))
         try:
-            for step in self._script(env, clock):
+            for step in self._script(env):
                 match step:
                     case Print(text):
                         log.write(text, clock)
@@ -181,18 +181,15 @@ class Container:
     def _exit_requested(self) -> bool:
         return self.pod.behaviour.exit_now is not None and not self.init
 
-    def _script(self, env: dict[str, str], started_at: float) -> Iterator[Step]:
+    def _script(self, env: dict[str, str]) -> Iterator[Step]:
         if self.name == ADD_USER:
             return
         behaviour = self.pod.behaviour
         run = Run(
             pod=self.pod.object,
-            container=self.spec,
             argv=[preparation.expand(word, env) for word in self._argv],
             env=env,
             gpus=self.gpus,
-            started_at=started_at,
-            restart_count=self.restarts,
             nodes=lambda: self.pod.fleet.nodes,
             peers=lambda: self.pod.fleet.peers(self.pod.object),
         )

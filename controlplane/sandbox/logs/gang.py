@@ -15,9 +15,9 @@ def programs(run: Run) -> list[str]:
     return [PurePosixPath(word).name for word in run.argv]
 
 
-def flag(argv: Sequence[str], names: Sequence[str], default: str = "") -> str:
+def flag(argv: Sequence[str], names: Sequence[str]) -> str:
     """The last value of a flag, written `--name value` or `--name=value`."""
-    found = default
+    found = ""
     for word, following in zip(argv, [*argv[1:], ""], strict=True):
         name, joined, value = word.partition("=")
         if name in names:

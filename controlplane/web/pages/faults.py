@@ -7,11 +7,10 @@ from controlplane.accounts.models import User
 from controlplane.accounts.permissions import require_admin
 from controlplane.cluster.kube.client import connect
 from controlplane.cluster.kube.errors import ClusterError, Missing
+from controlplane.cluster.labels import SIMULATE
 from controlplane.cluster.models import Node, Pod
 from controlplane.foundation.errors import Conflict, Invalid, Unavailable
 from workloads.models import Workload
-
-PREFIX = "cellwright/simulate-"
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +40,7 @@ def node_switches(node: Node) -> list[Switch]:
     if not (node.simulated and node.gpus):
         return []
     return [
-        Switch(name, fault, node.annotations.get(PREFIX + name, "false") != "false")
+        Switch(name, fault, node.annotations.get(SIMULATE + name, "false") != "false")
         for name, fault in NODE_FAULTS.items()
     ]
 
@@ -68,7 +67,7 @@ def switch_idle(workload: Workload, *, on: bool, actor: User) -> None:
 
 
 def _annotate(kind: str, namespace: str | None, name: str, fault: str, value: str | None) -> None:
-    patch = {"metadata": {"annotations": {PREFIX + fault: value}}}
+    patch = {"metadata": {"annotations": {SIMULATE + fault: value}}}
     try:
         connect().patch("v1", kind, namespace, name, patch)
     except Missing:

@@ -14,6 +14,7 @@ from django.views.decorators.http import require_POST
 
 from controlplane.accounts.pages import signed_in
 from controlplane.accounts.permissions import require_admin
+from controlplane.cluster.labels import SIMULATE
 from controlplane.cluster.models import Node, Pod
 from controlplane.foundation.pages.paging import paginate
 from controlplane.foundation.pages.requests import parameter, reporting_refusals
@@ -47,7 +48,7 @@ def sandbox(request: HttpRequest) -> HttpResponse:
         raise Http404
     page = paginate(request, simulated.filter(name__icontains=parameter(request, "q")), _SHOWN)
     idle_pods = Pod.objects.filter(
-        workload_uid=OuterRef("uid"), annotations__has_key=f"{faults.PREFIX}idle"
+        workload_uid=OuterRef("uid"), annotations__has_key=f"{SIMULATE}idle"
     )
     running = Workload.objects.visible_to(user).filter(phase=Phase.RUNNING, gpus__gt=0)
     running = running.only("uid", "name", "namespace", "utilization").order_by("-pk")

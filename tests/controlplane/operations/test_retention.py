@@ -11,11 +11,44 @@ from controlplane.cluster.installation import update_settings
 from controlplane.cluster.models import Event
 from controlplane.cluster.settings_spec import RetentionSettings
 from controlplane.operations.retention import BATCH, forget_old_rows
-from controlplane.operations.tables import BOUNDED, RULES
+from controlplane.operations.tables import RULES
 from scheduling.models import Preemption
 from tests.support.inventory import add_node_row
 from workloads.models import Attempt, Volume, Workload
 from workloads.utilization.models import UsageDay
+
+# The models that need no retention, by what limits them. Many-to-many tables need no entry.
+BOUNDED = {
+    "what admins define": """
+        accounts.User accounts.Team accounts.Membership
+        auth.Group auth.Permission contenttypes.ContentType
+        certification.Definition scheduling.PriorityClass scheduling.QueueCells scheduling.Queue
+        notifications.Channel workloads.ResourceProfile
+    """,
+    "a fixed number of rows": """
+        cluster.Heartbeat cluster.Installation foundation.ControllerLease
+        hived.HivedConfig scheduling.HardwareVersion scheduling.Lease
+        utilization.UsageWatermark
+    """,
+    "what is in the cluster now": """
+        certification.KnownNode cluster.Exporter cluster.KueueWorkload cluster.Namespace
+        cluster.Node cluster.OwnedObject cluster.Pod cluster.QueuedJob workloads.Volume
+        cluster.AdmissionObject
+    """,
+    "the work that is under way": """
+        hived.AffinityGroup hived.Member scheduling.Allocation scheduling.Claim
+        scheduling.IdleCandidate
+    """,
+    "deleted once handled": """
+        foundation.ReconcileRequest scheduling.Change utilization.EndedPod
+    """,
+    "deleted with a row that has a retention": """
+        certification.Job certification.Workflow workloads.Attempt workloads.KeptLog
+    """,
+    "its own code deletes old rows": """
+        accounts.AuditEntry accounts.SignInFailure utilization.GpuWorkload
+    """,
+}
 
 
 def ago(days):
@@ -36,7 +69,7 @@ def test_every_table_is_bounded_or_has_a_retention():
 
     assert sorted([*bounded, *retained]) == sorted(
         model._meta.label for model in apps.get_models()
-    ), "Give each model one place in controlplane/operations/tables.py."
+    ), "Give each model a rule in controlplane/operations/tables.py, or a place in BOUNDED."
 
 
 def test_a_finished_workload_goes_and_leaves_its_usage_and_volumes(db):

@@ -1,15 +1,15 @@
 """The small map, which draws every GPU of every node."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from controlplane.cluster.metrics.readings import current_readings
 from controlplane.cluster.models import Node
 from controlplane.foundation.pages import text
 from controlplane.web.pages.cellmap import paint
 from controlplane.web.pages.cellmap.paint import Paint, Palette
-from controlplane.web.pages.readings import gpu_utilizations
 from scheduling.cellmap import GpuCell, Holder, node_cells
 from scheduling.engine import NodeSpec
 
@@ -72,6 +72,13 @@ def node_rows(nodes: Sequence[NodeSpec], palette: Palette) -> dict[str, NodeRow]
         gpu.first = gpu.workload not in seen
         seen.add(gpu.workload)
     return rows
+
+
+def gpu_utilizations(names: Collection[str]) -> dict[str, dict[int, float | None]]:
+    return {
+        node: {device.index: device.utilization for device in reading.devices}
+        for node, reading in current_readings(names).items()
+    }
 
 
 def _absent_cells(node: NodeSpec) -> list[GpuCell]:

@@ -9,10 +9,9 @@ from django.utils.safestring import SafeString, mark_safe
 
 from cellwright.common.text import counted
 from controlplane.web.pages.cellmap import paint
-from controlplane.web.pages.cellmap.grid import Gpu, node_rows
+from controlplane.web.pages.cellmap.grid import Gpu, gpu_utilizations, node_rows
 from controlplane.web.pages.cellmap.paint import Paint, Palette
 from controlplane.web.pages.cellmap.tree import Group, gpu_count
-from controlplane.web.pages.readings import gpu_utilizations
 from scheduling.cellmap import pinned_nodes
 from scheduling.engine import NodeSpec
 from scheduling.foreign import foreign_pods
