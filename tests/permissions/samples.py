@@ -157,6 +157,7 @@ class Samples:
             name=f"workload-{each.name}",
             workload_uid=each.uid,
             chain=[{"kind": "Workload", "name": each.name}],
+            phase=GpuWorkload.Phase.ACTIVE,
             gpus=8,
             read_until=now + timedelta(hours=1),
             **whose,
