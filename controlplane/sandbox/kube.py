@@ -91,14 +91,6 @@ class Kube:
         path = self.path(kind, namespace, name)
         return self.request("PATCH", path, json=patch, headers={"Content-Type": MERGE_PATCH}).json()
 
-    def patch_status(
-        self, kind: str, name: str, status: Object, namespace: str = "default"
-    ) -> Object:
-        """Patch the status of a built-in kind. Conditions are merged by type."""
-        path = f"{self.path(kind, namespace, name)}/status"
-        headers = {"Content-Type": STRATEGIC_PATCH}
-        return self.request("PATCH", path, json={"status": status}, headers=headers).json()
-
     def delete(
         self, kind: str, name: str, namespace: str = "default", *, grace: int | None = None
     ) -> None:
@@ -109,9 +101,6 @@ class Kube:
         except KubeError as error:
             if error.status != 404:
                 raise
-
-    def logs(self, pod: str, namespace: str = "default", **query: str | int) -> str:
-        return self.request("GET", f"{self.path('Pod', namespace, pod)}/log", params=query).text
 
     def path(self, kind: str, namespace: str | None = None, name: str | None = None) -> str:
         version, _, kind = kind.rpartition("/")

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from controlplane.sandbox import faults, hardware
-from controlplane.sandbox.kube import Kube, KubeError
+from controlplane.sandbox.kube import STRATEGIC_PATCH, Kube, KubeError
 from tests.support.waiting import wait_for
 
 # Owners come before what they own, so that nothing is made again behind us.
@@ -42,6 +42,15 @@ class KubeClient(Kube):
     @classmethod
     def of(cls, control_plane):
         return cls(control_plane.url, control_plane.authority.client_context(control_plane.admin))
+
+    def patch_status(self, kind, name, status, namespace="default"):
+        """Patch the status of a built-in kind. Conditions are merged by type."""
+        path = f"{self.path(kind, namespace, name)}/status"
+        headers = {"Content-Type": STRATEGIC_PATCH}
+        return self.request("PATCH", path, json={"status": status}, headers=headers).json()
+
+    def logs(self, pod, namespace="default", **query):
+        return self.request("GET", f"{self.path('Pod', namespace, pod)}/log", params=query).text
 
     def add_node(self, name, model="h100", gpus=8, *, rack=None, block=None, labels=(), taints=()):
         """A bare, Ready Node with the vendor's labels. `model="cpu"` has no GPUs."""

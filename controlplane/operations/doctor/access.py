@@ -9,7 +9,7 @@ from controlplane.cluster.installation import current_settings
 from controlplane.cluster.kube.client import Kube
 from controlplane.cluster.kube.errors import ClusterError
 from controlplane.cluster.kube.transport import Transport
-from controlplane.cluster.settings_spec import Admission, SettingsSpec
+from controlplane.cluster.settings_spec import SettingsSpec
 from controlplane.operations.doctor.denials import Denial, denials
 from controlplane.operations.doctor.findings import Finding, Level, some
 from controlplane.operations.permissions import Feature, permissions_for
@@ -52,14 +52,14 @@ def _features(
     chosen: SettingsSpec, kube: Kube, with_hived: bool
 ) -> tuple[set[Feature], set[Feature]]:
     """The features that the settings require, and those that only some requests need."""
-    optional = {Feature.EXPORTER_PROXY} if settings.KUBECONFIG and _discovers(chosen) else set()
+    uses_proxy = settings.KUBECONFIG and chosen.metrics.discovers
+    optional = {Feature.EXPORTER_PROXY} if uses_proxy else set()
     if chosen.observing or settings.OBSERVE:
         return {Feature.OBSERVE}, optional
-    by_kueue = chosen.admission is Admission.KUEUE
     marks_nodes = chosen.nodes.add_taints_to_gpu_nodes or chosen.nodes.add_labels_to_nodes
     switches = {
-        Feature.KUEUE: by_kueue,
-        Feature.NODE_MARKS: by_kueue or marks_nodes,
+        Feature.KUEUE: chosen.delegates,
+        Feature.NODE_MARKS: chosen.delegates or marks_nodes,
         Feature.HIVED: with_hived,
     }
     needed = {Feature.OBSERVE, Feature.MANAGE, *(each for each in switches if switches[each])}
@@ -67,12 +67,6 @@ def _features(
     if kube.serves("ray.io/v1", "RayJob"):
         optional.add(Feature.RAY)
     return needed, optional
-
-
-def _discovers(chosen: SettingsSpec) -> bool:
-    metrics = chosen.metrics
-    by_default = not (metrics.endpoints or metrics.prometheus)
-    return metrics.enabled and (by_default if metrics.discover is None else metrics.discover)
 
 
 def _sentences(refused: list[Denial]) -> Iterator[str]:

@@ -22,7 +22,8 @@ from tests.workloads.render.support import (
     slots_on,
     template,
 )
-from workloads.render import Identity, Plan, attempt_name, download_name, render_volumes
+from workloads.render import Identity, Plan, render_volumes
+from workloads.render.naming import attempt_name, download_name
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
