@@ -9,6 +9,7 @@ from functools import cached_property
 import msgspec
 
 from controlplane.cluster import labels
+from controlplane.cluster.columns import Footprint
 from controlplane.cluster.inventory.gpu_models import gpu_requests
 from controlplane.foundation.schema import Json
 from workloads.adoption.terms import Malformed, Terms, joined, read_terms
@@ -33,7 +34,7 @@ class GatedPod:
 
     pod: PodView
     requests: Mapping[str, int]
-    footprint: Json = field(default_factory=dict)  # see `pod_specs.footprint`
+    footprint: Footprint = field(default_factory=Footprint)
 
     @property
     def labels_and_annotations(self) -> dict[str, str]:
