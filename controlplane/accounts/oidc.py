@@ -1,15 +1,14 @@
 """Talking to the OpenID Connect provider: the code flow, with state, nonce and PKCE."""
 
 import logging
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 
+import requests
 from authlib.common.errors import AuthlibBaseError
-from authlib.deprecate import AuthlibDeprecationWarning
-from authlib.integrations.django_client import DjangoOAuth2App, OAuth
+from authlib.integrations.django_client import OAuth
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
@@ -18,19 +17,9 @@ from controlplane.accounts.identities import claim
 from controlplane.foundation.errors import Forbidden, Unavailable
 from controlplane.foundation.schema import Json
 
-# Authlib's client is built on httpx2 if that is installed, and otherwise on httpx, with a warning
-# at every start. The two have separate exceptions, so take the library that Authlib chose.
-with warnings.catch_warnings(action="ignore", category=AuthlibDeprecationWarning):
-    from authlib.integrations.httpx_client import OAuth2Client
-    from authlib.integrations.httpx_client._compat import httpx2 as httpx
-
 logger = logging.getLogger(__name__)
 
 _TIMEOUT_SECONDS = 10
-
-
-class _HttpxApp(DjangoOAuth2App):
-    client_cls: Any = OAuth2Client
 
 
 def start(request: HttpRequest) -> HttpResponse:
@@ -43,15 +32,15 @@ def start(request: HttpRequest) -> HttpResponse:
 
 
 def finish(request: HttpRequest) -> Json:
-    """Handle the provider's callback, and return the user's verified claims."""
+    """The claims about whoever has come back, once they are verified."""
     with _provider() as provider:
         token = provider.authorize_access_token(request)
         if not token.get("id_token"):
             raise Forbidden("The provider sent no ID token.")
         claims = dict(token["userinfo"])  # the ID token's, despite the name
         needed = (settings.OIDC_USERNAME_CLAIM, settings.OIDC_GROUPS_CLAIM)
-        lacks_claims = any(claim(claims, name) is None for name in needed)
-        if lacks_claims and provider.server_metadata.get("userinfo_endpoint"):
+        is_thin = any(claim(claims, name) is None for name in needed)
+        if is_thin and provider.server_metadata.get("userinfo_endpoint"):
             more = provider.userinfo(token=token)
             if more.get("sub") != claims["sub"]:
                 raise Forbidden("The provider's userinfo is about someone else than its ID token.")
@@ -73,25 +62,22 @@ def _provider() -> Iterator[Any]:
         if error.error == "access_denied":
             raise Forbidden("The provider did not let you in.") from None
         raise Forbidden("The provider's answer was refused; the server's log says why.") from None
-    # ValueError: a reply that is not JSON. RuntimeError: incomplete metadata.
-    except (httpx.HTTPError, httpx.InvalidURL, ValueError, RuntimeError) as error:
+    except (requests.RequestException, RuntimeError) as error:  # the latter: bad metadata
         logger.warning("The provider %s cannot be used: %s", issuer, error)
         raise Unavailable("The provider cannot be reached; the server's log says why.") from None
 
 
 @lru_cache(maxsize=1)
 def _client(issuer: str, client_id: str, secret: str, scope: str) -> Any:
-    """Cached, since the client keeps the provider's metadata and signing keys."""
+    """It keeps the provider's metadata, and fetches its keys again when they change."""
     return OAuth().register(
         "oidc",
-        client_cls=_HttpxApp,
         client_id=client_id,
         client_secret=secret or None,
         server_metadata_url=f"{issuer}/.well-known/openid-configuration",
         client_kwargs={
             "scope": scope,
             "code_challenge_method": "S256",
-            "timeout": _TIMEOUT_SECONDS,
-            "follow_redirects": True,
+            "default_timeout": _TIMEOUT_SECONDS,
         },
     )
