@@ -26,7 +26,7 @@ def test_submit_wait_read_why_run_follow_the_log_and_cancel(site, page):
     expect(page.locator("#workloads")).to_contain_text("blocker")
 
     follow(page, "Submit a workload")
-    expect(page.locator("#preview")).to_contain_text("It would start now")
+    expect(page.locator("#outlook")).to_contain_text("It would start now")
     page.get_by_label("Name").fill("Train!")
     expect(page.locator("#id_name_error")).not_to_be_empty()
     page.get_by_label("Name").fill("train")
@@ -36,7 +36,7 @@ def test_submit_wait_read_why_run_follow_the_log_and_cancel(site, page):
     )
     page.get_by_label("GPUs", exact=True).fill("8")
     page.get_by_label("GPU model").select_option("h100")
-    expect(page.locator("#preview")).to_contain_text("No, it would wait")
+    expect(page.locator("#outlook")).to_contain_text("No, it would wait")
     follow(page, "Submit", "button")
 
     expect(page.locator("#verdict")).to_contain_text("In its way: default/blocker (32 GPUs)")
@@ -57,7 +57,7 @@ def test_submit_wait_read_why_run_follow_the_log_and_cancel(site, page):
     expect(log).to_contain_text("step 1")
 
     follow(page, "Run again")
-    expect(page.locator("#preview")).to_contain_text("It would start now")
+    expect(page.locator("#outlook")).to_contain_text("It would start now")
     follow(page, "Submit", "button")
     expect(page.locator("#phase")).to_have_text("Running")
 
