@@ -62,7 +62,8 @@ def _provider() -> Iterator[Any]:
         if error.error == "access_denied":
             raise Forbidden("The provider did not let you in.") from None
         raise Forbidden("The provider's answer was refused; the server's log says why.") from None
-    except (requests.RequestException, RuntimeError) as error:  # the latter: bad metadata
+    # Authlib raises RuntimeError for bad metadata, and ValueError for a reply that is not JSON.
+    except (requests.RequestException, RuntimeError, ValueError) as error:
         logger.warning("The provider %s cannot be used: %s", issuer, error)
         raise Unavailable("The provider cannot be reached; the server's log says why.") from None
 
