@@ -26,7 +26,7 @@ from typing import Any
 import click
 from prometheus_client.parser import text_string_to_metric_families
 
-from controlplane.sandbox.servers import PostgreSQL
+from benchmarks.harness.postgresql import PostgreSQL
 
 GPUS_A_NODE = 8
 _STEADY = {

@@ -11,9 +11,10 @@ from typing import Any
 import httpx
 
 from benchmarks.harness.cluster import BenchmarkFailed, wait_until
+from benchmarks.harness.postgresql import PostgreSQL
 from controlplane.sandbox.kube import Object
 from controlplane.sandbox.processes import LOOPBACK, Process, stop_all
-from controlplane.sandbox.servers import PostgreSQL, Redis
+from controlplane.sandbox.redis_server import Redis
 from controlplane.up.data_dir import DataDir
 from controlplane.up.options import Options
 from controlplane.up.services import Services

@@ -14,7 +14,7 @@ import httpx
 from controlplane.sandbox import control_plane, programs
 from controlplane.sandbox.control_plane import ControlPlane
 from controlplane.sandbox.processes import LOOPBACK, Process, stop_all
-from controlplane.sandbox.servers import Redis
+from controlplane.sandbox.redis_server import Redis
 from controlplane.sandbox.simulation import Simulation
 from controlplane.up.data_dir import DataDir, Size, check_same_use
 from controlplane.up.identity import grant_access

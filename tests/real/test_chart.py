@@ -6,11 +6,12 @@ import uuid
 
 import pytest
 
+from benchmarks.harness.postgresql import PostgreSQL
 from controlplane.sandbox import programs
 from controlplane.sandbox.errors import SandboxError
 from controlplane.sandbox.kube import KubeError
 from controlplane.sandbox.processes import LOOPBACK
-from controlplane.sandbox.servers import PostgreSQL, Redis
+from controlplane.sandbox.redis_server import Redis
 from tests.deploy.chart import CHART, NAMESPACE, installed
 from tests.real.harness import dockerfile
 from tests.real.harness.commands import run

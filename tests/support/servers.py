@@ -9,9 +9,10 @@ from pathlib import Path
 import pytest
 from django.conf import settings as django_settings
 
+from benchmarks.harness.postgresql import PostgreSQL
 from controlplane.sandbox import programs
 from controlplane.sandbox.control_plane import ControlPlane
-from controlplane.sandbox.servers import PostgreSQL, Redis
+from controlplane.sandbox.redis_server import Redis
 from controlplane.sandbox.simulation import Simulation
 from tests.support.kube import KubeClient
 

@@ -1,13 +1,15 @@
-"""Private Redis and PostgreSQL servers."""
+"""A private PostgreSQL server, for the benchmarks and the tests."""
 
 import os
 import secrets
 import shutil
 import signal
-import socket
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
+
+import psycopg
+from psycopg import sql
 
 from controlplane.sandbox import programs
 from controlplane.sandbox.errors import SandboxError
@@ -16,51 +18,8 @@ from controlplane.sandbox.processes import LOOPBACK, Process, free_port, write_p
 NOBODY = 65534
 
 
-class Redis:
-    """A Redis server on loopback, with a password and no persistence."""
-
-    def __init__(
-        self,
-        directory: Path,
-        *,
-        port: int | None = None,
-        password: str | None = None,
-        log_dir: Path | None = None,
-    ) -> None:
-        self.port = port or free_port()
-        self._password = password or secrets.token_hex(16)
-        self.url = f"redis://:{self._password}@{LOOPBACK}:{self.port}/0"
-        directory.mkdir(parents=True, exist_ok=True)
-        # In a file, because any user can read a command line.
-        config = directory.absolute() / "redis.conf"
-        lines = [f"bind {LOOPBACK}", f"port {self.port}", f"requirepass {self._password}"]
-        write_private(config, "\n".join([*lines, 'save ""', "appendonly no", ""]))
-        self.process = Process(
-            "redis",
-            [programs.find("redis-server"), config],
-            (log_dir or directory) / "redis.log",
-            cwd=directory,
-            is_ready=self._responds,
-        )
-
-    def start(self) -> None:
-        self.process.start()
-        self.process.wait_ready()
-
-    def stop(self) -> None:
-        self.process.stop()
-
-    def _responds(self) -> bool:
-        try:
-            with socket.create_connection((LOOPBACK, self.port), timeout=5) as connection:
-                connection.sendall(f"AUTH {self._password}\r\n".encode())
-                return connection.recv(16).startswith(b"+OK")
-        except OSError:
-            return False
-
-
 class PostgreSQL:
-    """A PostgreSQL server on loopback, with a password, for tests and benchmarks.
+    """A PostgreSQL server on loopback, with a password.
 
     Under root it runs as nobody, so the folders above `directory` must be world-traversable.
     """
@@ -116,9 +75,6 @@ class PostgreSQL:
 
     def create_database(self, name: str) -> str:
         """Make an empty database, and return its URL."""
-        import psycopg
-        from psycopg import sql
-
         with psycopg.connect(self.url(), autocommit=True) as connection:
             connection.execute(sql.SQL("CREATE DATABASE {}").format(sql.Identifier(name)))
         return self.url(name)
@@ -144,8 +100,6 @@ class PostgreSQL:
             raise SandboxError(f"initdb failed:\n{result.stderr}")
 
     def _responds(self) -> bool:
-        import psycopg
-
         try:
             psycopg.connect(self.url(), connect_timeout=5).close()
         except psycopg.OperationalError:
