@@ -23,7 +23,7 @@ class Observer:
         self._record = Record(gpus_a_node)
         self._lock = threading.Lock()
         self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._follow, name="witness", daemon=True)
+        self._thread = threading.Thread(target=self._follow, name="observer", daemon=True)
 
     def start(self) -> None:
         self._thread.start()
@@ -34,7 +34,7 @@ class Observer:
     @contextmanager
     def record(self) -> Iterator[Record]:
         if not self._thread.is_alive() and not self._stopping.is_set():
-            raise BenchmarkFailed("The witness has died, so the run proves nothing.")
+            raise BenchmarkFailed("The observer has died, so the run proves nothing.")
         with self._lock:
             yield self._record
 
